@@ -1,0 +1,254 @@
+//! The client against loopback servers that answer as the real ones are documented to.
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use super::*;
+use crate::model::{Message, Speaker};
+use crate::schema::Schema;
+
+const KEY: &str = "sk-secret-key";
+
+type Seen = Arc<Mutex<Vec<(String, HeaderMap, Value)>>>;
+
+async fn serve(
+    api: Api,
+    respond: impl Fn(&Value) -> Response + Clone + Send + Sync + 'static,
+) -> (ServerModel, Seen) {
+    let seen = Seen::default();
+    let log = seen.clone();
+    let app =
+        axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: axum::Json<Value>| {
+            lock(&log).push((uri.path().to_owned(), headers, body.0.clone()));
+            respond(&body.0)
+        });
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let model = ServerModel::new(config(api, format!("http://{}", listener.local_addr().unwrap()))).unwrap();
+    tokio::spawn(async { axum::serve(listener, app).await });
+    (model, seen)
+}
+
+fn config(api: Api, base_url: String) -> ServerConfig {
+    ServerConfig {
+        api,
+        base_url,
+        model: "m".into(),
+        key: Some(KEY.into()),
+        key_variable: "MY_KEY".into(),
+        reasoning_tokens: 0,
+    }
+}
+
+fn request() -> Request {
+    Request {
+        task: "plan",
+        messages: vec![Message::new(Speaker::System, "Be brief."), Message::new(Speaker::User, "Why?")],
+        schema: Schema::object([("query", Schema::Text(9))]),
+        max_tokens: 20,
+        context_tokens: 4096,
+        temperature: 0.0,
+        seed: 7,
+    }
+}
+
+fn stream(events: &[Value]) -> Response {
+    let body: String = events.iter().map(|event| format!(": alive\n\ndata: {event}\n\n")).collect();
+    ([("content-type", "text/event-stream")], body + "data: [DONE]\n\n").into_response()
+}
+
+fn delta(content: &str, finish: Option<&str>) -> Value {
+    json!({"choices": [{"delta": {"content": content}, "finish_reason": finish}]})
+}
+
+fn failure(status: u16, body: impl ToString) -> Response {
+    (StatusCode::from_u16(status).unwrap(), body.to_string()).into_response()
+}
+
+async fn outcome(
+    respond: impl Fn() -> Response + Clone + Send + Sync + 'static,
+) -> Result<Reply, ModelError> {
+    serve(Api::OpenAi, move |_| respond()).await.0.complete(&request()).await
+}
+
+#[tokio::test]
+async fn a_streamed_reply_is_joined_without_its_reasoning() {
+    let (model, seen) = serve(Api::OpenAi, |_| {
+        stream(&[
+            json!({"choices": [{"delta": {"content": null, "reasoning": "hm", "reasoning_content": "hm"}}]}),
+            delta("{\"query\":", None),
+            delta(" \"a\"}", Some("stop")),
+            json!({"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 5}}),
+        ])
+    })
+    .await;
+    let reply = model.complete(&request()).await.unwrap();
+    assert_eq!(
+        reply,
+        Reply { text: r#"{"query": "a"}"#.into(), cut_off: false, prompt_tokens: 11, completion_tokens: 5 }
+    );
+
+    let (path, headers, body) = lock(&seen).remove(0);
+    assert_eq!(path, "/v1/chat/completions");
+    assert_eq!(headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(
+        body["response_format"]["json_schema"],
+        json!({"name": "plan", "strict": true, "schema": request().schema})
+    );
+    assert_eq!((&body["seed"], &body["max_tokens"]), (&json!(7), &json!(20)));
+}
+
+#[tokio::test]
+async fn a_whole_body_with_null_content_and_no_usage_is_an_empty_reply() {
+    let reply = outcome(|| failure(200, json!({"choices": [{"message": {"content": null}}]}))).await.unwrap();
+    assert_eq!((reply.text.as_str(), reply.prompt_tokens), ("", request().estimated_prompt_tokens() as u64));
+}
+
+#[tokio::test]
+async fn every_server_s_errors_are_sorted_by_what_to_do() {
+    let nested = |fields: Value| json!({"error": fields}).to_string();
+    for (status, body, expected) in [
+        (401, nested(json!({"message": format!("Incorrect API key: {KEY}")})), "refused the key (401: Incorrect API key: [key]); check MY_KEY"),
+        (429, nested(json!({"message": "Plan", "type": "insufficient_quota"})), "quota is spent"),
+        (429, nested(json!({"message": "No", "code": "project_spend_limit_exceeded"})), "quota is spent"),
+        (429, nested(json!({"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}})), "quota is spent"),
+        (402, nested(json!({"code": 402, "message": "Insufficient credits"})), "quota is spent"),
+        (429, nested(json!({"message": "Wait", "code": "rate_limit_exceeded"})), "RateLimited"),
+        (404, nested(json!({"message": "model 'm' not found"})), "has no model `m`"),
+        (403, nested(json!({"code": 403, "message": "Input was flagged"})), "Rejected"),
+        (400, nested(json!({"message": "This model's maximum context length is 2048 tokens; lower max_tokens", "code": 400})), "Overflow { window: Some(2048) }"),
+        (400, json!({"object": "error", "message": "The input (9000 tokens) is longer than the model's context length (8192 tokens)."}).to_string(), "Overflow { window: Some(8192) }"),
+        (400, nested(json!({"type": "exceed_context_size_error", "n_prompt_tokens": 900, "n_ctx": 512})), "Overflow { window: Some(512) }"),
+        (400, nested(json!({"message": "prompt is too long: 9 tokens > 8 maximum"})), "Overflow { window: Some(8) }"),
+        (500, nested(json!("no user query found in messages")), "Overflow { window: None }"),
+        (502, "<html><h1>Bad Gateway</h1></html>".into(), "failed (502: Bad Gateway)"),
+        (529, nested(json!({"type": "overloaded_error", "message": "Overloaded"})), "Transient"),
+        (400, nested(json!({"message": "Roles must alternate"})), "Rejected"),
+        (200, nested(json!({"code": 402, "message": "Insufficient credits"})), "quota is spent"),
+        (200, format!("data: {}\n\n", json!({"error": {"code": 502, "message": "Upstream"}, "choices": [{"finish_reason": "error"}]})), "failed (502: Upstream)"),
+        (200, format!("data: {}\n\n", delta("{\"que", None)), "broke off its reply"),
+        (200, format!("data: {}\n\n", delta("", Some("abort"))), "broke off its reply"),
+        (200, format!("data: {}\n\n", delta("", Some("content_filter"))), "refused to reply"),
+    ] {
+        let error = format!("{:?}", outcome(move || failure(status, &body)).await.unwrap_err());
+        assert!(error.contains(expected) && !error.contains(KEY), "{error} lacks {expected}");
+    }
+}
+
+#[tokio::test]
+async fn retry_headers_are_obeyed() {
+    let with = |status, name: &'static str, value: String| {
+        outcome(move || ([(name, value.clone())], failure(status, "")).into_response())
+    };
+    let wait = |result| match result {
+        Err(ModelError::RateLimited { retry_after: Some(wait), .. }) => wait.as_secs_f64(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(wait(with(429, "retry-after", "2".into()).await), 2.0);
+    assert_eq!(wait(with(429, "retry-after-ms", "500".into()).await), 0.5);
+    let date = httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(300));
+    assert!((200.0..=300.0).contains(&wait(with(429, "retry-after", date).await)));
+    assert!(matches!(with(500, "x-should-retry", "false".into()).await, Err(ModelError::Rejected(_))));
+}
+
+#[tokio::test]
+async fn refused_parameters_are_given_up_once_and_for_all() {
+    let (model, seen) = serve(Api::OpenAi, |body| {
+        let refusal = |param| failure(400, json!({"error": {"message": "Unsupported", "param": param}}));
+        match body.to_string() {
+            text if text.contains("\"max_tokens\"") => refusal("max_tokens"),
+            text if text.contains("temperature") => refusal("temperature"),
+            text if text.contains("maxLength") => refusal("response_format"),
+            _ => stream(&[delta("{}", Some("stop"))]),
+        }
+    })
+    .await;
+    model.complete(&request()).await.unwrap();
+    model.complete(&request()).await.unwrap();
+
+    let seen = lock(&seen);
+    assert_eq!(seen.len(), 5);
+    assert_eq!(seen[4].2["max_completion_tokens"], 20);
+    assert_eq!(seen[4].2["response_format"]["type"], "json_schema");
+}
+
+#[tokio::test]
+async fn a_server_without_schemas_gets_the_schema_in_the_prompt() {
+    let (model, seen) = serve(Api::OpenAi, |body| match body.get("response_format") {
+        Some(_) => failure(422, json!({"detail": "response_format is unavailable"})),
+        None => stream(&[delta("{}", Some("stop"))]),
+    })
+    .await;
+    model.complete(&request()).await.unwrap();
+    assert!(lock(&seen).last().unwrap().2["messages"][1]["content"].as_str().unwrap().contains("\"query\""));
+}
+
+#[tokio::test]
+async fn reasoning_that_uses_up_the_reply_gets_more_room() {
+    let thinking = json!({"choices": [{"delta": {"reasoning": "Let me see"}, "finish_reason": "length"}]});
+    let (model, seen) = serve(Api::OpenAi, move |_| stream(std::slice::from_ref(&thinking))).await;
+    assert!(model.complete(&request()).await.unwrap().cut_off);
+    model.complete(&request()).await.unwrap();
+    assert_eq!(lock(&seen)[1].2["max_tokens"], 4116);
+}
+
+#[tokio::test]
+async fn silent_truncation_is_an_overflow() {
+    let counted = json!({"usage": {"prompt_tokens": 1024}});
+    let (model, _) = serve(Api::OpenAi, move |_| stream(&[delta("{}", Some("stop")), counted.clone()])).await;
+    let words =
+        |count| Request { messages: vec![Message::new(Speaker::User, "word ".repeat(count))], ..request() };
+    assert_eq!(model.complete(&words(3000)).await, Err(ModelError::Overflow { window: Some(1024) }));
+    assert!(model.complete(&words(1000)).await.is_ok());
+}
+
+#[tokio::test]
+async fn an_oversized_reply_is_dropped() {
+    let reply = outcome(|| stream(&[delta(&"x".repeat(MAX_TEXT_BYTES + 1), Some("stop"))])).await.unwrap();
+    assert_eq!((reply.text.as_str(), reply.cut_off), ("", true));
+}
+
+#[tokio::test]
+async fn anthropic_replies_through_a_forced_tool() {
+    let (model, seen) = serve(Api::Anthropic, |body| {
+        if body.get("temperature").is_some() {
+            let error = json!({"type": "invalid_request_error", "message": "`temperature` is deprecated for this model."});
+            return failure(400, json!({"type": "error", "error": error}));
+        }
+        stream(&[
+            json!({"type": "message_start", "message": {"usage": {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 1}}}),
+            json!({"type": "content_block_start", "content_block": {"type": "text", "text": "Sure."}}),
+            json!({"type": "content_block_start", "content_block": {"type": "tool_use", "input": {}}}),
+            json!({"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": "{\"query\""}}),
+            json!({"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": ": \"a\"}"}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 8}}),
+            json!({"type": "message_stop"}),
+        ])
+    })
+    .await;
+    let reply = model.complete(&request()).await.unwrap();
+    assert_eq!(
+        reply,
+        Reply { text: r#"{"query": "a"}"#.into(), cut_off: false, prompt_tokens: 10, completion_tokens: 8 }
+    );
+
+    let (path, headers, body) = lock(&seen).remove(1);
+    assert_eq!((path.as_str(), headers["x-api-key"].to_str().unwrap()), ("/v1/messages", KEY));
+    assert_eq!(headers["anthropic-version"], "2023-06-01");
+    assert_eq!(
+        (&body["system"], &body["messages"]),
+        (&json!("Be brief."), &json!([{"role": "user", "content": "Why?"}]))
+    );
+    assert_eq!(body["tools"][0]["input_schema"], request().schema.to_json());
+    assert_eq!(body["tool_choice"], json!({"type": "tool", "name": "plan"}));
+}
+
+#[test]
+fn an_address_with_a_secret_is_refused_without_repeating_it() {
+    for base_url in ["http://me:hunter2@localhost/v1", "http://localhost/v1?key=hunter2", "hunter2"] {
+        let error = ServerModel::new(config(Api::OpenAi, base_url.into())).err().unwrap();
+        assert!(error.starts_with("--base-url") && !error.contains("hunter2"), "{error}");
+    }
+}

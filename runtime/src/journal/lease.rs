@@ -1,0 +1,76 @@
+//! File locks that say which runs are alive. The system releases them however a process ends.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The sole right to write a run.
+pub struct Lease {
+    run_id: String,
+    path: PathBuf,
+    _file: File,
+}
+
+impl Lease {
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// `None` while another holder has it.
+    pub(super) fn take(folder: &Path, run_id: &str) -> io::Result<Option<Self>> {
+        let path = lease_path(folder, run_id);
+        // A listing holds the lock for an instant as it looks, so one refusal proves nothing.
+        for _ in 0..5 {
+            let file = open(&path)?;
+            match file.try_lock() {
+                Ok(()) if is_still_linked(&file, &path) => {
+                    return Ok(Some(Self { run_id: run_id.to_owned(), path, _file: file }));
+                }
+                Ok(()) | Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn is_held(folder: &Path, run_id: &str) -> bool {
+        File::open(lease_path(folder, run_id))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // A file left behind is harmless: only the lock on it means anything.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Held while a process creates or migrates the journal.
+pub(super) fn setup_lock(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder.join("locks"))?;
+    let file = open(&folder.join("locks").join("journal"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn lease_path(folder: &Path, run_id: &str) -> PathBuf {
+    folder.join("locks").join(format!("run-{run_id}"))
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().create(true).truncate(false).write(true).open(path)
+}
+
+/// The last holder may have removed the file between our opening and locking it.
+#[cfg(unix)]
+fn is_still_linked(file: &File, _path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    file.metadata().is_ok_and(|metadata| metadata.nlink() > 0)
+}
+
+#[cfg(not(unix))]
+fn is_still_linked(_file: &File, path: &Path) -> bool {
+    path.exists()
+}

@@ -1,0 +1,26 @@
+//! What every role stands on: supervision, the journal, budgets, events and models.
+//!
+//! This crate knows nothing of evidence or tensors. Programs use the `corrobora` crate, whose
+//! interface is stable; this one's is not.
+
+pub mod budget;
+pub mod client;
+pub mod endpoint;
+pub mod events;
+mod failure;
+pub mod journal;
+pub mod model;
+mod reply;
+pub mod schema;
+pub mod scope;
+pub mod supervisor;
+pub mod tokens;
+
+pub use failure::{Failure, Stop};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks past poisoning: an actor's panic is routine here, and must not spread to other actors.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,122 @@
+//! The subset of JSON Schema that every model server accepts.
+
+mod conform;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+pub use conform::Conformed;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Schema {
+    /// Every field is required. They are generated in this order.
+    Object(Vec<(&'static str, Schema)>),
+    List {
+        item: Box<Schema>,
+        min: usize,
+        max: usize,
+    },
+    /// Text that is not blank, of at most this many characters.
+    Text(usize),
+    Integer {
+        min: i64,
+        max: i64,
+    },
+    Boolean,
+    Choice(Vec<String>),
+    AnyOf(Vec<Schema>),
+}
+
+/// Whether lengths and ranges are spelled out. Some strict servers refuse them.
+#[derive(Clone, Copy, PartialEq)]
+enum Bounds {
+    Stated,
+    Omitted,
+}
+
+impl Schema {
+    pub fn object(fields: impl IntoIterator<Item = (&'static str, Schema)>) -> Self {
+        Self::Object(fields.into_iter().collect())
+    }
+
+    pub fn list(item: Schema, min: usize, max: usize) -> Self {
+        Self::List { item: Box::new(item), min, max }
+    }
+
+    pub fn choice<T: ToString>(options: impl IntoIterator<Item = T>) -> Self {
+        Self::Choice(options.into_iter().map(|option| option.to_string()).collect())
+    }
+
+    pub fn any_of(mut options: Vec<Schema>) -> Self {
+        if options.len() == 1 { options.remove(0) } else { Self::AnyOf(options) }
+    }
+
+    pub fn to_json(&self) -> Value {
+        self.render(Bounds::Stated)
+    }
+
+    pub fn to_json_without_bounds(&self) -> Value {
+        self.render(Bounds::Omitted)
+    }
+
+    fn render(&self, bounds: Bounds) -> Value {
+        let bounded = |mut schema: Value, limits: [(&str, Value); 2]| {
+            if bounds == Bounds::Stated {
+                for (name, limit) in limits {
+                    schema[name] = limit;
+                }
+            }
+            schema
+        };
+        match self {
+            Self::Object(fields) => {
+                let properties: Map<String, Value> =
+                    fields.iter().map(|(name, field)| (name.to_string(), field.render(bounds))).collect();
+                let required: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
+                let mut schema =
+                    json!({"type": "object", "required": required, "additionalProperties": false});
+                schema["properties"] = Value::Object(properties);
+                schema
+            }
+            Self::List { item, min, max } => {
+                let mut schema = json!({"type": "array"});
+                schema["items"] = item.render(bounds);
+                bounded(schema, [("minItems", json!(min)), ("maxItems", json!(max))])
+            }
+            Self::Text(max) => {
+                bounded(json!({"type": "string"}), [("minLength", json!(1)), ("maxLength", json!(max))])
+            }
+            Self::Integer { min, max } => {
+                bounded(json!({"type": "integer"}), [("minimum", json!(min)), ("maximum", json!(max))])
+            }
+            Self::Boolean => json!({"type": "boolean"}),
+            Self::Choice(options) => json!({"type": "string", "enum": options}),
+            Self::AnyOf(options) => {
+                let options = options.iter().map(|option| option.render(bounds)).collect();
+                Value::Object(Map::from_iter([("anyOf".to_owned(), Value::Array(options))]))
+            }
+        }
+    }
+}
+
+impl Serialize for Schema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_json().serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn objects_are_closed_and_require_every_field_as_strict_servers_demand() {
+        let schema = Schema::object([("ids", Schema::list(Schema::choice(["E1"]), 0, 2))]);
+        assert_eq!(
+            schema.to_json(),
+            json!({"type": "object", "required": ["ids"], "additionalProperties": false, "properties": {
+                "ids": {"type": "array", "items": {"type": "string", "enum": ["E1"]}, "minItems": 0, "maxItems": 2}}})
+        );
+        assert_eq!(schema.to_json_without_bounds()["properties"]["ids"].get("maxItems"), None);
+    }
+}

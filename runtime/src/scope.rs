@@ -1,0 +1,141 @@
+//! A place in a run, from which an actor makes its journalled steps.
+//!
+//! Actors hold no state that the journal cannot rebuild. To restart, resume or replay one is to
+//! run it again from the top: each step that was recorded under the same key and request returns
+//! its recorded outcome at once.
+
+mod ask;
+mod pulse;
+mod run;
+mod step;
+mod tally;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use crate::budget::Cost;
+use crate::events::Notice;
+use crate::model::Role;
+use crate::{Failure, lock};
+
+pub use ask::{Draft, Typed};
+pub(crate) use pulse::Pulse;
+pub use pulse::Waiting;
+pub use run::{Models, Run, RunSetup, Seat};
+pub use tally::Notes;
+use tally::Tally;
+
+#[derive(Clone)]
+pub struct Scope {
+    run: Arc<Run>,
+    key: String,
+    tally: Arc<Tally>,
+    pulse: Arc<Pulse>,
+    /// Closing steps write the answer, so neither a stop nor a spent budget refuses them.
+    closing: bool,
+}
+
+impl Scope {
+    pub fn root(run: Arc<Run>, budget: Cost) -> Self {
+        Self {
+            run,
+            key: String::new(),
+            tally: Tally::new(budget, None),
+            pulse: Arc::default(),
+            closing: false,
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn context_tokens(&self) -> usize {
+        self.run.context_tokens
+    }
+
+    /// A place below this one that spends from the same allowance, for work done in sequence.
+    pub fn child(&self, name: impl Display) -> Self {
+        let key = if self.key.is_empty() { name.to_string() } else { format!("{}/{name}", self.key) };
+        Self { key, ..self.clone() }
+    }
+
+    /// Places `{name}1` to `{name}{count}` for work done in parallel, each with its own share.
+    /// `useful` is the least that a branch needs to get anything done.
+    pub fn allot(&self, name: &str, count: usize, useful: Cost) -> Vec<Self> {
+        let shares = self.tally.remaining().shares(count, useful).into_iter().zip(1..);
+        shares.map(|(share, number)| self.child(format_args!("{name}{number}")).limited_to(share)).collect()
+    }
+
+    /// This place, with `reserve` kept back for what comes after it.
+    pub fn reserving(&self, reserve: Cost) -> Self {
+        self.clone().limited_to(self.tally.remaining().reserving(reserve))
+    }
+
+    pub fn closing(&self) -> Self {
+        Self { closing: true, ..self.clone() }
+    }
+
+    fn limited_to(self, allowance: Cost) -> Self {
+        Self { tally: Tally::new(allowance, Some(self.tally)), ..self }
+    }
+
+    /// What a call of this size would cost a role.
+    pub fn cost_of(&self, role: Role, prompt_tokens: usize, reply_tokens: usize) -> Cost {
+        let price = self.run.seat(role).map(|seat| seat.price).unwrap_or_default();
+        price.cost(prompt_tokens as u64, reply_tokens as u64)
+    }
+
+    /// Tells the user something in the result. Saying it twice is saying it once.
+    pub fn warn(&self, warning: impl Into<String>) {
+        lock(&self.tally.root().notes).warnings.insert(warning.into());
+    }
+
+    /// Records that `what` went undone, which makes the result partial.
+    pub fn fall_short(&self, what: impl Display, failure: &Failure) {
+        let reason = match failure {
+            Failure::Stopped(stop) => stop.to_string(),
+            _ => format!("{what} failed: {failure}"),
+        };
+        lock(&self.tally.root().notes).shortfalls.insert(reason);
+    }
+
+    pub fn notes(&self) -> Notes {
+        lock(&self.tally.root().notes).clone()
+    }
+
+    /// While the guard lives, the actor is waiting on something that has its own deadline.
+    pub fn waiting(&self) -> Waiting {
+        self.pulse.waiting()
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        tracing::warn!(?notice);
+        self.run.notices.send(notice);
+    }
+
+    /// This place for one life of a supervised actor. A restart goes over the same steps again,
+    /// so each life counts from zero and only the last is [absorbed](Self::absorb).
+    pub(crate) fn fresh_life(&self) -> Self {
+        Self { tally: Tally::new(self.tally.remaining(), None), pulse: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn absorb(&self, life: &Scope) {
+        self.charge(life.spent());
+        let (theirs, mut ours) = (life.notes(), lock(&self.tally.root().notes));
+        ours.warnings.extend(theirs.warnings);
+        ours.shortfalls.extend(theirs.shortfalls);
+    }
+
+    pub(crate) fn spent(&self) -> Cost {
+        self.tally.spent()
+    }
+
+    pub(crate) fn charge(&self, cost: Cost) {
+        self.tally.charge(cost);
+    }
+
+    pub(crate) fn pulse(&self) -> Arc<Pulse> {
+        self.pulse.clone()
+    }
+}

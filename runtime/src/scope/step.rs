@@ -1,0 +1,182 @@
+//! The journalled step: look it up, or else do it and write it down.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+
+use super::Scope;
+use crate::budget::Cost;
+use crate::events::Notice;
+use crate::journal::{StepKind, StepRecord, StepState};
+use crate::model::{Reply, Request, Role};
+use crate::{Failure, lock};
+
+/// Sources keep tighter deadlines of their own; this one is for those that do not.
+const TOOL_DEADLINE: Duration = Duration::from_secs(300);
+
+impl Scope {
+    pub(super) async fn call_model(&self, role: Role, request: &Request) -> Result<Reply, Failure> {
+        let _waiting = self.waiting();
+        let mut step = self.step(request)?;
+        if let Some((outcome, nanos)) = self.recall::<Result<Reply, Failure>>(&step).await? {
+            if let Ok(reply) = &outcome {
+                let tokens = reply.prompt_tokens.saturating_add(reply.completion_tokens);
+                self.charge(Cost { tokens, nanos, tool_calls: 0 });
+            }
+            return outcome;
+        }
+        let seat = self.run.seat(role).ok_or_else(|| self.missing())?;
+        let at_most = self.cost_of(role, request.estimated_prompt_tokens(), request.max_tokens);
+        let on_retry = |reason: &str, wait| {
+            self.notify(Notice::Retrying { step: self.key.clone(), reason: reason.to_owned(), wait });
+        };
+        let started = Instant::now();
+        let outcome =
+            self.unless_stopped(at_most, seat.endpoint.complete(&*seat.model, request, on_retry)).await;
+        (step.role, step.elapsed) = (Some(role), started.elapsed());
+        match &outcome {
+            Ok(reply) => {
+                let cost = seat.price.cost(reply.prompt_tokens, reply.completion_tokens);
+                self.charge(cost);
+                (step.kind, step.state, step.nanos) = (StepKind::Model, StepState::Done, cost.nanos);
+                (step.prompt_tokens, step.completion_tokens) = (reply.prompt_tokens, reply.completion_tokens);
+                step.model = Some(seat.model.name().to_owned());
+            }
+            Err(Failure::Overflow { .. }) => step.state = StepState::Done,
+            Err(Failure::Stopped(_) | Failure::Permanent(_)) => {}
+            // Left out of the journal, so that the restarted actor tries again.
+            Err(Failure::Transient(_)) => return outcome,
+            Err(Failure::Fatal(reason)) => return Err(self.run.abort(reason)),
+        }
+        self.write(step, &outcome).await?;
+        outcome
+    }
+
+    /// A tool's own error is an observation like any other, so it is the inner result.
+    pub async fn call_tool<T: Serialize + DeserializeOwned>(
+        &self,
+        role: Role,
+        request: &impl Serialize,
+        call: impl Future<Output = Result<T, String>>,
+    ) -> Result<Result<T, String>, Failure> {
+        let _waiting = self.waiting();
+        let mut step = self.step(request)?;
+        let outcome = match self.recall(&step).await? {
+            Some((outcome, _)) => outcome,
+            None if self.run.is_replay() => return Err(self.missing()),
+            None => {
+                let late = |_| Err(format!("no answer within {TOOL_DEADLINE:?}"));
+                let call = async { Ok(timeout(TOOL_DEADLINE, call).await.unwrap_or_else(late)) };
+                let started = Instant::now();
+                let outcome = self.unless_stopped(Cost::TOOL_CALL, call).await;
+                (step.role, step.elapsed) = (Some(role), started.elapsed());
+                if outcome.is_ok() {
+                    (step.kind, step.state) = (StepKind::Tool, StepState::Done);
+                }
+                self.write(step, &outcome).await?;
+                outcome
+            }
+        };
+        if outcome.is_ok() {
+            self.charge(Cost::TOOL_CALL);
+        }
+        outcome
+    }
+
+    /// Fixes a value that depends on chance, until the run is resumed: gives the one recorded
+    /// here, or else records this one.
+    pub async fn mark<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T, Failure> {
+        self.mark_as(StepState::Halted, value).await
+    }
+
+    pub(super) async fn mark_as<T: Serialize + DeserializeOwned>(
+        &self,
+        state: StepState,
+        value: T,
+    ) -> Result<T, Failure> {
+        if let Some(recorded) = self.marked().await? {
+            return Ok(recorded);
+        }
+        if !self.run.is_replay() {
+            let _waiting = self.waiting();
+            self.write(StepRecord { state, ..self.step(&())? }, &value).await?;
+        }
+        Ok(value)
+    }
+
+    pub(crate) async fn marked<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
+        let _waiting = self.waiting();
+        Ok(self.recall(&self.step(&())?).await?.map(|(value, _)| value))
+    }
+
+    async fn unless_stopped<T>(
+        &self,
+        at_most: Cost,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        if self.closing {
+            return work.await;
+        }
+        if let Some(stop) = self.run.stop.get().copied().or_else(|| self.tally.remaining().refuses(at_most)) {
+            return Err(Failure::Stopped(stop));
+        }
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            stop = self.run.stop.wait() => Err(Failure::Stopped(*stop)),
+        }
+    }
+
+    /// A halted mark at this place, until the caller knows better.
+    fn step(&self, request: &impl Serialize) -> Result<StepRecord, Failure> {
+        let request = self.json(request)?;
+        Ok(StepRecord {
+            run_id: self.run.id.clone(),
+            key: self.key.clone(),
+            request_hash: blake3::hash(request.as_bytes()).to_hex()[..32].to_owned(),
+            kind: StepKind::Mark,
+            state: StepState::Halted,
+            role: None,
+            model: None,
+            prompt_tokens: 0,
+            completion_tokens: 0,
+            nanos: 0,
+            elapsed: Duration::ZERO,
+            request,
+            outcome: String::new(),
+        })
+    }
+
+    async fn recall<T: DeserializeOwned>(&self, step: &StepRecord) -> Result<Option<(T, u64)>, Failure> {
+        if !lock(&self.run.recorded).contains(&(step.key.clone(), step.request_hash.clone())) {
+            return Ok(None);
+        }
+        let found = self.run.journal.outcome(&step.run_id, &step.key, &step.request_hash).await;
+        let (outcome, nanos) = found.map_err(|error| self.run.abort(error))?;
+        let damaged = |error| self.run.abort(format!("step {} of the journal is damaged: {error}", self.key));
+        Ok(Some((serde_json::from_str(&outcome).map_err(damaged)?, nanos)))
+    }
+
+    async fn write(&self, mut step: StepRecord, outcome: &impl Serialize) -> Result<(), Failure> {
+        step.outcome = self.json(outcome)?;
+        let names = (step.key.clone(), step.request_hash.clone());
+        self.run.journal.record(step).await.map_err(|error| self.run.abort(error))?;
+        lock(&self.run.recorded).insert(names);
+        self.pulse.progress();
+        Ok(())
+    }
+
+    fn json(&self, value: &impl Serialize) -> Result<String, Failure> {
+        serde_json::to_string(value)
+            .map_err(|error| self.run.abort(format!("cannot record step {}: {error}", self.key)))
+    }
+
+    fn missing(&self) -> Failure {
+        self.run.abort(format!(
+            "the journal has no reply for step {}: the run did not finish, or another release made it",
+            self.key
+        ))
+    }
+}
