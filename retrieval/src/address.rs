@@ -1,0 +1,52 @@
+//! When two URLs name the same source.
+
+use url::Url;
+
+const TRACKING_PARAMETERS: [&str; 12] = [
+    "fbclid", "gclid", "dclid", "gbraid", "wbraid", "msclkid", "yclid", "igshid", "mc_cid", "mc_eid", "_ga",
+    "ref_src",
+];
+
+/// The same for every spelling of one page's address. It is for comparing, not for opening.
+pub fn identity(url: &str) -> String {
+    let Some(mut url) = Url::parse(url).ok().filter(|url| !url.cannot_be_a_base()) else {
+        return url.trim().to_owned();
+    };
+    let is_tracking = |name: &str| name.starts_with("utm_") || TRACKING_PARAMETERS.contains(&name);
+    let mut parameters: Vec<(String, String)> = url.query_pairs().into_owned().collect();
+    parameters.retain(|(name, _)| !is_tracking(&name.to_lowercase()));
+    parameters.sort();
+    url.set_query(None);
+    if !parameters.is_empty() {
+        url.query_pairs_mut().extend_pairs(parameters);
+    }
+    // In single-page sites, a fragment like `#/about` or `#!about` is the page.
+    if !url.fragment().is_some_and(|fragment| fragment.starts_with(['/', '!'])) {
+        url.set_fragment(None);
+    }
+    let path = url.path().trim_end_matches('/').to_owned();
+    url.set_path(&path);
+    if url.scheme() == "http" {
+        let _ = url.set_scheme("https");
+    }
+    url.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_page_agree_and_other_pages_do_not() {
+        let page = identity("https://example.org/mill?a=1&b=2");
+        assert_eq!(identity("http://EXAMPLE.org:80/mill/?b=2&utm_source=x&a=1&fbclid=y#history"), page);
+        for other in [
+            "https://example.org/Mill?a=1&b=2",
+            "https://example.org/mill?a=1",
+            "https://example.org/mill?a=1&b=2#/x",
+        ] {
+            assert_ne!(identity(other), page);
+        }
+        assert_eq!(identity(" doc 7 "), "doc 7");
+    }
+}

@@ -1,0 +1,111 @@
+//! A user's own files as a [`Source`], through a tantivy index that follows their changes.
+
+mod files;
+mod index;
+mod json_lines;
+mod prose;
+mod text;
+mod words;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Document, Source, SourceError};
+use index::Index;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CorpusError {
+    /// The user must mend a path or a file.
+    #[error("{0}")]
+    Unusable(String),
+    #[error(
+        "cannot use the index in {folder}: {reason}; check the disk, or delete that folder to rebuild it"
+    )]
+    Index { folder: PathBuf, reason: String },
+}
+
+/// What a refresh found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub files: usize,
+    pub passages: u64,
+    /// Files and lines that were skipped, each with its cause.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Corpus {
+    roots: Vec<PathBuf>,
+    index: Arc<Index>,
+}
+
+/// The absolute form of a corpus path, which must exist.
+pub fn locate(path: &Path) -> Result<PathBuf, CorpusError> {
+    path.canonicalize().map_err(|error| {
+        let problem =
+            if path.exists() { format!("cannot be read ({error})") } else { "does not exist".into() };
+        CorpusError::Unusable(format!(
+            "the corpus {} {problem}; give --corpus a file or a folder of documents",
+            path.display()
+        ))
+    })
+}
+
+impl Corpus {
+    /// Opens the index of these files and folders, kept under `indexes`. It blocks, and the index
+    /// is empty or stale until it is [refreshed](Self::refresh).
+    pub fn open(paths: &[PathBuf], indexes: &Path) -> Result<Self, CorpusError> {
+        let mut roots = paths.iter().map(|path| locate(path)).collect::<Result<Vec<_>, _>>()?;
+        roots.sort();
+        roots.dedup();
+        let name = blake3::hash(format!("{} {roots:?}", index::FORMAT).as_bytes()).to_hex();
+        Ok(Self { index: Arc::new(Index::open(indexes.join(&name[..16]))?), roots })
+    }
+
+    /// Reads the files that are new or changed and forgets those that are gone. It blocks.
+    /// `progress` gets the bytes done and to do, and is not called if nothing changed.
+    pub fn refresh(&self, progress: &dyn Fn(u64, u64)) -> Result<Summary, CorpusError> {
+        let (files, mut warnings) = files::scan(&self.roots);
+        let mut summary = self.index.refresh(&files, progress)?;
+        summary.warnings.append(&mut warnings);
+        if summary.passages == 0 {
+            let roots: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
+            let cause =
+                summary.warnings.first().map_or("add JSON Lines, Markdown or text files", String::as_str);
+            return Err(CorpusError::Unusable(format!(
+                "the corpus {} has no text to search: {cause}",
+                roots.join(", ")
+            )));
+        }
+        Ok(summary)
+    }
+
+    async fn consult<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Index) -> tantivy::Result<T> + Send + 'static,
+    ) -> Result<T, SourceError> {
+        let index = self.index.clone();
+        let found = tokio::task::spawn_blocking(move || look(&index)).await;
+        let failed = |reason: String| SourceError(format!("the corpus index failed: {reason}"));
+        found.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))
+    }
+}
+
+#[async_trait]
+impl Source for Corpus {
+    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError> {
+        let query = query.to_owned();
+        self.consult(move |index| index.search(&query, limit)).await
+    }
+
+    async fn open(&self, url: &str) -> Result<Document, SourceError> {
+        let wanted = url.to_owned();
+        let found = self.consult(move |index| index.document(&wanted)).await?;
+        found.ok_or_else(|| SourceError(format!("{url} is not in the corpus")))
+    }
+}
+
+#[cfg(test)]
+mod tests;

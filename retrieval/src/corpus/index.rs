@@ -1,0 +1,240 @@
+//! The tantivy index of a corpus: one entry for each passage.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tantivy::collector::{DocSetCollector, TopDocs};
+use tantivy::directory::MmapDirectory;
+use tantivy::query::{BooleanQuery, BoostQuery, Query, TermQuery};
+use tantivy::schema::{
+    Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
+};
+use tantivy::{DocAddress, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term, doc};
+
+use super::files::{File, Stamp};
+use super::{CorpusError, Summary, words};
+use crate::{Document, address, sentences};
+
+/// Part of the index folder's name. Raise it when the same files would be indexed differently.
+pub(super) const FORMAT: u32 = 1;
+const ANALYZER: &str = "words";
+const WRITER_BYTES: usize = 128 << 20;
+const BYTES_PER_REPORT: u64 = 256 << 10;
+/// Title words also count among the passage's own; this is on top.
+const TITLE_WEIGHT: f32 = 0.3;
+
+pub(super) struct Index {
+    folder: PathBuf,
+    index: tantivy::Index,
+    reader: IndexReader,
+    fields: Fields,
+}
+
+#[derive(Clone, Copy)]
+struct Fields {
+    file: Field,
+    identity: Field,
+    url: Field,
+    title: Field,
+    text: Field,
+    words: Field,
+    /// The number of the document within its file, then of the passage within its document.
+    record: Field,
+    part: Field,
+}
+
+/// The files that the index holds. It is committed with them, so the two always agree.
+type Manifest = BTreeMap<String, Entry>;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    stamp: Stamp,
+    warnings: Vec<String>,
+}
+
+struct Passage {
+    /// File, record and part.
+    place: (String, u64, u64),
+    document: Document,
+}
+
+fn schema() -> (Schema, Fields) {
+    let indexing =
+        TextFieldIndexing::default().set_tokenizer(ANALYZER).set_index_option(IndexRecordOption::WithFreqs);
+    let searched = TextOptions::default().set_indexing_options(indexing);
+    let mut schema = Schema::builder();
+    let fields = Fields {
+        file: schema.add_text_field("file", STRING | STORED),
+        identity: schema.add_text_field("identity", STRING),
+        url: schema.add_text_field("url", STORED),
+        title: schema.add_text_field("title", searched.clone() | STORED),
+        text: schema.add_text_field("text", STORED),
+        words: schema.add_text_field("words", searched),
+        record: schema.add_u64_field("record", STORED),
+        part: schema.add_u64_field("part", STORED),
+    };
+    (schema.build(), fields)
+}
+
+fn failed(folder: &Path, reason: impl Display) -> CorpusError {
+    CorpusError::Index { folder: folder.to_owned(), reason: reason.to_string() }
+}
+
+/// Makes other processes wait while this one writes.
+fn lock(folder: &Path) -> std::io::Result<std::fs::File> {
+    std::fs::create_dir_all(folder)?;
+    let file = std::fs::File::create(folder.join("refresh.lock"))?;
+    file.lock().map(|()| file)
+}
+
+impl Index {
+    pub fn open(folder: PathBuf) -> Result<Self, CorpusError> {
+        let (schema, fields) = schema();
+        let open = || -> tantivy::Result<_> {
+            let _lock = lock(&folder)?;
+            let index = tantivy::Index::open_or_create(MmapDirectory::open(&folder)?, schema)?;
+            index.tokenizers().register(ANALYZER, words::analyzer());
+            Ok((index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?, index))
+        };
+        let (reader, index) = open().map_err(|error| failed(&folder, error))?;
+        Ok(Self { folder, index, reader, fields })
+    }
+
+    pub fn refresh(
+        &self,
+        files: &BTreeMap<String, File>,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<Summary, CorpusError> {
+        let manifest = self.update(files, progress).map_err(|error| failed(&self.folder, error))?;
+        let warnings = manifest.into_values().flat_map(|entry| entry.warnings).collect();
+        Ok(Summary { files: files.len(), passages: self.reader.searcher().num_docs(), warnings })
+    }
+
+    fn update(
+        &self,
+        files: &BTreeMap<String, File>,
+        progress: &dyn Fn(u64, u64),
+    ) -> tantivy::Result<Manifest> {
+        let _lock = lock(&self.folder)?;
+        let payload = self.index.load_metas()?.payload;
+        let manifest: Manifest =
+            payload.map(|payload| serde_json::from_str(&payload)).transpose()?.unwrap_or_default();
+        let is_current =
+            |url: &String, entry: &Entry| files.get(url).is_some_and(|file| file.stamp == entry.stamp);
+        let (mut manifest, stale): (Manifest, Manifest) =
+            manifest.into_iter().partition(|(url, entry)| is_current(url, entry));
+        let fresh: Vec<_> = files.iter().filter(|(url, _)| !manifest.contains_key(*url)).collect();
+
+        if !stale.is_empty() || !fresh.is_empty() {
+            // One thread keeps passages in file order, which is how equal scores are ranked.
+            let mut writer: IndexWriter = self.index.writer_with_num_threads(1, WRITER_BYTES)?;
+            for url in stale.keys() {
+                writer.delete_term(Term::from_field_text(self.fields.file, url));
+            }
+            let (mut done, total) = (0, fresh.iter().map(|(_, file)| file.stamp.bytes).sum());
+            for (url, file) in fresh {
+                let warnings = self.add_file(&writer, url, file, &|read| progress(done + read, total))?;
+                manifest.insert(url.clone(), Entry { stamp: file.stamp.clone(), warnings });
+                done += file.stamp.bytes;
+            }
+            let mut commit = writer.prepare_commit()?;
+            commit.set_payload(&serde_json::to_string(&manifest)?);
+            commit.commit()?;
+            writer.wait_merging_threads()?;
+            progress(total, total);
+        }
+        self.reader.reload()?;
+        Ok(manifest)
+    }
+
+    fn add_file(
+        &self,
+        writer: &IndexWriter,
+        url: &str,
+        file: &File,
+        progress: &dyn Fn(u64),
+    ) -> tantivy::Result<Vec<String>> {
+        let (fields, mut record, mut read) = (self.fields, 0u64, 0);
+        progress(0);
+        file.read(url, |document| {
+            let identity = address::identity(&document.url);
+            for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
+                writer.add_document(doc!(
+                    fields.file => url,
+                    fields.identity => identity.as_str(),
+                    fields.url => document.url.as_str(),
+                    fields.title => document.title.as_str(),
+                    fields.text => passage,
+                    fields.words => document.title.as_str(),
+                    fields.words => passage,
+                    fields.record => record,
+                    fields.part => part,
+                ))?;
+                let before = read;
+                read += passage.len() as u64;
+                if read / BYTES_PER_REPORT > before / BYTES_PER_REPORT && read < file.stamp.bytes {
+                    progress(read);
+                }
+            }
+            record += 1;
+            Ok(())
+        })
+    }
+
+    /// By BM25, without repeats.
+    pub fn search(&self, query: &str, limit: usize) -> tantivy::Result<Vec<Document>> {
+        let term = |field, word: &str| {
+            TermQuery::new(Term::from_field_text(field, word), IndexRecordOption::WithFreqs)
+        };
+        let mut clauses: Vec<Box<dyn Query>> = Vec::new();
+        for word in words::query_terms(query) {
+            clauses.push(Box::new(term(self.fields.words, &word)));
+            clauses.push(Box::new(BoostQuery::new(Box::new(term(self.fields.title, &word)), TITLE_WEIGHT)));
+        }
+        let searcher = self.reader.searcher();
+        let candidates = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
+        let mut found: Vec<Document> = Vec::new();
+        for (_, address) in searcher
+            .search(&BooleanQuery::union(clauses), &TopDocs::with_limit(candidates).order_by_score())?
+        {
+            let mut document = self.passage(&searcher, address)?.document;
+            document.text = document.text.trim().to_owned();
+            if found.len() < limit && !found.contains(&document) {
+                found.push(document);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Every passage that has this URL, joined. Records that share a URL are one source.
+    pub fn document(&self, url: &str) -> tantivy::Result<Option<Document>> {
+        let identity = Term::from_field_text(self.fields.identity, &address::identity(url));
+        let searcher = self.reader.searcher();
+        let addresses =
+            searcher.search(&TermQuery::new(identity, IndexRecordOption::Basic), &DocSetCollector)?;
+        let mut passages = addresses
+            .into_iter()
+            .map(|address| self.passage(&searcher, address))
+            .collect::<Result<Vec<_>, _>>()?;
+        passages.sort_by(|a, b| a.place.cmp(&b.place));
+        let whole = passages.into_iter().reduce(|mut whole, Passage { place: (.., part), document }| {
+            whole.document.text += if part == 0 { "\n\n" } else { "" };
+            whole.document.text += &document.text;
+            whole
+        });
+        Ok(whole.map(|whole| whole.document))
+    }
+
+    fn passage(&self, searcher: &Searcher, address: DocAddress) -> tantivy::Result<Passage> {
+        let stored: TantivyDocument = searcher.doc(address)?;
+        let text = |field| stored.get_first(field).and_then(|value| value.as_str()).unwrap_or_default();
+        let number = |field| stored.get_first(field).and_then(|value| value.as_u64()).unwrap_or_default();
+        let fields = self.fields;
+        Ok(Passage {
+            place: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
+            document: Document::new(text(fields.url), text(fields.title), text(fields.text)),
+        })
+    }
+}

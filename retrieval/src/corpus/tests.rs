@@ -1,0 +1,123 @@
+use std::cell::Cell;
+use std::fs;
+
+use super::*;
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
+        folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("corpus").join(name)
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn open(&self) -> Result<(Corpus, Summary), CorpusError> {
+        let corpus = Corpus::open(&[self.path("")], &self.0.path().join("indexes"))?;
+        let summary = corpus.refresh(&|_, _| ())?;
+        Ok((corpus, summary))
+    }
+}
+
+async fn titles(corpus: &Corpus, query: &str) -> Vec<String> {
+    corpus.search(query, 10).await.unwrap().into_iter().map(|document| document.title).collect()
+}
+
+#[tokio::test]
+async fn each_kind_of_file_is_found_by_its_words_and_has_a_link_that_opens_it() {
+    let folder = Folder::with(&[
+        ("notes/Q3 plan.md", b"---\ntags: x\n---\n# The plan\n\nWe are hiring bakers."),
+        ("bridge.TXT", "Cầu Long Biên opened in 1903. 长江大桥在武汉。".as_bytes()),
+        ("rows.jsonl", br#"{"title": "Mill", "url": "https://example.org/mill", "text": "It grinds oats."}"#),
+    ]);
+    let (corpus, summary) = folder.open().unwrap();
+    assert_eq!(summary, Summary { files: 3, passages: 3, warnings: Vec::new() });
+    assert_eq!(titles(&corpus, "Who grinds (oat*)? title:\"").await, ["Mill"]);
+    assert_eq!(titles(&corpus, "cau long bien").await, ["bridge"]);
+    assert_eq!(titles(&corpus, "大桥在哪里").await, ["bridge"]);
+    assert!(titles(&corpus, "?!").await.is_empty());
+
+    let plan = corpus.search("hire a baker", 1).await.unwrap().remove(0);
+    assert_eq!((plan.title.as_str(), plan.text.as_str()), ("The plan", "We are hiring bakers."));
+    assert!(plan.url.ends_with("/notes/Q3%20plan.md"));
+    assert!(url::Url::parse(&plan.url).unwrap().to_file_path().unwrap().is_file());
+}
+
+#[tokio::test]
+async fn only_changed_files_are_read_again() {
+    let folder = Folder::with(&[("a.txt", b"oats"), ("b.txt", b"barley"), ("c.txt", b"spelt")]);
+    let (corpus, _) = folder.open().unwrap();
+    let bytes_read = || {
+        let total = Cell::new(None);
+        corpus.refresh(&|_, bytes| total.set(Some(bytes))).unwrap();
+        total.get()
+    };
+    assert_eq!(bytes_read(), None);
+
+    folder.write("a.txt", b"wheat");
+    fs::remove_file(folder.path("b.txt")).unwrap();
+    assert_eq!(bytes_read(), Some(5));
+    assert!(titles(&corpus, "oats barley").await.is_empty());
+    assert_eq!(titles(&corpus, "wheat spelt").await.len(), 2);
+}
+
+#[tokio::test]
+async fn opening_a_url_gives_back_all_of_its_text() {
+    let long = (0..300).map(|n| format!("Fact {n} is here.")).collect::<Vec<_>>().join(" ");
+    let row = |url: &str, text: &str| serde_json::json!({"title": "T", "url": url, "text": text}).to_string();
+    let rows =
+        [row("https://example.org/a", &long), row("https://example.org/a#more", "The end.")].join("\n");
+    let (corpus, summary) = Folder::with(&[("rows.jsonl", rows.as_bytes())]).open().unwrap();
+    assert!(summary.passages > 4);
+    assert_eq!(corpus.open("https://example.org/a").await.unwrap().text, format!("{long}\n\nThe end."));
+    assert!(corpus.open("file:///etc/passwd").await.is_err());
+}
+
+#[tokio::test]
+async fn files_read_the_same_however_they_were_saved() {
+    let clean = "{\"title\": \"Café\", \"url\": \"u\", \"text\": \"Crème is sold.\"}\n";
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    for saved in [
+        format!("\u{feff}\r\n{}\r\n", clean.replace('\n', "\r\n")).into_bytes(),
+        clean.replace("title", "Title").replace("text", "TEXT").into_bytes(),
+        utf16(&format!("\u{feff}{clean}")),
+        utf16(clean),
+        encoding_rs::WINDOWS_1252.encode(clean).0.into_owned(),
+    ] {
+        let folder = Folder::with(&[("rows.JSONL", &saved)]);
+        let (corpus, summary) = folder.open().unwrap();
+        assert_eq!(corpus.search("creme", 5).await.unwrap(), [Document::new("u", "Café", "Crème is sold.")]);
+        assert!(summary.warnings.is_empty());
+    }
+}
+
+#[test]
+fn what_is_skipped_is_named_each_time_and_an_empty_corpus_is_an_error() {
+    let folder = Folder::with(&[
+        ("rows.jsonl", b"{\"text\": \"ok\"}\n{\"text\": oops}\n{\"title\": \"T\"}"),
+        ("photo.png", b"x"),
+    ]);
+    for _ in 0..2 {
+        let warnings = folder.open().unwrap().1.warnings;
+        assert!(
+            warnings[0].ends_with("rows.jsonl, line 2: it is not valid JSON at column 10"),
+            "{warnings:?}"
+        );
+        assert!(warnings[1].ends_with("rows.jsonl, line 3: it has no `text`"));
+        assert!(warnings[2].contains("photo.png"));
+    }
+    let error = Folder::with(&[("zeros.txt", b"\0\0\0\0")]).open().err().unwrap().to_string();
+    assert!(
+        error.contains("has no text to search") && error.ends_with("zeros.txt: it is not text"),
+        "{error}"
+    );
+}

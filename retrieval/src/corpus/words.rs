@@ -1,0 +1,106 @@
+//! How text becomes search terms.
+
+use tantivy::tokenizer::{
+    AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, StopWordFilter, TextAnalyzer, Token,
+    TokenStream, Tokenizer,
+};
+
+const MAX_WORD_BYTES: usize = 80;
+/// Questions are full of these and sources are not, so they would weigh as rare words do.
+const QUESTION_WORDS: [&str; 12] =
+    ["what", "which", "who", "whom", "whose", "when", "where", "why", "how", "did", "does", "do"];
+
+pub(super) fn analyzer() -> TextAnalyzer {
+    TextAnalyzer::builder(Words)
+        .filter(RemoveLongFilter::limit(MAX_WORD_BYTES))
+        .filter(LowerCaser)
+        .filter(AsciiFoldingFilter)
+        .filter(Stemmer::new(Language::English))
+        .build()
+}
+
+/// The distinct terms of a query. Nothing in it is syntax.
+pub(super) fn query_terms(query: &str) -> Vec<String> {
+    let terms_by = |mut analyzer: TextAnalyzer| {
+        let mut terms = Vec::new();
+        analyzer.token_stream(query).process(&mut |token| terms.push(token.text.clone()));
+        terms.sort();
+        terms.dedup();
+        terms
+    };
+    let common = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
+    let telling = TextAnalyzer::builder(Words)
+        .filter(LowerCaser)
+        .filter(common)
+        .filter(StopWordFilter::remove(QUESTION_WORDS.map(str::to_owned)))
+        .filter(AsciiFoldingFilter)
+        .filter(Stemmer::new(Language::English));
+    // "The Who" is nothing but common words.
+    Some(terms_by(telling.build())).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms_by(analyzer()))
+}
+
+/// Runs of letters and digits. Scripts without spaces give each character and each pair instead.
+#[derive(Clone)]
+struct Words;
+
+struct WordStream<'a> {
+    text: &'a str,
+    at: usize,
+    /// Where the pair that starts with the last character given ends.
+    pair_end: Option<usize>,
+    token: Token,
+}
+
+fn is_unspaced(character: char) -> bool {
+    let is_listed = matches!(character, '\u{0E00}'..='\u{0EFF}' | '\u{3040}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}'
+        | '\u{AC00}'..='\u{D7AF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{323AF}');
+    is_listed && character.is_alphanumeric()
+}
+
+impl Tokenizer for Words {
+    type TokenStream<'a> = WordStream<'a>;
+
+    fn token_stream<'a>(&'a mut self, text: &'a str) -> WordStream<'a> {
+        WordStream { text, at: 0, pair_end: None, token: Token::default() }
+    }
+}
+
+impl WordStream<'_> {
+    fn next_range(&mut self) -> Option<(usize, usize)> {
+        if let Some(end) = self.pair_end.take() {
+            return Some((self.token.offset_from, end));
+        }
+        let start = self.at + self.text[self.at..].find(char::is_alphanumeric)?;
+        let rest = &self.text[start..];
+        let mut characters = rest.chars();
+        let first = characters.next()?;
+        if is_unspaced(first) {
+            self.at = start + first.len_utf8();
+            self.pair_end =
+                characters.next().filter(|&next| is_unspaced(next)).map(|next| self.at + next.len_utf8());
+        } else {
+            self.at =
+                start + rest.find(|c: char| !c.is_alphanumeric() || is_unspaced(c)).unwrap_or(rest.len());
+        }
+        Some((start, self.at))
+    }
+}
+
+impl TokenStream for WordStream<'_> {
+    fn advance(&mut self) -> bool {
+        let Some((from, to)) = self.next_range() else { return false };
+        (self.token.offset_from, self.token.offset_to) = (from, to);
+        self.token.position = self.token.position.wrapping_add(1);
+        self.token.text.clear();
+        self.token.text.push_str(&self.text[from..to]);
+        true
+    }
+
+    fn token(&self) -> &Token {
+        &self.token
+    }
+
+    fn token_mut(&mut self) -> &mut Token {
+        &mut self.token
+    }
+}

@@ -1,0 +1,131 @@
+//! Cuts text into sentences and passages. Both are slices of the text, so they are verbatim.
+
+use std::ops::Range;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+/// Longer stretches are broken up, so that text without punctuation can still be quoted.
+const MAX_SENTENCE_BYTES: usize = 600;
+const PASSAGE_BYTES: usize = 1200;
+const ABBREVIATIONS: [&str; 26] = [
+    "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Ft", "Jr", "Sr", "Gen", "Col", "Lt", "Sgt", "Capt", "Rev",
+    "Gov", "Sen", "No", "Fig", "vs", "v", "al", "c", "ca", "Bros",
+];
+
+/// The sentences of `text`, trimmed, in order.
+pub fn split(text: &str) -> Vec<&str> {
+    ranges(text).into_iter().map(|range| &text[range]).collect()
+}
+
+/// Runs of whole sentences that, joined, are exactly `text`.
+pub fn passages(text: &str) -> Vec<&str> {
+    let (mut passages, mut start) = (Vec::new(), 0);
+    if text.len() > PASSAGE_BYTES {
+        for sentence in ranges(text).into_iter().skip(1) {
+            if sentence.end - start > PASSAGE_BYTES {
+                passages.push(&text[start..sentence.start]);
+                start = sentence.start;
+            }
+        }
+    }
+    passages.push(&text[start..]);
+    passages
+}
+
+fn ranges(text: &str) -> Vec<Range<usize>> {
+    let unwrapped = unwrap_lines(text);
+    let (mut ranges, mut start) = (Vec::new(), 0);
+    for (at, piece) in unwrapped.split_sentence_bound_indices() {
+        let end = at + piece.len();
+        if end == text.len() || !ends_in_abbreviation(piece) {
+            push_trimmed(text, start..end, &mut ranges);
+            start = end;
+        }
+    }
+    ranges
+}
+
+/// The same bytes, with the line breaks of wrapped prose turned to spaces.
+fn unwrap_lines(text: &str) -> String {
+    let stands_alone = |line: &str| line.trim().is_empty() || line.trim_start().starts_with(['#', '|', '`']);
+    let opens_item = |line: &str| {
+        let after_number = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+        ["- ", "* ", "+ ", ". ", ") "].iter().any(|marker| after_number.starts_with(marker))
+    };
+    let mut unwrapped = String::with_capacity(text.len());
+    let mut lines = text.split_inclusive('\n').peekable();
+    while let Some(line) = lines.next() {
+        match lines.peek() {
+            Some(next) if !stands_alone(line) && !stands_alone(next) && !opens_item(next) => {
+                unwrapped.push_str(&line.replace(['\r', '\n'], " "));
+            }
+            _ => unwrapped.push_str(line),
+        }
+    }
+    unwrapped
+}
+
+fn ends_in_abbreviation(piece: &str) -> bool {
+    let Some(before) = piece.trim_end_matches(' ').strip_suffix('.') else { return false };
+    let word = before.rsplit([' ', '.', '(', '"']).next().unwrap_or_default();
+    let is_initial = word.chars().count() == 1 && word.chars().all(char::is_uppercase);
+    let is_list_number = word.len() <= 2 && word == before.trim_start() && word.parse::<u8>().is_ok();
+    is_initial || is_list_number || ABBREVIATIONS.contains(&word)
+}
+
+fn push_trimmed(text: &str, Range { mut start, end }: Range<usize>, ranges: &mut Vec<Range<usize>>) {
+    loop {
+        let rest = text[start..end].trim_start();
+        start = end - rest.len();
+        if rest.is_empty() {
+            return;
+        }
+        let mut piece = &rest[..rest.floor_char_boundary(MAX_SENTENCE_BYTES)];
+        if piece.len() < rest.trim_end().len() {
+            piece = piece.rfind(char::is_whitespace).map_or(piece, |space| &piece[..space]);
+        }
+        if piece.contains(char::is_alphanumeric) {
+            ranges.push(start..start + piece.trim_end().len());
+        }
+        start += piece.len();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn initials_titles_and_wrapped_lines_do_not_end_a_sentence() {
+        let text = "# Mill\nDr. H. P. Keel built it\r\nin 1.5 years. It burned!\n\n- oats\n- rye\n1. Grind it\n\n它很老。真的吗？";
+        assert_eq!(
+            split(text),
+            [
+                "# Mill",
+                "Dr. H. P. Keel built it\r\nin 1.5 years.",
+                "It burned!",
+                "- oats",
+                "- rye",
+                "1. Grind it",
+                "它很老。",
+                "真的吗？"
+            ]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn nothing_is_lost_and_nothing_is_too_long(text in "(word |Dr\\. |A\\. |\\. B|é|长{0,300}|。|\r?\n| {0,9}|- ){0,150}") {
+            let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+            let sentences = split(&text);
+            prop_assert_eq!(letters(&sentences.concat()), letters(&text));
+            prop_assert!(sentences.iter().all(|sentence| sentence.len() <= MAX_SENTENCE_BYTES && *sentence == sentence.trim()));
+            prop_assert_eq!(passages(&text).concat(), text);
+        }
+    }
+}
