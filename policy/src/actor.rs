@@ -1,0 +1,172 @@
+//! The Policy actor, which owns the engine, and the [`Model`] through which roles reach it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use burn_flex::Flex;
+use corrobora_runtime::lock;
+use corrobora_runtime::model::{Model, ModelError, Reply, Request};
+use corrobora_runtime::supervisor::{Service, Supervisor};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+use crate::LoadError;
+use crate::chat::ChatTemplate;
+use crate::config::Config;
+use crate::decoder::{Decoder, Precision};
+use crate::engine::{Answer, Engine, Sequence};
+use crate::folder::unusable;
+use crate::grammar::Grammars;
+use crate::vocabulary::Vocabulary;
+use crate::weights::Weights;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub precision: Precision,
+    /// The most that a model with `<think>` tags may reason before each reply.
+    pub reasoning_tokens: usize,
+}
+
+pub struct Policy {
+    name: String,
+    loaded: Arc<Loaded>,
+    actor: Service<PolicyMessage>,
+}
+
+/// What outlives a restart of the actor.
+struct Loaded {
+    decoder: Arc<Decoder<Flex>>,
+    vocabulary: Arc<Vocabulary>,
+    template: ChatTemplate,
+    grammars: Grammars,
+    reasoning_tokens: usize,
+    last_step: Mutex<Option<Instant>>,
+}
+
+impl Policy {
+    pub async fn load(
+        name: &str,
+        folder: PathBuf,
+        options: Options,
+        supervisor: &Supervisor,
+    ) -> Result<Self, LoadError> {
+        let loading = spawn_blocking(move || Loaded::from(&folder, options)).await;
+        let loaded = Arc::new(loading.map_err(|error| unusable(Path::new(name), error))??);
+        let actor = supervisor.keep("policy", PolicyActor(loaded.clone()));
+        Ok(Self { name: name.to_owned(), loaded, actor })
+    }
+
+    /// The precision in use, which is f32 where bf16 was asked for and cannot be had.
+    pub fn precision(&self) -> Precision {
+        self.loaded.decoder.precision()
+    }
+}
+
+impl Loaded {
+    fn from(folder: &Path, options: Options) -> Result<Self, LoadError> {
+        let config = Config::load(folder)?;
+        let vocabulary = Arc::new(Vocabulary::load(folder, config.vocab_size)?);
+        let reasoning_tokens = if vocabulary.id("</think>").is_some() { options.reasoning_tokens } else { 0 };
+        Ok(Self {
+            template: ChatTemplate::load(folder, reasoning_tokens > 0)?,
+            grammars: Grammars::new(vocabulary.clone()).map_err(|problem| unusable(folder, problem))?,
+            decoder: Arc::new(Decoder::load(
+                config,
+                &Weights::open(folder)?,
+                options.precision,
+                Default::default(),
+            )?),
+            vocabulary,
+            reasoning_tokens,
+            last_step: Mutex::new(None),
+        })
+    }
+
+    fn prepare(&self, request: &Request) -> Result<(Sequence, Answer), ModelError> {
+        let prompt = self.template.prompt(&self.vocabulary, &request.messages).map_err(ModelError::Fatal)?;
+        let window = self.decoder.config.max_positions;
+        // Here the count is exact, so the limit holds even where the caller's estimate was low.
+        let room = request.context_tokens.min(window).saturating_sub(prompt.tokens.len());
+        if room <= request.max_tokens / 2 {
+            return Err(ModelError::Overflow { window: (window < request.context_tokens).then_some(window) });
+        }
+        let reasoning_tokens = self.reasoning_tokens.min(room.saturating_sub(request.max_tokens));
+        let max_length = prompt.tokens.len() + room.min(request.max_tokens + reasoning_tokens);
+        let grammar = self.grammars.compile(&request.schema).map_err(ModelError::Rejected)?;
+        Ok(Sequence::new(self.vocabulary.clone(), prompt, grammar, request, max_length, reasoning_tokens))
+    }
+}
+
+#[async_trait]
+impl Model for Policy {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
+        let crashed = || ModelError::transient("the embedded model crashed");
+        let (loaded, request) = (self.loaded.clone(), request.clone());
+        let (sequence, answer) =
+            spawn_blocking(move || loaded.prepare(&request)).await.map_err(|_| crashed())??;
+        let stopped = || ModelError::Fatal("the embedded model keeps crashing; try another --model".into());
+        let actor = self.actor.actor().await.ok_or_else(stopped)?;
+        actor.cast(PolicyMessage::Generate(Box::new(sequence))).map_err(|_| crashed())?;
+        answer.await.map_err(|_| crashed())?
+    }
+
+    fn last_heard(&self) -> Option<Instant> {
+        *lock(&self.loaded.last_step)
+    }
+}
+
+#[derive(Clone)]
+struct PolicyActor(Arc<Loaded>);
+
+enum PolicyMessage {
+    Generate(Box<Sequence>),
+    /// Sent to itself while there is work, so that new requests join between steps.
+    Step,
+}
+
+impl Actor for PolicyActor {
+    type Msg = PolicyMessage;
+    /// `None` while a step runs on another thread.
+    type State = Option<Engine<Flex>>;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<PolicyMessage>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(Engine::new(self.0.decoder.clone())))
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<PolicyMessage>,
+        message: PolicyMessage,
+        state: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let mut engine = state.take().ok_or("the engine was lost")?;
+        let needs_step = match message {
+            PolicyMessage::Generate(sequence) => {
+                let was_idle = engine.is_idle();
+                engine.submit(*sequence);
+                was_idle
+            }
+            PolicyMessage::Step => {
+                engine = spawn_blocking(move || {
+                    engine.step();
+                    engine
+                })
+                .await?;
+                *lock(&self.0.last_step) = Some(Instant::now());
+                !engine.is_idle()
+            }
+        };
+        *state = Some(engine);
+        if needs_step {
+            myself.cast(PolicyMessage::Step).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+}

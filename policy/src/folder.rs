@@ -1,0 +1,45 @@
+//! Reading the files of a model folder, with errors that name them.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::LoadError;
+
+pub(crate) fn unusable(path: &Path, problem: impl Display) -> LoadError {
+    LoadError::Unusable(format!("cannot load the model: {}: {problem}", path.display()))
+}
+
+pub(crate) fn read_json(path: &Path) -> Result<Value, LoadError> {
+    let bytes = std::fs::read(path).map_err(|error| {
+        unusable(path, format_args!("{error}; --model needs a whole Hugging Face model folder"))
+    })?;
+    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
+        .map_err(|error| unusable(path, error))
+}
+
+/// `Null` if the file is absent.
+pub(crate) fn read_optional_json(path: &Path) -> Result<Value, LoadError> {
+    if path.exists() { read_json(path) } else { Ok(Value::Null) }
+}
+
+/// The files named by `model.safetensors.index.json`, each once. None may leave the folder.
+pub(crate) fn shard_names(index_path: &Path) -> Result<Vec<String>, LoadError> {
+    let index = read_json(index_path)?;
+    let map =
+        index["weight_map"].as_object().ok_or_else(|| unusable(index_path, "it has no `weight_map`"))?;
+    let mut names: Vec<String> = map.values().filter_map(Value::as_str).map(str::to_owned).collect();
+    names.sort();
+    names.dedup();
+    match names.iter().find(|name| !is_plain_name(name)) {
+        Some(name) => Err(unusable(index_path, format_args!("the shard {name:?} is not a plain file name"))),
+        None => Ok(names),
+    }
+}
+
+/// Safe as one component of a path and of a URL.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    !name.is_empty() && !name.starts_with('.') && name.chars().all(is_plain)
+}

@@ -1,0 +1,34 @@
+//! The embedded language model: a Hugging Face checkpoint run on burn.
+//!
+//! This crate knows nothing of research. Programs use the `corrobora` crate, whose interface is
+//! stable; this one's is not.
+
+mod actor;
+mod chat;
+mod config;
+mod decoder;
+mod engine;
+mod folder;
+mod grammar;
+pub mod hub;
+mod kernel;
+mod sampler;
+mod vocabulary;
+mod weights;
+
+pub use actor::{Options, Policy};
+pub use decoder::Precision;
+
+/// Why a model could not be loaded. Each message says what to do.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The name or folder is wrong, or the model is of a kind that we do not run.
+    #[error("{0}")]
+    Unusable(String),
+    /// The model may be fine, but fetching it failed.
+    #[error("{0}")]
+    Download(String),
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,128 @@
+//! Text to tokens and back.
+
+use std::path::Path;
+
+use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
+use serde_json::Value;
+use tokenizers::Tokenizer;
+
+use crate::LoadError;
+use crate::folder::{read_json, read_optional_json, unusable};
+
+/// A noncharacter, which Unicode reserves for just such use inside a program. No token spans it.
+const SEAM: char = '\u{FDD0}';
+
+pub(crate) struct Vocabulary {
+    tokenizer: Tokenizer,
+    trie: TokTrie,
+    /// The spellings of the tokens that mark turns, reasoning and the like.
+    controls: Vec<String>,
+}
+
+impl Vocabulary {
+    /// `size` is the model's, which may exceed the tokenizer's.
+    pub fn load(folder: &Path, size: usize) -> Result<Self, LoadError> {
+        let path = folder.join("tokenizer.json");
+        let json = read_json(&path)?;
+        let mut tokenizer =
+            Tokenizer::from_bytes(json.to_string()).map_err(|error| unusable(&path, error))?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| unusable(&path, error))?;
+        let mut spellings =
+            llguidance::token_bytes_from_tokenizer_json(&json).map_err(|error| unusable(&path, error))?;
+        if spellings.len() > size {
+            return Err(unusable(&path, "it has more tokens than the model; the two do not belong together"));
+        }
+        spellings.resize(size, Vec::new());
+
+        let mut controls = Vec::new();
+        for (id, token) in tokenizer.get_added_tokens_decoder() {
+            if token.content.chars().count() > 1 && (token.special || token.content.starts_with('<')) {
+                // The marker keeps a grammar from taking the token for text.
+                spellings[id as usize] =
+                    [&[TokTrie::SPECIAL_TOKEN_MARKER], token.content.as_bytes()].concat();
+                controls.push(token.content);
+            }
+        }
+        controls.sort();
+
+        let mut stops = stop_tokens(folder, &tokenizer)?;
+        stops.retain(|&id| (id as usize) < size);
+        let first_stop = *stops.first().ok_or_else(|| unusable(folder, "it names no end-of-text token"))?;
+        let trie =
+            TokTrie::from(&TokRxInfo::new(size as u32, first_stop), &spellings).with_eos_tokens(&stops);
+        Ok(Self { tokenizer, trie, controls })
+    }
+
+    /// Marks text so that [`encode`](Self::encode) spells out any control token in it. Without
+    /// this, a quoted page could end the turn and speak as the system.
+    pub fn as_data(&self, text: &str) -> String {
+        let mut text = text.replace(SEAM, "");
+        for control in &self.controls {
+            if text.contains(control.as_str()) {
+                let (first, rest) = control.split_at(control.ceil_char_boundary(1));
+                text = text.replace(control.as_str(), &format!("{first}{SEAM}{rest}"));
+            }
+        }
+        text
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>, String> {
+        let mut ids = Vec::new();
+        for piece in text.split(SEAM) {
+            ids.extend(
+                self.tokenizer.encode_fast(piece, false).map_err(|error| error.to_string())?.get_ids(),
+            );
+        }
+        Ok(ids)
+    }
+
+    pub fn decode(&self, ids: &[u32]) -> String {
+        String::from_utf8_lossy(&self.trie.decode_ext(ids, false)).into_owned()
+    }
+
+    pub fn id(&self, token: &str) -> Option<u32> {
+        self.tokenizer.token_to_id(token)
+    }
+
+    pub fn is_stop(&self, id: u32) -> bool {
+        self.trie.eos_tokens().contains(&id)
+    }
+}
+
+impl TokenizerEnv for Vocabulary {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.trie
+    }
+
+    /// For text that a grammar forces, whose tokens must spell it exactly.
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
+        self.trie.tokenize_with_greedy_fallback(bytes, |text| {
+            // Some tokenizers put a space first, or normalise.
+            let exact = self
+                .encode(&self.as_data(text))
+                .ok()
+                .filter(|ids| self.trie.decode_raw(ids) == text.as_bytes());
+            exact.unwrap_or_else(|| self.trie.greedy_tokenize(text.as_bytes()))
+        })
+    }
+}
+
+/// The files disagree about which tokens end a reply, so any of them does.
+fn stop_tokens(folder: &Path, tokenizer: &Tokenizer) -> Result<Vec<u32>, LoadError> {
+    let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
+    let mut stops: Vec<u32> = special_token(&settings["eos_token"])
+        .and_then(|name| tokenizer.token_to_id(name))
+        .into_iter()
+        .collect();
+    for file in ["config.json", "generation_config.json"] {
+        let named = &read_optional_json(&folder.join(file))?["eos_token_id"];
+        let ids = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
+        stops.extend(ids.iter().filter_map(Value::as_u64).map(|id| id as u32));
+    }
+    Ok(stops)
+}
+
+/// Written either as a string or as an object.
+pub(crate) fn special_token(value: &Value) -> Option<&str> {
+    value.as_str().or(value["content"].as_str())
+}

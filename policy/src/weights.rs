@@ -1,0 +1,111 @@
+//! Tensors from safetensors files, read one at a time so that loading takes little spare memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use half::{bf16, f16};
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+
+use crate::LoadError;
+use crate::folder::{shard_names, unusable};
+
+pub(crate) const SINGLE_FILE: &str = "model.safetensors";
+pub(crate) const SHARD_INDEX: &str = "model.safetensors.index.json";
+
+pub(crate) struct Weights {
+    folder: PathBuf,
+    tensors: HashMap<String, Location>,
+}
+
+struct Location {
+    file: PathBuf,
+    data_start: u64,
+    info: TensorInfo,
+}
+
+pub(crate) enum Values {
+    Bf16(Vec<bf16>),
+    F32(Vec<f32>),
+}
+
+impl Values {
+    pub fn into_f32(self) -> Vec<f32> {
+        match self {
+            Self::Bf16(values) => values.into_iter().map(f32::from).collect(),
+            Self::F32(values) => values,
+        }
+    }
+}
+
+impl Weights {
+    pub fn open(folder: &Path) -> Result<Self, LoadError> {
+        let is_sharded = !folder.join(SINGLE_FILE).exists() && folder.join(SHARD_INDEX).exists();
+        let names =
+            if is_sharded { shard_names(&folder.join(SHARD_INDEX))? } else { vec![SINGLE_FILE.to_owned()] };
+        let mut tensors = HashMap::new();
+        for file in names.iter().map(|name| folder.join(name)) {
+            let (data_start, metadata) = read_header(&file).map_err(|problem| unusable(&file, problem))?;
+            for (name, info) in metadata.tensors() {
+                tensors.insert(name, Location { file: file.clone(), data_start, info: info.clone() });
+            }
+        }
+        Ok(Self { folder: folder.to_owned(), tensors })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Values, LoadError> {
+        let location = self.tensors.get(name);
+        let Location { file, data_start, info } =
+            location.ok_or_else(|| unusable(&self.folder, format_args!("its weights lack `{name}`")))?;
+        if info.shape != shape {
+            return Err(unusable(
+                file,
+                format_args!("`{name}` is {:?}, but config.json implies {shape:?}", info.shape),
+            ));
+        }
+        let (start, end) = info.data_offsets;
+        let mut bytes = vec![0; end - start];
+        File::open(file)
+            .and_then(|mut opened| {
+                opened.seek(SeekFrom::Start(data_start + start as u64))?;
+                opened.read_exact(&mut bytes)
+            })
+            .map_err(|error| unusable(file, error))?;
+        let pairs = || bytes.as_chunks::<2>().0.iter().copied();
+        match info.dtype {
+            Dtype::BF16 => Ok(Values::Bf16(pairs().map(bf16::from_le_bytes).collect())),
+            Dtype::F16 => Ok(Values::F32(pairs().map(|pair| f16::from_le_bytes(pair).into()).collect())),
+            Dtype::F32 => {
+                Ok(Values::F32(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()))
+            }
+            other => {
+                Err(unusable(file, format_args!("`{name}` is {other:?}; only BF16, F16 and F32 are read")))
+            }
+        }
+    }
+}
+
+fn read_header(path: &Path) -> Result<(u64, Metadata), Box<dyn std::error::Error>> {
+    const DAMAGED: &str = "it is damaged or incomplete; delete it and download it again";
+    const MAX_HEADER_BYTES: u64 = 100 << 20;
+    let mut file = File::open(path)?;
+    let file_length = file.metadata()?.len();
+    let mut length = [0; 8];
+    file.read_exact(&mut length).map_err(|_| DAMAGED)?;
+    let length = u64::from_le_bytes(length);
+    if length > file_length.min(MAX_HEADER_BYTES) {
+        return Err(DAMAGED.into());
+    }
+    let mut header = vec![0; length as usize];
+    file.read_exact(&mut header).map_err(|_| DAMAGED)?;
+    let metadata: Metadata = serde_json::from_slice(&header).map_err(|_| DAMAGED)?;
+    if 8 + length + metadata.data_len() as u64 > file_length {
+        return Err(DAMAGED.into());
+    }
+    Ok((8 + length, metadata))
+}
