@@ -4,9 +4,9 @@ mod attention;
 mod cache;
 mod linear;
 
+use burn::tensor::Tensor;
 use burn::tensor::activation::silu;
 use burn::tensor::backend::Backend;
-use burn::tensor::{Int, Tensor, TensorData};
 
 use crate::LoadError;
 use crate::config::Config;
@@ -78,13 +78,15 @@ impl<B: Backend> Decoder<B> {
     /// Runs the feeds as one batch and extends their caches. Gives `[tokens, hidden]`, in order.
     pub fn forward(&self, feeds: &mut [Feed<B>]) -> Tensor<B, 2> {
         let tokens: Vec<u32> = feeds.iter().flat_map(|feed| feed.tokens).copied().collect();
-        let positions = feeds.iter().flat_map(|feed| feed.cache.len()..feed.cache.len() + feed.tokens.len());
-        let rotation = Rotation::new(&self.config.rope, positions, &self.device);
+        let positions: Vec<usize> =
+            feeds.iter().flat_map(|feed| feed.cache.len()..feed.cache.len() + feed.tokens.len()).collect();
+        let Config { rope, heads, kv_heads, .. } = &self.config;
+        let rotations = [*heads, *kv_heads].map(|heads| Rotation::new(rope, &positions, heads, &self.device));
 
         let mut hidden = self.embed_tokens.rows(&tokens, &self.device);
         for (index, layer) in self.layers.iter().enumerate() {
             let normed = layer.input_layernorm.forward(hidden.clone());
-            hidden = hidden + layer.self_attn.forward(normed, &rotation, feeds, index);
+            hidden = hidden + layer.self_attn.forward(normed, &rotations, feeds, index);
             let normed = layer.post_attention_layernorm.forward(hidden.clone());
             let gated = silu(layer.gate_proj.forward(normed.clone())) * layer.up_proj.forward(normed);
             hidden = hidden + layer.down_proj.forward(gated);
@@ -94,8 +96,7 @@ impl<B: Backend> Decoder<B> {
 
     /// `[rows, vocabulary]`, flat, for the given rows of [`forward`](Self::forward)'s result.
     pub fn logits(&self, hidden: Tensor<B, 2>, rows: &[usize]) -> Vec<f32> {
-        let indices = TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]);
-        let chosen = hidden.select(0, Tensor::<B, 1, Int>::from_data(indices, &self.device));
+        let chosen = linear::select_rows(hidden, rows.iter().copied());
         linear::into_values(
             self.lm_head.as_ref().unwrap_or(&self.embed_tokens).forward(self.norm.forward(chosen)),
         )

@@ -1,4 +1,6 @@
 //! Causal grouped-query attention with rotary positions.
+//!
+//! Tensors are kept contiguous throughout: the CPU backend walks strided ones an element at a time.
 
 use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
@@ -6,7 +8,7 @@ use burn::tensor::{Tensor, TensorData};
 
 use super::Feed;
 use super::cache::Span;
-use super::linear::{Linear, Loader, RmsNorm};
+use super::linear::{Linear, Loader, RmsNorm, select_rows};
 use crate::LoadError;
 use crate::config::{Config, Rope};
 
@@ -20,32 +22,41 @@ pub(super) struct Attention<B: Backend> {
     head_dim: usize,
 }
 
-/// Each is `[tokens, 1, head_dim / 2]`.
+/// Rotary positions for one batch and one number of heads.
 pub(super) struct Rotation<B: Backend> {
-    cos: Tensor<B, 3>,
-    sin: Tensor<B, 3>,
+    /// Each is `[tokens · heads, head_dim]`.
+    cos: Tensor<B, 2>,
+    sin: Tensor<B, 2>,
+    /// Takes a head `[first, second]` to `[-second, first]`.
+    quarter_turn: Tensor<B, 2>,
 }
 
 impl<B: Backend> Rotation<B> {
-    pub fn new(rope: &Rope, positions: impl Iterator<Item = usize>, device: &B::Device) -> Self {
-        let angles: Vec<f32> = positions
-            .flat_map(|position| rope.frequencies.iter().map(move |frequency| position as f32 * frequency))
-            .collect();
-        let shape = [angles.len() / rope.frequencies.len(), 1, rope.frequencies.len()];
+    pub fn new(rope: &Rope, positions: &[usize], heads: usize, device: &B::Device) -> Self {
+        let (half, head_dim) = (rope.frequencies.len(), 2 * rope.frequencies.len());
         let table = |wave: fn(f32) -> f32| {
-            let values = angles.iter().map(|&angle| wave(angle) * rope.amplitude).collect();
-            Tensor::from_data(TensorData::new(values, shape), device)
+            let row = |&position: &usize| {
+                let waves = rope
+                    .frequencies
+                    .iter()
+                    .map(|frequency| wave(position as f32 * frequency) * rope.amplitude);
+                waves.collect::<Vec<_>>().repeat(2 * heads)
+            };
+            let values = positions.iter().map(row).collect::<Vec<_>>().concat();
+            Tensor::from_data(TensorData::new(values, [positions.len() * heads, head_dim]), device)
         };
-        Self { cos: table(f32::cos), sin: table(f32::sin) }
+        let mut turn = vec![0f32; head_dim * head_dim];
+        for first in 0..half {
+            turn[first * head_dim + first + half] = 1.0;
+            turn[(first + half) * head_dim + first] = -1.0;
+        }
+        let quarter_turn = Tensor::from_data(TensorData::new(turn, [head_dim, head_dim]), device);
+        Self { cos: table(f32::cos), sin: table(f32::sin), quarter_turn }
     }
 
-    /// Pairs the first half of each head with the second.
-    fn apply(&self, heads: Tensor<B, 3>) -> Tensor<B, 3> {
-        let half = heads.dims()[2] / 2;
-        let (first, second) = (heads.clone().narrow(2, 0, half), heads.narrow(2, half, half));
-        let turned_first = first.clone() * self.cos.clone() - second.clone() * self.sin.clone();
-        let turned_second = second * self.cos.clone() + first * self.sin.clone();
-        Tensor::cat(vec![turned_first, turned_second], 2)
+    fn apply(&self, heads: Tensor<B, 2>) -> Tensor<B, 2> {
+        let turned = heads.clone().matmul(self.quarter_turn.clone()) * self.sin.clone();
+        heads * self.cos.clone() + turned
     }
 }
 
@@ -66,45 +77,50 @@ impl<B: Backend> Attention<B> {
         })
     }
 
-    /// Projections run on the whole batch; each sequence attends only to itself.
+    /// Projections run on the whole batch; each sequence attends only to itself. `rotations` are
+    /// for the queries and for the keys.
     pub fn forward(
         &self,
         input: Tensor<B, 2>,
-        rotation: &Rotation<B>,
+        rotations: &[Rotation<B>; 2],
         feeds: &mut [Feed<B>],
         layer: usize,
     ) -> Tensor<B, 2> {
-        let queries = rotation.apply(self.heads(self.q_proj.forward(input.clone()), self.q_norm.as_ref()));
+        let batch = input.dims()[0];
+        let queries =
+            rotations[0].apply(self.heads(self.q_proj.forward(input.clone()), self.q_norm.as_ref()));
         let queries = queries / (self.head_dim as f32).sqrt();
-        let keys = rotation.apply(self.heads(self.k_proj.forward(input.clone()), self.k_norm.as_ref()));
+        let keys = rotations[1].apply(self.heads(self.k_proj.forward(input.clone()), self.k_norm.as_ref()));
         let values = self.heads(self.v_proj.forward(input), None);
 
         let mut start = 0;
         let mut attended = Vec::with_capacity(feeds.len());
         for feed in feeds {
-            // [tokens, heads, head_dim] to this feed's [heads, tokens, head_dim], copied out so
-            // that the cache does not keep the whole batch alive.
-            let own = |all: &Tensor<B, 3>| {
-                let own = all.clone().narrow(0, start, feed.tokens.len()).swap_dims(0, 1);
-                Tensor::<B, 3>::from_data(own.into_data(), &all.device())
+            let tokens = feed.tokens.len();
+            let own = |all: &Tensor<B, 2>| {
+                let heads = all.dims()[0] / batch;
+                transposed(all.clone(), start * heads, tokens, heads).reshape([heads, tokens, self.head_dim])
             };
             let spans = feed.cache.extend(layer, Span { keys: own(&keys), values: own(&values) });
             attended.push(attend(own(&queries), spans));
-            start += feed.tokens.len();
+            start += tokens;
         }
         self.o_proj.forward(Tensor::cat(attended, 0))
     }
 
-    /// `[tokens, heads · head_dim]` to `[tokens, heads, head_dim]`.
-    fn heads(&self, projected: Tensor<B, 2>, norm: Option<&RmsNorm<B>>) -> Tensor<B, 3> {
-        let [tokens, width] = projected.dims();
-        let heads = width / self.head_dim;
-        let projected = match norm {
-            Some(norm) => norm.forward(projected.reshape([tokens * heads, self.head_dim])),
-            None => projected,
-        };
-        projected.reshape([tokens, heads, self.head_dim])
+    /// `[tokens, heads · head_dim]` to `[tokens · heads, head_dim]`.
+    fn heads(&self, projected: Tensor<B, 2>, norm: Option<&RmsNorm<B>>) -> Tensor<B, 2> {
+        let heads = projected.reshape([-1, self.head_dim as i32]);
+        match norm {
+            Some(norm) => norm.forward(heads),
+            None => heads,
+        }
     }
+}
+
+/// Reads `outer · inner` rows from `start` on as a grid, and copies them out column by column.
+fn transposed<B: Backend>(rows: Tensor<B, 2>, start: usize, outer: usize, inner: usize) -> Tensor<B, 2> {
+    select_rows(rows, (0..inner).flat_map(|column| (0..outer).map(move |row| start + row * inner + column)))
 }
 
 /// `queries` is `[heads, tokens, head_dim]`, for the tokens that end the last span.
@@ -123,12 +139,13 @@ fn attend<B: Backend>(queries: Tensor<B, 3>, spans: &[Span<B>]) -> Tensor<B, 2> 
         let hidden_from = |row: usize| length - tokens + row % tokens + 1;
         let mask = (0..rows)
             .flat_map(|row| (0..length).map(move |key| if key < hidden_from(row) { 0.0 } else { f32::MIN }));
-        let mask = Tensor::from_data(TensorData::new(mask.collect(), [1, rows, length]), &last.device());
-        scores.push(last + mask);
+        let mask = Tensor::from_data(TensorData::new(mask.collect(), [1, rows * length]), &last.device());
+        scores.push((last.reshape([kv_heads, rows * length]) + mask).reshape([kv_heads, rows, length]));
     }
     let shares =
         softmax(Tensor::cat(scores, 2), 2).split_with_sizes(spans.iter().map(Span::len).collect(), 2);
     let mixed = shares.into_iter().zip(spans).map(|(share, span)| share.matmul(span.values.clone()));
     let mixed = mixed.reduce(|sum, part| sum + part).expect("the new tokens make at least one span");
-    mixed.reshape([heads, tokens, head_dim]).swap_dims(0, 1).reshape([tokens, heads * head_dim])
+    transposed(mixed.reshape([heads * tokens, head_dim]), 0, heads, tokens)
+        .reshape([tokens, heads * head_dim])
 }

@@ -97,10 +97,7 @@ impl<B: Backend> Linear<B> {
     /// The layer used as an embedding table.
     pub fn rows(&self, ids: &[u32], device: &B::Device) -> Tensor<B, 2> {
         match &self.weight {
-            Weight::Plain(weight) => {
-                let ids = TensorData::new(ids.iter().map(|&id| id as i32).collect(), [ids.len()]);
-                weight.clone().select(0, Tensor::<B, 1, Int>::from_data(ids, device))
-            }
+            Weight::Plain(weight) => select_rows(weight.clone(), ids.iter().map(|&id| id as usize)),
             Weight::Packed(matrix) => {
                 let values = ids.iter().flat_map(|&id| matrix.row(id as usize)).collect();
                 Tensor::from_data(TensorData::new(values, [ids.len(), matrix.shape()[1]]), device)
@@ -118,4 +115,13 @@ impl<B: Backend> RmsNorm<B> {
 
 pub(super) fn into_values<B: Backend>(tensor: Tensor<B, 2>) -> Vec<f32> {
     tensor.into_data().convert::<f32>().into_vec().expect("the data was just converted to f32")
+}
+
+pub(super) fn select_rows<B: Backend>(
+    tensor: Tensor<B, 2>,
+    rows: impl Iterator<Item = usize>,
+) -> Tensor<B, 2> {
+    let rows: Vec<i32> = rows.map(|row| row as i32).collect();
+    let rows = Tensor::<B, 1, Int>::from_data(rows.as_slice(), &tensor.device());
+    tensor.select(0, rows)
 }
