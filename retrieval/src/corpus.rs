@@ -5,7 +5,6 @@ mod index;
 mod json_lines;
 mod prose;
 mod text;
-mod words;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

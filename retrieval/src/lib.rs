@@ -5,7 +5,9 @@
 
 pub mod address;
 pub mod corpus;
+pub mod relevance;
 pub mod sentences;
 mod source;
+mod words;
 
 pub use source::{Document, Source, SourceError};

@@ -13,12 +13,14 @@ pub struct Document {
     pub title: String,
     /// Plain text. Quotes are cut from this.
     pub text: String,
+    /// Whether the source has more text than this.
+    pub is_excerpt: bool,
 }
 
 impl Document {
     #[doc(hidden)]
     pub fn new(url: impl Into<String>, title: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { url: url.into(), title: title.into(), text: text.into() }
+        Self { url: url.into(), title: title.into(), text: text.into(), is_excerpt: false }
     }
 }
 

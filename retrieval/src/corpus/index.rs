@@ -14,8 +14,8 @@ use tantivy::schema::{
 use tantivy::{DocAddress, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term, doc};
 
 use super::files::{File, Stamp};
-use super::{CorpusError, Summary, words};
-use crate::{Document, address, sentences};
+use super::{CorpusError, Summary};
+use crate::{Document, address, sentences, words};
 
 /// Part of the index folder's name. Raise it when the same files would be indexed differently.
 pub(super) const FORMAT: u32 = 1;
@@ -201,6 +201,7 @@ impl Index {
         {
             let mut document = self.passage(&searcher, address)?.document;
             document.text = document.text.trim().to_owned();
+            document.is_excerpt = searcher.doc_freq(&self.identity(&document.url))? > 1;
             if found.len() < limit && !found.contains(&document) {
                 found.push(document);
             }
@@ -210,10 +211,9 @@ impl Index {
 
     /// Every passage that has this URL, joined. Records that share a URL are one source.
     pub fn document(&self, url: &str) -> tantivy::Result<Option<Document>> {
-        let identity = Term::from_field_text(self.fields.identity, &address::identity(url));
         let searcher = self.reader.searcher();
-        let addresses =
-            searcher.search(&TermQuery::new(identity, IndexRecordOption::Basic), &DocSetCollector)?;
+        let addresses = searcher
+            .search(&TermQuery::new(self.identity(url), IndexRecordOption::Basic), &DocSetCollector)?;
         let mut passages = addresses
             .into_iter()
             .map(|address| self.passage(&searcher, address))
@@ -225,6 +225,10 @@ impl Index {
             whole
         });
         Ok(whole.map(|whole| whole.document))
+    }
+
+    fn identity(&self, url: &str) -> Term {
+        Term::from_field_text(self.fields.identity, &address::identity(url))
     }
 
     fn passage(&self, searcher: &Searcher, address: DocAddress) -> tantivy::Result<Passage> {

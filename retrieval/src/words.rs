@@ -1,5 +1,7 @@
 //! How text becomes search terms.
 
+use std::cell::RefCell;
+
 use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, StopWordFilter, TextAnalyzer, Token,
     TokenStream, Tokenizer,
@@ -10,7 +12,7 @@ const MAX_WORD_BYTES: usize = 80;
 const QUESTION_WORDS: [&str; 12] =
     ["what", "which", "who", "whom", "whose", "when", "where", "why", "how", "did", "does", "do"];
 
-pub(super) fn analyzer() -> TextAnalyzer {
+pub(crate) fn analyzer() -> TextAnalyzer {
     TextAnalyzer::builder(Words)
         .filter(RemoveLongFilter::limit(MAX_WORD_BYTES))
         .filter(LowerCaser)
@@ -19,24 +21,32 @@ pub(super) fn analyzer() -> TextAnalyzer {
         .build()
 }
 
+fn telling_words() -> TextAnalyzer {
+    let common = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
+    TextAnalyzer::builder(Words)
+        .filter(LowerCaser)
+        .filter(common)
+        .filter(StopWordFilter::remove(QUESTION_WORDS.map(str::to_owned)))
+        .filter(AsciiFoldingFilter)
+        .filter(Stemmer::new(Language::English))
+        .build()
+}
+
 /// The distinct terms of a query. Nothing in it is syntax.
-pub(super) fn query_terms(query: &str) -> Vec<String> {
-    let terms_by = |mut analyzer: TextAnalyzer| {
+pub(crate) fn query_terms(query: &str) -> Vec<String> {
+    thread_local! {
+        static TELLING_WORDS: RefCell<TextAnalyzer> = RefCell::new(telling_words());
+    }
+    let terms_by = |analyzer: &mut TextAnalyzer| {
         let mut terms = Vec::new();
         analyzer.token_stream(query).process(&mut |token| terms.push(token.text.clone()));
         terms.sort();
         terms.dedup();
         terms
     };
-    let common = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
-    let telling = TextAnalyzer::builder(Words)
-        .filter(LowerCaser)
-        .filter(common)
-        .filter(StopWordFilter::remove(QUESTION_WORDS.map(str::to_owned)))
-        .filter(AsciiFoldingFilter)
-        .filter(Stemmer::new(Language::English));
+    let telling = TELLING_WORDS.with_borrow_mut(terms_by);
     // "The Who" is nothing but common words.
-    Some(terms_by(telling.build())).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms_by(analyzer()))
+    if telling.is_empty() { terms_by(&mut analyzer()) } else { telling }
 }
 
 /// Runs of letters and digits. Scripts without spaces give each character and each pair instead.

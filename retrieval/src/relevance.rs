@@ -1,0 +1,66 @@
+//! Ranks a few thousand short texts in memory, by the rare words that they share with a query.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use crate::words;
+
+/// Weights are integers, so that a ranking is the same on every machine.
+pub struct Ranker {
+    texts_by_term: HashMap<String, Vec<usize>>,
+    count: usize,
+}
+
+impl Ranker {
+    pub fn new(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut ranker = Self { texts_by_term: HashMap::new(), count: 0 };
+        for text in texts {
+            for term in words::query_terms(text.as_ref()) {
+                ranker.texts_by_term.entry(term).or_default().push(ranker.count);
+            }
+            ranker.count += 1;
+        }
+        ranker
+    }
+
+    /// One for each text; zero if it shares no word with the query.
+    pub fn scores(&self, query: &str) -> Vec<u32> {
+        let mut scores = vec![0; self.count];
+        for texts in words::query_terms(query).iter().filter_map(|term| self.texts_by_term.get(term)) {
+            let rarity = (2 * self.count / texts.len()).ilog2();
+            texts.iter().for_each(|&text| scores[text] += rarity);
+        }
+        scores
+    }
+
+    /// Every text's position, best first. Equals keep their order.
+    pub fn order(&self, query: &str) -> Vec<usize> {
+        let scores = self.scores(query);
+        let mut order: Vec<usize> = (0..self.count).collect();
+        order.sort_by_key(|&text| Reverse(scores[text]));
+        order
+    }
+
+    /// Up to `limit` texts that score at least half of what the best does, best first.
+    pub fn best(&self, query: &str, limit: usize) -> Vec<usize> {
+        let scores = self.scores(query);
+        let floor = scores.iter().max().map_or(1, |best| best.div_ceil(2).max(1));
+        let mut best: Vec<usize> = (0..self.count).filter(|&text| scores[text] >= floor).collect();
+        best.sort_by_key(|&text| Reverse(scores[text]));
+        best.truncate(limit);
+        best
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rare_word_outweighs_a_common_one_and_unrelated_texts_come_last() {
+        let ranker = Ranker::new(["a ferry", "the mill burned", "a mill", "Keel's mills", "mill race"]);
+        assert_eq!(ranker.order("Which mill did Keel own?"), [3, 1, 2, 4, 0]);
+        assert_eq!(ranker.best("Which mill did Keel own?", 9), [3]);
+        assert!(ranker.best("lighthouse", 9).is_empty());
+    }
+}
