@@ -10,7 +10,7 @@ pub mod events;
 mod failure;
 pub mod journal;
 pub mod model;
-mod reply;
+pub mod reply;
 pub mod schema;
 pub mod scope;
 pub mod supervisor;

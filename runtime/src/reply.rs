@@ -11,7 +11,7 @@ const CANDIDATES: usize = 8;
 const MAX_BRACKETS_TO_REPAIR: usize = 200;
 
 /// The reply as its schema's value, or what is wrong with it.
-pub(crate) fn parse(reply: &Reply, schema: &Schema) -> Result<Conformed, String> {
+pub fn parse(reply: &Reply, schema: &Schema) -> Result<Conformed, String> {
     let text = without_reasoning(&reply.text);
     let mut problem = None;
     let mut first_fitting = |values: &mut dyn Iterator<Item = Value>| {

@@ -72,6 +72,10 @@ impl Scope {
         self.clone().limited_to(self.tally.remaining().reserving(reserve))
     }
 
+    pub fn remaining(&self) -> Cost {
+        self.tally.remaining()
+    }
+
     pub fn closing(&self) -> Self {
         Self { closing: true, ..self.clone() }
     }
@@ -93,15 +97,27 @@ impl Scope {
 
     /// Records that `what` went undone, which makes the result partial.
     pub fn fall_short(&self, what: impl Display, failure: &Failure) {
-        let reason = match failure {
-            Failure::Stopped(stop) => stop.to_string(),
-            _ => format!("{what} failed: {failure}"),
+        let mut notes = lock(&self.tally.root().notes);
+        match failure {
+            Failure::Stopped(stop) => notes.stops.insert(stop.to_string()),
+            _ => notes.failures.insert(format!("{what} failed: {failure}")),
         };
-        lock(&self.tally.root().notes).shortfalls.insert(reason);
     }
 
     pub fn notes(&self) -> Notes {
         lock(&self.tally.root().notes).clone()
+    }
+
+    /// Notes a failure that the run can go on without, and passes on those that it cannot.
+    pub fn tolerate<T>(&self, what: impl Display, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(failure @ (Failure::Transient(_) | Failure::Fatal(_))) => Err(failure),
+            Err(failure) => {
+                self.fall_short(what, &failure);
+                Ok(None)
+            }
+        }
     }
 
     /// While the guard lives, the actor is waiting on something that has its own deadline.
@@ -124,7 +140,8 @@ impl Scope {
         self.charge(life.spent());
         let (theirs, mut ours) = (life.notes(), lock(&self.tally.root().notes));
         ours.warnings.extend(theirs.warnings);
-        ours.shortfalls.extend(theirs.shortfalls);
+        ours.stops.extend(theirs.stops);
+        ours.failures.extend(theirs.failures);
     }
 
     pub(crate) fn spent(&self) -> Cost {

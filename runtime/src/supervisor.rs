@@ -59,6 +59,15 @@ pub struct Job<T> {
 type Outbox<T> = Arc<Mutex<Option<oneshot::Sender<Result<T, Failure>>>>>;
 
 impl<T> Job<T> {
+    /// Does the work at the job's place, and [finishes](Self::finish) with its result.
+    pub async fn run<F>(self, work: impl FnOnce(Scope) -> F) -> Result<(), ActorProcessingErr>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let result = work(self.scope.clone()).await;
+        self.finish(result)
+    }
+
     /// Hands the result to the caller, or a failure that a restart may mend to the supervisor.
     pub fn finish(self, result: Result<T, Failure>) -> Result<(), ActorProcessingErr> {
         if let Err(failure @ Failure::Transient(_)) = result {

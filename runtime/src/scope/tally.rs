@@ -10,8 +10,9 @@ use crate::lock;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Notes {
     pub warnings: BTreeSet<String>,
-    /// Why the result is partial.
-    pub shortfalls: BTreeSet<String>,
+    /// Limits that left work undone. These and failures make the result partial.
+    pub stops: BTreeSet<String>,
+    pub failures: BTreeSet<String>,
 }
 
 pub(super) struct Tally {

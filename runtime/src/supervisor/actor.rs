@@ -148,6 +148,9 @@ impl Actor for SupervisorActor {
             Order::Dismiss(id) => {
                 family.end_life(id);
                 family.children.remove(&id);
+                if family.children.is_empty() {
+                    family.patrol = None;
+                }
             }
             Order::Patrol => family.patrol(),
         }

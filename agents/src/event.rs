@@ -1,0 +1,93 @@
+//! What a run reports while it works.
+
+use corrobora_runtime::events::Notice;
+use serde::Serialize;
+
+use crate::graph::Claim;
+use crate::outcome::Query;
+
+/// Progress, for display. An actor that is restarted or resumed reports its steps again.
+///
+/// `round` and `searcher` count from 1, and `done` and `total` are bytes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// New or changed files of the corpus are being read.
+    #[non_exhaustive]
+    Indexing { done: u64, total: u64 },
+    /// A file or a line of the corpus could not be read.
+    #[non_exhaustive]
+    Skipped { reason: String },
+    /// A file of the embedded model is being fetched.
+    #[non_exhaustive]
+    Downloading { file: String, done: u64, total: u64 },
+    /// The embedded model is being read into memory.
+    #[non_exhaustive]
+    Loading { model: String },
+    /// The run is in the journal, and can be resumed from here on.
+    #[non_exhaustive]
+    Started { run_id: String },
+    /// One Searcher sets out for each query.
+    #[non_exhaustive]
+    Dispatched { round: usize, queries: Vec<Query> },
+    /// A Searcher searches.
+    #[non_exhaustive]
+    Searching { round: usize, searcher: usize, query: String },
+    /// A Searcher opens a whole source.
+    #[non_exhaustive]
+    Visiting { round: usize, searcher: usize, url: String },
+    /// Readers gave a Searcher this many new quotes.
+    #[non_exhaustive]
+    Quoted { round: usize, searcher: usize, quotes: usize },
+    /// A Searcher is back, with an answer or without.
+    #[non_exhaustive]
+    Returned { round: usize, searcher: usize, answer: Option<String> },
+    /// The Navigator is weighing this many claims.
+    #[non_exhaustive]
+    Labelling { round: usize, claims: usize },
+    /// A claim has been weighed.
+    #[non_exhaustive]
+    Labelled { claim: Claim },
+    /// The Navigator is looking for gaps.
+    #[non_exhaustive]
+    Verifying { round: usize },
+    /// The Navigator is writing the answer.
+    #[non_exhaustive]
+    Synthesising {},
+    /// A model call failed and will be tried again.
+    #[non_exhaustive]
+    Retrying { step: String, reason: String, seconds: f64 },
+    /// An actor failed and will go on from the journal.
+    #[non_exhaustive]
+    Restarting { actor: String, reason: String, seconds: f64 },
+}
+
+pub(crate) fn of_notice(notice: Notice) -> Event {
+    match notice {
+        Notice::Retrying { step, reason, wait } => {
+            Event::Retrying { step, reason, seconds: wait.as_secs_f64() }
+        }
+        Notice::Restarting { actor, reason, wait } => {
+            Event::Restarting { actor, reason, seconds: wait.as_secs_f64() }
+        }
+    }
+}
+
+// Other crates cannot name the fields of these variants to build them.
+
+pub fn indexing(done: u64, total: u64) -> Event {
+    Event::Indexing { done, total }
+}
+
+pub fn skipped(reason: String) -> Event {
+    Event::Skipped { reason }
+}
+
+pub fn downloading(file: String, done: u64, total: u64) -> Event {
+    Event::Downloading { file, done, total }
+}
+
+pub fn loading(model: String) -> Event {
+    Event::Loading { model }
+}

@@ -1,0 +1,178 @@
+//! The only way to change a graph. It keeps one node for each URL and refuses cycles.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::str::FromStr;
+
+use corrobora_retrieval::address;
+
+use super::{Arc, Claim, ClaimStatus, Evidence, Graph};
+use crate::text;
+
+/// A position among the evidence or the claims. Ids count from one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Node {
+    Evidence(usize),
+    Claim(usize),
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Evidence(index) => write!(formatter, "E{}", index + 1),
+            Self::Claim(index) => write!(formatter, "C{}", index + 1),
+        }
+    }
+}
+
+impl FromStr for Node {
+    type Err = ();
+
+    fn from_str(id: &str) -> Result<Self, ()> {
+        let (letter, number) = id.split_at_checked(1).ok_or(())?;
+        let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).ok_or(())?;
+        match letter {
+            "E" | "e" => Ok(Self::Evidence(index)),
+            "C" | "c" => Ok(Self::Claim(index)),
+            _ => Err(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sign {
+    For = 1,
+    Against = -1,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GraphBuilder {
+    evidence: Vec<Evidence>,
+    claims: Vec<Claim>,
+    /// For each claim, what bears on it.
+    arcs: Vec<BTreeMap<Node, Sign>>,
+    evidence_by_url: HashMap<String, usize>,
+    claims_by_wording: HashMap<String, usize>,
+}
+
+impl GraphBuilder {
+    pub fn evidence(&self) -> &[Evidence] {
+        &self.evidence
+    }
+
+    pub fn claims(&self) -> &[Claim] {
+        &self.claims
+    }
+
+    pub fn evidence_at(&self, url: &str) -> Option<usize> {
+        self.evidence_by_url.get(&address::identity(url)).copied()
+    }
+
+    pub fn add_evidence(&mut self, url: &str, title: &str, quotes: &[String]) -> usize {
+        let index = *self.evidence_by_url.entry(address::identity(url)).or_insert(self.evidence.len());
+        if index == self.evidence.len() {
+            let id = Node::Evidence(index).to_string();
+            self.evidence.push(Evidence { id, url: url.into(), title: title.into(), quotes: Vec::new() });
+        }
+        let kept = &mut self.evidence[index].quotes;
+        for quote in quotes {
+            if !kept.contains(quote) {
+                kept.push(quote.clone());
+            }
+        }
+        index
+    }
+
+    pub fn add_claim(&mut self, claim: &str) -> usize {
+        let index = *self.claims_by_wording.entry(text::wording(claim)).or_insert(self.claims.len());
+        if index == self.claims.len() {
+            let id = Node::Claim(index).to_string();
+            self.claims.push(Claim { id, text: text::one_line(claim), status: ClaimStatus::Unverified });
+            self.arcs.push(BTreeMap::new());
+        }
+        index
+    }
+
+    /// Adds the arc or changes its sign, unless it would close a cycle or start nowhere.
+    pub fn link(&mut self, from: Node, claim: usize, sign: Sign) {
+        let is_allowed = match from {
+            Node::Evidence(index) => index < self.evidence.len(),
+            Node::Claim(index) => {
+                index < self.claims.len() && !self.rests_on(from, |_| true, |node| node == Node::Claim(claim))
+            }
+        };
+        if is_allowed {
+            self.arcs[claim].insert(from, sign);
+        }
+    }
+
+    pub fn arcs_into(&self, claim: usize) -> impl Iterator<Item = (Node, Sign)> + '_ {
+        self.arcs[claim].iter().map(|(node, sign)| (*node, *sign))
+    }
+
+    /// Takes the model's label, unless no evidence stands behind it.
+    pub fn label(&mut self, claim: usize, status: ClaimStatus) {
+        let is_sourced =
+            |node| self.rests_on(node, |sign| sign == Sign::For, |node| matches!(node, Node::Evidence(_)));
+        let has = |wanted| self.arcs_into(claim).any(|(node, sign)| sign == wanted && is_sourced(node));
+        self.claims[claim].status = match status {
+            ClaimStatus::Supported if has(Sign::For) => status,
+            ClaimStatus::Contradicted if has(Sign::Against) => status,
+            _ => ClaimStatus::Unverified,
+        };
+    }
+
+    /// Whether `start`, or a node that leads to it along arcs that `follows` allows, is wanted.
+    fn rests_on(
+        &self,
+        start: Node,
+        follows: impl Fn(Sign) -> bool,
+        is_wanted: impl Fn(Node) -> bool,
+    ) -> bool {
+        let (mut pending, mut seen) = (vec![start], HashSet::from([start]));
+        while let Some(node) = pending.pop() {
+            if is_wanted(node) {
+                return true;
+            }
+            if let Node::Claim(claim) = node {
+                let next = self.arcs_into(claim).filter(|&(node, sign)| follows(sign) && seen.insert(node));
+                pending.extend(next.map(|(node, _)| node));
+            }
+        }
+        false
+    }
+
+    pub fn to_graph(&self) -> Graph {
+        let arcs = self.claims.iter().zip(&self.arcs).flat_map(|(claim, arcs)| {
+            arcs.iter().map(|(from, sign)| Arc {
+                from: from.to_string(),
+                to: claim.id.clone(),
+                sign: *sign as i8,
+            })
+        });
+        Graph { evidence: self.evidence.clone(), claims: self.claims.clone(), arcs: arcs.collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claims_that_only_vouch_for_each_other_stay_unverified() {
+        let mut graph = GraphBuilder::default();
+        let (first, second) = (graph.add_claim("It burned."), graph.add_claim("It is gone."));
+        graph.link(Node::Claim(first), second, Sign::For);
+        graph.link(Node::Claim(second), first, Sign::For);
+        graph.label(second, ClaimStatus::Supported);
+        assert_eq!(
+            (graph.to_graph().arcs.len(), graph.claims()[second].status),
+            (1, ClaimStatus::Unverified)
+        );
+
+        let source = graph.add_evidence("https://example.org/fire", "Fire", &["It burned.".into()]);
+        graph.link(Node::Evidence(source), first, Sign::For);
+        graph.label(second, ClaimStatus::Supported);
+        assert_eq!(graph.claims()[second].status, ClaimStatus::Supported);
+    }
+}

@@ -1,0 +1,64 @@
+//! How a question is researched.
+
+use corrobora_runtime::tokens;
+use serde::{Deserialize, Serialize};
+
+use crate::prompts::Prompts;
+
+pub const MAX_SEARCHERS: usize = 4096;
+pub const MIN_CONTEXT_TOKENS: usize = 512;
+
+/// Everything that shapes a run's requests. Stored with the run: new fields need a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Method {
+    /// Searchers in the first round.
+    pub k: usize,
+    /// The most rounds of verification after it.
+    pub rounds: usize,
+    pub seed: u64,
+    pub context_tokens: usize,
+    /// A report with sections, and not only a short answer.
+    pub report: bool,
+    pub tool_calls_per_searcher: usize,
+    pub results_per_search: usize,
+    pub prompts: Prompts,
+}
+
+impl Default for Method {
+    fn default() -> Self {
+        Self {
+            k: 2,
+            rounds: 1,
+            seed: 0,
+            context_tokens: 4096,
+            report: false,
+            tool_calls_per_searcher: 4,
+            results_per_search: 5,
+            prompts: Prompts::default(),
+        }
+    }
+}
+
+impl Method {
+    /// Says what the user must change before this question can be researched this way.
+    pub fn check(&self, question: &str) -> Result<(), String> {
+        let question_tokens = tokens::estimate(question);
+        if !question.contains(char::is_alphanumeric) {
+            Err("the question is empty; write it in quotes, as in: corrobora ask \"Who built the mill?\""
+                .into())
+        } else if !(1..=MAX_SEARCHERS).contains(&self.k) {
+            Err(format!("-k is {}; give a number of Searchers from 1 to {MAX_SEARCHERS}", self.k))
+        } else if self.context_tokens < MIN_CONTEXT_TOKENS {
+            Err(format!("--context-tokens is {}; give at least {MIN_CONTEXT_TOKENS}", self.context_tokens))
+        } else if self.tool_calls_per_searcher == 0 || self.results_per_search == 0 {
+            Err("tool_calls_per_searcher and results_per_search must be at least 1".into())
+        } else if question_tokens > self.context_tokens / 6 {
+            Err(format!(
+                "the question takes about {question_tokens} tokens; shorten it, or raise --context-tokens to {}",
+                question_tokens * 6
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}

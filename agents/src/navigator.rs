@@ -1,0 +1,97 @@
+//! The Navigator: it owns the graph, and plans, observes, labels, verifies and synthesises.
+//!
+//! One actor leads the run and alone changes the graph. Each decision that needs a model is a job
+//! for another, so decisions run side by side and a failing one costs only itself.
+
+mod citations;
+mod label;
+mod observe;
+mod plan;
+mod research;
+mod synthesise;
+mod verify;
+mod view;
+
+use std::sync::Arc;
+
+use corrobora_runtime::Failure;
+use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::Job;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use crate::case::Case;
+use crate::graph::{Graph, GraphBuilder};
+use crate::outcome::{Answer, Query};
+use crate::searcher::{Finding, Trace};
+
+pub(crate) struct Findings {
+    pub answer: Answer,
+    pub graph: Graph,
+    pub queries: Vec<Query>,
+}
+
+pub(crate) async fn lead(case: &Arc<Case>, scope: &Scope) -> Result<Findings, Failure> {
+    delegate(case, scope, NavigatorMessage::Lead).await
+}
+
+async fn delegate<T: Send + 'static>(
+    case: &Arc<Case>,
+    scope: &Scope,
+    message: impl Fn(Job<T>) -> NavigatorMessage + Send + Sync + 'static,
+) -> Result<T, Failure> {
+    case.supervisor.call(scope, Navigator(case.clone()), message).await
+}
+
+#[derive(Clone)]
+struct Navigator(Arc<Case>);
+
+enum NavigatorMessage {
+    Lead(Job<Findings>),
+    Plan(Job<Vec<String>>, plan::Share),
+    Observe(Job<Vec<Finding>>, Arc<Trace>),
+    Label(Job<label::Verdict>, Arc<GraphBuilder>, label::Dossier),
+    Verify(Job<Vec<Query>>, Arc<GraphBuilder>, Arc<[Query]>),
+    Outline(Job<Vec<String>>, Arc<GraphBuilder>),
+    Write(Job<synthesise::Passage>, Arc<GraphBuilder>, synthesise::Brief),
+}
+
+impl Actor for Navigator {
+    type Msg = NavigatorMessage;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<NavigatorMessage>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<NavigatorMessage>,
+        message: NavigatorMessage,
+        (): &mut (),
+    ) -> Result<(), ActorProcessingErr> {
+        use NavigatorMessage::*;
+        let case = &self.0;
+        match message {
+            Lead(job) => {
+                job.run(|scope| async move { Box::pin(research::conduct(case, &scope)).await }).await
+            }
+            Plan(job, share) => job.run(|scope| async move { plan::ask(case, &scope, share).await }).await,
+            Observe(job, trace) => {
+                job.run(|scope| async move { observe::ask(case, &scope, &trace).await }).await
+            }
+            Label(job, graph, dossier) => {
+                job.run(|scope| async move { label::ask(case, &scope, &graph, &dossier).await }).await
+            }
+            Verify(job, graph, sent) => {
+                job.run(|scope| async move { verify::ask(case, &scope, &graph, &sent).await }).await
+            }
+            Outline(job, graph) => {
+                job.run(|scope| async move { synthesise::outline(case, &scope, &graph).await }).await
+            }
+            Write(job, graph, brief) => {
+                job.run(|scope| async move { synthesise::write(case, &scope, &graph, &brief).await }).await
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Observe: a trace becomes evidence, claims and arcs.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use corrobora_runtime::Failure;
+use corrobora_runtime::model::Role;
+use corrobora_runtime::schema::Schema;
+use corrobora_runtime::scope::Scope;
+use serde::Deserialize;
+
+use crate::case::Case;
+use crate::graph::{GraphBuilder, Node, Sign};
+use crate::prompts::Task;
+use crate::searcher::{CLAIM_CHARACTERS, Finding, Trace, source_id, sources_named};
+
+const CLAIMS_PER_WINDOW: usize = 3;
+const CLAIMS_PER_REPORT_WINDOW: usize = 6;
+const TOKENS_PER_CLAIM: usize = 110;
+
+#[derive(Deserialize)]
+struct Observation {
+    claims: Vec<Observed>,
+}
+
+#[derive(Deserialize)]
+struct Observed {
+    claim: String,
+    sources: Vec<String>,
+}
+
+/// Walks the trace's quotes in windows that fit the context.
+pub(super) async fn ask(case: &Case, scope: &Scope, trace: &Trace) -> Result<Vec<Finding>, Failure> {
+    let most = if case.method.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
+    let (mut findings, mut start) = (Vec::new(), 0);
+    while start < trace.quotes.len() {
+        let shown = AtomicUsize::new(0);
+        let write = |context| {
+            let sheet =
+                case.sheet(Task::OBSERVE, context, TOKENS_PER_CLAIM * most).with("question", &case.question);
+            let notes = trace.notes(trace.quotes[start..].iter().copied(), sheet.room_for("notes"));
+            shown.store(notes.quote_count, Ordering::Relaxed);
+            let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
+            let sources = Schema::list(ids, 1, notes.sources.len().min(3));
+            let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
+            let claims = Schema::list(claim, 0, sheet.reply_holds(TOKENS_PER_CLAIM, most));
+            sheet.with_all("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0)
+        };
+        let observation =
+            scope.child(format!("from{start}")).ask::<Observation>(Role::Navigator, write).await;
+        let observation = scope.tolerate("observing a trace", observation)?;
+        let claims = observation.into_iter().flat_map(|observation| observation.value.claims);
+        findings.extend(
+            claims.map(|Observed { claim, sources }| Finding { claim, supporting: sources_named(&sources) }),
+        );
+        start += shown.into_inner();
+    }
+    Ok(findings)
+}
+
+/// Adds the trace's sources, the claims seen in it and its Searcher's answer. Gives its evidence.
+pub(super) fn merge(graph: &mut GraphBuilder, trace: &Trace, findings: &[Finding]) -> Vec<usize> {
+    let evidence: Vec<usize> = trace
+        .sources
+        .iter()
+        .map(|source| graph.add_evidence(&source.url, &source.title, &source.quotes))
+        .collect();
+    let findings = findings.iter().chain(&trace.answer);
+    for finding in findings.filter(|finding| finding.claim.contains(char::is_alphanumeric)) {
+        let claim = graph.add_claim(&finding.claim);
+        for &source in finding.supporting.iter().filter_map(|&source| evidence.get(source)) {
+            // An arc that is there already may have been weighed, so it keeps its sign.
+            if !graph.arcs_into(claim).any(|(node, _)| node == Node::Evidence(source)) {
+                graph.link(Node::Evidence(source), claim, Sign::For);
+            }
+        }
+    }
+    evidence
+}

@@ -1,0 +1,157 @@
+//! The Navigator's loop: send Searchers, merge what they bring, label, look for gaps, and again.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use corrobora_runtime::Failure;
+use corrobora_runtime::budget::Cost;
+use corrobora_runtime::model::Role;
+use corrobora_runtime::scope::Scope;
+use futures::future::try_join_all;
+use tracing::{Instrument, info_span};
+
+use super::label::{self, Dossier};
+use super::{Findings, NavigatorMessage, delegate, observe, plan, synthesise};
+use crate::case::Case;
+use crate::event::Event;
+use crate::graph::{GraphBuilder, Node};
+use crate::outcome::Query;
+use crate::searcher::{self, Errand, Finding, Trace};
+use crate::text;
+
+/// Searchers with the same query would otherwise take the same steps.
+const REPEAT_TEMPERATURE: f32 = 0.8;
+
+pub(super) async fn conduct(case: &Arc<Case>, whole: &Scope) -> Result<Findings, Failure> {
+    let scope = whole.reserving(synthesise::reserve(case, whole));
+    let mut research = Research {
+        case,
+        graph: Arc::default(),
+        sent: Vec::new(),
+        leads: BTreeMap::new(),
+        weighed: BTreeMap::new(),
+    };
+    let mut queries = plan::queries(case, &scope).await?;
+    for round in 1.. {
+        let place = scope.child(format_args!("round{round}"));
+        queries = research.round(&place, round, queries).instrument(info_span!("round", round)).await?;
+        if queries.is_empty() {
+            break;
+        }
+    }
+    let Research { graph, sent, .. } = research;
+    let answer = synthesise::answer(case, whole, &graph).await?;
+    Ok(Findings { answer, graph: graph.to_graph(), queries: sent })
+}
+
+struct Research<'a> {
+    case: &'a Arc<Case>,
+    graph: Arc<GraphBuilder>,
+    sent: Vec<Query>,
+    /// For a claim in doubt, the evidence that was fetched to settle it.
+    leads: BTreeMap<usize, Vec<usize>>,
+    /// What each claim was last labelled on.
+    weighed: BTreeMap<usize, Dossier>,
+}
+
+type Observed = (Arc<Trace>, Vec<Finding>);
+
+impl Research<'_> {
+    /// Gives the next round's queries.
+    async fn round(
+        &mut self,
+        scope: &Scope,
+        round: usize,
+        queries: Vec<Query>,
+    ) -> Result<Vec<Query>, Failure> {
+        self.case.events.send(Event::Dispatched { round, queries: queries.clone() });
+        let observed = self.dispatch(scope, &queries).await?;
+        // In the order of the queries, whichever Searcher came back first.
+        for (query, observed) in queries.into_iter().zip(observed) {
+            if let Some((trace, findings)) = observed {
+                let evidence = observe::merge(Arc::make_mut(&mut self.graph), &trace, &findings);
+                if let Some(Ok(Node::Claim(claim))) =
+                    query.gap.as_ref().and_then(|gap| Some(gap.claim.as_ref()?.parse()))
+                {
+                    self.leads.entry(claim).or_default().extend(evidence);
+                }
+            }
+            self.sent.push(query);
+        }
+        self.label(scope, round).await?;
+        if round > self.case.method.rounds {
+            return Ok(Vec::new());
+        }
+
+        self.case.events.send(Event::Verifying { round });
+        let (graph, sent) = (self.graph.clone(), Arc::<[Query]>::from(self.sent.as_slice()));
+        let message = move |job| NavigatorMessage::Verify(job, graph.clone(), sent.clone());
+        let gaps = delegate(self.case, &scope.child("verify"), message).await;
+        Ok(scope.tolerate("verification", gaps)?.unwrap_or_default())
+    }
+
+    async fn dispatch(&self, scope: &Scope, queries: &[Query]) -> Result<Vec<Option<Observed>>, Failure> {
+        let context = scope.context_tokens();
+        let useful = Cost { tool_calls: 1, ..scope.cost_of(Role::Searcher, 2 * context, context / 8) };
+        let places = scope.allot("searcher", queries.len(), useful);
+        let mut asked = HashSet::new();
+        let errands = queries.iter().zip(&places).zip(1..).map(|((query, place), searcher)| {
+            let temperature = if asked.insert(text::wording(&query.text)) { 0.0 } else { REPEAT_TEMPERATURE };
+            let errand = Errand { round: query.round, searcher, query: query.text.clone(), temperature };
+            self.follow(place, errand).instrument(info_span!("searcher", searcher))
+        });
+        try_join_all(errands.collect::<Vec<_>>()).await
+    }
+
+    /// Each trace is observed as soon as it is back, so the slowest Searcher holds up only its own.
+    async fn follow(&self, scope: &Scope, errand: Errand) -> Result<Option<Observed>, Failure> {
+        let Errand { round, searcher, .. } = errand;
+        let trace = scope.tolerate("a Searcher", searcher::send(self.case, scope, errand).await)?;
+        let answer = trace.as_ref().and_then(|trace| Some(text::one_line(&trace.answer.as_ref()?.claim)));
+        self.case.events.send(Event::Returned { round, searcher, answer });
+        let Some(trace) = trace.filter(|trace| !trace.sources.is_empty()).map(Arc::new) else {
+            return Ok(None);
+        };
+
+        let observed = trace.clone();
+        let message = move |job| NavigatorMessage::Observe(job, observed.clone());
+        let findings = delegate(self.case, &scope.child("observe"), message).await;
+        Ok(Some((trace, scope.tolerate("observing a trace", findings)?.unwrap_or_default())))
+    }
+
+    /// Labels the claims that are new, or that have new evidence.
+    async fn label(&mut self, scope: &Scope, round: usize) -> Result<(), Failure> {
+        let (graph, leads) = (self.graph.clone(), self.leads.clone());
+        let gathered = tokio::task::spawn_blocking(move || label::dossiers(&graph, &leads)).await;
+        let mut dossiers = gathered.map_err(|error| Failure::Transient(error.to_string()))?;
+        dossiers.retain(|dossier| self.weighed.get(&dossier.claim).is_none_or(|old| dossier.adds_to(old)));
+        self.case.events.send(Event::Labelling { round, claims: dossiers.len() });
+
+        let places = scope.allot(
+            "label",
+            dossiers.len(),
+            scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0),
+        );
+        let verdicts = dossiers.iter().zip(&places).map(|(dossier, place)| {
+            let (case, graph, dossier) = (self.case, self.graph.clone(), dossier.clone());
+            let message = move |job| NavigatorMessage::Label(job, graph.clone(), dossier.clone());
+            async move { place.tolerate("labelling a claim", delegate(case, place, message).await) }
+        });
+        let verdicts = try_join_all(verdicts.collect::<Vec<_>>()).await?;
+        let verdicts: Vec<_> = dossiers
+            .into_iter()
+            .zip(verdicts)
+            .filter_map(|(dossier, verdict)| Some((dossier, verdict?)))
+            .collect();
+
+        // All the arcs first, since a label may rest on another claim's evidence.
+        let graph = Arc::make_mut(&mut self.graph);
+        verdicts.iter().for_each(|(dossier, verdict)| verdict.link(graph, dossier.claim));
+        for (dossier, verdict) in verdicts {
+            graph.label(dossier.claim, verdict.status);
+            self.case.events.send(Event::Labelled { claim: graph.claims()[dossier.claim].clone() });
+            self.weighed.insert(dossier.claim, dossier);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Verify: the model names the graph's gaps, each with a query. Naming none ends the search.
+
+use std::collections::HashSet;
+
+use corrobora_runtime::model::Role;
+use corrobora_runtime::schema::Schema;
+use corrobora_runtime::scope::Scope;
+use corrobora_runtime::{Failure, tokens};
+use serde::Deserialize;
+
+use super::view;
+use crate::case::Case;
+use crate::graph::{ClaimStatus, GraphBuilder};
+use crate::outcome::{Gap, GapKind, Query};
+use crate::prompts::Task;
+use crate::searcher::QUERY_CHARACTERS;
+use crate::text;
+
+const MOST_GAPS: usize = 8;
+const TOKENS_PER_GAP: usize = 64;
+const THOUGHT_CHARACTERS: usize = 300;
+const THOUGHT_TOKENS: usize = 100;
+const RECENT_QUERIES: usize = 8;
+
+#[derive(Deserialize)]
+struct Review {
+    gaps: Vec<Named>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Named {
+    Unverified { unverified: String, question: String },
+    Contradicted { contradicted: String, question: String },
+    Missing { missing: String },
+}
+
+pub(super) async fn ask(
+    case: &Case,
+    scope: &Scope,
+    graph: &GraphBuilder,
+    sent: &[Query],
+) -> Result<Vec<Query>, Failure> {
+    let chased: HashSet<&Gap> = sent.iter().filter_map(|query| query.gap.as_ref()).collect();
+    let history = text::joined(sent.iter().rev().take(RECENT_QUERIES).map(|query| &query.text), "\n");
+    let most = case.method.k.clamp(2, MOST_GAPS);
+    let write = |context| {
+        let sheet = case
+            .sheet(Task::VERIFY, context, THOUGHT_TOKENS + TOKENS_PER_GAP * most)
+            .with("question", &case.question);
+        let history = tokens::clip(&history, sheet.room_for("history") / 6);
+        let sheet = sheet.with_all("history", history);
+        let view = view::of_graph(graph, &case.question, sheet.room_for("graph"));
+
+        let mut forms = vec![Schema::object([("missing", Schema::Text(QUERY_CHARACTERS))])];
+        for (key, status, kind) in [
+            ("unverified", ClaimStatus::Unverified, GapKind::Unverified),
+            ("contradicted", ClaimStatus::Contradicted, GapKind::Contradicted),
+        ] {
+            let claims = view
+                .claims
+                .iter()
+                .map(|&claim| &graph.claims()[claim])
+                .filter(|claim| claim.status == status);
+            let open = claims.filter(|claim| !chased.contains(&Gap { kind, claim: Some(claim.id.clone()) }));
+            let ids: Vec<&String> = open.map(|claim| &claim.id).collect();
+            if !ids.is_empty() {
+                forms.push(Schema::object([
+                    (key, Schema::choice(ids)),
+                    ("question", Schema::Text(QUERY_CHARACTERS)),
+                ]));
+            }
+        }
+        let gaps = Schema::list(Schema::any_of(forms), 0, sheet.reply_holds(TOKENS_PER_GAP, most));
+        let schema = Schema::object([("thought", Schema::Text(THOUGHT_CHARACTERS)), ("gaps", gaps)]);
+        sheet.with_all("graph", &view.text).draft(schema, 0.0)
+    };
+    let review = scope.ask::<Review>(Role::Navigator, write).await?.value;
+
+    let round = sent.last().map_or(1, |query| query.round + 1);
+    let mut asked: HashSet<String> = sent.iter().map(|query| text::wording(&query.text)).collect();
+    let queries = review.gaps.into_iter().map(|named| {
+        let (kind, claim, query) = match named {
+            Named::Unverified { unverified, question } => (GapKind::Unverified, Some(unverified), question),
+            Named::Contradicted { contradicted, question } => {
+                (GapKind::Contradicted, Some(contradicted), question)
+            }
+            Named::Missing { missing } => (GapKind::Missing, None, missing),
+        };
+        Query { round, text: text::one_line(&query), gap: Some(Gap { kind, claim }) }
+    });
+    Ok(queries
+        .filter(|query| {
+            query.text.contains(char::is_alphanumeric) && asked.insert(text::wording(&query.text))
+        })
+        .collect())
+}

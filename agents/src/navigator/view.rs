@@ -1,0 +1,139 @@
+//! A graph of any size, cut to a token budget by relevance and status.
+
+use std::collections::{BTreeMap, HashSet};
+
+use corrobora_retrieval::relevance::Ranker;
+use corrobora_runtime::tokens;
+
+use crate::graph::{ClaimStatus, Evidence, GraphBuilder, Node, Sign};
+use crate::prompts::fitting;
+use crate::searcher::source_label;
+use crate::text::{joined, one_line};
+
+/// Ids become enums in a schema, and servers limit those.
+const MOST_IDS: usize = 120;
+const IDS_PER_SIDE: usize = 4;
+/// The two headings, and the line that says what was left out.
+const FRAME_TOKENS: usize = 36;
+
+pub(super) struct View {
+    pub text: String,
+    pub evidence: Vec<usize>,
+    pub claims: Vec<usize>,
+}
+
+pub(super) fn of_graph(graph: &GraphBuilder, focus: &str, room: usize) -> View {
+    let room = room.saturating_sub(FRAME_TOKENS);
+    let mut claim_room = room * 2 / 5;
+    let mut left = room - claim_room;
+    let lines = claims_in_order(graph, focus).into_iter().map(|claim| (claim, claim_line(graph, claim)));
+    let claims: Vec<(usize, String)> =
+        lines.take(MOST_IDS).filter(|(_, line)| fitting(&mut claim_room, line)).collect();
+    left += claim_room;
+
+    let linked = claims.iter().flat_map(|(claim, _)| {
+        [Sign::For, Sign::Against]
+            .into_iter()
+            .flat_map(|sign| sources_of(graph, *claim, sign).take(IDS_PER_SIDE))
+    });
+    let ranked = Ranker::new(graph.evidence().iter().map(searchable)).order(focus);
+    let mut seen = HashSet::new();
+    let sources: Vec<usize> =
+        linked.chain(ranked).filter(|&source| seen.insert(source)).take(MOST_IDS).collect();
+    let wider_focus = joined(claims.iter().map(|(claim, _)| &graph.claims()[*claim].text), " ") + " " + focus;
+    let (quotes, evidence) = quotes(graph, &sources, &wider_focus, &mut left);
+
+    let claims: BTreeMap<usize, String> = claims.into_iter().collect();
+    let mut text = format!("Evidence:\n{}", if quotes.is_empty() { "none\n" } else { &quotes });
+    if !claims.is_empty() {
+        text += &format!("Claims:\n{}\n", joined(claims.values(), "\n"));
+    }
+    let left_out = (graph.evidence().len() - evidence.len(), graph.claims().len() - claims.len());
+    if left_out != (0, 0) {
+        text += &format!("(Left out for room: {} sources, {} claims.)", left_out.0, left_out.1);
+    }
+    View { text, evidence, claims: claims.into_keys().collect() }
+}
+
+/// Each status takes its turn, so that a thousand supported claims do not hide one dispute.
+pub(super) fn claims_in_order(graph: &GraphBuilder, focus: &str) -> Vec<usize> {
+    let ranked = Ranker::new(graph.claims().iter().map(|claim| &claim.text)).order(focus);
+    let (mut turns, mut covered) = ([0; ClaimStatus::ALL.len()], HashSet::new());
+    let mut keyed = Vec::new();
+    for claim in ranked {
+        let status = graph.claims()[claim].status as usize;
+        // A claim on sources that better claims already draw on is most likely a rewording.
+        let new_sources =
+            sources_of(graph, claim, Sign::For).filter(|&source| covered.insert((status, source))).count();
+        keyed.push((new_sources == 0, turns[status], status, claim));
+        turns[status] += 1;
+    }
+    keyed.sort_unstable();
+    keyed.into_iter().map(|(.., claim)| claim).collect()
+}
+
+fn claim_line(graph: &GraphBuilder, claim: usize) -> String {
+    let node = &graph.claims()[claim];
+    let mut standing = node.status.to_string();
+    for (sign, side) in [(Sign::For, "for"), (Sign::Against, "against")] {
+        let nodes: Vec<Node> = graph.arcs_into(claim).filter(|arc| arc.1 == sign).map(|arc| arc.0).collect();
+        if !nodes.is_empty() {
+            standing += &format!("; {side}: {}", joined(nodes.iter().take(IDS_PER_SIDE), ", "));
+        }
+        if nodes.len() > IDS_PER_SIDE {
+            standing += &format!(" and {} more", nodes.len() - IDS_PER_SIDE);
+        }
+    }
+    format!("{} ({standing}): {}", node.id, node.text)
+}
+
+pub(super) fn sources_of(
+    graph: &GraphBuilder,
+    claim: usize,
+    wanted: Sign,
+) -> impl Iterator<Item = usize> + '_ {
+    graph.arcs_into(claim).filter_map(move |arc| match arc {
+        (Node::Evidence(source), sign) if sign == wanted => Some(source),
+        _ => None,
+    })
+}
+
+pub(super) fn searchable(evidence: &Evidence) -> String {
+    format!("{} {}", evidence.title, evidence.quotes.join(" "))
+}
+
+/// A line for each source that fits, and which those are. Every source gives its best quote before
+/// any gives its second.
+pub(super) fn quotes(
+    graph: &GraphBuilder,
+    sources: &[usize],
+    focus: &str,
+    room: &mut usize,
+) -> (String, Vec<usize>) {
+    let all = sources.iter().flat_map(|&source| graph.evidence()[source].quotes.iter());
+    let mut scores = Ranker::new(all).scores(focus).into_iter();
+    let mut wanted = Vec::new();
+    for (rank, &source) in sources.iter().enumerate() {
+        let mut best: Vec<(u32, usize)> =
+            scores.by_ref().take(graph.evidence()[source].quotes.len()).zip(0..).collect();
+        best.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+        wanted.extend(best.into_iter().enumerate().map(|(turn, (_, quote))| (turn, rank, source, quote)));
+    }
+    wanted.sort_unstable();
+
+    let label = |source: usize| source_label(&graph.evidence()[source].id, &graph.evidence()[source].title);
+    let mut shown: BTreeMap<usize, BTreeMap<usize, String>> = BTreeMap::new();
+    for (.., source, at) in wanted {
+        let opening = if shown.contains_key(&source) { String::new() } else { label(source) };
+        let mut quote = one_line(&graph.evidence()[source].quotes[at]);
+        if shown.is_empty() {
+            quote.truncate(tokens::clip(&quote, room.saturating_sub(tokens::estimate(&opening) + 1)).len());
+        }
+        if fitting(room, &(opening + &quote)) {
+            shown.entry(source).or_default().insert(at, quote);
+        }
+    }
+    let lines =
+        shown.iter().map(|(&source, quotes)| format!("{} {}\n", label(source), joined(quotes.values(), " ")));
+    (lines.collect(), shown.into_keys().collect())
+}

@@ -1,0 +1,152 @@
+//! The result of a run. It is stored as JSON and printed as JSON: new fields need a default.
+
+use std::collections::BTreeMap;
+
+use corrobora_runtime::budget::NANOS_PER_UNIT;
+use corrobora_runtime::journal::RoleTotals;
+use corrobora_runtime::model::Role;
+use serde::{Deserialize, Serialize};
+
+use crate::graph::Graph;
+
+/// An answer, with everything that stands behind it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Names the run in the journal.
+    pub run_id: String,
+    /// Whether all the work was done.
+    pub status: Status,
+    /// As it was asked.
+    pub question: String,
+    /// The best answer that the evidence gave.
+    pub answer: Answer,
+    /// The evidence and the claims.
+    pub graph: Graph,
+    /// What each Searcher was sent after.
+    pub queries: Vec<Query>,
+    /// What the run spent.
+    pub usage: Usage,
+    /// Why the outcome is partial. Empty if it is complete.
+    pub shortfalls: Vec<String>,
+    /// All that the user should know, starting with the shortfalls.
+    pub warnings: Vec<String>,
+}
+
+/// Whether a run did all its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It did.
+    Complete,
+    /// A budget, a stop or a failure left some undone. Resuming the run takes it up.
+    Partial,
+}
+
+/// What the Navigator concluded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Sentences with citations such as `[E1]`. A report also has `## ` headings.
+    pub text: String,
+    /// The answer in a few words. Empty if there is none.
+    pub short: String,
+    /// The ids of the evidence that the text cites, in order of first use.
+    pub citations: Vec<String>,
+}
+
+/// One Searcher's errand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Query {
+    /// Counts from 1. Rounds after the first verify.
+    pub round: usize,
+    /// What the Searcher was asked.
+    pub text: String,
+    /// The gap that it aims at, after the first round.
+    pub gap: Option<Gap>,
+}
+
+/// A weak place in the graph.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gap {
+    /// What is wrong.
+    pub kind: GapKind,
+    /// The id of the claim in doubt, if the gap is about one.
+    pub claim: Option<String>,
+}
+
+/// The ways in which a graph can fall short of an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GapKind {
+    /// A claim needs an independent source.
+    Unverified,
+    /// Sources disagree on a claim, and an authority must decide.
+    Contradicted,
+    /// No claim addresses a part of the question.
+    Missing,
+}
+
+/// What a run spent, over all its resumptions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Replies received.
+    pub model_calls: u64,
+    /// Searches and visits.
+    pub tool_calls: u64,
+    /// As the models counted them.
+    pub prompt_tokens: u64,
+    /// As the models counted them.
+    pub completion_tokens: u64,
+    /// The Navigator's largest prompt.
+    pub navigator_peak_tokens: u64,
+    /// Money, at the configured prices.
+    pub cost: f64,
+    /// The same for `navigator`, `searcher` and `reader`.
+    pub roles: BTreeMap<String, RoleUsage>,
+}
+
+/// What one role spent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RoleUsage {
+    /// Replies received.
+    pub model_calls: u64,
+    /// Searches and visits.
+    pub tool_calls: u64,
+    /// As the model counted them.
+    pub prompt_tokens: u64,
+    /// As the model counted them.
+    pub completion_tokens: u64,
+    /// Money, at the configured prices.
+    pub cost: f64,
+    /// The sum of its calls' times, waits included. Calls overlap, so it may exceed the run's time.
+    pub seconds: f64,
+}
+
+pub fn usage_of(totals: &[RoleTotals]) -> Usage {
+    let sum = |count: fn(&RoleTotals) -> u64| totals.iter().map(count).fold(0, u64::saturating_add);
+    let of_role = |role: &RoleTotals| RoleUsage {
+        model_calls: role.model_calls,
+        tool_calls: role.tool_calls,
+        prompt_tokens: role.prompt_tokens,
+        completion_tokens: role.completion_tokens,
+        cost: role.nanos as f64 / NANOS_PER_UNIT,
+        seconds: role.elapsed.as_secs_f64(),
+    };
+    let navigator = totals.iter().find(|role| role.role == Role::Navigator.name());
+    Usage {
+        model_calls: sum(|role| role.model_calls),
+        tool_calls: sum(|role| role.tool_calls),
+        prompt_tokens: sum(|role| role.prompt_tokens),
+        completion_tokens: sum(|role| role.completion_tokens),
+        navigator_peak_tokens: navigator.map_or(0, |role| role.peak_prompt_tokens),
+        cost: sum(|role| role.nanos) as f64 / NANOS_PER_UNIT,
+        roles: totals.iter().map(|role| (role.role.clone(), of_role(role))).collect(),
+    }
+}

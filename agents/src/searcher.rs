@@ -1,0 +1,201 @@
+//! The Searcher: one query in, one trace out. It never sees the graph, nor a page unread.
+
+mod trace;
+mod turn;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use corrobora_retrieval::{Document, sentences};
+use corrobora_runtime::model::Role;
+use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::Job;
+use corrobora_runtime::{Failure, Stop};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use serde::Serialize;
+
+use crate::case::Case;
+use crate::event::Event;
+use crate::reader::{Reading, Sentence};
+use crate::text;
+pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
+use turn::{Action, Situation, Turn};
+pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS};
+
+#[derive(Clone)]
+pub(crate) struct Errand {
+    pub round: usize,
+    pub searcher: usize,
+    pub query: String,
+    pub temperature: f32,
+}
+
+pub(crate) async fn send(case: &Arc<Case>, scope: &Scope, errand: Errand) -> Result<Trace, Failure> {
+    let message = move |job| SearcherMessage::Search(job, errand.clone());
+    case.supervisor.call(scope, Searcher(case.clone()), message).await
+}
+
+#[derive(Clone)]
+struct Searcher(Arc<Case>);
+
+enum SearcherMessage {
+    Search(Job<Trace>, Errand),
+}
+
+impl Actor for Searcher {
+    type Msg = SearcherMessage;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<SearcherMessage>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<SearcherMessage>,
+        message: SearcherMessage,
+        (): &mut (),
+    ) -> Result<(), ActorProcessingErr> {
+        let SearcherMessage::Search(job, errand) = message;
+        let trace = Trace { query: errand.query.clone(), ..Trace::default() };
+        let mut search = Search {
+            case: &self.0,
+            errand,
+            trace,
+            history: Vec::new(),
+            searched: HashSet::new(),
+            outage: None,
+        };
+        let ended = search.run(&job.scope).await;
+        // What was quoted before a failure still counts.
+        let trace = job.scope.tolerate("a Searcher", ended).map(|_| search.trace);
+        job.finish(trace)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum ToolRequest<'a> {
+    Search { query: &'a str, limit: usize },
+    Visit { url: &'a str },
+}
+
+struct Search<'a> {
+    case: &'a Case,
+    errand: Errand,
+    trace: Trace,
+    history: Vec<String>,
+    searched: HashSet<String>,
+    /// The source's last error.
+    outage: Option<String>,
+}
+
+impl Search<'_> {
+    async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {
+        // The query is already a model's choice of words, so the first search needs no other.
+        let mut action = Action::Search { search: self.errand.query.clone() };
+        for turn in 1.. {
+            let place = scope.child(format_args!("turn{turn}"));
+            let used = match action {
+                Action::Search { search } => self.search(&place, &text::one_line(&search)).await,
+                Action::Visit { visit, purpose } => {
+                    self.visit(&place, visit, &text::one_line(&purpose)).await
+                }
+                Action::Answer { answer, sources } => {
+                    let supporting = sources_named(&sources);
+                    self.trace.answer = Some(Finding { claim: answer, supporting });
+                    break;
+                }
+                Action::GiveUp {} => break,
+            };
+            let may_use_tools = match used {
+                Err(spent @ Failure::Stopped(Stop::ToolCalls)) => {
+                    scope.fall_short("a search", &spent);
+                    false
+                }
+                used => used? && turn < self.case.method.tool_calls_per_searcher,
+            };
+            if !may_use_tools && self.trace.sources.is_empty() {
+                break;
+            }
+            let temperature = self.errand.temperature;
+            let situation =
+                Situation { trace: &self.trace, history: &self.history, may_use_tools, temperature };
+            let write = |context| turn::draft(self.case, &situation, context);
+            action = place.child("act").ask::<Turn>(Role::Searcher, write).await?.value.action;
+        }
+        match self.outage.take() {
+            Some(error) if self.trace.sources.is_empty() => Err(Failure::Permanent(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Says whether more tool calls are worth offering: a model that repeats itself has run dry.
+    async fn search(&mut self, scope: &Scope, query: &str) -> Result<bool, Failure> {
+        if !self.searched.insert(text::wording(query)) {
+            return Ok(false);
+        }
+        let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
+        case.events.send(Event::Searching { round: *round, searcher: *searcher, query: query.to_owned() });
+        let limit = case.method.results_per_search;
+        let call = async { case.source()?.search(query, limit).await.map_err(|error| error.0) };
+        let found = scope
+            .child("tool")
+            .call_tool(Role::Searcher, &ToolRequest::Search { query, limit }, call)
+            .await?;
+        if found.is_err() {
+            self.searched.remove(&text::wording(query));
+        }
+        self.read(scope, format!("Searched: {query}"), query, found).await
+    }
+
+    async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<bool, Failure> {
+        let named = sources_named(std::slice::from_ref(&id));
+        let Some(source) = named.first().and_then(|&source| self.trace.sources.get_mut(source)) else {
+            return Ok(false);
+        };
+        source.has_more = false;
+        let (case, url, Errand { round, searcher, .. }) = (self.case, source.url.clone(), &self.errand);
+        case.events.send(Event::Visiting { round: *round, searcher: *searcher, url: url.clone() });
+        let call = async { case.source()?.open(&url).await.map(|page| vec![page]).map_err(|error| error.0) };
+        let found =
+            scope.child("tool").call_tool(Role::Searcher, &ToolRequest::Visit { url: &url }, call).await?;
+        self.read(scope, format!("Visited: {id}"), purpose, found).await
+    }
+
+    async fn read(
+        &mut self,
+        scope: &Scope,
+        deed: String,
+        purpose: &str,
+        found: Result<Vec<Document>, String>,
+    ) -> Result<bool, Failure> {
+        let documents = match found {
+            Ok(documents) => documents,
+            Err(error) => {
+                scope.warn(format!("a search or visit failed: {error}"));
+                self.history.push(format!("{deed} (failed)"));
+                self.outage = Some(error);
+                return Ok(true);
+            }
+        };
+        let mut unquoted = Vec::new();
+        for (document, page) in documents.iter().enumerate() {
+            let known =
+                self.trace.source_at(&page.url).map_or(&[][..], |source| &self.trace.sources[source].quotes);
+            let fresh = sentences::split(&page.text)
+                .into_iter()
+                .filter(|text| !known.iter().any(|quote| quote == text));
+            unquoted.extend(fresh.map(|text| Sentence { document, text }));
+        }
+        let quotes =
+            Reading { case: self.case, purpose, documents: &documents }.quotes(scope, unquoted).await?;
+        quotes.iter().for_each(|quote| self.trace.add_quote(&documents[quote.document], quote.text));
+
+        self.history.push(if quotes.is_empty() { format!("{deed} (nothing new)") } else { deed });
+        let Errand { round, searcher, .. } = self.errand;
+        self.case.events.send(Event::Quoted { round, searcher, quotes: quotes.len() });
+        Ok(true)
+    }
+}

@@ -1,0 +1,105 @@
+//! What a Searcher did and found, and how that is shown to a model.
+
+use corrobora_retrieval::{Document, address};
+use corrobora_runtime::tokens;
+
+use crate::prompts::fitting;
+use crate::text::one_line;
+
+const TITLE_TOKENS: usize = 24;
+
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    pub query: String,
+    /// In order of first quote. The first is `S1`.
+    pub sources: Vec<Quoted>,
+    /// The source and the position in it of each quote, in the order found.
+    pub quotes: Vec<(usize, usize)>,
+    pub answer: Option<Finding>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Quoted {
+    pub url: String,
+    pub title: String,
+    pub quotes: Vec<String>,
+    /// Whether a visit would show text that no Reader has seen.
+    pub has_more: bool,
+}
+
+/// A claim, with the sources of the trace that speak for it.
+#[derive(Debug)]
+pub(crate) struct Finding {
+    pub claim: String,
+    pub supporting: Vec<usize>,
+}
+
+/// Some of a trace's quotes, by source.
+pub(crate) struct Notes {
+    pub text: String,
+    pub sources: Vec<usize>,
+    pub quote_count: usize,
+}
+
+pub(crate) fn source_id(source: usize) -> String {
+    format!("S{}", source + 1)
+}
+
+pub(crate) fn sources_named(ids: &[String]) -> Vec<usize> {
+    ids.iter().filter_map(|id| id.strip_prefix('S')?.parse::<usize>().ok()?.checked_sub(1)).collect()
+}
+
+/// How a source opens its line, in a trace or in a graph.
+pub(crate) fn source_label(id: &str, title: &str) -> String {
+    format!("{id} ({}):", tokens::clip(&one_line(title), TITLE_TOKENS))
+}
+
+impl Trace {
+    pub fn source_at(&self, url: &str) -> Option<usize> {
+        let identity = address::identity(url);
+        self.sources.iter().position(|source| address::identity(&source.url) == identity)
+    }
+
+    pub fn add_quote(&mut self, document: &Document, quote: &str) {
+        let source = self.source_at(&document.url).unwrap_or_else(|| {
+            let (url, title) = (document.url.clone(), document.title.clone());
+            self.sources.push(Quoted { url, title, quotes: Vec::new(), has_more: document.is_excerpt });
+            self.sources.len() - 1
+        });
+        let quotes = &mut self.sources[source].quotes;
+        if !quotes.iter().any(|known| known == quote) {
+            self.quotes.push((source, quotes.len()));
+            quotes.push(quote.to_owned());
+        }
+    }
+
+    /// As many of `wanted` as fit in `room`, from its start. The first is clipped if it must be.
+    pub fn notes(&self, wanted: impl Iterator<Item = (usize, usize)>, mut room: usize) -> Notes {
+        let label = |source: usize| source_label(&source_id(source), &self.sources[source].title);
+        let quote = |(source, at): (usize, usize)| one_line(&self.sources[source].quotes[at]);
+        let mut shown: Vec<(usize, usize)> = Vec::new();
+        for place in wanted {
+            let is_new_source = !shown.iter().any(|(source, _)| *source == place.0);
+            let cost = if is_new_source { label(place.0) + &quote(place) } else { quote(place) };
+            let fits = fitting(&mut room, &cost);
+            if fits || shown.is_empty() {
+                shown.push(place);
+            }
+            if !fits {
+                break;
+            }
+        }
+        shown.sort_unstable();
+        let mut notes = Notes { text: String::new(), sources: Vec::new(), quote_count: shown.len() };
+        for quotes in shown.chunk_by(|a, b| a.0 == b.0) {
+            let source = quotes[0].0;
+            notes.text += &format!(
+                "{} {}\n",
+                label(source),
+                crate::text::joined(quotes.iter().copied().map(quote), " ")
+            );
+            notes.sources.push(source);
+        }
+        notes
+    }
+}

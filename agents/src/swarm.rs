@@ -1,0 +1,123 @@
+//! The supervision tree, and one run through it.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use corrobora_retrieval::Source;
+use corrobora_runtime::budget::Cost;
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::journal::{Journal, JournalError};
+use corrobora_runtime::scope::{Models, Notes, Run, RunSetup, Scope};
+use corrobora_runtime::supervisor::Supervisor;
+use corrobora_runtime::{Failure, Stop};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::case::Case;
+use crate::event::{self, Event};
+use crate::method::Method;
+use crate::navigator::{self, Findings};
+use crate::outcome::{self, Outcome, Status};
+use crate::reader::ReaderPool;
+
+/// One question to research, resume or replay.
+pub struct Inquiry {
+    pub journal: Journal,
+    pub run_id: String,
+    pub question: String,
+    pub method: Method,
+    pub budget: Cost,
+    pub time_limit: Option<Duration>,
+    /// `None` replays the run from the journal.
+    pub means: Option<Means>,
+    /// From before the run, such as files of the corpus that were skipped.
+    pub warnings: Vec<String>,
+    pub events: Sink<Event>,
+    /// Cancel it to get the best answer so far.
+    pub stop: CancellationToken,
+}
+
+#[derive(Clone)]
+pub struct Means {
+    pub models: Models,
+    pub source: Arc<dyn Source>,
+}
+
+/// What runs share: the root supervisor and the Reader pool.
+#[derive(Clone)]
+pub struct Swarm {
+    root: Supervisor,
+    readers: ReaderPool,
+}
+
+impl Swarm {
+    pub async fn under(root: Supervisor, readers: usize) -> Result<Self, Failure> {
+        Ok(Self { readers: ReaderPool::new(root.branch().await?, readers), root })
+    }
+
+    /// Dropping the future ends the run's actors. What they did stays in the journal.
+    pub async fn research(&self, inquiry: Inquiry) -> Result<Outcome, Failure> {
+        let Inquiry { journal, run_id, question, method, budget, time_limit, means, warnings, events, stop } =
+            inquiry;
+        let fatal = |error: JournalError| Failure::Fatal(error.to_string());
+        let (models, source) = means.map(|means| (means.models, means.source)).unzip();
+        let setup = RunSetup {
+            journal: journal.clone(),
+            run_id: run_id.clone(),
+            models,
+            seed: method.seed,
+            context_tokens: method.context_tokens,
+            notices: events.adapt(event::of_notice),
+        };
+        let run = Run::open(setup).await.map_err(fatal)?;
+        events.send(Event::Started { run_id: run_id.clone() });
+
+        let scope = Scope::root(run.clone(), budget);
+        let (supervisor, readers) = (self.root.branch().await?, self.readers.clone());
+        let case = Arc::new(Case { question: question.clone(), method, source, supervisor, readers, events });
+        let work = navigator::lead(&case, &scope).instrument(tracing::info_span!("run", id = run_id));
+        let findings = tokio::select! {
+            biased;
+            failure = watch(&run, time_limit, stop) => Err(failure),
+            findings = work => findings,
+        };
+        case.supervisor.shut_down().await;
+
+        let Findings { answer, graph, queries } = findings?;
+        let Notes { warnings: noted, stops, failures } = scope.notes();
+        if let Some(failure) = failures.first().filter(|_| graph.evidence.is_empty()) {
+            // "Nothing was found" would be a finding, and this is not one.
+            return Err(Failure::Permanent(failure.clone()));
+        }
+        let shortfalls: Vec<String> = stops.into_iter().chain(failures).collect();
+        Ok(Outcome {
+            usage: outcome::usage_of(&journal.totals(&run_id).await.map_err(fatal)?),
+            status: if shortfalls.is_empty() { Status::Complete } else { Status::Partial },
+            warnings: shortfalls.iter().cloned().chain(noted).chain(warnings).collect(),
+            run_id,
+            question,
+            answer,
+            graph,
+            queries,
+            shortfalls,
+        })
+    }
+}
+
+/// Winds the run down when it is due, and resolves only if the run cannot go on at all.
+async fn watch(run: &Run, time_limit: Option<Duration>, stop: CancellationToken) -> Failure {
+    let deadline = async {
+        match time_limit {
+            Some(limit) => tokio::time::sleep(limit).await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        failure = run.aborted() => return failure,
+        () = stop.cancelled() => run.wind_down(Stop::Requested),
+        () = deadline => run.wind_down(Stop::Time),
+    }
+    run.aborted().await
+}

@@ -1,0 +1,139 @@
+//! Scripted models and sources, for tests and benchmarks.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use async_trait::async_trait;
+use corrobora_retrieval::relevance::Ranker;
+use corrobora_retrieval::{Document, Source, SourceError};
+use serde_json::{Value, json};
+
+/// How many documents [`topics`] has.
+const TOPICS: u64 = 2000;
+
+/// A question that [`topics`] has evidence for.
+pub const TOPIC_QUESTION: &str = "What is known of topic7 and topic8?";
+
+/// The documents that [`diligent`] searches for, each of about a hundred words.
+pub fn topics() -> Vec<Document> {
+    let document = |topic| {
+        let sentences = (0..6).map(|survey| {
+            format!("Survey {survey} of topic{topic} measured {} units along the northern wall of the old harbour.", topic * 7 + survey)
+        });
+        Document::new(
+            format!("https://example.org/{topic}"),
+            format!("Topic{topic}"),
+            sentences.collect::<Vec<_>>().join(" "),
+        )
+    };
+    (0..TOPICS).map(document).collect()
+}
+
+/// What a scripted model sees of a request, in process or over HTTP.
+pub struct Asked<'a> {
+    pub task: &'a str,
+    /// The last message.
+    pub prompt: &'a str,
+    pub schema: &'a Value,
+    pub seed: u64,
+}
+
+impl<'a> Asked<'a> {
+    /// From the body of a chat completions request.
+    pub fn over_http(body: &'a Value) -> Self {
+        let format = &body["response_format"]["json_schema"];
+        let last = body["messages"].as_array().and_then(|messages| messages.last());
+        Self {
+            task: format["name"].as_str().unwrap_or_default(),
+            prompt: last.and_then(|message| message["content"].as_str()).unwrap_or_default(),
+            schema: &format["schema"],
+            seed: body["seed"].as_u64().unwrap_or_default(),
+        }
+    }
+
+    /// The schema of the first field of this name, at any depth.
+    pub fn field(&self, name: &str) -> Option<&'a Value> {
+        fn find<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
+            let properties = schema["properties"].as_object();
+            let below = properties.into_iter().flat_map(|fields| fields.values());
+            let mut below =
+                below.chain(schema.get("items")).chain(schema["anyOf"].as_array().into_iter().flatten());
+            properties
+                .and_then(|fields| fields.get(name))
+                .or_else(|| below.find_map(|inner| find(inner, name)))
+        }
+        find(self.schema, name)
+    }
+
+    /// The ids that a list field may hold.
+    pub fn ids(&self, name: &str) -> &'a [Value] {
+        self.field(name).and_then(|list| list["items"]["enum"].as_array()).map_or(&[], Vec::as_slice)
+    }
+
+    fn topic(&self, salt: u64) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.prompt, self.seed, salt).hash(&mut hasher);
+        hasher.finish() % TOPICS
+    }
+}
+
+/// A model that does the same work for every Searcher: two searches, an answer and one more claim.
+/// Its reply depends on the request alone.
+pub fn diligent(asked: &Asked) -> Value {
+    let question =
+        |salt| format!("What is known of topic{} and topic{}?", asked.topic(salt), asked.topic(salt + 100));
+    let first = |name| asked.ids(name).iter().take(1).collect::<Vec<_>>();
+    let finding = format!("The wall was measured for topic{} and topic{}.", asked.topic(0), asked.topic(1));
+    match asked.task {
+        "plan" => {
+            let count = asked.schema["properties"]["questions"]["maxItems"].as_u64().unwrap_or(1);
+            json!({"questions": (0..count).map(question).collect::<Vec<_>>()})
+        }
+        "read" => json!({"sentences": [1, 7]}),
+        "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {
+            json!({"thought": "One fact is missing.", "action": {"search": question(0)}})
+        }
+        "act" if asked.field("answer").is_none() => {
+            json!({"thought": "Nothing.", "action": {"give_up": true}})
+        }
+        "act" => {
+            json!({"thought": "That settles it.", "action": {"answer": finding, "sources": first("sources")}})
+        }
+        "observe" => json!({"claims": [{"claim": finding, "sources": first("sources")}]}),
+        "label" => json!({"supporting": first("supporting"), "contradicting": [], "status": "supported"}),
+        "verify" => json!({"thought": "One fact is missing.", "gaps": [{"missing": question(0)}]}),
+        "outline" => json!({"headings": ["Walls", "Surveys"]}),
+        "check" => json!({"ready": true}),
+        _ => json!({"sentences": [{"text": finding, "evidence": first("evidence")}], "short": "the wall"}),
+    }
+}
+
+/// Documents in memory. A search gives each one's first paragraph.
+pub struct Shelf {
+    documents: Vec<Document>,
+    ranker: Ranker,
+}
+
+impl Shelf {
+    pub fn new(documents: Vec<Document>) -> Self {
+        Self { ranker: Ranker::new(documents.iter().map(|document| opening(document).text)), documents }
+    }
+}
+
+fn opening(document: &Document) -> Document {
+    let text = document.text.split("\n\n").next().unwrap_or_default();
+    let mut opening = Document::new(&document.url, &document.title, text);
+    opening.is_excerpt = text.len() < document.text.len();
+    opening
+}
+
+#[async_trait]
+impl Source for Shelf {
+    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError> {
+        Ok(self.ranker.best(query, limit).into_iter().map(|at| opening(&self.documents[at])).collect())
+    }
+
+    async fn open(&self, url: &str) -> Result<Document, SourceError> {
+        let found = self.documents.iter().find(|document| document.url == url);
+        found.cloned().ok_or_else(|| SourceError(format!("{url} is not on the shelf")))
+    }
+}
