@@ -1,1 +1,48 @@
-//! x
+//! Corrobora answers a question by sending a swarm of Searchers through your documents, and cites
+//! verbatim quotes for what it says.
+//!
+//! ```no_run
+//! use corrobora::{Corrobora, Event};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), corrobora::Error> {
+//!     let corrobora = Corrobora::builder().corpus("fixtures/corpus").k(2).build().await?;
+//!     let mut run = corrobora.ask("Which shipyard built the ferry that serves Ulvay?");
+//!     while let Some(event) = run.next_event().await {
+//!         if let Event::Searching { query, .. } = event {
+//!             eprintln!("searching: {query}");
+//!         }
+//!     }
+//!     let outcome = run.await?;
+//!     println!("{}", outcome.answer.text);
+//!     for source in &outcome.graph.evidence {
+//!         println!("[{}] {} {:?}", source.id, source.url, source.quotes);
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Everything runs on the caller's Tokio runtime, which needs its time and I/O drivers.
+
+#![warn(missing_docs)]
+
+mod builder;
+mod doctor;
+mod equipment;
+mod error;
+mod history;
+mod research;
+mod settings;
+mod work;
+
+pub use builder::Builder;
+pub use corrobora_agents::event::Event;
+pub use corrobora_agents::graph::{Arc, Claim, ClaimStatus, Evidence, Graph};
+pub use corrobora_agents::outcome::{Answer, Gap, GapKind, Outcome, Query, RoleUsage, Status, Usage};
+pub use corrobora_retrieval::Document;
+pub use doctor::Check;
+pub use error::{Error, ErrorKind};
+pub use history::{RunStatus, RunSummary};
+pub use research::Corrobora;
+pub use settings::{Api, ModelOptions};
+pub use work::Work;

@@ -1,1 +1,7 @@
-fn main() {}
+//! The command line. It uses nothing but the public library.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

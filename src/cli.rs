@@ -1,0 +1,166 @@
+//! Runs one command: results go to standard output, and progress and errors to standard error.
+
+mod arguments;
+mod progress;
+mod render;
+
+use std::io::{ErrorKind as IoErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Outcome, Work};
+use serde::Serialize;
+use tracing_subscriber::EnvFilter;
+
+use arguments::{Arguments, Command};
+use progress::Progress;
+
+const FAILED: u8 = 1;
+const BAD_INPUT: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+struct Exit {
+    code: u8,
+    message: String,
+}
+
+impl Exit {
+    fn resumable(code: u8, message: impl ToString, run_id: Option<&str>) -> Self {
+        let hint = run_id.map(|id| format!(" (`corrobora resume {id}` takes the run up again)"));
+        Self { code, message: message.to_string() + &hint.unwrap_or_default() }
+    }
+}
+
+impl From<Error> for Exit {
+    fn from(error: Error) -> Self {
+        Self::resumable(
+            if error.kind() == ErrorKind::Input { BAD_INPUT } else { FAILED },
+            &error,
+            error.run_id(),
+        )
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if let Ok(filter) = EnvFilter::try_from_env("CORROBORA_LOG") {
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        log.with_ansi(console::colors_enabled_stderr()).init();
+    }
+    let ended = tokio::runtime::Runtime::new()
+        .map_err(|error| Exit::resumable(FAILED, error, None))
+        .and_then(|runtime| {
+            let ended = runtime
+                .block_on(Terminal { json: arguments.json, quiet: arguments.quiet }.run(arguments.command));
+            // A model step or an index may still be at work, and nothing needs it to finish.
+            runtime.shutdown_background();
+            ended
+        });
+    ended.map_or_else(
+        |Exit { code, message }| {
+            let _ = writeln!(std::io::stderr(), "corrobora: {}", render::inert(&message));
+            ExitCode::from(code)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+async fn configured(flags: impl FnOnce(Builder) -> Builder) -> Result<Corrobora, Error> {
+    flags(Corrobora::builder().environment()?).build().await
+}
+
+struct Terminal {
+    json: bool,
+    quiet: bool,
+}
+
+impl Terminal {
+    async fn run(&self, command: Command) -> Result<(), Exit> {
+        // History needs no settings, so a broken corrobora.toml does not lock anyone out of it.
+        let history = || Corrobora::builder().build();
+        match command {
+            Command::Ask { question, corpus, method, model, budget } => {
+                let corrobora =
+                    configured(|builder| budget.apply(model.apply(method.apply(corpus.apply(builder)))))
+                        .await?;
+                self.answer(corrobora.ask(question)).await
+            }
+            Command::Resume { run, corpus, model, budget } => {
+                let corrobora = budget.apply(model.apply(corpus.apply(Corrobora::builder()))).build().await?;
+                self.answer(corrobora.resume(run)).await
+            }
+            Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
+            Command::Show { run } => {
+                self.print(&history().await?.outcome(&run).await?, render::outcome_with_roles)
+            }
+            Command::Runs => self.print(history().await?.runs().await?.as_slice(), render::runs),
+            Command::Delete { runs, older_than } => {
+                let (history, mut deleted) = (history().await?, Vec::new());
+                for run in runs {
+                    deleted.push(history.delete(&run).await?);
+                }
+                if let Some(age) = older_than {
+                    deleted.extend(history.delete_older_than(age).await?);
+                }
+                self.print(deleted.as_slice(), render::deleted)
+            }
+            Command::Search { query, corpus } => {
+                let corrobora = configured(|builder| corpus.apply(builder)).await?;
+                self.print(self.follow(corrobora.search(query)).await?.as_slice(), render::passages)
+            }
+            Command::Doctor { corpus, model } => {
+                let corrobora = configured(|builder| model.apply(corpus.apply(builder))).await?;
+                let checks = self.follow(corrobora.check()).await?;
+                self.print(checks.as_slice(), render::checks)?;
+                let failed = checks.iter().find(|check| !check.ok);
+                failed.map_or(Ok(()), |check| Err(Exit::resumable(FAILED, &check.detail, None)))
+            }
+        }
+    }
+
+    async fn answer(&self, run: Work<Outcome>) -> Result<(), Exit> {
+        self.print(&self.follow(run).await?, render::outcome)
+    }
+
+    /// Shows progress. A first Ctrl-C asks a run for its answer so far, and a second leaves at once.
+    async fn follow<T: Send + 'static>(&self, mut work: Work<T>) -> Result<T, Exit> {
+        let (mut progress, mut run_id, mut is_stopping) = (Progress::new(self.quiet), None, false);
+        let mut interrupt = Box::pin(tokio::signal::ctrl_c());
+        loop {
+            tokio::select! {
+                biased;
+                Ok(()) = &mut interrupt => {
+                    if is_stopping || run_id.is_none() {
+                        return Err(Exit::resumable(INTERRUPTED, "interrupted", run_id.as_deref()));
+                    }
+                    (is_stopping, interrupt) = (true, Box::pin(tokio::signal::ctrl_c()));
+                    progress.line("Stopping, to write the best answer so far. Press Ctrl-C again to leave at once.");
+                    work.stop();
+                }
+                event = work.next_event() => {
+                    let Some(event) = event else { break };
+                    if let Event::Started { run_id: id, .. } = &event {
+                        run_id = Some(id.clone());
+                    }
+                    progress.show(&event);
+                }
+            }
+        }
+        Ok(work.await?)
+    }
+
+    fn print<T: Serialize + ?Sized>(&self, result: &T, render: fn(&T) -> String) -> Result<(), Exit> {
+        let unwritten = |error: &dyn std::error::Error| {
+            Exit::resumable(FAILED, format!("cannot write the result: {error}"), None)
+        };
+        let text = if self.json {
+            serde_json::to_string_pretty(result).map_err(|error| unwritten(&error))?
+        } else {
+            render(result)
+        };
+        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+            Err(error) if error.kind() != IoErrorKind::BrokenPipe => Err(unwritten(&error)),
+            _ => Ok(()),
+        }
+    }
+}

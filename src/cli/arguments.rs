@@ -1,0 +1,198 @@
+//! Commands and flags. They are added to, never changed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use corrobora::{Api, Builder, ModelOptions};
+
+/// Answers a question from your documents, with a verbatim quote behind each citation.
+///
+/// Settings come from flags, then CORROBORA_ variables, then corrobora.toml.
+#[derive(Parser)]
+#[command(name = "corrobora", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Show no progress
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Research a question
+    Ask {
+        /// The question, in quotes
+        question: String,
+        #[command(flatten)]
+        corpus: CorpusFlags,
+        #[command(flatten)]
+        method: MethodFlags,
+        #[command(flatten)]
+        model: ModelFlags,
+        #[command(flatten)]
+        budget: BudgetFlags,
+    },
+    /// Show what a Searcher would find
+    Search {
+        /// Words to search for, in quotes
+        query: String,
+        #[command(flatten)]
+        corpus: CorpusFlags,
+    },
+    /// List runs, newest first
+    Runs,
+    /// Show a run's answer, with its cost and time by role
+    Show {
+        /// An id, the start of one, or `last`
+        run: String,
+    },
+    /// Take up a run that was interrupted, failed or ended partial, with its stored settings
+    Resume {
+        /// An id, the start of one, or `last`
+        run: String,
+        #[command(flatten)]
+        corpus: CorpusFlags,
+        #[command(flatten)]
+        model: ModelFlags,
+        #[command(flatten)]
+        budget: BudgetFlags,
+    },
+    /// Rebuild a run's result from the journal, with no model and no network
+    Replay {
+        /// An id, the start of one, or `last`
+        run: String,
+    },
+    /// Delete runs from the journal
+    Delete {
+        /// Ids, or the starts of them
+        #[arg(required_unless_present = "older_than")]
+        runs: Vec<String>,
+        /// Every run untouched for this long, such as 30d
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+    },
+    /// Check the journal, the corpus, the models and the device
+    Doctor {
+        #[command(flatten)]
+        corpus: CorpusFlags,
+        #[command(flatten)]
+        model: ModelFlags,
+    },
+}
+
+/// Calls the builder's method of the same name for each flag that was given.
+macro_rules! given {
+    ($builder:expr, $flags:ident: $($flag:ident),+) => {{
+        let mut builder = $builder;
+        $(if let Some(value) = $flags.$flag {
+            builder = builder.$flag(value);
+        })+
+        builder
+    }};
+}
+
+#[derive(Args)]
+pub struct CorpusFlags {
+    /// A file or folder of JSON Lines, Markdown and text; repeatable
+    #[arg(long, value_name = "PATH")]
+    corpus: Vec<PathBuf>,
+}
+
+impl CorpusFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        self.corpus.into_iter().fold(builder, Builder::corpus)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Method")]
+pub struct MethodFlags {
+    /// Searchers in the first round [default: 2]
+    #[arg(short, value_name = "N")]
+    k: Option<usize>,
+    /// The most rounds of verification; 0 skips it [default: 1]
+    #[arg(long, value_name = "N")]
+    rounds: Option<usize>,
+    /// Seeds all sampling [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The most that a request and its reply may take [default: 4096]
+    #[arg(long, value_name = "N")]
+    context_tokens: Option<usize>,
+    /// Follow the short answer with a report in sections
+    #[arg(long)]
+    report: bool,
+    /// A folder of prompt files that replace the built-in ones
+    #[arg(long, value_name = "DIR")]
+    prompts: Option<PathBuf>,
+}
+
+impl MethodFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        let builder = if self.report { builder.report(true) } else { builder };
+        given!(builder, self: k, rounds, seed, context_tokens, prompts)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelFlags {
+    /// A Hugging Face name or a folder, run embedded; with --base-url, that server's name for it
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// A model server, such as http://localhost:11434/v1; its key goes in CORROBORA_API_KEY
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The server's protocol: openai or anthropic [default: by its address]
+    #[arg(long, value_parser = api)]
+    api: Option<Api>,
+    /// The most calls in flight [default: 128 to a server, 4 embedded]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
+    /// How long the model may stay silent [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+impl ModelFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        builder.every_role(given!(ModelOptions::default(), self: model, base_url, api, concurrency, timeout))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Budgets (a spent one still gives the best answer so far)")]
+pub struct BudgetFlags {
+    /// Prompt and completion tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// Money, at the prices in corrobora.toml
+    #[arg(long, value_name = "AMOUNT")]
+    max_cost: Option<f64>,
+    /// Searches and visits
+    #[arg(long, value_name = "N")]
+    max_tool_calls: Option<u64>,
+    /// Time before the answer is written, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_time: Option<Duration>,
+}
+
+impl BudgetFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        given!(builder, self: max_tokens, max_cost, max_tool_calls, max_time)
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    in_seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("give a time such as 90s or 10m")
+}
+
+fn api(name: &str) -> Result<Api, &'static str> {
+    serde_json::from_value(name.to_lowercase().into()).or(Err("give openai or anthropic"))
+}

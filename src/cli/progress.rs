@@ -1,0 +1,161 @@
+//! Live progress on standard error: a line for each thing done, and on a terminal a status line too.
+
+use std::io::Write;
+use std::time::Duration;
+
+use corrobora::{ClaimStatus, Event, GapKind, Query};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+
+use super::render::{counted, inert};
+
+/// A larger swarm gets counts, since a line for each step would scroll past unread.
+const MOST_LISTED: usize = 8;
+/// Smaller downloads and indexes are over before a bar could be read.
+const LEAST_BYTES_SHOWN: u64 = 1 << 20;
+
+pub struct Progress {
+    is_quiet: bool,
+    status: ProgressBar,
+    /// What is being transferred, and the last tenth of it that was reported.
+    transfer: Option<(String, u64)>,
+    searchers: usize,
+    returned: usize,
+    claims: usize,
+    troubles: usize,
+    has_heard_a_model: bool,
+}
+
+impl Progress {
+    pub fn new(is_quiet: bool) -> Self {
+        let status = if is_quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+        if !status.is_hidden() {
+            status.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self {
+            is_quiet,
+            status,
+            transfer: None,
+            searchers: 0,
+            returned: 0,
+            claims: 0,
+            troubles: 0,
+            has_heard_a_model: false,
+        }
+    }
+
+    pub fn line(&self, text: &str) {
+        if !self.is_quiet {
+            self.status.suspend(|| drop(writeln!(std::io::stderr(), "{}", inert(text))));
+        }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        match event {
+            Event::Indexing { done, total, .. } => self.transfer("Indexing the corpus", *done, *total),
+            Event::Downloading { file, done, total, .. } => {
+                self.transfer(&format!("Downloading {file}"), *done, *total)
+            }
+            Event::Skipped { reason, .. } => self.line(&format!("Warning: {reason}")),
+            Event::Loading { model, .. } => self.stage(&format!("Loading {model}")),
+            Event::Started { run_id, .. } => self.stage(&format!("Run {run_id}: planning")),
+            Event::Dispatched { round, queries, .. } => self.dispatched(*round, queries),
+            Event::Searching { searcher, query, .. } => {
+                self.searcher(*searcher, &format!("searches: {query}"))
+            }
+            Event::Visiting { searcher, url, .. } => self.searcher(*searcher, &format!("reads {url}")),
+            Event::Quoted { searcher, quotes, .. } => {
+                self.searcher(*searcher, &format!("has {}", counted(*quotes, "new quote")))
+            }
+            Event::Returned { searcher, answer, .. } => {
+                self.returned += 1;
+                let deed =
+                    answer.as_ref().map_or("found no answer".into(), |answer| format!("answers: {answer}"));
+                self.searcher(*searcher, &deed);
+            }
+            Event::Labelling { claims, .. } if *claims > 0 => {
+                self.claims = *claims;
+                self.stage(&format!("Weighing {}", counted(*claims, "claim")));
+            }
+            Event::Labelled { claim, .. }
+                if self.claims <= MOST_LISTED || claim.status == ClaimStatus::Contradicted =>
+            {
+                self.line(&format!("  {} is {}: {}", claim.id, claim.status, claim.text));
+            }
+            Event::Verifying { .. } => self.stage("Looking for gaps"),
+            Event::Synthesising { .. } => self.stage("Writing the answer"),
+            Event::Retrying { reason, seconds, .. } => {
+                self.trouble(&format!("Trying again in {seconds:.1} s: {reason}"))
+            }
+            Event::Restarting { actor, reason, .. } => self.trouble(&format!("Restarting {actor}: {reason}")),
+            _ => {}
+        }
+        self.has_heard_a_model |= matches!(event, Event::Quoted { .. });
+    }
+
+    fn stage(&mut self, text: &str) {
+        self.line(text);
+        self.set_status(text);
+    }
+
+    fn set_status(&self, text: &str) {
+        self.status.set_style(style("{spinner} {elapsed} {wide_msg}"));
+        self.status.set_message(inert(text));
+    }
+
+    fn dispatched(&mut self, round: usize, queries: &[Query]) {
+        (self.searchers, self.returned) = (queries.len(), 0);
+        self.stage(&format!("Round {round}: {}", counted(queries.len(), "Searcher")));
+        for (query, gap) in queries.iter().filter_map(|query| Some((&query.text, query.gap.as_ref()?))) {
+            let claim = gap.claim.as_deref().unwrap_or("a claim");
+            let what = match gap.kind {
+                GapKind::Unverified => format!("{claim} is unverified"),
+                GapKind::Contradicted => format!("{claim} is contradicted"),
+                _ => "a fact is missing".into(),
+            };
+            self.line(&format!("  Gap, {what}: {query}"));
+        }
+    }
+
+    fn searcher(&self, number: usize, deed: &str) {
+        if self.searchers <= MOST_LISTED {
+            self.line(&format!("  Searcher {number} {deed}"));
+        }
+        self.set_status(&format!("{} of {} back; Searcher {number} {deed}", self.returned, self.searchers));
+    }
+
+    /// A server that is set up wrongly gets one error at the end, and not one for each try.
+    fn trouble(&mut self, text: &str) {
+        self.troubles += usize::from(self.has_heard_a_model);
+        if self.has_heard_a_model && (self.troubles <= MOST_LISTED || self.troubles.is_power_of_two()) {
+            self.line(&format!("  {text}"));
+        }
+        self.set_status(text);
+    }
+
+    fn transfer(&mut self, what: &str, done: u64, total: u64) {
+        if total < LEAST_BYTES_SHOWN {
+            return;
+        }
+        if self.status.is_hidden() {
+            let reached = Some((what.to_owned(), done * 10 / total));
+            if std::mem::replace(&mut self.transfer, reached.clone()) != reached {
+                self.line(&format!("{what}: {} of {}", HumanBytes(done), HumanBytes(total)));
+            }
+        } else {
+            self.status.set_style(style("{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left"));
+            self.status.set_message(inert(what));
+            self.status.set_length(total);
+            self.status.set_position(done);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.status.finish_and_clear();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}

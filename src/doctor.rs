@@ -1,0 +1,104 @@
+//! Checks that a run could work, by trying each thing that it needs.
+
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::journal::FORMAT_VERSION;
+use corrobora_runtime::model::{Message, Request, Role, Speaker};
+use corrobora_runtime::schema::Schema;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::research::Shared;
+use crate::{Corrobora, Error, Event, Work};
+
+/// One thing that was tried.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// What it was.
+    pub subject: String,
+    /// Whether it works.
+    pub ok: bool,
+    /// What was found, or what to do.
+    pub detail: String,
+}
+
+impl Corrobora {
+    /// Tries the journal, the settings, the corpus and each model, which answers one tiny request.
+    pub fn check(&self) -> Work<Vec<Check>> {
+        let shared = self.0.clone();
+        Work::spawn(|events, _| async move {
+            let mut tried = vec![
+                ("journal".to_owned(), journal(&shared).await),
+                ("settings".to_owned(), settings(&shared)),
+                ("corpus".to_owned(), corpus(&shared, &events).await),
+            ];
+            let identity = |role| format!("{:?}", shared.settings.options_of(role));
+            for roles in Role::ALL.chunk_by(|&a, &b| identity(a) == identity(b)) {
+                let names: Vec<&str> = roles.iter().map(|role| role.name()).collect();
+                let subject = if roles.len() == Role::ALL.len() { "model".into() } else { names.join(", ") };
+                tried.push((subject, model(&shared, roles[0], &events).await));
+            }
+            tried.push(("device".to_owned(), Ok(device())));
+            let check = |(subject, found): (String, Result<String, Error>)| Check {
+                subject,
+                ok: found.is_ok(),
+                detail: found.unwrap_or_else(|error| error.to_string()),
+            };
+            Ok(tried.into_iter().map(check).collect())
+        })
+    }
+}
+
+async fn journal(shared: &Shared) -> Result<String, Error> {
+    let runs = shared.journal.runs().await.map_err(Error::journal)?.len();
+    Ok(format!("in {}, format {FORMAT_VERSION}, runs: {runs}", shared.home.display()))
+}
+
+fn settings(shared: &Shared) -> Result<String, Error> {
+    let method = shared.settings.method()?;
+    method.check("Why?").map_err(Error::input)?;
+    shared.settings.budget()?;
+    Ok(format!("k = {}, rounds = {}, context_tokens = {}", method.k, method.rounds, method.context_tokens))
+}
+
+async fn corpus(shared: &Shared, events: &Sink<Event>) -> Result<String, Error> {
+    if shared.settings.corpus.is_none() {
+        return Ok("none is set, so `ask` will need --corpus".into());
+    }
+    let (_, summary) = shared.equipment.corpus(&shared.settings, events).await?;
+    Ok(format!(
+        "files: {}, passages: {}, skipped: {}",
+        summary.files,
+        summary.passages,
+        summary.warnings.len()
+    ))
+}
+
+async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<String, Error> {
+    let seat = shared.equipment.seat(&shared.settings, role, events).await?;
+    let request = Request {
+        task: "check",
+        messages: vec![Message::new(Speaker::User, "Reply in JSON, as {\"ready\": true}.")],
+        schema: Schema::object([("ready", Schema::Boolean)]),
+        max_tokens: 32,
+        context_tokens: 4096,
+        temperature: 0.0,
+        seed: 0,
+    };
+    let started = Instant::now();
+    let reply = seat.endpoint.complete(&*seat.model, &request, |_, _| {}).await.map_err(Error::failure)?;
+    let options = shared.settings.options_of(role);
+    let model = format!("{} ({})", options.name(), options.server().unwrap_or("embedded"));
+    corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
+        Error::failed(format!(
+            "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"
+        ))
+    })?;
+    Ok(format!("{model} replied in {:.1} s", started.elapsed().as_secs_f64()))
+}
+
+fn device() -> String {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let embedded = if cfg!(feature = "local") { "" } else { "; this build has no embedded model" };
+    format!("{} CPU, threads: {threads}{embedded}", std::env::consts::ARCH)
+}

@@ -1,0 +1,116 @@
+//! Models, endpoints and indexes: made on first use, then shared by every run.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use corrobora_agents::event;
+use corrobora_retrieval::corpus::{Corpus, Summary};
+use corrobora_runtime::client::ServerModel;
+use corrobora_runtime::endpoint::Endpoint;
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::lock;
+use corrobora_runtime::model::{Model, Role};
+use corrobora_runtime::scope::{Models, Seat};
+use corrobora_runtime::supervisor::Supervisor;
+
+use crate::settings::Settings;
+use crate::{Error, Event, ModelOptions};
+
+const EMBEDDED: &str = "the embedded model";
+
+pub(crate) struct Equipment {
+    indexes: PathBuf,
+    #[cfg_attr(not(feature = "local"), expect(dead_code))]
+    supervisor: Supervisor,
+    corpora: Arc<Mutex<HashMap<Vec<PathBuf>, Corpus>>>,
+    endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
+    /// Held while a model loads, so that runs which start together load it once.
+    models: tokio::sync::Mutex<HashMap<String, Arc<dyn Model>>>,
+}
+
+impl Equipment {
+    pub fn new(indexes: PathBuf, supervisor: Supervisor) -> Self {
+        Self {
+            indexes,
+            supervisor,
+            corpora: Arc::default(),
+            endpoints: Mutex::default(),
+            models: Default::default(),
+        }
+    }
+
+    /// Brought up to date with its files.
+    pub async fn corpus(
+        &self,
+        settings: &Settings,
+        events: &Sink<Event>,
+    ) -> Result<(Corpus, Summary), Error> {
+        let paths = settings.corpus.clone().filter(|paths| !paths.is_empty());
+        let paths = paths.ok_or_else(|| {
+            Error::input("there is nothing to search; give --corpus a file or a folder of documents")
+        })?;
+        let (corpora, indexes, events) = (self.corpora.clone(), self.indexes.clone(), events.clone());
+        let refresh = move || {
+            let known = lock(&corpora).get(&paths).cloned();
+            let corpus = known.map_or_else(|| Corpus::open(&paths, &indexes), Ok)?;
+            let summary = corpus.refresh(&|done, total| events.send(event::indexing(done, total)))?;
+            lock(&corpora).insert(paths, corpus.clone());
+            Ok((corpus, summary))
+        };
+        tokio::task::spawn_blocking(refresh).await.map_err(Error::failed)?.map_err(Error::corpus)
+    }
+
+    pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
+        let mut models = Models::new();
+        for role in Role::ALL {
+            models.insert(role, self.seat(settings, role, events).await?);
+        }
+        Ok(models)
+    }
+
+    pub async fn seat(&self, settings: &Settings, role: Role, events: &Sink<Event>) -> Result<Seat, Error> {
+        let options = settings.options_of(role);
+        let server = settings.server_of(role, |name| std::env::var(name).ok())?;
+        let way = server.as_ref().map(|server| (server.api, &server.base_url, &server.key_variable));
+        let identity = format!("{:?}", (way, options.name(), options.reasoning()));
+
+        let mut models = self.models.lock().await;
+        let model = match (models.get(&identity), server) {
+            (Some(model), _) => model.clone(),
+            (None, Some(server)) => Arc::new(ServerModel::new(server).map_err(Error::input)?),
+            (None, None) => self.embed(&options, events).await?,
+        };
+        models.insert(identity, model.clone());
+
+        let place = options.server().unwrap_or(EMBEDDED);
+        let new_endpoint = || Arc::new(Endpoint::new(place, settings.limits_of(role)));
+        let endpoint = lock(&self.endpoints).entry(place.to_owned()).or_insert_with(new_endpoint).clone();
+        Ok(Seat { model, endpoint, price: options.price() })
+    }
+
+    #[cfg(feature = "local")]
+    async fn embed(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
+        use corrobora_policy::hub::{Hub, Progress};
+        use corrobora_policy::{LoadError, Options, Policy, Precision};
+
+        let explain = |error| match error {
+            LoadError::Unusable(_) => Error::input(error),
+            LoadError::Download(_) => Error::failed(error),
+        };
+        let progress = events
+            .adapt(|Progress { file, done, total }| event::downloading(file, done, total.unwrap_or(done)));
+        let name = options.name();
+        let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
+        events.send(event::loading(name.to_owned()));
+        let options = Options { precision: Precision::Bf16, reasoning_tokens: options.reasoning() };
+        Ok(Arc::new(Policy::load(name, folder, options, &self.supervisor).await.map_err(explain)?))
+    }
+
+    #[cfg(not(feature = "local"))]
+    async fn embed(&self, _: &ModelOptions, _: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
+        Err(Error::input(
+            "this build has no embedded model; give --base-url, or build with the `local` feature",
+        ))
+    }
+}

@@ -1,0 +1,206 @@
+//! Asking, resuming and replaying.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use corrobora_agents::method::Method;
+use corrobora_agents::swarm::{Inquiry, Means, Swarm};
+use corrobora_retrieval::Source;
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
+use corrobora_runtime::model::Role;
+use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::equipment::Equipment;
+use crate::settings::{Settings, Span};
+use crate::{Builder, Document, Error, Event, Outcome, Status, Work, history};
+
+/// A journal, a swarm, and the models and corpus that they use. Clones share them, and any number
+/// of runs may go on at once.
+#[derive(Clone)]
+pub struct Corrobora(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub home: PathBuf,
+    pub journal: Journal,
+    pub equipment: Equipment,
+    pub settings: Settings,
+    /// The part of the settings that also outranks a resumed run's own.
+    explicit: Settings,
+    swarm: Swarm,
+}
+
+/// What a run is resumed and replayed with. Stored in the journal: new fields need a default.
+#[derive(Serialize, Deserialize)]
+struct Terms {
+    settings: Settings,
+    method: Method,
+    corpus_warnings: Vec<String>,
+}
+
+impl Terms {
+    fn to_json(&self) -> Result<String, Error> {
+        serde_json::to_string(self)
+            .map_err(|error| Error::input(format!("cannot store these settings: {error}")))
+    }
+
+    fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
+        serde_json::from_str(json).map_err(|error| history::unreadable(run_id, &error))
+    }
+}
+
+impl Corrobora {
+    /// Starts from the defaults. Only `CORROBORA_HOME` and keys come from the environment unasked.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) async fn open(home: PathBuf, explicit: Settings, ambient: &Settings) -> Result<Self, Error> {
+        let settings = explicit.clone().over(ambient);
+        let journal = Journal::open(&home).await.map_err(Error::journal)?;
+        let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
+        let equipment = Equipment::new(home.join("indexes"), root.clone());
+        let swarm =
+            Swarm::under(root, settings.limits_of(Role::Reader).concurrency).await.map_err(Error::failure)?;
+        Ok(Self(Arc::new(Shared { home, journal, equipment, settings, explicit, swarm })))
+    }
+
+    /// Researches a question.
+    pub fn ask(&self, question: impl Into<String>) -> Work<Outcome> {
+        let (shared, question) = (self.0.clone(), question.into().trim().to_owned());
+        Work::spawn(|events, stop| async move {
+            let method = shared.settings.method()?;
+            method.check(&question).map_err(Error::input)?;
+            let (terms, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
+            if let Some(Span(age)) = terms.settings.keep_runs {
+                shared.journal.delete_runs_older_than(age).await.map_err(Error::journal)?;
+            }
+            let lease =
+                shared.journal.start_run(&question, terms.to_json()?).await.map_err(Error::journal)?;
+            let inquiry = shared.inquiry(lease.run_id(), question, terms, Some(means), events, stop)?;
+            shared.see_through(lease, inquiry).await
+        })
+    }
+
+    /// Takes up a run that was interrupted, failed or ended partial, repeating no finished call.
+    ///
+    /// `run` is an id, the start of one, or `last`. The run keeps its stored settings, except for
+    /// the models, corpus and budgets that the builder's own methods set.
+    pub fn resume(&self, run: impl Into<String>) -> Work<Outcome> {
+        let (shared, name) = (self.0.clone(), run.into());
+        Work::spawn(|events, stop| async move {
+            let stored = shared.journal.find_run(&name).await.map_err(Error::journal)?;
+            let id = stored.record.id.clone();
+            match stored.record.state {
+                RunState::Complete => return history::outcome_of(stored),
+                RunState::Running => return Err(Error::journal(JournalError::InProgress(id))),
+                _ => {}
+            }
+            let Terms { settings, method, .. } = Terms::from_json(&id, &stored.settings)?;
+            let (terms, means) =
+                shared.prepare(shared.explicit.clone().over(&settings), method, &events).await?;
+            let lease = shared.journal.reopen_run(&id, terms.to_json()?).await.map_err(Error::journal)?;
+            let inquiry = shared.inquiry(&id, stored.record.question, terms, Some(means), events, stop)?;
+            shared.see_through(lease, inquiry).await
+        })
+    }
+
+    /// Rebuilds a finished run's outcome from its steps, with no model, corpus or network.
+    pub fn replay(&self, run: impl Into<String>) -> Work<Outcome> {
+        let (shared, name) = (self.0.clone(), run.into());
+        Work::spawn(|events, stop| async move {
+            let stored = shared.journal.find_run(&name).await.map_err(Error::journal)?;
+            if !matches!(stored.record.state, RunState::Complete | RunState::Partial) {
+                return Err(history::unfinished(&stored.record));
+            }
+            let terms = Terms::from_json(&stored.record.id, &stored.settings)?;
+            let inquiry =
+                shared.inquiry(&stored.record.id, stored.record.question, terms, None, events, stop)?;
+            shared.swarm.research(inquiry).await.map_err(Error::failure)
+        })
+    }
+
+    /// The passages that a Searcher would find, best first.
+    pub fn search(&self, query: impl Into<String>) -> Work<Vec<Document>> {
+        let (shared, query) = (self.0.clone(), query.into());
+        Work::spawn(|events, _| async move {
+            if query.trim().is_empty() {
+                return Err(Error::input("the query is empty; give some words to search for"));
+            }
+            let limit = shared.settings.method()?.results_per_search;
+            let (corpus, summary) = shared.equipment.corpus(&shared.settings, &events).await?;
+            summary
+                .warnings
+                .into_iter()
+                .for_each(|warning| events.send(corrobora_agents::event::skipped(warning)));
+            corpus.search(&query, limit).await.map_err(Error::failed)
+        })
+    }
+}
+
+impl Shared {
+    /// Quick checks come first, so that a slip in a flag does not wait for a download.
+    async fn prepare(
+        &self,
+        settings: Settings,
+        method: Method,
+        events: &Sink<Event>,
+    ) -> Result<(Terms, Means), Error> {
+        let settings = settings.pinned();
+        settings.budget()?;
+        let (corpus, summary) = self.equipment.corpus(&settings, events).await?;
+        let models = self.equipment.models(&settings, events).await?;
+        Ok((
+            Terms { settings, method, corpus_warnings: summary.warnings },
+            Means { models, source: Arc::new(corpus) },
+        ))
+    }
+
+    fn inquiry(
+        &self,
+        run_id: &str,
+        question: String,
+        terms: Terms,
+        means: Option<Means>,
+        events: Sink<Event>,
+        stop: CancellationToken,
+    ) -> Result<Inquiry, Error> {
+        Ok(Inquiry {
+            journal: self.journal.clone(),
+            run_id: run_id.to_owned(),
+            budget: terms.settings.budget()?,
+            time_limit: terms.settings.max_time.map(|Span(limit)| limit),
+            method: terms.method,
+            warnings: terms.corpus_warnings,
+            question,
+            means,
+            events,
+            stop,
+        })
+    }
+
+    async fn see_through(&self, lease: Lease, inquiry: Inquiry) -> Result<Outcome, Error> {
+        let outcome = match self.swarm.research(inquiry).await {
+            Ok(outcome) => outcome,
+            Err(failure) => {
+                // If the disk is what failed, the run is left as interrupted, which resumes alike.
+                let _ = self.journal.fail_run(&lease, failure.to_string()).await;
+                return Err(Error::failure(failure).in_run(lease.run_id()));
+            }
+        };
+        let result = serde_json::to_string(&outcome).map_err(Error::failed)?;
+        let stored = match outcome.status {
+            Status::Complete => self.journal.complete_run(&lease, result).await,
+            _ => self.journal.end_run_partial(&lease, result).await,
+        };
+        stored.map(|()| outcome).map_err(|error| Error::journal(error).in_run(lease.run_id()))
+    }
+}
+
+impl std::fmt::Debug for Corrobora {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Corrobora").field("home", &self.0.home).finish_non_exhaustive()
+    }
+}

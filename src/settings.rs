@@ -1,0 +1,126 @@
+//! Settings as `corrobora.toml` spells them. Each is optional, so that layers can be stacked.
+
+mod ambient;
+mod models;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use corrobora_agents::method::Method;
+use corrobora_agents::prompts::Prompts;
+use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Error;
+pub(crate) use ambient::{default_home, from_environment, from_file};
+pub use models::{Api, ModelOptions};
+
+/// Fills the fields that `$upper` leaves unset from `$lower`.
+macro_rules! fill {
+    ($upper:ident, $lower:ident: $($field:ident),+) => {
+        $($upper.$field = $upper.$field.take().or_else(|| $lower.$field.clone());)+
+    };
+}
+use fill;
+
+/// Stored with each run too: a key may be added, but never renamed or removed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    #[serde(deserialize_with = "one_or_many")]
+    pub corpus: Option<Vec<PathBuf>>,
+    pub k: Option<usize>,
+    pub rounds: Option<usize>,
+    pub seed: Option<u64>,
+    pub context_tokens: Option<usize>,
+    pub report: Option<bool>,
+    pub tool_calls_per_searcher: Option<usize>,
+    pub results_per_search: Option<usize>,
+    pub prompts: Option<PathBuf>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub max_tool_calls: Option<u64>,
+    pub max_time: Option<Span>,
+    pub keep_runs: Option<Span>,
+    #[serde(flatten)]
+    pub every_role: ModelOptions,
+    pub navigator: ModelOptions,
+    pub searcher: ModelOptions,
+    pub reader: ModelOptions,
+}
+
+impl Settings {
+    pub fn over(mut self, lower: &Self) -> Self {
+        fill!(self, lower: corpus, k, rounds, seed, context_tokens, report, tool_calls_per_searcher, results_per_search);
+        fill!(self, lower: prompts, max_tokens, max_cost, max_tool_calls, max_time, keep_runs);
+        self.every_role = self.every_role.over(&lower.every_role);
+        self.navigator = self.navigator.over(&lower.navigator);
+        self.searcher = self.searcher.over(&lower.searcher);
+        self.reader = self.reader.over(&lower.reader);
+        self
+    }
+
+    pub fn method(&self) -> Result<Method, Error> {
+        let usual = Method::default();
+        let prompts =
+            self.prompts.as_deref().map(Prompts::overridden_by).transpose().map_err(Error::input)?;
+        Ok(Method {
+            k: self.k.unwrap_or(usual.k),
+            rounds: self.rounds.unwrap_or(usual.rounds),
+            seed: self.seed.unwrap_or(usual.seed),
+            context_tokens: self.context_tokens.unwrap_or(usual.context_tokens),
+            report: self.report.unwrap_or(usual.report),
+            tool_calls_per_searcher: self.tool_calls_per_searcher.unwrap_or(usual.tool_calls_per_searcher),
+            results_per_search: self.results_per_search.unwrap_or(usual.results_per_search),
+            prompts: prompts.unwrap_or(usual.prompts),
+        })
+    }
+
+    pub fn budget(&self) -> Result<Cost, Error> {
+        if self.max_cost.is_some_and(|cost| !cost.is_finite() || cost < 0.0) {
+            return Err(Error::input("--max-cost must be an amount of money, such as 0.50"));
+        }
+        if self.max_cost.is_some() {
+            self.check_prices()?;
+        }
+        Ok(Cost {
+            tokens: self.max_tokens.unwrap_or(u64::MAX),
+            nanos: self.max_cost.map_or(u64::MAX, |cost| (cost * NANOS_PER_UNIT) as u64),
+            tool_calls: self.max_tool_calls.unwrap_or(u64::MAX),
+        })
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a path or a list of paths")]
+    enum Paths {
+        One(PathBuf),
+        Many(Option<Vec<PathBuf>>),
+    }
+    Ok(match Paths::deserialize(deserializer)? {
+        Paths::One(path) => Some(vec![path]),
+        Paths::Many(paths) => paths,
+    })
+}
+
+/// A duration, written as `90s`, `10m` or a number of seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Span(pub Duration);
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = serde_json::Value::deserialize(deserializer)?;
+        let in_seconds = written.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let span = in_seconds.or_else(|| humantime::parse_duration(written.as_str()?).ok());
+        span.map(Self).ok_or_else(|| {
+            serde::de::Error::custom(format!("{written} is not a duration such as \"90s\" or \"30d\""))
+        })
+    }
+}

@@ -1,0 +1,277 @@
+//! Which model plays each role, and how it is reached.
+
+use std::time::Duration;
+
+use corrobora_runtime::budget::Price;
+use corrobora_runtime::client::{self, ServerConfig, parse_base_url};
+use corrobora_runtime::endpoint::Limits;
+use corrobora_runtime::model::Role;
+use serde::{Deserialize, Serialize};
+
+use super::{Settings, Span, fill};
+use crate::Error;
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const KEY_VARIABLE: &str = "CORROBORA_API_KEY";
+/// A provider's own variable is sent to that provider alone.
+const PROVIDER_KEY_VARIABLES: [(&str, &str); 3] = [
+    ("api.openai.com", "OPENAI_API_KEY"),
+    ("api.anthropic.com", "ANTHROPIC_API_KEY"),
+    ("openrouter.ai", "OPENROUTER_API_KEY"),
+];
+/// Each sequence in the embedded model's batch holds its keys and values in memory.
+const EMBEDDED_CONCURRENCY: usize = 4;
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const MOST_REASONING_TOKENS: usize = 1 << 20;
+
+/// The protocol that a model server speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// Chat completions, as OpenAI, Ollama, vLLM and llama.cpp serve them.
+    OpenAi,
+    /// Anthropic's Messages API.
+    Anthropic,
+}
+
+/// A model and the way to it. What is left unset keeps its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelOptions {
+    pub(super) model: Option<String>,
+    base_url: Option<String>,
+    api: Option<Api>,
+    key_variable: Option<String>,
+    input_price: Option<f64>,
+    output_price: Option<f64>,
+    reasoning_tokens: Option<usize>,
+    concurrency: Option<usize>,
+    requests_per_minute: Option<u32>,
+    timeout: Option<Span>,
+}
+
+impl ModelOptions {
+    /// A Hugging Face name or a folder, to run embedded; or, with a base URL, the server's name for it.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+
+    /// The server's address, such as `http://localhost:11434/v1`. An empty one means embedded.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Needed only for a server other than Anthropic's own that speaks its protocol.
+    pub fn api(self, api: Api) -> Self {
+        Self { api: Some(api), ..self }
+    }
+
+    /// The environment variable that holds the server's key.
+    pub fn key_variable(self, name: impl Into<String>) -> Self {
+        Self { key_variable: Some(name.into()), ..self }
+    }
+
+    /// Money for a million prompt tokens, and for a million completion tokens.
+    pub fn prices(self, input: f64, output: f64) -> Self {
+        Self { input_price: Some(input), output_price: Some(output), ..self }
+    }
+
+    /// How long a reasoning model may think before each reply.
+    pub fn reasoning_tokens(self, tokens: usize) -> Self {
+        Self { reasoning_tokens: Some(tokens), ..self }
+    }
+
+    /// The most calls in flight to the server, over all roles and runs.
+    pub fn concurrency(self, calls: usize) -> Self {
+        Self { concurrency: Some(calls), ..self }
+    }
+
+    /// The most calls a minute to the server, over all roles and runs.
+    pub fn requests_per_minute(self, calls: u32) -> Self {
+        Self { requests_per_minute: Some(calls), ..self }
+    }
+
+    /// How long the server may stay silent.
+    pub fn timeout(self, silence: Duration) -> Self {
+        Self { timeout: Some(Span(silence)), ..self }
+    }
+
+    pub(crate) fn over(mut self, lower: &Self) -> Self {
+        fill!(self, lower: model, base_url, api, key_variable, input_price, output_price);
+        fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout);
+        self
+    }
+
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.base_url.as_deref().map(|url| url.trim().trim_end_matches('/')).filter(|url| !url.is_empty())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.model.as_deref().unwrap_or(DEFAULT_MODEL)
+    }
+
+    pub(crate) fn reasoning(&self) -> usize {
+        self.reasoning_tokens.unwrap_or(0).min(MOST_REASONING_TOKENS)
+    }
+
+    pub(crate) fn price(&self) -> Price {
+        Price { input: self.input_price.unwrap_or(0.0), output: self.output_price.unwrap_or(0.0) }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let prices = [self.input_price, self.output_price];
+        if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
+            Err(Error::input("input_price and output_price must be amounts of money for a million tokens"))
+        } else if self.concurrency == Some(0) || self.requests_per_minute == Some(0) {
+            Err(Error::input("concurrency and requests_per_minute must be at least 1"))
+        } else if self.timeout.is_some_and(|Span(timeout)| timeout.is_zero() || timeout > LONGEST_TIMEOUT) {
+            Err(Error::input("--timeout must be more than nothing and at most a day"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Settings {
+    /// A role inherits nothing that belongs to another server, nor another model's prices.
+    pub fn options_of(&self, role: Role) -> ModelOptions {
+        let own = match role {
+            Role::Navigator => &self.navigator,
+            Role::Searcher => &self.searcher,
+            Role::Reader => &self.reader,
+        };
+        let mut shared = self.every_role.clone();
+        if own.base_url.is_some() && own.server() != shared.server() {
+            shared = ModelOptions::default();
+        } else if own.model.is_some() && own.model != shared.model {
+            (shared.input_price, shared.output_price, shared.reasoning_tokens) = (None, None, None);
+        }
+        own.clone().over(&shared)
+    }
+
+    /// The strictest that any role sets for this role's server.
+    pub fn limits_of(&self, role: Role) -> Limits {
+        let (own, usual) = (self.options_of(role), Limits::default());
+        let all = Role::ALL.map(|role| self.options_of(role));
+        let sharing = || all.iter().filter(|other| other.server() == own.server());
+        let concurrency = if own.server().is_some() { usual.concurrency } else { EMBEDDED_CONCURRENCY };
+        Limits {
+            concurrency: sharing().filter_map(|options| options.concurrency).min().unwrap_or(concurrency),
+            requests_per_minute: sharing().filter_map(|options| options.requests_per_minute).min(),
+            timeout: sharing().filter_map(|options| Some(options.timeout?.0)).min().unwrap_or(usual.timeout),
+        }
+    }
+
+    /// `None` if the role's model is embedded. `variable` reads the environment.
+    pub fn server_of(
+        &self,
+        role: Role,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<ServerConfig>, Error> {
+        let options = self.options_of(role);
+        options.check()?;
+        let Some(base_url) = options.server() else { return Ok(None) };
+        let url = parse_base_url(base_url).map_err(Error::input)?;
+        let model = options.model.clone().filter(|name| !name.trim().is_empty()).ok_or_else(|| {
+            Error::input(format!("no model is named for {base_url}; give --model that server's name for it"))
+        })?;
+
+        let host = url.host_str().unwrap_or_default();
+        let providers = PROVIDER_KEY_VARIABLES
+            .iter()
+            .filter(|(provider, _)| *provider == host && url.scheme() == "https");
+        let is_only_server =
+            Role::ALL.iter().all(|&other| self.options_of(other).server().is_none_or(|url| url == base_url));
+        let general = (is_only_server || self.every_role.server() == Some(base_url)).then_some(KEY_VARIABLE);
+        let candidates: Vec<&str> = match &options.key_variable {
+            Some(name) => vec![name],
+            None => general.into_iter().chain(providers.map(|(_, name)| *name)).collect(),
+        };
+        let key_in = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|key| !key.is_empty());
+        let found = candidates.iter().find_map(|name| Some((*name, key_in(name)?)));
+        if let (Some(name), None) = (&options.key_variable, &found) {
+            // It is not repeated in full, in case the key itself was written there.
+            let start: String = name.chars().take(6).collect();
+            return Err(Error::input(format!(
+                "the variable that key_variable names ({start}…) is not set; export the key in it"
+            )));
+        }
+        let named = found.as_ref().map(|(name, _)| *name).or(candidates.first().copied());
+        let is_anthropic = options.api.map_or(host == "api.anthropic.com", |api| api == Api::Anthropic);
+        Ok(Some(ServerConfig {
+            api: if is_anthropic { client::Api::Anthropic } else { client::Api::OpenAi },
+            base_url: base_url.to_owned(),
+            model,
+            key_variable: named
+                .map_or_else(|| format!("key_variable under [{}]", role.name()), str::to_owned),
+            key: found.map(|(_, key)| key),
+            reasoning_tokens: options.reasoning(),
+        }))
+    }
+
+    pub(super) fn check_prices(&self) -> Result<(), Error> {
+        let is_unpriced = |role: &Role| {
+            let options = self.options_of(*role);
+            options.server().is_some() && (options.input_price.is_none() || options.output_price.is_none())
+        };
+        Role::ALL.into_iter().find(is_unpriced).map_or(Ok(()), |role| {
+            let role = role.name();
+            Err(Error::input(format!("--max-cost needs prices; set input_price and output_price for the {role}'s model in corrobora.toml")))
+        })
+    }
+
+    /// Fixes what the working folder and this release's defaults would otherwise decide on resuming.
+    pub fn pinned(mut self) -> Self {
+        let absolute =
+            |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.to_str().is_some());
+        self.corpus
+            .iter_mut()
+            .flatten()
+            .for_each(|path| *path = absolute(path).unwrap_or_else(|| path.clone()));
+        let shared_is_embedded = self.every_role.server().is_none();
+        if shared_is_embedded {
+            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
+        }
+        for options in [&mut self.every_role, &mut self.navigator, &mut self.searcher, &mut self.reader] {
+            let is_embedded =
+                if options.base_url.is_some() { options.server().is_none() } else { shared_is_embedded };
+            if let Some(folder) =
+                options.model.as_ref().filter(|_| is_embedded).and_then(|name| absolute(name.as_ref()))
+            {
+                options.model = Some(folder.to_string_lossy().into_owned());
+            }
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key_for(settings: &str, role: Role) -> Option<String> {
+        let settings: Settings = toml::from_str(settings).unwrap();
+        settings.server_of(role, |name| Some(format!("from {name}"))).unwrap().unwrap().key
+    }
+
+    #[test]
+    fn a_key_goes_only_to_the_server_that_it_is_for() {
+        let settings = "model = 'a'\nbase_url = 'https://a.example/v1'\n\
+                        [reader]\nmodel = 'b'\nbase_url = 'https://b.example/v1'\n\
+                        [navigator]\nmodel = 'c'\nbase_url = 'https://api.anthropic.com'";
+        assert_eq!(key_for(settings, Role::Searcher).unwrap(), "from CORROBORA_API_KEY");
+        assert_eq!(key_for(settings, Role::Reader), None);
+        assert_eq!(key_for(settings, Role::Navigator).unwrap(), "from ANTHROPIC_API_KEY");
+    }
+
+    #[test]
+    fn roles_on_one_server_share_its_strictest_limit_but_not_their_prices() {
+        let settings = "model = 'a'\nbase_url = 'http://a.example'\ninput_price = 3\nconcurrency = 9\n\
+                        [reader]\nmodel = 'b'\nconcurrency = 2";
+        let settings: Settings = toml::from_str(settings).unwrap();
+        assert_eq!(settings.limits_of(Role::Navigator).concurrency, 2);
+        let input_price = |role| settings.options_of(role).price().input;
+        assert_eq!((input_price(Role::Navigator), input_price(Role::Reader)), (3.0, 0.0));
+    }
+}

@@ -1,0 +1,78 @@
+//! Bad input and broken set-ups get one line that says what to do, and the right exit code.
+
+use crate::server::{Reaction, Server};
+use crate::site::{CORPUS, Finish, Site};
+
+#[test]
+fn bad_input_exits_with_2_and_starts_no_run() {
+    let site = Site::new();
+    for (arguments, advice) in [
+        (&["ask", " ", "--corpus", CORPUS][..], "the question is empty"),
+        (&["ask", "Why?"], "give --corpus"),
+        (&["ask", "Why?", "--corpus", "nowhere"], "nowhere does not exist"),
+        (&["ask", "Why?", "--corpus", CORPUS, "--model", "no-such-model"], "--base-url"),
+        (&["ask", "Why?", "--corpus", CORPUS, "-k", "0"], "from 1 to"),
+        (&["ask", "Why?", "--corpus", CORPUS, "--context-tokens", "9"], "at least 512"),
+        (&["ask", "Why?", "--corpus", CORPUS, "--prompts", "nowhere"], "prompts folder nowhere"),
+        (&["ask", "Why?", "--corpus", CORPUS, "--base-url", "localhost"], "http or https"),
+        (&["search", "", "--corpus", CORPUS], "the query is empty"),
+        (&["show", "f00"], "`corrobora runs` lists them"),
+    ] {
+        let said = site.command(arguments).error(2);
+        assert!(said.contains(advice), "{arguments:?}: {said}");
+    }
+    assert!(
+        site.ask(&Server::prompt(), &["--max-cost", "1"])
+            .error(2)
+            .contains("set input_price and output_price")
+    );
+    assert_eq!(site.command(&["runs", "--json"]).text(), "[]\n");
+}
+
+#[test]
+fn a_wrong_setting_is_named() {
+    let site = Site::new();
+    for (file, problem) in [
+        ("k = 2\nrounds = ", "line 2"),
+        ("k = 'two'", "`k`: invalid type"),
+        ("modle = 'm'", "unknown field `modle`"),
+        ("[reader]\nk = 1", "`reader`: unknown field `k`"),
+        ("max_time = 'soon'", "is not a duration"),
+    ] {
+        site.write("corrobora.toml", file);
+        let said = site.command(&["ask", "Why?"]).error(2);
+        assert!(said.contains("corrobora.toml") && said.contains(problem), "{said}");
+    }
+    site.write("corrobora.toml", "");
+    assert!(site.command(&["ask", "Why?"]).env("CORROBORA_K", "many").error(2).contains("CORROBORA_K"));
+}
+
+#[test]
+fn a_server_that_cannot_serve_exits_with_1_and_names_the_setting() {
+    let site = Site::new();
+    let refusing = |status, message| Server::start(move |_, _| Reaction::Refuse(status, message));
+    for (server, flags, setting) in [
+        (refusing(404, "model 'scripted' not found"), &[][..], "--model"),
+        (refusing(401, "Incorrect API key provided"), &[], "CORROBORA_API_KEY"),
+        (
+            Server::start(|_, _| Reaction::ReplyAfter(std::time::Duration::from_secs(3600))),
+            &["--timeout", "100ms"],
+            "--timeout",
+        ),
+    ] {
+        let said = site.ask(&server, flags).arg("--quiet").error(1);
+        assert!(said.contains(setting) && said.contains("corrobora resume"), "{said}");
+    }
+
+    // Bound, so that no other program can have the port, but not listening.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let said =
+        site.command(&["ask", "Why?", "-q", "--corpus", CORPUS, "--model", "m", "--base-url", &url]).error(1);
+    assert!(said.contains("--base-url"), "{said}");
+    assert_eq!(site.command(&["runs"]).json()[0]["status"], "failed");
+
+    let resumed = site.command(&["resume", "last", "--base-url", &Server::prompt().url]).json();
+    assert_eq!(resumed["status"], "complete");
+}

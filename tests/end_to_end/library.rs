@@ -1,0 +1,47 @@
+//! The library as a host program uses it.
+
+use corrobora::{Corrobora, ErrorKind, Event, RunStatus, Status};
+use corrobora_agents::testing::TOPIC_QUESTION;
+
+use crate::server::{Reaction, Server};
+use crate::site::{CORPUS, Site};
+
+async fn host(site: &Site, server: &Server) -> Corrobora {
+    let builder = Corrobora::builder().home(site.path("home")).corpus(site.path(CORPUS));
+    builder.base_url(&server.url).model("scripted").k(2).build().await.unwrap()
+}
+
+#[tokio::test]
+async fn runs_go_on_side_by_side_each_with_its_own_events() {
+    let (site, server) = (Site::new(), Server::prompt());
+    let corrobora = host(&site, &server).await;
+    let (mut watched, other) =
+        (corrobora.ask(TOPIC_QUESTION), tokio::spawn(corrobora.ask("What of topic9?")));
+    let (mut started, mut returned) = (Vec::new(), 0);
+    while let Some(event) = watched.next_event().await {
+        match event {
+            Event::Started { run_id, .. } => started.push(run_id),
+            Event::Returned { .. } => returned += 1,
+            _ => {}
+        }
+    }
+    let outcome = watched.await.unwrap();
+    assert_eq!((started, returned), (vec![outcome.run_id.clone()], outcome.queries.len()));
+    assert_eq!(corrobora.outcome(&outcome.run_id).await.unwrap(), outcome);
+    assert_eq!(other.await.unwrap().unwrap().graph.evidence[0].title, "Topic9");
+    assert_eq!(corrobora.ask("").await.unwrap_err().kind(), ErrorKind::Input);
+}
+
+#[tokio::test]
+async fn a_dropped_run_is_left_to_resume() {
+    let hanging = Server::start(|_, _| Reaction::ReplyAfter(std::time::Duration::from_secs(3600)));
+    let site = Site::new();
+    let corrobora = host(&site, &hanging).await;
+    let mut run = corrobora.ask(TOPIC_QUESTION);
+    while !matches!(run.next_event().await.unwrap(), Event::Started { .. }) {}
+    drop(run);
+    while corrobora.runs().await.unwrap()[0].status == RunStatus::Running {}
+
+    assert_eq!(corrobora.runs().await.unwrap()[0].status, RunStatus::Interrupted);
+    assert_eq!(host(&site, &Server::prompt()).await.resume("last").await.unwrap().status, Status::Complete);
+}

@@ -1,0 +1,79 @@
+//! A chat completions server with a scripted model behind it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use corrobora_agents::testing::{Asked, diligent};
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub struct Call {
+    pub key: String,
+    pub body: Value,
+}
+
+pub enum Reaction {
+    ReplyAfter(Duration),
+    Refuse(u16, &'static str),
+}
+
+pub struct Server {
+    pub url: String,
+    calls: Arc<Mutex<Vec<Call>>>,
+}
+
+impl Server {
+    pub fn prompt() -> Self {
+        Self::start(|_, _| Reaction::ReplyAfter(Duration::ZERO))
+    }
+
+    /// On a thread of its own, so that tests may block.
+    pub fn start(react: impl Fn(&Asked, &Call) -> Reaction + Clone + Send + Sync + 'static) -> Self {
+        let calls = Arc::<Mutex<Vec<Call>>>::default();
+        let log = calls.clone();
+        let app = axum::Router::new().fallback(async move |headers: HeaderMap, Json(body): Json<Value>| {
+            let key = headers.get("authorization").and_then(|key| key.to_str().ok()).unwrap_or_default();
+            let call = Call { key: key.trim_start_matches("Bearer ").to_owned(), body };
+            log.lock().unwrap().push(call.clone());
+            let asked = Asked::over_http(&call.body);
+            respond(react(&asked, &call), diligent(&asked)).await
+        });
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        std::thread::spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(async {
+                axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await
+            })
+        });
+        Self { url, calls }
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls.lock().unwrap().clone()
+    }
+
+    pub fn calls_with_key(&self, key: &str) -> u64 {
+        self.calls.lock().unwrap().iter().filter(|call| call.key == key).count() as u64
+    }
+}
+
+async fn respond(reaction: Reaction, reply: Value) -> Response {
+    match reaction {
+        Reaction::ReplyAfter(latency) => {
+            tokio::time::sleep(latency).await;
+            let chunk =
+                json!({"choices": [{"delta": {"content": reply.to_string()}, "finish_reason": "stop"}]});
+            ([("content-type", "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+                .into_response()
+        }
+        Reaction::Refuse(status, message) => {
+            (StatusCode::from_u16(status).unwrap(), Json(json!({"error": {"message": message}})))
+                .into_response()
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A working folder with a corpus and a data folder, and the binary run in it.
+
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use corrobora_agents::testing::{TOPIC_QUESTION, topics};
+use serde_json::Value;
+
+use crate::server::Server;
+
+pub const CORPUS: &str = "topics.jsonl";
+
+pub struct Site(tempfile::TempDir);
+
+impl Site {
+    pub fn new() -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        let rows =
+            topics().into_iter().take(300).map(|document| serde_json::to_string(&document).unwrap() + "\n");
+        site.write(CORPUS, &rows.collect::<String>());
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_corrobora"));
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CORROBORA_"))
+        {
+            command.env_remove(name);
+        }
+        command.args(arguments).current_dir(self.0.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env("CORROBORA_HOME", self.path("home"))
+            .env("HF_HOME", self.path("hub"))
+            .env("HF_HUB_OFFLINE", "1");
+        command
+    }
+
+    pub fn ask(&self, server: &Server, flags: &[&str]) -> Command {
+        let mut command = self.command(&["ask", TOPIC_QUESTION, "--corpus", CORPUS, "--model", "scripted"]);
+        command.args(["--base-url", &server.url]).args(flags);
+        command
+    }
+}
+
+pub trait Finish {
+    fn ended(&mut self) -> Output;
+
+    fn text(&mut self) -> String {
+        let output = self.ended();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn json(&mut self) -> Value;
+
+    /// The one line on standard error, of a command that ends with this code and prints no result.
+    fn error(&mut self, code: i32) -> String {
+        let output = self.ended();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(
+            (output.status.code(), said.lines().count(), output.stdout.len()),
+            (Some(code), 1, 0),
+            "{said}"
+        );
+        said
+    }
+}
+
+impl Finish for Command {
+    fn ended(&mut self) -> Output {
+        self.output().unwrap()
+    }
+
+    fn json(&mut self) -> Value {
+        serde_json::from_str(&self.arg("--json").text()).unwrap()
+    }
+}
