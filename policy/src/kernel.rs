@@ -1,18 +1,32 @@
-//! A matrix product over bf16 weights, for processors with AVX-512 BF16.
+//! A matrix product over bf16 weights, for processors with AVX-512 BF16 or AVX2.
 //!
 //! It is the only `unsafe` code in the workspace. Every output is summed in one fixed order, so a
 //! row's result does not depend on the rows beside it or on the number of threads.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+
 use half::bf16;
 use rayon::prelude::*;
 
-/// Outputs that are computed together: four vectors of sixteen.
+/// Outputs that are computed together: four vectors of sixteen, or eight of eight.
 const PANEL: usize = 64;
-/// Rows that are computed together. Their 24 sums and the weights just fill the registers.
+/// Rows that are computed together. Their sums and the weights just fill the registers.
 const ROWS: usize = 6;
 /// Input pairs taken at a time, so that a panel's share stays in the second-level cache.
 const DEPTH: usize = 1024;
+/// How many strips ahead to ask for: with few rows, memory sets the pace.
+#[cfg(target_arch = "x86_64")]
+const PREFETCH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kernel {
+    Avx512,
+    Avx2,
+}
 
 /// For one pair of neighbouring inputs, the two weights of each output in a panel.
 #[derive(Clone, Copy)]
@@ -25,19 +39,17 @@ pub(crate) struct PackedMatrix {
     strips: Vec<Strip>,
     outputs: usize,
     inputs: usize,
-}
-
-pub(crate) fn is_available() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bf16");
-    #[cfg(not(target_arch = "x86_64"))]
-    return false;
+    kernel: Kernel,
 }
 
 impl PackedMatrix {
     /// From weights of shape `[outputs, inputs]`. `None` if the kernel cannot take them.
     pub fn new(weights: &[bf16], outputs: usize, inputs: usize) -> Option<Self> {
-        if !is_available() || inputs == 0 || !inputs.is_multiple_of(2) {
+        Self::for_kernel(*Kernel::available().first()?, weights, outputs, inputs)
+    }
+
+    fn for_kernel(kernel: Kernel, weights: &[bf16], outputs: usize, inputs: usize) -> Option<Self> {
+        if !Kernel::available().contains(&kernel) || inputs == 0 || !inputs.is_multiple_of(2) {
             return None;
         }
         let mut strips = vec![Strip([[bf16::ZERO; 2]; PANEL]); outputs.div_ceil(PANEL) * inputs / 2];
@@ -50,7 +62,7 @@ impl PackedMatrix {
                 }
             },
         );
-        Some(Self { strips, outputs, inputs })
+        Some(Self { strips, outputs, inputs, kernel })
     }
 
     pub fn shape(&self) -> [usize; 2] {
@@ -62,17 +74,21 @@ impl PackedMatrix {
         panel.iter().flat_map(move |strip| strip.0[output % PANEL].map(f32::from))
     }
 
-    /// `[rows, inputs]` to `[rows, outputs]`. Inputs are rounded to bf16 and summed in f32.
+    /// `[rows, inputs]` to `[rows, outputs]`. Sums are in f32; AVX-512 first rounds the inputs to bf16.
     pub fn apply(&self, input: &[f32]) -> Vec<f32> {
         let (rows, pairs) = (input.len() / self.inputs, self.inputs / 2);
-        let blocks: Vec<Vec<[u32; ROWS]>> =
-            input.par_chunks(ROWS * self.inputs).map(|rows| interleave(rows, pairs)).collect();
+        let blocks: Vec<Vec<[u32; ROWS]>> = input
+            .par_chunks(ROWS * self.inputs)
+            .map(|rows| self.kernel.interleave(rows, self.inputs))
+            .collect();
         let panels: Vec<Vec<[f32; PANEL]>> = self
             .strips
             .par_chunks(pairs)
             .map(|panel| {
                 let mut sums = vec![[0.0; PANEL]; rows];
-                for (start, strips) in (0..).step_by(DEPTH).zip(panel.chunks(DEPTH)) {
+                for (start, strips) in
+                    (0..).step_by(DEPTH * self.kernel.entries_per_pair()).zip(panel.chunks(DEPTH))
+                {
                     for (block, sums) in blocks.iter().zip(sums.chunks_mut(ROWS)) {
                         self.accumulate(strips, &block[start..], sums);
                     }
@@ -91,13 +107,9 @@ impl PackedMatrix {
 
     #[cfg(target_arch = "x86_64")]
     fn accumulate(&self, strips: &[Strip], block: &[[u32; ROWS]], sums: &mut [[f32; PANEL]]) {
-        let kernel = match sums.len() {
-            1 => avx512::accumulate::<1>,
-            2 => avx512::accumulate::<2>,
-            3 => avx512::accumulate::<3>,
-            4 => avx512::accumulate::<4>,
-            5 => avx512::accumulate::<5>,
-            _ => avx512::accumulate::<ROWS>,
+        let kernel = match self.kernel {
+            Kernel::Avx512 => avx512::accumulate,
+            Kernel::Avx2 => avx2::accumulate,
         };
         // SAFETY: `self` exists, so `new` found the processor features that the kernel needs.
         unsafe { kernel(strips, block, sums) }
@@ -109,57 +121,39 @@ impl PackedMatrix {
     }
 }
 
-/// Rounds up to `ROWS` rows to bf16 and lays them out by input pair, as the kernel reads them.
-fn interleave(rows: &[f32], pairs: usize) -> Vec<[u32; ROWS]> {
-    let to_nearest_even =
-        |value: f32| value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1)) >> 16;
-    let mut block = vec![[0; ROWS]; pairs];
-    for (index, row) in rows.chunks(2 * pairs).enumerate() {
-        for (slots, &[low, high]) in block.iter_mut().zip(row.as_chunks().0) {
-            slots[index] = to_nearest_even(low) | to_nearest_even(high) << 16;
-        }
+impl Kernel {
+    /// Those that this processor runs, fastest first.
+    fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let known = [
+            (Self::Avx512, is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bf16")),
+            (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let known = [(Self::Avx512, false), (Self::Avx2, false)];
+        known.into_iter().filter_map(|(kernel, runs)| runs.then_some(kernel)).collect()
     }
-    block
-}
 
-#[cfg(target_arch = "x86_64")]
-mod avx512 {
-    use std::arch::x86_64::{
-        __m512, __m512bh, __m512i, _MM_HINT_T0, _mm_prefetch, _mm512_dpbf16_ps, _mm512_set1_epi32,
-    };
-    use std::mem::transmute;
-
-    use super::{PANEL, ROWS, Strip};
-
-    /// How many strips ahead to ask for: with few rows, memory sets the pace.
-    const PREFETCH: usize = 16;
-
-    #[target_feature(enable = "avx512f,avx512bf16")]
-    pub(super) fn accumulate<const N: usize>(
-        strips: &[Strip],
-        block: &[[u32; ROWS]],
-        sums: &mut [[f32; PANEL]],
-    ) {
-        // SAFETY: both types are 256 bytes for which every bit pattern is valid.
-        let mut vectors: [_; N] =
-            std::array::from_fn(|row| unsafe { transmute::<[f32; PANEL], [__m512; 4]>(sums[row]) });
-        for (strip, inputs) in strips.iter().zip(block) {
-            let ahead = std::ptr::from_ref(strip).wrapping_add(PREFETCH).cast::<i8>();
-            (0..4).for_each(|line| _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(64 * line)));
-            // SAFETY: as above.
-            let weights = unsafe { transmute::<Strip, [__m512bh; 4]>(*strip) };
-            for row in 0..N {
-                // SAFETY: both types are 64 bytes for which every bit pattern is valid.
-                let pair = unsafe { transmute::<__m512i, __m512bh>(_mm512_set1_epi32(inputs[row] as i32)) };
-                for part in 0..4 {
-                    vectors[row][part] = _mm512_dpbf16_ps(vectors[row][part], pair, weights[part]);
+    /// Lays up to `ROWS` rows side by side, as this kernel reads them.
+    fn interleave(self, rows: &[f32], inputs: usize) -> Vec<[u32; ROWS]> {
+        let to_nearest_even =
+            |value: f32| value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1)) >> 16;
+        let mut block = vec![[0; ROWS]; inputs / 2 * self.entries_per_pair()];
+        for (index, row) in rows.chunks(inputs).enumerate() {
+            match self {
+                Self::Avx512 => block.iter_mut().zip(row.as_chunks().0).for_each(|(slots, &[low, high])| {
+                    slots[index] = to_nearest_even(low) | to_nearest_even(high) << 16;
+                }),
+                Self::Avx2 => {
+                    block.iter_mut().zip(row).for_each(|(slots, value)| slots[index] = value.to_bits())
                 }
             }
         }
-        for (sum, vector) in sums.iter_mut().zip(vectors) {
-            // SAFETY: both types are 256 bytes for which every bit pattern is valid.
-            *sum = unsafe { transmute::<[__m512; 4], [f32; PANEL]>(vector) };
-        }
+        block
+    }
+
+    fn entries_per_pair(self) -> usize {
+        if self == Self::Avx512 { 1 } else { 2 }
     }
 }
 
@@ -170,20 +164,21 @@ mod tests {
     #[test]
     fn the_product_equals_the_plain_sum_at_awkward_sizes() {
         let mut random = fastrand::Rng::with_seed(1);
-        for (rows, inputs, outputs) in [(1, 2, 1), (5, 34, 70), (14, 2 * DEPTH + 6, 129)] {
+        let sizes = (1..=ROWS).map(|rows| (rows, 34, 70)).chain([(1, 2, 1), (14, 2 * DEPTH + 6, 129)]);
+        for (rows, inputs, outputs) in sizes {
             // Small integers are exact in bf16, and so are their sums in f32.
             let mut numbers = |count| (0..count).map(|_| f32::from(random.i8(-8..8))).collect::<Vec<_>>();
             let (input, weights) = (numbers(rows * inputs), numbers(outputs * inputs));
             let halves: Vec<bf16> = weights.iter().copied().map(bf16::from_f32).collect();
-            let matrix = PackedMatrix::new(&halves, outputs, inputs);
-            assert_eq!(matrix.is_some(), is_available());
-            let Some(matrix) = matrix else { return };
 
             let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
             let expected =
                 input.chunks(inputs).flat_map(|row| weights.chunks(inputs).map(|column| dot(row, column)));
-            assert_eq!(matrix.apply(&input), expected.collect::<Vec<_>>());
-            assert_eq!(matrix.row(outputs - 1).collect::<Vec<_>>(), weights[(outputs - 1) * inputs..]);
+            for kernel in Kernel::available() {
+                let matrix = PackedMatrix::for_kernel(kernel, &halves, outputs, inputs).unwrap();
+                assert_eq!(matrix.apply(&input), expected.clone().collect::<Vec<_>>(), "{kernel:?}");
+                assert_eq!(matrix.row(outputs - 1).collect::<Vec<_>>(), weights[(outputs - 1) * inputs..]);
+            }
         }
     }
 }
