@@ -25,7 +25,10 @@ const QUOTES_PER_CALL: usize = 5;
 const QUOTES_PER_READING: usize = 12;
 /// Of a document that needs more, the parts that share most words with the purpose are read.
 const CALLS_PER_READING: usize = 16;
-const REPLY_TOKENS: usize = 64;
+/// Sentences that may be added to a Reader's own choice.
+const RESTATED_PER_CALL: usize = 3;
+const FACTS_CHARACTERS: usize = 240;
+const REPLY_TOKENS: usize = 160;
 const TITLE_TOKENS: usize = 24;
 /// A sentence's number, and the marks around it.
 const NUMBER_TOKENS: usize = 7;
@@ -49,12 +52,7 @@ impl ReaderPool {
         Self { supervisor, permits: Arc::new(Semaphore::new(readers.clamp(1, Semaphore::MAX_PERMITS))) }
     }
 
-    async fn select(
-        &self,
-        scope: &Scope,
-        draft: Draft,
-        context_tokens: usize,
-    ) -> Result<Vec<usize>, Failure> {
+    async fn select(&self, scope: &Scope, draft: Draft, context_tokens: usize) -> Result<Selection, Failure> {
         let _waiting = scope.waiting();
         let _permit = self.permits.acquire().await;
         let message = move |job| ReaderMessage::Select { job, draft: draft.clone(), context_tokens };
@@ -66,12 +64,28 @@ impl ReaderPool {
 struct Reader;
 
 enum ReaderMessage {
-    Select { job: Job<Vec<usize>>, draft: Draft, context_tokens: usize },
+    Select { job: Job<Selection>, draft: Draft, context_tokens: usize },
 }
 
 #[derive(Deserialize)]
 struct Selection {
+    /// Never quoted or shown. Writing it first helps a model to choose.
+    facts: String,
     sentences: Vec<usize>,
+}
+
+impl Selection {
+    /// Small models state the right facts and then miscount, so a Reader that finds anything also
+    /// gets the sentences that its facts and its purpose plainly draw on.
+    fn positions<'a>(&self, purpose: &str, shown: impl Iterator<Item = &'a str>) -> Vec<usize> {
+        let mut positions: Vec<usize> =
+            self.sentences.iter().filter_map(|number| number.checked_sub(1)).collect();
+        if !positions.is_empty() {
+            positions
+                .extend(Ranker::new(shown).cover(&format!("{} {purpose}", self.facts), RESTATED_PER_CALL));
+        }
+        positions
+    }
 }
 
 impl Actor for Reader {
@@ -91,7 +105,7 @@ impl Actor for Reader {
     ) -> Result<(), ActorProcessingErr> {
         let ReaderMessage::Select { job, draft, context_tokens } = message;
         let selection = job.scope.ask_within::<Selection>(Role::Reader, draft, context_tokens).await;
-        job.finish(selection.map(|selection| selection.value.sentences))
+        job.finish(selection.map(|selection| selection.value))
     }
 }
 
@@ -153,14 +167,19 @@ impl Reading<'_> {
             )
         });
         let mut chosen = Vec::new();
-        for (batch, numbers) in batches.iter().zip(join_all(calls).await) {
-            if let Err(overflow @ Failure::Overflow { .. }) = numbers {
+        for (batch, selection) in batches.iter().zip(join_all(calls).await) {
+            if let Err(overflow @ Failure::Overflow { .. }) = selection {
                 return Err(overflow);
             }
-            let numbers = scope.tolerate("a Reader", numbers)?.unwrap_or_default();
-            chosen.extend(numbers.into_iter().filter_map(|number| batch.get(number.checked_sub(1)?)));
+            if let Some(selection) = scope.tolerate("a Reader", selection)? {
+                let texts = batch.iter().map(|&at| sentences[at].text);
+                chosen.extend(
+                    selection.positions(self.purpose, texts).into_iter().filter_map(|at| batch.get(at)),
+                );
+            }
         }
         chosen.sort_unstable();
+        chosen.dedup();
         Ok(chosen)
     }
 
@@ -214,6 +233,6 @@ impl Reading<'_> {
             Schema::list(Schema::Integer { min: 1, max: count as i64 }, 0, QUOTES_PER_CALL.min(count));
         self.sheet(context)
             .with_all("sentences", &listing)
-            .draft(Schema::object([("sentences", numbers)]), 0.0)
+            .draft(Schema::object([("facts", Schema::Thought(FACTS_CHARACTERS)), ("sentences", numbers)]), 0.0)
     }
 }

@@ -88,7 +88,7 @@ pub fn diligent(asked: &Asked) -> Value {
             let count = asked.schema["properties"]["questions"]["maxItems"].as_u64().unwrap_or(1);
             json!({"questions": (0..count).map(question).collect::<Vec<_>>()})
         }
-        "read" => json!({"sentences": [1, 7]}),
+        "read" => json!({"facts": "The wall was measured.", "sentences": [1, 7]}),
         "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {
             json!({"thought": "One fact is missing.", "action": {"search": question(0)}})
         }

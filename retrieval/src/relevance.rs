@@ -25,12 +25,20 @@ impl Ranker {
 
     /// One for each text; zero if it shares no word with the query.
     pub fn scores(&self, query: &str) -> Vec<u32> {
+        self.weigh(words::query_terms(query).iter().filter_map(|term| self.texts_by_term.get(term)))
+    }
+
+    fn weigh<'a>(&self, terms: impl Iterator<Item = &'a Vec<usize>>) -> Vec<u32> {
         let mut scores = vec![0; self.count];
-        for texts in words::query_terms(query).iter().filter_map(|term| self.texts_by_term.get(term)) {
-            let rarity = (2 * self.count / texts.len()).ilog2();
+        for texts in terms {
+            let rarity = self.rarity(texts.len());
             texts.iter().for_each(|&text| scores[text] += rarity);
         }
         scores
+    }
+
+    fn rarity(&self, texts_with_term: usize) -> u32 {
+        (2 * self.count / texts_with_term).ilog2()
     }
 
     /// Every text's position, best first. Equals keep their order.
@@ -39,6 +47,23 @@ impl Ranker {
         let mut order: Vec<usize> = (0..self.count).collect();
         order.sort_by_key(|&text| Reverse(scores[text]));
         order
+    }
+
+    /// Up to `limit` texts that between them hold the query's words. Each is the one that adds most,
+    /// and adds at least as much as a word that no other text has.
+    pub fn cover(&self, query: &str, limit: usize) -> Vec<usize> {
+        let terms = words::query_terms(query);
+        let mut uncovered: Vec<&Vec<usize>> =
+            terms.iter().filter_map(|term| self.texts_by_term.get(term)).collect();
+        let mut cover = Vec::new();
+        while cover.len() < limit {
+            let gains = self.weigh(uncovered.iter().copied());
+            let best = (0..self.count).min_by_key(|&text| Reverse(gains[text]));
+            let Some(best) = best.filter(|&text| gains[text] >= self.rarity(1)) else { break };
+            uncovered.retain(|texts| !texts.contains(&best));
+            cover.push(best);
+        }
+        cover
     }
 
     /// Up to `limit` texts that score at least half of what the best does, best first.
@@ -62,5 +87,12 @@ mod tests {
         assert_eq!(ranker.order("Which mill did Keel own?"), [3, 1, 2, 4, 0]);
         assert_eq!(ranker.best("Which mill did Keel own?", 9), [3]);
         assert!(ranker.best("lighthouse", 9).is_empty());
+    }
+
+    #[test]
+    fn a_cover_skips_texts_that_add_nothing() {
+        let ranker =
+            Ranker::new(["a ferry", "Keel built the mill", "Keel built a mill", "it burned in 1901"]);
+        assert_eq!(ranker.cover("The mill that Keel built burned.", 9), [1, 3]);
     }
 }

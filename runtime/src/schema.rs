@@ -18,6 +18,8 @@ pub enum Schema {
     },
     /// Text that is not blank, of at most this many characters.
     Text(usize),
+    /// Asked for as text, but only as an aid to the model: a reply without it still stands.
+    Thought(usize),
     Integer {
         min: i64,
         max: i64,
@@ -83,7 +85,7 @@ impl Schema {
                 schema["items"] = item.render(bounds);
                 bounded(schema, [("minItems", json!(min)), ("maxItems", json!(max))])
             }
-            Self::Text(max) => {
+            Self::Text(max) | Self::Thought(max) => {
                 bounded(json!({"type": "string"}), [("minLength", json!(1)), ("maxLength", json!(max))])
             }
             Self::Integer { min, max } => {

@@ -20,7 +20,7 @@ use crate::prompts::Task;
 use crate::text;
 
 const NO_EVIDENCE: &str = "No evidence was found, so this question has no answer here.";
-const ANSWER_SENTENCES: usize = 4;
+const ANSWER_SENTENCES: usize = 3;
 const SECTION_SENTENCES: usize = 8;
 const MOST_SECTIONS: usize = 6;
 const SENTENCE_CHARACTERS: usize = 400;

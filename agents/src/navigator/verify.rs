@@ -72,7 +72,7 @@ pub(super) async fn ask(
             }
         }
         let gaps = Schema::list(Schema::any_of(forms), 0, sheet.reply_holds(TOKENS_PER_GAP, most));
-        let schema = Schema::object([("thought", Schema::Text(THOUGHT_CHARACTERS)), ("gaps", gaps)]);
+        let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("gaps", gaps)]);
         sheet.with_all("graph", &view.text).draft(schema, 0.0)
     };
     let review = scope.ask::<Review>(Role::Navigator, write).await?.value;

@@ -32,7 +32,8 @@ async fn sixty_searchers_take_no_longer_than_two() {
         run(&Trial::new(k, 1), &Scripted::new(diligent)).await;
         started.elapsed().as_secs()
     };
-    assert_eq!(time(60).await, time(2).await);
+    // Each call takes a second. `bench/` takes its critical path from these counts.
+    assert_eq!([time(1).await, time(2).await, time(60).await], [14, 15, 15]);
 }
 
 #[tokio::test(start_paused = true)]

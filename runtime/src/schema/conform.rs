@@ -28,6 +28,7 @@ impl Schema {
                 Some(text) if !text.is_empty() => Ok(text.chars().take(*max).collect::<String>().into()),
                 _ => Err("is not text".into()),
             },
+            Self::Thought(max) => Ok(scalar(value).unwrap_or_default().chars().take(*max).collect::<String>().into()),
             Self::Integer { min, max } => scalar(value)
                 .and_then(|text| text.parse::<i64>().ok())
                 .filter(|number| (*min..=*max).contains(number))
@@ -72,7 +73,7 @@ fn mend_object(fields: &[(&str, Schema)], value: &Value, dropped: &mut Vec<Value
         let field = match (given.get(*name), schema) {
             (Some(field), _) => field,
             // Models leave out empty lists, but `{}` is no reply at all.
-            (None, Schema::List { min: 0, .. }) if says_something => &Value::Null,
+            (None, Schema::List { min: 0, .. } | Schema::Thought(_)) if says_something => &Value::Null,
             (None, _) => return Err(format!("lacks `{name}`")),
         };
         let field =
@@ -124,6 +125,14 @@ mod tests {
         let conformed = schema().conform(&reply).unwrap();
         assert_eq!(conformed.value, json!({"text": "much ", "numbers": [2, 3], "ids": ["E2"]}));
         assert_eq!(conformed.dropped, [json!(9), json!("E7")]);
+    }
+
+    #[test]
+    fn a_thought_may_be_blank_or_missing() {
+        let schema = Schema::object([("thought", Schema::Thought(9)), ("done", Schema::Boolean)]);
+        for reply in [json!({"thought": "", "done": true}), json!({"done": true})] {
+            assert_eq!(schema.conform(&reply).unwrap().value, json!({"thought": "", "done": true}));
+        }
     }
 
     #[test]
