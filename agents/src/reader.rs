@@ -1,33 +1,29 @@
 //! Readers choose sentences by number, so a quote is always cut from its source and never written.
 
 mod packing;
+mod selection;
 
 use std::sync::Arc;
 
 use corrobora_retrieval::Document;
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::{Job, Supervisor};
 use corrobora_runtime::{Failure, tokens};
 use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use crate::case::Case;
 use crate::prompts::{Sheet, Task};
 use crate::text::one_line;
 use packing::{Piece, Size};
+use selection::Selection;
 
-const QUOTES_PER_CALL: usize = 5;
 const QUOTES_PER_READING: usize = 12;
 /// Of a document that needs more, the parts that share most words with the purpose are read.
 const CALLS_PER_READING: usize = 16;
-/// Sentences that may be added to a Reader's own choice.
-const RESTATED_PER_CALL: usize = 3;
-const FACTS_CHARACTERS: usize = 240;
 const REPLY_TOKENS: usize = 160;
 const TITLE_TOKENS: usize = 24;
 /// A sentence's number, and the marks around it.
@@ -65,27 +61,6 @@ struct Reader;
 
 enum ReaderMessage {
     Select { job: Job<Selection>, draft: Draft, context_tokens: usize },
-}
-
-#[derive(Deserialize)]
-struct Selection {
-    /// Never quoted or shown. Writing it first helps a model to choose.
-    facts: String,
-    sentences: Vec<usize>,
-}
-
-impl Selection {
-    /// Small models state the right facts and then miscount, so a Reader that finds anything also
-    /// gets the sentences that its facts and its purpose plainly draw on.
-    fn positions<'a>(&self, purpose: &str, shown: impl Iterator<Item = &'a str>) -> Vec<usize> {
-        let mut positions: Vec<usize> =
-            self.sentences.iter().filter_map(|number| number.checked_sub(1)).collect();
-        if !positions.is_empty() {
-            positions
-                .extend(Ranker::new(shown).cover(&format!("{} {purpose}", self.facts), RESTATED_PER_CALL));
-        }
-        positions
-    }
 }
 
 impl Actor for Reader {
@@ -172,9 +147,14 @@ impl Reading<'_> {
                 return Err(overflow);
             }
             if let Some(selection) = scope.tolerate("a Reader", selection)? {
-                let texts = batch.iter().map(|&at| sentences[at].text);
+                let shown = batch
+                    .iter()
+                    .map(|&at| (&*self.documents[sentences[at].document].title, sentences[at].text));
                 chosen.extend(
-                    selection.positions(self.purpose, texts).into_iter().filter_map(|at| batch.get(at)),
+                    selection
+                        .positions(self.purpose, &shown.collect::<Vec<_>>())
+                        .into_iter()
+                        .filter_map(|at| batch.get(at)),
                 );
             }
         }
@@ -229,10 +209,6 @@ impl Reading<'_> {
             count += 1;
             listing += &format!("[{count}] {}\n", one_line(sentence.text));
         }
-        let numbers =
-            Schema::list(Schema::Integer { min: 1, max: count as i64 }, 0, QUOTES_PER_CALL.min(count));
-        self.sheet(context)
-            .with_all("sentences", &listing)
-            .draft(Schema::object([("facts", Schema::Thought(FACTS_CHARACTERS)), ("sentences", numbers)]), 0.0)
+        self.sheet(context).with_all("sentences", &listing).draft(Selection::schema(count), 0.0)
     }
 }

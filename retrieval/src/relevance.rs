@@ -49,6 +49,11 @@ impl Ranker {
         order
     }
 
+    /// For each text, whether it shares with the query as much as a word that one other text has.
+    pub fn related(&self, query: &str) -> Vec<bool> {
+        self.scores(query).into_iter().map(|score| score > 0 && score >= self.rarity(2)).collect()
+    }
+
     /// Up to `limit` texts that between them hold the query's words. Each is the one that adds most,
     /// and adds at least as much as a word that no other text has.
     pub fn cover(&self, query: &str, limit: usize) -> Vec<usize> {

@@ -16,7 +16,7 @@ const LEAST_BYTES_SHOWN: u64 = 1 << 20;
 pub struct Progress {
     is_quiet: bool,
     status: ProgressBar,
-    /// What is being transferred, and the last tenth of it that was reported.
+    /// What is being transferred, and the last part of it that was reported.
     transfer: Option<(String, u64)>,
     searchers: usize,
     returned: usize,
@@ -137,7 +137,8 @@ impl Progress {
             return;
         }
         if self.status.is_hidden() {
-            let reached = Some((what.to_owned(), done * 10 / total));
+            let reached =
+                Some((what.to_owned(), done * if total > 100 * LEAST_BYTES_SHOWN { 10 } else { 1 } / total));
             if std::mem::replace(&mut self.transfer, reached.clone()) != reached {
                 self.line(&format!("{what}: {} of {}", HumanBytes(done), HumanBytes(total)));
             }

@@ -30,8 +30,12 @@ pub(super) struct Dossier {
 }
 
 impl Dossier {
-    pub fn adds_to(&self, old: &Dossier) -> bool {
-        self.evidence.iter().any(|source| !old.evidence.contains(source))
+    /// More quotes from the same sources may settle a doubt, but seldom unsettle a supported claim.
+    pub fn adds_to(&self, old: &Dossier, status: ClaimStatus) -> bool {
+        let was_weighed = |new: &(usize, usize)| {
+            old.evidence.iter().any(|old| old == new || (old.0 == new.0 && status == ClaimStatus::Supported))
+        };
+        !self.evidence.iter().all(was_weighed)
     }
 }
 

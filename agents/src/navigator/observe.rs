@@ -42,6 +42,9 @@ pub(super) async fn ask(case: &Case, scope: &Scope, trace: &Trace) -> Result<Vec
             let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
             let sources = Schema::list(ids, 1, notes.sources.len().min(3));
             let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
+            // Small models fill a list to its limit, with whatever is at hand.
+            let most =
+                most.min(if case.method.report { notes.quote_count } else { notes.sources.len().max(2) });
             let claims = Schema::list(claim, 0, sheet.reply_holds(TOKENS_PER_CLAIM, most));
             sheet.with_all("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0)
         };

@@ -124,7 +124,11 @@ impl Research<'_> {
         let (graph, leads) = (self.graph.clone(), self.leads.clone());
         let gathered = tokio::task::spawn_blocking(move || label::dossiers(&graph, &leads)).await;
         let mut dossiers = gathered.map_err(|error| Failure::Transient(error.to_string()))?;
-        dossiers.retain(|dossier| self.weighed.get(&dossier.claim).is_none_or(|old| dossier.adds_to(old)));
+        dossiers.retain(|dossier| {
+            self.weighed
+                .get(&dossier.claim)
+                .is_none_or(|old| dossier.adds_to(old, self.graph.claims()[dossier.claim].status))
+        });
         self.case.events.send(Event::Labelling { round, claims: dossiers.len() });
 
         let places = scope.allot(

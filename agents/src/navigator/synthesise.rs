@@ -24,6 +24,7 @@ const ANSWER_SENTENCES: usize = 3;
 const SECTION_SENTENCES: usize = 8;
 const MOST_SECTIONS: usize = 6;
 const SENTENCE_CHARACTERS: usize = 400;
+const THOUGHT_CHARACTERS: usize = 300;
 const SHORT_CHARACTERS: usize = 120;
 const TOKENS_PER_SENTENCE: usize = 120;
 const TOKENS_PER_HEADING: usize = 32;
@@ -185,7 +186,7 @@ pub(super) async fn write(
                 (sheet.with("question", &case.question), &case.question, ANSWER_SENTENCES)
             }
             Brief::Section { outline, index } => {
-                let sheet = case.sheet(Task::SECTION, context, TOKENS_PER_SENTENCE * SECTION_SENTENCES);
+                let sheet = case.sheet(Task::SECTION, context, TOKENS_PER_SENTENCE * (SECTION_SENTENCES + 1));
                 let sheet = sheet.with("question", &case.question).with("heading", &outline[*index]);
                 (sheet.with("outline", &outline.join("; ")), &outline[*index], SECTION_SENTENCES)
             }
@@ -198,11 +199,16 @@ pub(super) async fn write(
             Schema::list(Schema::choice(&ids), 0, ids.len().min(4))
         };
         let sentence = Schema::object([("text", Schema::Text(SENTENCE_CHARACTERS)), ("evidence", evidence)]);
-        let mut fields =
-            vec![("sentences", Schema::list(sentence, 1, sheet.reply_holds(TOKENS_PER_SENTENCE, most)))];
-        if matches!(brief, Brief::Answer) {
-            fields.push(("short", Schema::Text(SHORT_CHARACTERS)));
-        }
+        let mut fields = match brief {
+            Brief::Answer => vec![
+                ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
+                ("short", Schema::Text(SHORT_CHARACTERS)),
+            ],
+            Brief::Section { .. } => Vec::new(),
+        };
+        // One sentence's room is kept for the other fields.
+        let most = sheet.reply_holds(TOKENS_PER_SENTENCE, most + 1).saturating_sub(1).max(1);
+        fields.push(("sentences", Schema::list(sentence, 1, most)));
         sheet.with_all("graph", &view.text).draft(Schema::object(fields), 0.0)
     };
     let written = scope.ask::<Passage>(Role::Navigator, write).await?;

@@ -43,16 +43,15 @@ pub(super) fn of_graph(graph: &GraphBuilder, focus: &str, room: usize) -> View {
     let wider_focus = joined(claims.iter().map(|(claim, _)| &graph.claims()[*claim].text), " ") + " " + focus;
     let (quotes, evidence) = quotes(graph, &sources, &wider_focus, &mut left);
 
-    let claims: BTreeMap<usize, String> = claims.into_iter().collect();
-    let mut text = format!("Evidence:\n{}", if quotes.is_empty() { "none\n" } else { &quotes });
-    if !claims.is_empty() {
-        text += &format!("Claims:\n{}\n", joined(claims.values(), "\n"));
-    }
+    // The quotes come last, next to the question, since small models answer from what is nearest.
+    let (claims, lines): (Vec<usize>, Vec<String>) = claims.into_iter().unzip();
+    let mut text = if lines.is_empty() { String::new() } else { format!("Claims:\n{}\n", lines.join("\n")) };
+    text += &format!("Evidence:\n{}", if quotes.is_empty() { "none\n" } else { &quotes });
     let left_out = (graph.evidence().len() - evidence.len(), graph.claims().len() - claims.len());
     if left_out != (0, 0) {
         text += &format!("(Left out for room: {} sources, {} claims.)", left_out.0, left_out.1);
     }
-    View { text, evidence, claims: claims.into_keys().collect() }
+    View { text, evidence, claims }
 }
 
 /// Each status takes its turn, so that a thousand supported claims do not hide one dispute.

@@ -61,8 +61,10 @@ pub(super) fn draft(case: &Case, situation: &Situation, context: usize) -> Draft
         }
     }
     actions.push(Schema::object([("give_up", Schema::Boolean)]));
-    let schema =
-        Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("action", Schema::any_of(actions))]);
+    let schema = Schema::object([
+        ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
+        ("action", Schema::any_of(actions)),
+    ]);
     sheet
         .with_all("notes", if notes.text.is_empty() { "none" } else { &notes.text })
         .draft(schema, temperature)
