@@ -6,7 +6,7 @@ mod turn;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use corrobora_retrieval::{Document, sentences};
+use corrobora_retrieval::Document;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::Job;
@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::case::Case;
 use crate::event::Event;
-use crate::reader::{Reading, Sentence};
+use crate::reader::Reading;
 use crate::text;
 pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
 use turn::{Action, Situation, Turn};
@@ -180,18 +180,14 @@ impl Search<'_> {
                 return Ok(true);
             }
         };
-        let mut unquoted = Vec::new();
-        for (document, page) in documents.iter().enumerate() {
-            let known =
-                self.trace.source_at(&page.url).map_or(&[][..], |source| &self.trace.sources[source].quotes);
-            let fresh = sentences::split(&page.text)
-                .into_iter()
-                .filter(|text| !known.iter().any(|quote| quote == text));
-            unquoted.extend(fresh.map(|text| Sentence { document, text }));
-        }
-        let quotes =
-            Reading { case: self.case, purpose, documents: &documents }.quotes(scope, unquoted).await?;
-        quotes.iter().for_each(|quote| self.trace.add_quote(&documents[quote.document], quote.text));
+        let known = self
+            .trace
+            .sources
+            .iter()
+            .flat_map(|source| source.quotes.iter().map(|quote| (source.url.clone(), quote.clone())));
+        let pile = Reading { case: self.case, purpose }.quotes(scope, documents, known.collect()).await?;
+        let quotes: Vec<_> = pile.sentences().collect();
+        quotes.iter().for_each(|(document, quote)| self.trace.add_quote(document, quote));
 
         self.history.push(if quotes.is_empty() { format!("{deed} (nothing new)") } else { deed });
         let Errand { round, searcher, .. } = self.errand;

@@ -32,7 +32,8 @@ pub fn passages(text: &str) -> Vec<&str> {
     passages
 }
 
-fn ranges(text: &str) -> Vec<Range<usize>> {
+/// Where the sentences of `text` are.
+pub fn ranges(text: &str) -> Vec<Range<usize>> {
     let unwrapped = unwrap_lines(text);
     let (mut ranges, mut start) = (Vec::new(), 0);
     for (at, piece) in unwrapped.split_sentence_bound_indices() {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 /// Consecutive sentences of one document, as positions in the list that was cut.
-#[derive(Debug, PartialEq)]
+#[derive(Clone)]
 pub(super) struct Piece {
     pub sentences: std::ops::Range<usize>,
     pub tokens: usize,

@@ -22,7 +22,7 @@ impl Selection {
         Schema::object([("facts", Schema::Thought(FACTS_CHARACTERS)), ("sentences", numbers)])
     }
 
-    /// Positions in `shown`, which has each sentence after its source's title.
+    /// Positions in `shown`, which has each sentence after its source's URL.
     ///
     /// Small models state the right facts and then miscount. So the sentences that the facts and
     /// the purpose plainly draw on are added, and a number that has nothing to do with them is dropped.

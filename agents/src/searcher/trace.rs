@@ -1,12 +1,9 @@
 //! What a Searcher did and found, and how that is shown to a model.
 
 use corrobora_retrieval::{Document, address};
-use corrobora_runtime::tokens;
 
 use crate::prompts::fitting;
-use crate::text::one_line;
-
-const TITLE_TOKENS: usize = 24;
+use crate::text::{joined, one_line, short_title};
 
 #[derive(Debug, Default)]
 pub(crate) struct Trace {
@@ -51,7 +48,7 @@ pub(crate) fn sources_named(ids: &[String]) -> Vec<usize> {
 
 /// How a source opens its line, in a trace or in a graph.
 pub(crate) fn source_label(id: &str, title: &str) -> String {
-    format!("{id} ({}):", tokens::clip(&one_line(title), TITLE_TOKENS))
+    format!("{id} ({}):", short_title(title))
 }
 
 impl Trace {
@@ -93,11 +90,7 @@ impl Trace {
         let mut notes = Notes { text: String::new(), sources: Vec::new(), quote_count: shown.len() };
         for quotes in shown.chunk_by(|a, b| a.0 == b.0) {
             let source = quotes[0].0;
-            notes.text += &format!(
-                "{} {}\n",
-                label(source),
-                crate::text::joined(quotes.iter().copied().map(quote), " ")
-            );
+            notes.text += &format!("{} {}\n", label(source), joined(quotes.iter().copied().map(quote), " "));
             notes.sources.push(source);
         }
         notes
