@@ -17,6 +17,9 @@ use crate::equipment::Equipment;
 use crate::settings::{Settings, Span};
 use crate::{Builder, Document, Error, Event, Outcome, Status, Work, history};
 
+/// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
+const LEAST_READERS: usize = 1024;
+
 /// A journal, a swarm, and the models and corpus that they use. Clones share them, and any number
 /// of runs may go on at once.
 #[derive(Clone)]
@@ -62,8 +65,9 @@ impl Corrobora {
         let journal = Journal::open(&home).await.map_err(Error::journal)?;
         let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
         let equipment = Equipment::new(home.join("indexes"), root.clone());
-        let swarm =
-            Swarm::under(root, settings.limits_of(Role::Reader).concurrency).await.map_err(Error::failure)?;
+        let swarm = Swarm::under(root, LEAST_READERS.max(settings.limits_of(Role::Reader).concurrency))
+            .await
+            .map_err(Error::failure)?;
         Ok(Self(Arc::new(Shared { home, journal, equipment, settings, explicit, swarm })))
     }
 

@@ -1,14 +1,26 @@
 //! Small operations on text from models and sources.
 
+use corrobora_runtime::tokens;
+
+const TITLE_TOKENS: usize = 24;
+
 /// Keeps text on one line of a prompt, where it cannot pose as a heading or a numbered item.
 pub(crate) fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ")
+    let mut line = String::with_capacity(text.len());
+    for word in text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()) {
+        line.extend([if line.is_empty() { "" } else { " " }, word]);
+    }
+    line
 }
 
-/// The same for texts that differ only in case, spacing or closing punctuation.
+pub(crate) fn short_title(title: &str) -> String {
+    tokens::clip(&one_line(title), TITLE_TOKENS).to_owned()
+}
+
+/// The same for texts that differ only in case, spacing or punctuation.
 pub(crate) fn wording(text: &str) -> String {
-    one_line(text).trim_end_matches(['.', '?', '!', '。', '？', ' ']).to_lowercase()
+    let is_mark = |c| matches!(c, '"' | '\'' | '“' | '”' | '‘' | '’' | ',' | ';' | ':');
+    one_line(&text.replace(is_mark, " ")).trim_end_matches(['.', '?', '!', '。', '？', ' ']).to_lowercase()
 }
 
 pub(crate) fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {

@@ -18,6 +18,8 @@ pub struct Progress {
     status: ProgressBar,
     /// What is being transferred, and the last part of it that was reported.
     transfer: Option<(String, u64)>,
+    /// Held back until the plan is made, so that a server that is set up wrongly gets one line.
+    heading: Option<String>,
     searchers: usize,
     returned: usize,
     claims: usize,
@@ -35,6 +37,7 @@ impl Progress {
             is_quiet,
             status,
             transfer: None,
+            heading: None,
             searchers: 0,
             returned: 0,
             claims: 0,
@@ -57,7 +60,10 @@ impl Progress {
             }
             Event::Skipped { reason, .. } => self.line(&format!("Warning: {reason}")),
             Event::Loading { model, .. } => self.stage(&format!("Loading {model}")),
-            Event::Started { run_id, .. } => self.stage(&format!("Run {run_id}: planning")),
+            Event::Started { run_id, .. } => {
+                self.heading = Some(format!("Run {run_id}"));
+                self.set_status("Planning");
+            }
             Event::Dispatched { round, queries, .. } => self.dispatched(*round, queries),
             Event::Searching { searcher, query, .. } => {
                 self.searcher(*searcher, &format!("searches: {query}"))
@@ -104,6 +110,9 @@ impl Progress {
 
     fn dispatched(&mut self, round: usize, queries: &[Query]) {
         (self.searchers, self.returned) = (queries.len(), 0);
+        if let Some(heading) = self.heading.take() {
+            self.line(&heading);
+        }
         self.stage(&format!("Round {round}: {}", counted(queries.len(), "Searcher")));
         for (query, gap) in queries.iter().filter_map(|query| Some((&query.text, query.gap.as_ref()?))) {
             let claim = gap.claim.as_deref().unwrap_or("a claim");

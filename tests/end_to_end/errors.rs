@@ -60,7 +60,7 @@ fn a_server_that_cannot_serve_exits_with_1_and_names_the_setting() {
             "--timeout",
         ),
     ] {
-        let said = site.ask(&server, flags).arg("--quiet").error(1);
+        let said = site.ask(&server, flags).error(1);
         assert!(said.contains(setting) && said.contains("corrobora resume"), "{said}");
     }
 
@@ -69,7 +69,7 @@ fn a_server_that_cannot_serve_exits_with_1_and_names_the_setting() {
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     let said =
-        site.command(&["ask", "Why?", "-q", "--corpus", CORPUS, "--model", "m", "--base-url", &url]).error(1);
+        site.command(&["ask", "Why?", "--corpus", CORPUS, "--model", "m", "--base-url", &url]).error(1);
     assert!(said.contains("--base-url"), "{said}");
     assert_eq!(site.command(&["runs"]).json()[0]["status"], "failed");
 

@@ -58,6 +58,8 @@ impl<'a> Sheet<'a> {
     pub fn with_all(mut self, slot: &'static str, value: &str) -> Self {
         // Servers read `<|im_start|>` and its kin as the frame of a conversation, wherever they stand.
         let value = value.trim_end().replace("<|", "< |");
+        // A small model copies a double quote unescaped, which ends its JSON string.
+        let value = value.replace('"', "'");
         let value = tokens::clip(&value, self.room_for(slot));
         self.room -= tokens::estimate(value) * self.uses_of(slot);
         self.values.push((slot, value.to_owned()));
