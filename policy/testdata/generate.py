@@ -58,7 +58,7 @@ LAYOUTS: dict[str, tuple[torch.dtype, dict[str, Any]]] = {
 }
 
 
-def tiny_tokenizer() -> Any:
+def tiny_tokenizer() -> PreTrainedTokenizerFast:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -75,7 +75,7 @@ def tiny_tokenizer() -> Any:
     )
 
 
-def write_checkpoint(layout: str, tokenizer: Any) -> Path:
+def write_checkpoint(layout: str, tokenizer: PreTrainedTokenizerFast) -> Path:
     dtype, settings = LAYOUTS[layout]
     folder = HERE / layout
     shutil.rmtree(folder, ignore_errors=True)
@@ -98,7 +98,7 @@ def move_template_into_settings(folder: Path) -> None:
     (folder / "chat_template.jinja").unlink()
 
 
-def write_expected(name: str, source: str, tokenizer: Any) -> None:
+def write_expected(name: str, source: str, tokenizer: PreTrainedTokenizerFast) -> None:
     """Keep the likeliest token and two others at each position."""
     model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     text = tokenizer.apply_chat_template(MESSAGES, add_generation_prompt=True, tokenize=False)

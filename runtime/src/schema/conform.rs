@@ -28,7 +28,9 @@ impl Schema {
                 Some(text) if !text.is_empty() => Ok(text.chars().take(*max).collect::<String>().into()),
                 _ => Err("is not text".into()),
             },
-            Self::Thought(max) => Ok(scalar(value).unwrap_or_default().chars().take(*max).collect::<String>().into()),
+            Self::Thought(max) => {
+                Ok(scalar(value).unwrap_or_default().chars().take(*max).collect::<String>().into())
+            }
             Self::Integer { min, max } => scalar(value)
                 .and_then(|text| text.parse::<i64>().ok())
                 .filter(|number| (*min..=*max).contains(number))
