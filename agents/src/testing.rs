@@ -100,7 +100,9 @@ pub fn diligent(asked: &Asked) -> Value {
         }
         "observe" => json!({"claims": [{"claim": finding, "sources": first("sources")}]}),
         "label" => json!({"supporting": first("supporting"), "contradicting": [], "status": "supported"}),
-        "verify" => json!({"thought": "One fact is missing.", "gaps": [{"missing": question(0)}]}),
+        "verify" => {
+            json!({"thought": "One fact is missing.", "answered": false, "gaps": [{"missing": question(0)}]})
+        }
         "outline" => json!({"headings": ["Walls", "Surveys"]}),
         "check" => json!({"ready": true}),
         _ => json!({"sentences": [{"text": finding, "evidence": first("evidence")}], "short": "the wall"}),

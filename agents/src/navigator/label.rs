@@ -72,13 +72,14 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub fn link(&self, graph: &mut GraphBuilder, claim: usize) {
-        // An id on both sides counts as it does for the status.
-        let mut sides = [(&self.contradicting, Sign::Against), (&self.supporting, Sign::For)];
-        if self.status == ClaimStatus::Contradicted {
-            sides.reverse();
-        }
-        for (ids, sign) in sides {
-            ids.iter().filter_map(|id| id.parse().ok()).for_each(|node| graph.link(node, claim, sign));
+        let nodes = |ids: &[String]| ids.iter().filter_map(|id| id.parse().ok()).collect::<Vec<Node>>();
+        nodes(&self.supporting).into_iter().for_each(|node| graph.link(node, claim, Sign::For));
+        for node in nodes(&self.contradicting) {
+            // Turning a source against a claim that it is said to support is a slip, not a finding.
+            let is_for = graph.arcs_into(claim).any(|arc| arc == (node, Sign::For));
+            if !(is_for && self.status == ClaimStatus::Supported) {
+                graph.link(node, claim, Sign::Against);
+            }
         }
     }
 }
@@ -96,6 +97,7 @@ pub(super) async fn ask(
         let sources: Vec<usize> = dossier.evidence.iter().map(|(source, _)| *source).collect();
         let (mut text, shown) = view::quotes(graph, &sources, claim, &mut room);
         let mut ids: Vec<Node> = shown.into_iter().map(Node::Evidence).collect();
+        let source_count = ids.len();
         for &other in &dossier.claims {
             let line = format!("{} (claim): {}", Node::Claim(other), graph.claims()[other].text);
             if fitting(&mut room, &line) {
@@ -103,12 +105,10 @@ pub(super) async fn ask(
                 ids.push(Node::Claim(other));
             }
         }
-        let side = Schema::list(Schema::choice(&ids), 0, ids.len().min(4));
-        let mut fields = if ids.is_empty() {
-            Vec::new()
-        } else {
-            vec![("supporting", side.clone()), ("contradicting", side)]
-        };
+        let sides = [("supporting", &ids[..]), ("contradicting", &ids[..source_count])];
+        let sides = sides.into_iter().filter(|(_, ids)| !ids.is_empty());
+        let mut fields: Vec<_> =
+            sides.map(|(side, ids)| (side, Schema::list(Schema::choice(ids), 0, ids.len().min(4)))).collect();
         fields.push(("status", Schema::choice(ClaimStatus::ALL)));
         sheet.with_all("evidence", &text).draft(Schema::object(fields), 0.0)
     };

@@ -24,6 +24,7 @@ const RECENT_QUERIES: usize = 8;
 
 #[derive(Deserialize)]
 struct Review {
+    answered: bool,
     gaps: Vec<Named>,
 }
 
@@ -72,14 +73,20 @@ pub(super) async fn ask(
             }
         }
         let gaps = Schema::list(Schema::any_of(forms), 0, sheet.reply_holds(TOKENS_PER_GAP, most));
-        let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("gaps", gaps)]);
+        let schema = Schema::object([
+            ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
+            ("answered", Schema::Boolean),
+            ("gaps", gaps),
+        ]);
         sheet.with_all("graph", &view.text).draft(schema, 0.0)
     };
     let review = scope.ask::<Review>(Role::Navigator, write).await?.value;
 
     let round = sent.last().map_or(1, |query| query.round + 1);
     let mut asked: HashSet<String> = sent.iter().map(|query| text::wording(&query.text)).collect();
-    let queries = review.gaps.into_iter().map(|named| {
+    // A small model lists a missing fact even after it has said that none is missing.
+    let is_open = |named: &Named| !(review.answered && matches!(named, Named::Missing { .. }));
+    let queries = review.gaps.into_iter().filter(is_open).map(|named| {
         let (kind, claim, query) = match named {
             Named::Unverified { unverified, question } => (GapKind::Unverified, Some(unverified), question),
             Named::Contradicted { contradicted, question } => {

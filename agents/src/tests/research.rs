@@ -21,8 +21,10 @@ fn miller(label: impl Fn(&str) -> Value + Send + Sync + 'static, gaps: Value) ->
         }
         "observe" => json!({"claims": []}),
         "label" => label(asked.prompt),
-        "verify" if asked.prompt.contains("registry") => json!({"thought": "Settled.", "gaps": []}),
-        "verify" => json!({"thought": "Not yet.", "gaps": gaps}),
+        "verify" if asked.prompt.contains("registry") => {
+            json!({"thought": "Settled.", "answered": true, "gaps": []})
+        }
+        "verify" => json!({"thought": "Not yet.", "answered": false, "gaps": gaps}),
         _ => {
             json!({"sentences": [{"text": "It opened in 1874.", "evidence": asked.ids("evidence")}], "short": "1874"})
         }
@@ -71,6 +73,15 @@ async fn an_authority_found_in_round_two_resolves_a_contradiction() {
     assert_eq!(arcs, [("E1", 1), ("E2", -1), ("E3", 1)]);
     assert!(model.prompts("verify")[0].contains("C1 (contradicted; for: E1; against: E2)"));
     assert!(model.prompts("answer")[1].contains("C1 (supported; for: E1, E3; against: E2)"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_fact_is_not_chased_once_the_question_is_held_answered() {
+    let model = Scripted::new(|asked| match asked.task {
+        "verify" => json!({"thought": "Done.", "answered": true, "gaps": [{"missing": "What else?"}]}),
+        _ => diligent(asked),
+    });
+    assert_eq!(run(&Trial::new(1, 2), &model).await.queries.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
