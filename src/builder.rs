@@ -6,13 +6,14 @@ use std::time::Duration;
 use crate::settings::{self, Settings, Span};
 use crate::{Corrobora, Error, ModelOptions};
 
-/// Settings for a [`Corrobora`]. Those given here outrank the environment's, a file's, and those
-/// stored with a run that is resumed.
+/// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
+/// [environment's](Self::environment), and those stored with a run that is resumed.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
     home: Option<PathBuf>,
     explicit: Settings,
+    file: Settings,
     ambient: Settings,
 }
 
@@ -25,7 +26,7 @@ impl Builder {
 
     /// Reads a file in the format of `corrobora.toml`.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        self.ambient = settings::from_file(path.as_ref())?.over(&self.ambient);
+        self.file = settings::from_file(path.as_ref())?.over(&self.file);
         Ok(self)
     }
 
@@ -127,7 +128,7 @@ impl Builder {
     /// Opens the journal. Models and the corpus are loaded when they are first needed.
     pub async fn build(self) -> Result<Corrobora, Error> {
         let home = self.home.map_or_else(settings::default_home, Ok)?;
-        Corrobora::open(home, self.explicit, &self.ambient).await
+        Corrobora::open(home, self.explicit.over(&self.file), &self.ambient).await
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {

@@ -5,6 +5,7 @@ mod progress;
 mod render;
 
 use std::io::{ErrorKind as IoErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -50,8 +51,10 @@ pub fn main() -> ExitCode {
     let ended = tokio::runtime::Runtime::new()
         .map_err(|error| Exit::resumable(FAILED, error, None))
         .and_then(|runtime| {
-            let ended = runtime
-                .block_on(Terminal { json: arguments.json, quiet: arguments.quiet }.run(arguments.command));
+            let ended = runtime.block_on(
+                Terminal { json: arguments.json, quiet: arguments.quiet, config: arguments.config }
+                    .run(arguments.command),
+            );
             // A model step or an index may still be at work, and nothing needs it to finish.
             runtime.shutdown_background();
             ended
@@ -65,13 +68,10 @@ pub fn main() -> ExitCode {
     )
 }
 
-async fn configured(flags: impl FnOnce(Builder) -> Builder) -> Result<Corrobora, Error> {
-    flags(Corrobora::builder().environment()?).build().await
-}
-
 struct Terminal {
     json: bool,
     quiet: bool,
+    config: Option<PathBuf>,
 }
 
 impl Terminal {
@@ -80,13 +80,13 @@ impl Terminal {
         let history = || Corrobora::builder().build();
         match command {
             Command::Ask { question, corpus, method, model, budget } => {
-                let corrobora =
-                    configured(|builder| budget.apply(model.apply(method.apply(corpus.apply(builder)))))
-                        .await?;
+                let corrobora = self
+                    .configured(|builder| budget.apply(model.apply(method.apply(corpus.apply(builder)))))
+                    .await?;
                 self.answer(corrobora.ask(question)).await
             }
             Command::Resume { run, corpus, model, budget } => {
-                let corrobora = budget.apply(model.apply(corpus.apply(Corrobora::builder()))).build().await?;
+                let corrobora = budget.apply(model.apply(corpus.apply(self.builder()?))).build().await?;
                 self.answer(corrobora.resume(run)).await
             }
             Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
@@ -105,17 +105,25 @@ impl Terminal {
                 self.print(deleted.as_slice(), render::deleted)
             }
             Command::Search { query, corpus } => {
-                let corrobora = configured(|builder| corpus.apply(builder)).await?;
+                let corrobora = self.configured(|builder| corpus.apply(builder)).await?;
                 self.print(self.follow(corrobora.search(query)).await?.as_slice(), render::passages)
             }
             Command::Doctor { corpus, model } => {
-                let corrobora = configured(|builder| model.apply(corpus.apply(builder))).await?;
+                let corrobora = self.configured(|builder| model.apply(corpus.apply(builder))).await?;
                 let checks = self.follow(corrobora.check()).await?;
                 self.print(checks.as_slice(), render::checks)?;
                 let failed = checks.iter().find(|check| !check.ok);
                 failed.map_or(Ok(()), |check| Err(Exit::resumable(FAILED, &check.detail, None)))
             }
         }
+    }
+
+    fn builder(&self) -> Result<Builder, Error> {
+        self.config.iter().try_fold(Corrobora::builder(), Builder::config_file)
+    }
+
+    async fn configured(&self, flags: impl FnOnce(Builder) -> Builder) -> Result<Corrobora, Error> {
+        flags(self.builder()?.environment()?).build().await
     }
 
     async fn answer(&self, run: Work<Outcome>) -> Result<(), Exit> {

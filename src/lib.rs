@@ -37,7 +37,7 @@ mod work;
 
 pub use builder::Builder;
 pub use corrobora_agents::event::Event;
-pub use corrobora_agents::graph::{Arc, Claim, ClaimStatus, Evidence, Graph};
+pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 pub use corrobora_agents::outcome::{Answer, Gap, GapKind, Outcome, Query, RoleUsage, Status, Usage};
 pub use corrobora_retrieval::Document;
 pub use doctor::Check;

@@ -91,7 +91,7 @@ impl Corrobora {
     /// Takes up a run that was interrupted, failed or ended partial, repeating no finished call.
     ///
     /// `run` is an id, the start of one, or `last`. The run keeps its stored settings, except for
-    /// the models, corpus and budgets that the builder's own methods set.
+    /// the models, corpus and budgets that the builder's methods or its config file set.
     pub fn resume(&self, run: impl Into<String>) -> Work<Outcome> {
         let (shared, name) = (self.0.clone(), run.into());
         Work::spawn(|events, stop| async move {

@@ -15,7 +15,7 @@ pub struct Graph {
     /// Statements that a model drew from the evidence.
     pub claims: Vec<Claim>,
     /// At most one for each pair of nodes.
-    pub arcs: Vec<Arc>,
+    pub arcs: Vec<GraphArc>,
 }
 
 /// A source, with what was quoted from it.
@@ -74,7 +74,7 @@ impl std::fmt::Display for ClaimStatus {
 /// Evidence or a claim, speaking for or against a claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Arc {
+pub struct GraphArc {
     /// The id of evidence or of a claim.
     pub from: String,
     /// The id of a claim.

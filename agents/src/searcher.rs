@@ -19,7 +19,7 @@ use crate::event::Event;
 use crate::reader::Reading;
 use crate::text;
 pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
-use turn::{Action, Situation, Turn};
+use turn::{Action, Situation};
 pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS};
 
 #[derive(Clone)]
@@ -40,6 +40,8 @@ struct Searcher(Arc<Case>);
 
 enum SearcherMessage {
     Search(Job<Trace>, Errand),
+    /// A job of its own, so that a turn which keeps failing does not take the trace with it.
+    Act(Job<Action>, Arc<Situation>),
 }
 
 impl Actor for Searcher {
@@ -57,20 +59,13 @@ impl Actor for Searcher {
         message: SearcherMessage,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        let SearcherMessage::Search(job, errand) = message;
-        let trace = Trace { query: errand.query.clone(), ..Trace::default() };
-        let mut search = Search {
-            case: &self.0,
-            errand,
-            trace,
-            history: Vec::new(),
-            searched: HashSet::new(),
-            outage: None,
-        };
-        let ended = search.run(&job.scope).await;
-        // What was quoted before a failure still counts.
-        let trace = job.scope.tolerate("a Searcher", ended).map(|_| search.trace);
-        job.finish(trace)
+        let case = &self.0;
+        match message {
+            SearcherMessage::Search(job, errand) => {
+                job.run(|scope| Search::new(case, errand).trace(scope)).await
+            }
+            SearcherMessage::Act(job, situation) => job.run(|scope| turn::ask(case, scope, &situation)).await,
+        }
     }
 }
 
@@ -82,7 +77,7 @@ enum ToolRequest<'a> {
 }
 
 struct Search<'a> {
-    case: &'a Case,
+    case: &'a Arc<Case>,
     errand: Errand,
     trace: Trace,
     history: Vec<String>,
@@ -91,7 +86,18 @@ struct Search<'a> {
     outage: Option<String>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(case: &'a Arc<Case>, errand: Errand) -> Self {
+        let trace = Trace { query: errand.query.clone(), ..Trace::default() };
+        Self { case, errand, trace, history: Vec::new(), searched: HashSet::new(), outage: None }
+    }
+
+    /// What was quoted before a failure still counts.
+    async fn trace(mut self, scope: Scope) -> Result<Trace, Failure> {
+        let ended = self.run(&scope).await;
+        scope.tolerate("a Searcher", ended).map(|_| self.trace)
+    }
+
     async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {
         // The query is already a model's choice of words, so the first search needs no other.
         let mut action = Action::Search { search: self.errand.query.clone() };
@@ -109,26 +115,41 @@ impl Search<'_> {
                 }
                 Action::GiveUp {} => break,
             };
-            let may_use_tools = match used {
+            let is_fresh = match used {
                 Err(spent @ Failure::Stopped(Stop::ToolCalls)) => {
                     scope.fall_short("a search", &spent);
-                    false
+                    None
                 }
-                used => used? && turn < self.case.method.tool_calls_per_searcher,
+                used => Some(used?).filter(|_| turn < self.case.method.tool_calls_per_searcher),
             };
+            let may_use_tools = is_fresh == Some(true);
             if !may_use_tools && self.trace.sources.is_empty() {
                 break;
             }
-            let temperature = self.errand.temperature;
-            let situation =
-                Situation { trace: &self.trace, history: &self.history, may_use_tools, temperature };
-            let write = |context| turn::draft(self.case, &situation, context);
-            action = place.child("act").ask::<Turn>(Role::Searcher, write).await?.value.action;
+            if is_fresh.is_none() {
+                self.history.insert(0, "No search or visit is left: answer or give up.".into());
+            }
+            action = match self.act(&place.child("act"), may_use_tools).await {
+                // On a server that ignores schemas, a model that loops goes on asking to search.
+                Err(Failure::Permanent(reason)) if is_fresh == Some(false) => {
+                    scope.warn(format!("a Searcher that repeated itself gave no answer: {reason}"));
+                    break;
+                }
+                action => action?,
+            };
         }
         match self.outage.take() {
             Some(error) if self.trace.sources.is_empty() => Err(Failure::Permanent(error)),
             _ => Ok(()),
         }
+    }
+
+    async fn act(&self, scope: &Scope, may_use_tools: bool) -> Result<Action, Failure> {
+        let (trace, history) = (self.trace.clone(), self.history.join("\n"));
+        let situation =
+            Arc::new(Situation { trace, history, may_use_tools, temperature: self.errand.temperature });
+        let message = move |job| SearcherMessage::Act(job, situation.clone());
+        self.case.supervisor.call(scope, Searcher(self.case.clone()), message).await
     }
 
     /// Says whether more tool calls are worth offering: a model that repeats itself has run dry.

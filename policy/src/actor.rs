@@ -105,6 +105,10 @@ impl Model for Policy {
         &self.name
     }
 
+    fn extra_tokens(&self, _: &Request) -> usize {
+        self.loaded.reasoning_tokens
+    }
+
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
         let crashed = || ModelError::transient("the embedded model crashed");
         let (loaded, request) = (self.loaded.clone(), request.clone());

@@ -15,10 +15,10 @@ use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::lock;
 use crate::model::{Model, ModelError, Reply, Request};
+use crate::{lock, tokens};
 use complaint::Complaint;
-use dialect::Dialect;
+use dialect::{Dialect, SchemaSupport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A streamed token takes some hundreds of bytes, so this is far past any cap that we ask for.
@@ -225,6 +225,13 @@ impl Model for ServerModel {
         &self.config.model
     }
 
+    fn extra_tokens(&self, request: &Request) -> usize {
+        let dialect = lock(&self.dialect);
+        let is_schema_billed = self.config.api == Api::Anthropic || dialect.schemas >= SchemaSupport::AnyJson;
+        let schema = is_schema_billed.then(|| tokens::estimate(&request.schema.to_json().to_string()));
+        dialect.reasoning_tokens + schema.unwrap_or(0)
+    }
+
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
         let mut dialect = lock(&self.dialect).clone();
         // Each turn gives something up for good, so the loop ends.
@@ -238,7 +245,16 @@ impl Model for ServerModel {
                 Err(Trouble::Other(error)) => return Err(error),
                 Err(Trouble::Complaint(complaint)) => match dialect.yielding_to(&complaint) {
                     Some(plainer) => dialect = plainer,
-                    None => return Err(complaint.into_error(&self.config)),
+                    None => match complaint.into_error(&self.config) {
+                        // The room to reason counts against the window, so it gives way before the prompt does.
+                        ModelError::Overflow { window } if dialect.reasoning_tokens > 0 => {
+                            let taken = request.estimated_prompt_tokens() + request.max_tokens;
+                            let left = window.map(|window| window.saturating_sub(taken));
+                            let less = left.filter(|&left| left < dialect.reasoning_tokens);
+                            dialect.reasoning_tokens = less.unwrap_or(dialect.reasoning_tokens / 4);
+                        }
+                        error => return Err(error),
+                    },
                 },
             }
         }

@@ -18,6 +18,11 @@ pub trait Model: Send + Sync {
     /// job, and dropping the future cancels the work.
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError>;
 
+    /// The most that it adds to this request's cost, for reasoning and for being shown the schema.
+    fn extra_tokens(&self, _request: &Request) -> usize {
+        0
+    }
+
     /// When the model last showed that it was working. A slow model is not a hung one.
     fn last_heard(&self) -> Option<Instant> {
         None

@@ -18,7 +18,7 @@ pub enum Schema {
     },
     /// Text that is not blank, of at most this many characters.
     Text(usize),
-    /// Asked for as text, but only as an aid to the model: a reply without it still stands.
+    /// Asked for as text, but a reply without it still stands.
     Thought(usize),
     Integer {
         min: i64,

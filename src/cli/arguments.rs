@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// Settings in the format of corrobora.toml, outranked only by flags
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// Show no progress
     #[arg(short, long, global = true)]
     pub quiet: bool,

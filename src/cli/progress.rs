@@ -12,6 +12,7 @@ use super::render::{counted, inert};
 const MOST_LISTED: usize = 8;
 /// Smaller downloads and indexes are over before a bar could be read.
 const LEAST_BYTES_SHOWN: u64 = 1 << 20;
+const LONGEST_SILENT_WAIT_SECONDS: f64 = 2.0;
 
 pub struct Progress {
     is_quiet: bool,
@@ -90,9 +91,11 @@ impl Progress {
             Event::Verifying { .. } => self.stage("Looking for gaps"),
             Event::Synthesising { .. } => self.stage("Writing the answer"),
             Event::Retrying { reason, seconds, .. } => {
-                self.trouble(&format!("Trying again in {seconds:.1} s: {reason}"))
+                self.trouble(&format!("Trying again in {seconds:.1} s: {reason}"), *seconds)
             }
-            Event::Restarting { actor, reason, .. } => self.trouble(&format!("Restarting {actor}: {reason}")),
+            Event::Restarting { actor, reason, seconds, .. } => {
+                self.trouble(&format!("Restarting {actor}: {reason}"), *seconds)
+            }
             _ => {}
         }
         self.has_heard_a_model |= matches!(event, Event::Quoted { .. });
@@ -133,9 +136,10 @@ impl Progress {
     }
 
     /// A server that is set up wrongly gets one error at the end, and not one for each try.
-    fn trouble(&mut self, text: &str) {
-        self.troubles += usize::from(self.has_heard_a_model);
-        if self.has_heard_a_model && (self.troubles <= MOST_LISTED || self.troubles.is_power_of_two()) {
+    fn trouble(&mut self, text: &str, seconds: f64) {
+        let is_news = self.has_heard_a_model || seconds > LONGEST_SILENT_WAIT_SECONDS;
+        self.troubles += usize::from(is_news);
+        if is_news && (self.troubles <= MOST_LISTED || self.troubles.is_power_of_two()) {
             self.line(&format!("  {text}"));
         }
         self.set_status(text);

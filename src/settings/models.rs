@@ -97,7 +97,15 @@ impl ModelOptions {
         Self { timeout: Some(Span(silence)), ..self }
     }
 
+    /// Nothing that says how to reach one server, its key least of all, is carried to another.
     pub(crate) fn over(mut self, lower: &Self) -> Self {
+        let mut lower = lower.clone();
+        if self.base_url.is_some() && lower.server().is_some() && self.server() != lower.server() {
+            (lower.api, lower.key_variable) = (None, None);
+        }
+        if self.model.is_some() && lower.model.is_some() && self.model != lower.model {
+            (lower.input_price, lower.output_price) = (None, None);
+        }
         fill!(self, lower: model, base_url, api, key_variable, input_price, output_price);
         fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout);
         self
@@ -217,7 +225,7 @@ impl Settings {
         };
         Role::ALL.into_iter().find(is_unpriced).map_or(Ok(()), |role| {
             let role = role.name();
-            Err(Error::input(format!("--max-cost needs prices; set input_price and output_price for the {role}'s model in corrobora.toml")))
+            Err(Error::input(format!("--max-cost needs prices; set input_price and output_price for the {role}'s model in corrobora.toml, or in --config FILE")))
         })
     }
 
@@ -263,6 +271,11 @@ mod tests {
         assert_eq!(key_for(settings, Role::Searcher).unwrap(), "from CORROBORA_API_KEY");
         assert_eq!(key_for(settings, Role::Reader), None);
         assert_eq!(key_for(settings, Role::Navigator).unwrap(), "from ANTHROPIC_API_KEY");
+
+        let stored: Settings =
+            toml::from_str("base_url = 'https://a.example'\nkey_variable = 'A_KEY'").unwrap();
+        let flags: Settings = toml::from_str("base_url = 'https://b.example'").unwrap();
+        assert_eq!(flags.over(&stored).every_role.key_variable, None);
     }
 
     #[test]

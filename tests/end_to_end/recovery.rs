@@ -132,6 +132,19 @@ fn a_spent_budget_is_stored_with_the_run_until_a_flag_raises_it() {
 }
 
 #[test]
+fn a_config_file_mends_a_role_that_was_stored_wrongly() {
+    let (site, server) = (Site::new(), Server::prompt());
+    let refusing = Server::start(|_, _| Reaction::Refuse(404, "no such model"));
+    let reader_at = |server: &Server| format!("[reader]\nmodel = 'small'\nbase_url = '{}'", server.url);
+    site.write("corrobora.toml", &reader_at(&refusing));
+    site.ask(&server, &["--quiet"]).error(1);
+
+    site.write("corrobora.toml", &reader_at(&server));
+    site.command(&["resume", "last", "--quiet"]).error(1);
+    assert_eq!(site.command(&["resume", "last", "--config", "corrobora.toml"]).json()["status"], "complete");
+}
+
+#[test]
 fn processes_that_start_together_share_a_new_data_folder() {
     let (site, server) = (Site::new(), Server::prompt());
     let processes: Vec<_> =

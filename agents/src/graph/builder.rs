@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use corrobora_retrieval::address;
 
-use super::{Arc, Claim, ClaimStatus, Evidence, Graph};
+use super::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 use crate::text;
 
 /// A position among the evidence or the claims. Ids count from one.
@@ -144,7 +144,7 @@ impl GraphBuilder {
 
     pub fn to_graph(&self) -> Graph {
         let arcs = self.claims.iter().zip(&self.arcs).flat_map(|(claim, arcs)| {
-            arcs.iter().map(|(from, sign)| Arc {
+            arcs.iter().map(|(from, sign)| GraphArc {
                 from: from.to_string(),
                 to: claim.id.clone(),
                 sign: *sign as i8,

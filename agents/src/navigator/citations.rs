@@ -14,7 +14,7 @@ static CITATION: LazyLock<Regex> = LazyLock::new(|| {
     let (lettered, evidence, numbers) = (ids(r"[ecs]\s?\d+"), ids(r"e\d+"), ids(r"\^?\d{1,3}"));
     let url = r#"(?:https?://|file://|\bwww\.)[^\s<>"\]]*[^\s<>"\]).,;:!?']"#;
     let pattern = format!(
-        r"(?i)\s*(?:[\[【](?<ids>{lettered})[\]】]|\((?<aside>{evidence})\)|\B\[(?<numbers>{numbers})\]|[(<]?(?<url>{url})[)>]?)"
+        r"(?i)\s*(?:[\[【](?:{lettered}|[^\[\]【】]{{0,40}}\be\d+\b[^\[\]【】]{{0,40}})[\]】]|\((?<aside>{evidence})\)|\B\[(?<numbers>{numbers})\]|[(<]?(?<url>{url})[)>]?)"
     );
     Regex::new(&pattern).expect("the pattern is well formed")
 });
@@ -92,7 +92,10 @@ impl<'a> Citer<'a> {
             self.graph.evidence().iter().flat_map(|source| &source.quotes).any(|quote| quote.contains(text))
         };
         if let Some(url) = found.name("url").map(|url| url.as_str()) {
-            if is_quoted(url) {
+            let quotes = self.graph.evidence().iter().flat_map(|source| &source.quotes);
+            let mut quoted =
+                quotes.filter(|quote| quote.contains(url)).flat_map(|quote| CITATION.captures_iter(quote));
+            if quoted.any(|found| found.name("url").is_some_and(|whole| whole.as_str() == url)) {
                 return found[0].to_owned();
             }
             match self.graph.evidence_at(url) {
@@ -142,8 +145,15 @@ mod tests {
             cite("Ask https://example.org/help in Stepney (E1)."),
             "Ask https://example.org/help in Stepney (E1)."
         );
+        assert_eq!(
+            cite("Loosely [Source: E9] put [see E2], at https://example.org/he."),
+            "Loosely put, at [E2]."
+        );
         let (citations, warnings) = citer.finish();
         assert_eq!(citations, ["E2", "E1"]);
-        assert_eq!(warnings, ["E9", "3", "https://example.org/fake", "E8", "E7"].map(dropped).into());
+        assert_eq!(
+            warnings,
+            ["E9", "3", "https://example.org/fake", "E8", "E7", "https://example.org/he"].map(dropped).into()
+        );
     }
 }

@@ -8,7 +8,7 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use futures::future::try_join_all;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::citations::Citer;
 use super::{NavigatorMessage, delegate, view};
@@ -39,9 +39,16 @@ pub(super) enum Brief {
 
 #[derive(Deserialize)]
 pub(super) struct Passage {
+    #[serde(deserialize_with = "at_least_one")]
     sentences: Vec<Sentence>,
     #[serde(default)]
     short: String,
+}
+
+/// Refused while it is read, so that the model is asked again.
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Sentence>, D::Error> {
+    let sentences = Some(Vec::deserialize(deserializer)?).filter(|sentences| !sentences.is_empty());
+    sentences.ok_or_else(|| serde::de::Error::custom("it has no sentence"))
 }
 
 #[derive(Deserialize)]
@@ -202,7 +209,7 @@ pub(super) async fn write(
         let mut fields = match brief {
             Brief::Answer => vec![
                 ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
-                ("short", Schema::Text(SHORT_CHARACTERS)),
+                ("short", Schema::Thought(SHORT_CHARACTERS)),
             ],
             Brief::Section { .. } => Vec::new(),
         };
@@ -214,9 +221,6 @@ pub(super) async fn write(
     let written = scope.ask::<Passage>(Role::Navigator, write).await?;
     for id in written.dropped.iter().filter_map(|dropped| dropped.as_str()) {
         scope.warn(super::citations::dropped(id));
-    }
-    if written.value.sentences.is_empty() {
-        return Err(Failure::Permanent("the model's reply had no sentence in it".into()));
     }
     Ok(written.value)
 }

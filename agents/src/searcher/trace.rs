@@ -5,7 +5,7 @@ use corrobora_retrieval::{Document, address};
 use crate::prompts::fitting;
 use crate::text::{joined, one_line, short_title};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Trace {
     pub query: String,
     /// In order of first quote. The first is `S1`.
@@ -15,7 +15,7 @@ pub(crate) struct Trace {
     pub answer: Option<Finding>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Quoted {
     pub url: String,
     pub title: String,
@@ -25,7 +25,7 @@ pub(crate) struct Quoted {
 }
 
 /// A claim, with the sources of the trace that speak for it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Finding {
     pub claim: String,
     pub supporting: Vec<usize>,

@@ -1,8 +1,9 @@
 //! One turn of the ReAct loop: what the model is shown, and what it may do.
 
+use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
-use corrobora_runtime::scope::Draft;
-use corrobora_runtime::tokens;
+use corrobora_runtime::scope::{Draft, Scope};
+use corrobora_runtime::{Failure, tokens};
 use serde::Deserialize;
 
 use super::trace::{Trace, source_id};
@@ -15,8 +16,8 @@ pub(crate) const QUERY_CHARACTERS: usize = 200;
 pub(crate) const CLAIM_CHARACTERS: usize = 300;
 
 #[derive(Deserialize)]
-pub(super) struct Turn {
-    pub action: Action,
+struct Turn {
+    action: Action,
 }
 
 /// Each form opens with its own key, so a model commits to one with a single word.
@@ -29,19 +30,22 @@ pub(super) enum Action {
     GiveUp {},
 }
 
-pub(super) struct Situation<'a> {
-    pub trace: &'a Trace,
+pub(super) struct Situation {
+    pub trace: Trace,
     /// One line for each tool call so far.
-    pub history: &'a [String],
+    pub history: String,
     pub may_use_tools: bool,
     pub temperature: f32,
 }
 
-pub(super) fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
-    let Situation { trace, history, may_use_tools, temperature } = *situation;
+pub(super) async fn ask(case: &Case, scope: Scope, situation: &Situation) -> Result<Action, Failure> {
+    Ok(scope.ask::<Turn>(Role::Searcher, |context| draft(case, situation, context)).await?.value.action)
+}
+
+fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
+    let Situation { ref trace, ref history, may_use_tools, temperature } = *situation;
     let sheet = case.sheet(Task::ACT, context, REPLY_TOKENS).with("question", &trace.query);
-    let history = history.join("\n");
-    let history = tokens::clip(&history, sheet.room_for("history") / 3);
+    let history = tokens::clip(history, sheet.room_for("history") / 3);
     let sheet = sheet.with_all("history", history);
     // The newest quotes are kept, since they decide the next step.
     let notes = trace.notes(trace.quotes.iter().rev().copied(), sheet.room_for("notes"));

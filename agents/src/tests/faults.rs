@@ -128,7 +128,8 @@ async fn one_searcher_that_always_fails_leaves_a_partial_result_and_spares_other
     let (broken, neighbour) = tokio::join!(rig.run(&trial, &model), rig.run(&trial, &sound));
     let (broken, neighbour) = (broken.unwrap(), neighbour.unwrap());
     assert_eq!(broken.shortfalls, ["a Searcher failed: it panicked: an injected panic"]);
-    assert_eq!((broken.status, broken.graph.claims.len()), (Status::Partial, 6));
+    assert_eq!((broken.status, broken.graph.claims.len()), (Status::Partial, 7));
+    assert_eq!(broken.graph.evidence[0], neighbour.graph.evidence[0], "its quotes are kept");
     assert_eq!((neighbour.status, neighbour.graph.claims.len()), (Status::Complete, 8));
 }
 
@@ -143,6 +144,25 @@ async fn spent_quota_ends_the_run_at_once_and_resuming_repeats_nothing() {
     let resumed = rig.resume(&trial, &sound).await.unwrap();
     assert_eq!((sound.prompts("plan").len(), sound.prompts("observe").len()), (0, 1));
     assert_eq!(resumed.graph, run(&trial, &sound).await.graph);
+}
+
+#[tokio::test(start_paused = true)]
+async fn resuming_tries_a_failed_search_again() {
+    struct Away;
+    #[async_trait]
+    impl Source for Away {
+        async fn search(&self, _: &str, _: usize) -> Result<Vec<Document>, SourceError> {
+            Err(SourceError("the index is away".into()))
+        }
+
+        async fn open(&self, url: &str) -> Result<Document, SourceError> {
+            topics().open(url).await
+        }
+    }
+    let (rig, trial, model) = (Rig::new().await, Trial::new(1, 0), Scripted::new(diligent));
+    let failure = rig.run(&Trial { source: Arc::new(Away), ..trial.clone() }, &model).await.unwrap_err();
+    assert_eq!(failure.to_string(), "a Searcher failed: the index is away");
+    assert_eq!(rig.resume(&trial, &model).await.unwrap().status, Status::Complete);
 }
 
 #[tokio::test(start_paused = true)]

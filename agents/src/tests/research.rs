@@ -140,6 +140,26 @@ async fn a_source_cannot_pose_as_part_of_a_prompt() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_answer_is_asked_for_in_the_language_of_the_question() {
+    let (question, model) = ("Cầu Long Biên được xây năm nào?", Scripted::new(diligent));
+    run(&Trial::about(question, &[("bridge", "Cầu Long Biên được xây năm 1899.")], 0), &model).await;
+    let messages = lock(&model.requests).pop().unwrap().messages;
+    assert!(messages[0].content.contains("in the question's language"));
+    assert!(messages.last().unwrap().content.ends_with(question));
+}
+
+#[tokio::test(start_paused = true)]
+async fn replies_from_a_server_that_ignores_schemas_are_taken_as_meant() {
+    let model = Scripted::new(|asked| match asked.task {
+        "act" => json!({"action": {"answer": "It opened in 1874."}}),
+        "answer" => json!({"sentences": ["It opened in 1874 [E1]."]}),
+        _ => diligent(asked),
+    });
+    let outcome = run(&Trial::about(QUESTION, &[GUIDE], 0), &model).await;
+    assert_eq!((outcome.answer.text.as_str(), outcome.warnings), ("It opened in 1874 [E1].", vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_report_has_a_cited_section_for_each_heading() {
     let mut trial = Trial::new(2, 0);
     trial.method.report = true;

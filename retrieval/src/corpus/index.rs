@@ -199,10 +199,13 @@ impl Index {
         for (_, address) in searcher
             .search(&BooleanQuery::union(clauses), &TopDocs::with_limit(candidates).order_by_score())?
         {
+            if found.len() == limit {
+                break;
+            }
             let mut document = self.passage(&searcher, address)?.document;
             document.text = document.text.trim().to_owned();
             document.is_excerpt = searcher.doc_freq(&self.identity(&document.url))? > 1;
-            if found.len() < limit && !found.contains(&document) {
+            if !found.contains(&document) {
                 found.push(document);
             }
         }

@@ -195,6 +195,22 @@ async fn reasoning_that_uses_up_the_reply_gets_more_room() {
 }
 
 #[tokio::test]
+async fn room_to_reason_gives_way_to_a_small_window() {
+    let (model, seen) = serve(Api::OpenAi, |body| match body["max_tokens"].as_u64() {
+        Some(..2048) => {
+            stream(&[json!({"choices": [{"delta": {"reasoning": "Hm"}, "finish_reason": "length"}]})])
+        }
+        _ => {
+            failure(400, json!({"error": {"message": "This model's maximum context length is 2048 tokens."}}))
+        }
+    })
+    .await;
+    model.complete(&request()).await.unwrap();
+    model.complete(&request()).await.unwrap();
+    assert_eq!(lock(&seen)[2].2["max_tokens"], 2048 - request().estimated_prompt_tokens());
+}
+
+#[tokio::test]
 async fn silent_truncation_is_an_overflow() {
     let counted = json!({"usage": {"prompt_tokens": 1024}});
     let (model, _) = serve(Api::OpenAi, move |_| stream(&[delta("{}", Some("stop")), counted.clone()])).await;

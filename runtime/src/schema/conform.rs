@@ -1,8 +1,11 @@
 //! Makes a reply fit its schema, since servers ignore schemas.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Schema;
+
+/// Text may run this many times over its limit, since cutting a sentence can change its meaning.
+const LENIENCE: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub struct Conformed {
@@ -25,7 +28,9 @@ impl Schema {
             Self::Object(fields) => mend_object(fields, value, dropped),
             Self::List { item, max, .. } => Ok(mend_list(item, *max, value, dropped)),
             Self::Text(max) => match scalar(value) {
-                Some(text) if !text.is_empty() => Ok(text.chars().take(*max).collect::<String>().into()),
+                Some(text) if !text.is_empty() => {
+                    Ok(text.chars().take(max * LENIENCE).collect::<String>().into())
+                }
                 _ => Err("is not text".into()),
             },
             Self::Thought(max) => {
@@ -75,7 +80,7 @@ fn mend_object(fields: &[(&str, Schema)], value: &Value, dropped: &mut Vec<Value
         let field = match (given.get(*name), schema) {
             (Some(field), _) => field,
             // Models leave out empty lists, but `{}` is no reply at all.
-            (None, Schema::List { min: 0, .. } | Schema::Thought(_)) if says_something => &Value::Null,
+            (None, Schema::List { .. } | Schema::Thought(_)) if says_something => &Value::Null,
             (None, _) => return Err(format!("lacks `{name}`")),
         };
         let field =
@@ -97,7 +102,14 @@ fn mend_list(item: &Schema, max: usize, value: &Value, dropped: &mut Vec<Value>)
         if kept.len() == max {
             break;
         }
-        match item.mend(candidate, dropped) {
+        // A bare string stands for an item's first field, as in a list of claims without sources.
+        let wrapped = match (item, candidate) {
+            (Schema::Object(fields), Value::String(_)) => {
+                fields.first().map(|(name, _)| json!({*name: candidate}))
+            }
+            _ => None,
+        };
+        match item.mend(wrapped.as_ref().unwrap_or(candidate), dropped) {
             Ok(mended) if kept.contains(&mended) => {}
             Ok(mended) => kept.push(mended),
             Err(_) => dropped.push(candidate.clone()),
@@ -108,8 +120,6 @@ fn mend_list(item: &Schema, max: usize, value: &Value, dropped: &mut Vec<Value>)
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn schema() -> Schema {
@@ -122,10 +132,12 @@ mod tests {
 
     #[test]
     fn wrong_and_repeated_items_are_dropped_and_plain_slips_are_mended() {
-        let reply =
-            json!({"text": "much too long", "numbers": [2, "3", 2, 9], "ids": ["[e2]", "E7"], "more": 1});
+        let reply = json!({"text": "much too long for its limit", "numbers": [2, "3", 2, 9], "ids": ["[e2]", "E7"], "more": 1});
         let conformed = schema().conform(&reply).unwrap();
-        assert_eq!(conformed.value, json!({"text": "much ", "numbers": [2, 3], "ids": ["E2"]}));
+        assert_eq!(
+            conformed.value,
+            json!({"text": "much too long for it", "numbers": [2, 3], "ids": ["E2"]})
+        );
         assert_eq!(conformed.dropped, [json!(9), json!("E7")]);
     }
 

@@ -94,6 +94,10 @@ impl Scope {
                 Err(problem) => problem,
             };
             tracing::debug!(step = place.key, problem, "unusable reply");
+            if reply.cut_off {
+                let room = context_tokens - request.estimated_prompt_tokens();
+                request.max_tokens = room.min(request.max_tokens * 3);
+            }
             request.temperature = temperature.max(RETRY_TEMPERATURE);
         }
         let reason =

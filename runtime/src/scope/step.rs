@@ -28,7 +28,11 @@ impl Scope {
             return outcome;
         }
         let seat = self.run.seat(role).ok_or_else(|| self.missing())?;
-        let at_most = self.cost_of(role, request.estimated_prompt_tokens(), request.max_tokens);
+        let at_most = self.cost_of(
+            role,
+            request.estimated_prompt_tokens(),
+            request.max_tokens + seat.model.extra_tokens(request),
+        );
         let on_retry = |reason: &str, wait| {
             self.notify(Notice::Retrying { step: self.key.clone(), reason: reason.to_owned(), wait });
         };
@@ -44,8 +48,7 @@ impl Scope {
                 (step.prompt_tokens, step.completion_tokens) = (reply.prompt_tokens, reply.completion_tokens);
                 step.model = Some(seat.model.name().to_owned());
             }
-            Err(Failure::Overflow { .. }) => step.state = StepState::Done,
-            Err(Failure::Stopped(_) | Failure::Permanent(_)) => {}
+            Err(Failure::Stopped(_) | Failure::Permanent(_) | Failure::Overflow { .. }) => {}
             // Left out of the journal, so that the restarted actor tries again.
             Err(Failure::Transient(_)) => return outcome,
             Err(Failure::Fatal(reason)) => return Err(self.run.abort(reason)),
@@ -72,8 +75,9 @@ impl Scope {
                 let started = Instant::now();
                 let outcome = self.unless_stopped(Cost::TOOL_CALL, call).await;
                 (step.role, step.elapsed) = (Some(role), started.elapsed());
-                if outcome.is_ok() {
-                    (step.kind, step.state) = (StepKind::Tool, StepState::Done);
+                if let Ok(result) = &outcome {
+                    step.kind = StepKind::Tool;
+                    step.state = if result.is_ok() { StepState::Done } else { StepState::Halted };
                 }
                 self.write(step, &outcome).await?;
                 outcome
