@@ -111,6 +111,11 @@ impl Prompts {
         Ok(prompts)
     }
 
+    pub(crate) fn is_in_an_example(&self, text: &str) -> bool {
+        let mut examples = self.0.values().flat_map(|prompt| &prompt.examples);
+        examples.any(|example| example.get("reply").is_some_and(|reply| reply.contains(text)))
+    }
+
     pub(crate) fn sheet(&self, task: Task, context_tokens: usize, reply_tokens: usize) -> Sheet<'_> {
         let prompt = self.0.get(task.name).unwrap_or_else(|| &BUILT_IN[task.name]);
         Sheet::new(task, prompt, context_tokens, reply_tokens)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
@@ -218,9 +219,23 @@ pub(super) async fn write(
         fields.push(("sentences", Schema::list(sentence, 1, most)));
         sheet.with_all("graph", &view.text).draft(Schema::object(fields), 0.0)
     };
-    let written = scope.ask::<Passage>(Role::Navigator, write).await?;
+    let mut written = scope.ask::<Passage>(Role::Navigator, write).await?;
     for id in written.dropped.iter().filter_map(|dropped| dropped.as_str()) {
         scope.warn(super::citations::dropped(id));
     }
+    // Small models copy a sentence from the prompt's examples, whatever the evidence is about.
+    let is_stray = |text: &str| {
+        case.method.prompts.is_in_an_example(text)
+            && Ranker::new(graph.evidence().iter().map(view::searchable)).best(text, 1).is_empty()
+    };
+    written.value.sentences.retain(|sentence| !is_stray(&sentence.text));
+    // They also say one thing again for each source.
+    written.value.sentences.dedup_by(|again, first| {
+        let is_repeat = text::wording(&again.text) == text::wording(&first.text);
+        if is_repeat {
+            first.evidence.append(&mut again.evidence);
+        }
+        is_repeat
+    });
     Ok(written.value)
 }

@@ -160,6 +160,20 @@ async fn replies_from_a_server_that_ignores_schemas_are_taken_as_meant() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sentence_copied_from_an_example_or_said_twice_is_left_out() {
+    let model = Scripted::new(|asked| match asked.task {
+        "answer" => {
+            json!({"sentences": ["Grieg was born in Bergen.", "It opened in 1874.", {"text": "It opened in 1874", "evidence": ["E1"]}]})
+        }
+        _ => diligent(asked),
+    });
+    assert_eq!(
+        run(&Trial::about(QUESTION, &[GUIDE], 0), &model).await.answer.text,
+        "It opened in 1874 [E1]."
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_report_has_a_cited_section_for_each_heading() {
     let mut trial = Trial::new(2, 0);
     trial.method.report = true;
