@@ -20,7 +20,7 @@ use crate::reader::Reading;
 use crate::text;
 pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
 use turn::{Action, Situation};
-pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS};
+pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS, THOUGHT_CHARACTERS};
 
 #[derive(Clone)]
 pub(crate) struct Errand {
@@ -76,6 +76,15 @@ enum ToolRequest<'a> {
     Visit { url: &'a str },
 }
 
+/// Whether the next turn is offered a search or a visit.
+#[derive(Clone, Copy, PartialEq)]
+enum Tools {
+    Open,
+    /// A model that repeats itself has run dry.
+    Looping,
+    Spent,
+}
+
 struct Search<'a> {
     case: &'a Arc<Case>,
     errand: Errand,
@@ -115,23 +124,24 @@ impl<'a> Search<'a> {
                 }
                 Action::GiveUp {} => break,
             };
-            let is_fresh = match used {
+            let tools = match used {
                 Err(spent @ Failure::Stopped(Stop::ToolCalls)) => {
                     scope.fall_short("a search", &spent);
-                    None
+                    Tools::Spent
                 }
-                used => Some(used?).filter(|_| turn < self.case.method.tool_calls_per_searcher),
+                Ok(_) if turn >= self.case.method.tool_calls_per_searcher => Tools::Spent,
+                used => used?,
             };
-            let may_use_tools = is_fresh == Some(true);
+            let may_use_tools = tools == Tools::Open;
             if !may_use_tools && self.trace.sources.is_empty() {
                 break;
             }
-            if is_fresh.is_none() {
+            if tools == Tools::Spent {
                 self.history.insert(0, "No search or visit is left: answer or give up.".into());
             }
             action = match self.act(&place.child("act"), may_use_tools).await {
                 // On a server that ignores schemas, a model that loops goes on asking to search.
-                Err(Failure::Permanent(reason)) if is_fresh == Some(false) => {
+                Err(Failure::Permanent(reason)) if tools == Tools::Looping => {
                     scope.warn(format!("a Searcher that repeated itself gave no answer: {reason}"));
                     break;
                 }
@@ -152,10 +162,9 @@ impl<'a> Search<'a> {
         self.case.supervisor.call(scope, Searcher(self.case.clone()), message).await
     }
 
-    /// Says whether more tool calls are worth offering: a model that repeats itself has run dry.
-    async fn search(&mut self, scope: &Scope, query: &str) -> Result<bool, Failure> {
+    async fn search(&mut self, scope: &Scope, query: &str) -> Result<Tools, Failure> {
         if !self.searched.insert(text::wording(query)) {
-            return Ok(false);
+            return Ok(Tools::Looping);
         }
         let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
         case.events.send(Event::Searching { round: *round, searcher: *searcher, query: query.to_owned() });
@@ -171,10 +180,10 @@ impl<'a> Search<'a> {
         self.read(scope, format!("Searched: {query}"), query, found).await
     }
 
-    async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<bool, Failure> {
+    async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<Tools, Failure> {
         let named = sources_named(std::slice::from_ref(&id));
         let Some(source) = named.first().and_then(|&source| self.trace.sources.get_mut(source)) else {
-            return Ok(false);
+            return Ok(Tools::Looping);
         };
         source.has_more = false;
         let (case, url, Errand { round, searcher, .. }) = (self.case, source.url.clone(), &self.errand);
@@ -191,14 +200,14 @@ impl<'a> Search<'a> {
         deed: String,
         purpose: &str,
         found: Result<Vec<Document>, String>,
-    ) -> Result<bool, Failure> {
+    ) -> Result<Tools, Failure> {
         let documents = match found {
             Ok(documents) => documents,
             Err(error) => {
                 scope.warn(format!("a search or visit failed: {error}"));
                 self.history.push(format!("{deed} (failed)"));
                 self.outage = Some(error);
-                return Ok(true);
+                return Ok(Tools::Open);
             }
         };
         let known = self
@@ -213,6 +222,6 @@ impl<'a> Search<'a> {
         self.history.push(if quotes.is_empty() { format!("{deed} (nothing new)") } else { deed });
         let Errand { round, searcher, .. } = self.errand;
         self.case.events.send(Event::Quoted { round, searcher, quotes: quotes.len() });
-        Ok(true)
+        Ok(Tools::Open)
     }
 }

@@ -57,11 +57,6 @@ impl Policy {
         let actor = supervisor.keep("policy", PolicyActor(loaded.clone()));
         Ok(Self { name: name.to_owned(), loaded, actor })
     }
-
-    /// The precision in use, which is f32 where bf16 was asked for and cannot be had.
-    pub fn precision(&self) -> Precision {
-        self.loaded.decoder.precision()
-    }
 }
 
 impl Loaded {

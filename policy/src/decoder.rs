@@ -71,10 +71,6 @@ impl<B: Backend> Decoder<B> {
         })
     }
 
-    pub fn precision(&self) -> Precision {
-        self.embed_tokens.precision()
-    }
-
     /// Runs the feeds as one batch and extends their caches. Gives `[tokens, hidden]`, in order.
     pub fn forward(&self, feeds: &mut [Feed<B>]) -> Tensor<B, 2> {
         let tokens: Vec<u32> = feeds.iter().flat_map(|feed| feed.tokens).copied().collect();

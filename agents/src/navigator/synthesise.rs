@@ -18,6 +18,7 @@ use crate::event::Event;
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
 use crate::outcome::Answer;
 use crate::prompts::Task;
+use crate::searcher::THOUGHT_CHARACTERS;
 use crate::text;
 
 const NO_EVIDENCE: &str = "No evidence was found, so this question has no answer here.";
@@ -25,7 +26,6 @@ const ANSWER_SENTENCES: usize = 3;
 const SECTION_SENTENCES: usize = 8;
 const MOST_SECTIONS: usize = 6;
 const SENTENCE_CHARACTERS: usize = 400;
-const THOUGHT_CHARACTERS: usize = 300;
 const SHORT_CHARACTERS: usize = 120;
 const TOKENS_PER_SENTENCE: usize = 120;
 const TOKENS_PER_HEADING: usize = 32;

@@ -13,12 +13,11 @@ use crate::case::Case;
 use crate::graph::{ClaimStatus, GraphBuilder};
 use crate::outcome::{Gap, GapKind, Query};
 use crate::prompts::Task;
-use crate::searcher::QUERY_CHARACTERS;
+use crate::searcher::{QUERY_CHARACTERS, THOUGHT_CHARACTERS};
 use crate::text;
 
 const MOST_GAPS: usize = 8;
 const TOKENS_PER_GAP: usize = 64;
-const THOUGHT_CHARACTERS: usize = 300;
 const THOUGHT_TOKENS: usize = 100;
 const RECENT_QUERIES: usize = 8;
 

@@ -22,18 +22,20 @@ pub(crate) struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     pub(super) fn new(task: Task, prompt: &'a Prompt, context_tokens: usize, reply_tokens: usize) -> Self {
         let mut prefix = vec![Message::new(Speaker::System, prompt.system.trim())];
+        let mut prefix_tokens = tokens::estimate_messages(&prefix);
         for example in &prompt.examples {
             let value = |key: &str| example.get(key).map_or("", |value| value.trim());
-            prefix.push(Message::new(Speaker::User, substitute(task, &prompt.request, value)));
-            prefix.push(Message::new(Speaker::Assistant, value("reply")));
-            if tokens::estimate_messages(&prefix) > context_tokens / 3 {
-                prefix.truncate(prefix.len() - 2);
+            let (request, reply) = (substitute(task, &prompt.request, value), value("reply"));
+            let added = tokens::estimate(&request) + tokens::estimate(reply) + 2 * tokens::PER_MESSAGE;
+            if prefix_tokens + added > context_tokens / 3 {
                 break;
             }
+            prefix_tokens += added;
+            prefix.extend([Message::new(Speaker::User, request), Message::new(Speaker::Assistant, reply)]);
         }
         let reply_tokens = reply_tokens.min(context_tokens / 4);
         let frame = tokens::estimate(&substitute(task, &prompt.request, |_| "")) + tokens::PER_MESSAGE;
-        let taken = tokens::estimate_messages(&prefix) + frame + reply_tokens + SLACK_TOKENS;
+        let taken = prefix_tokens + frame + reply_tokens + SLACK_TOKENS;
         let room = context_tokens.saturating_sub(taken);
         Self { task, request: &prompt.request, prefix, values: Vec::new(), room, reply_tokens }
     }

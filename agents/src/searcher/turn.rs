@@ -11,7 +11,7 @@ use crate::case::Case;
 use crate::prompts::Task;
 
 const REPLY_TOKENS: usize = 300;
-const THOUGHT_CHARACTERS: usize = 300;
+pub(crate) const THOUGHT_CHARACTERS: usize = 300;
 pub(crate) const QUERY_CHARACTERS: usize = 200;
 pub(crate) const CLAIM_CHARACTERS: usize = 300;
 

@@ -72,13 +72,6 @@ impl<B: Backend> Loader<'_, B> {
 }
 
 impl<B: Backend> Linear<B> {
-    pub fn precision(&self) -> Precision {
-        match self.weight {
-            Weight::Plain(_) => Precision::F32,
-            Weight::Packed(_) => Precision::Bf16,
-        }
-    }
-
     /// `[tokens, inputs]` to `[tokens, outputs]`.
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         let output = match &self.weight {
