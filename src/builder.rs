@@ -1,10 +1,12 @@
 //! Sets up a [`Corrobora`].
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::settings::{self, Settings, Span};
-use crate::{Corrobora, Error, ModelOptions};
+use crate::shelves::HostSources;
+use crate::{CacheMode, Corrobora, Error, ModelOptions, Source};
 
 /// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
 /// [environment's](Self::environment), and those stored with a run that is resumed.
@@ -15,6 +17,7 @@ pub struct Builder {
     explicit: Settings,
     file: Settings,
     ambient: Settings,
+    own: HostSources,
 }
 
 impl Builder {
@@ -30,14 +33,88 @@ impl Builder {
         Ok(self)
     }
 
-    /// The folder for the journal and the indexes. By default `CORROBORA_HOME`, or the user's data folder.
+    /// The folder for the journal, the indexes and the cache. By default `CORROBORA_HOME`, or the user's data folder.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
         Self { home: Some(folder.into()), ..self }
     }
 
-    /// Adds a file or a folder of JSON Lines, Markdown and text to search.
+    /// Adds a file or a folder of documents to search.
     pub fn corpus(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|settings| settings.corpus.get_or_insert_default().push(path.into()))
+        self.with(|settings| settings.sources.corpus.get_or_insert_default().push(path.into()))
+    }
+
+    /// Adds a search service, as `arxiv` or `searxng=http://localhost:8888`. With no source named
+    /// anywhere, Wikipedia is searched.
+    pub fn search(self, service: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.search.get_or_insert_default().push(service.into()))
+    }
+
+    /// Adds a source of your own. Its results are filtered and journalled, but not cached.
+    ///
+    /// ```
+    /// use corrobora::{Corrobora, Document, SearchRequest, Source, SourceError, async_trait};
+    ///
+    /// struct Tickets;
+    ///
+    /// #[async_trait]
+    /// impl Source for Tickets {
+    ///     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+    ///         let ticket = Document::new("https://tickets.example/7", "Ticket 7", "The pump leaks.");
+    ///         Ok(request.query.contains("pump").then_some(ticket).into_iter().collect())
+    ///     }
+    /// }
+    ///
+    /// let builder = Corrobora::builder().source("tickets", Tickets);
+    /// ```
+    pub fn source(mut self, name: impl Into<String>, source: impl Source + 'static) -> Self {
+        let name = name.into().trim().replace('=', "-");
+        self.own.0.insert(name.clone(), Arc::new(source));
+        self.search(name)
+    }
+
+    /// Adds a domain that web results must come from.
+    pub fn domain(self, domain: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.domain.get_or_insert_default().push(domain.into()))
+    }
+
+    /// Adds a domain that no result may come from.
+    pub fn exclude_domain(self, domain: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.exclude_domain.get_or_insert_default().push(domain.into()))
+    }
+
+    /// Leaves out what is known to be older than a date such as `2024-03-09`, `2024-03` or `2024`.
+    pub fn since(self, date: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.since = Some(date.into()))
+    }
+
+    /// Leaves out what is known to be newer than a date.
+    pub fn until(self, date: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.until = Some(date.into()))
+    }
+
+    /// Lets pages be fetched from a `host` or `host:port` whose address is not public.
+    pub fn allow_host(self, host: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.allow_host.get_or_insert_default().push(host.into()))
+    }
+
+    /// Your email address or URL, which sites see in the `User-Agent`.
+    pub fn contact(self, contact: impl Into<String>) -> Self {
+        self.with(|settings| settings.sources.contact = Some(contact.into()))
+    }
+
+    /// Whether public pages are read through Jina Reader.
+    pub fn jina(self, is_used: bool) -> Self {
+        self.with(|settings| settings.sources.jina = Some(is_used))
+    }
+
+    /// How searches and pages from the network are kept.
+    pub fn cache(self, mode: CacheMode) -> Self {
+        self.with(|settings| settings.sources.cache = Some(mode))
+    }
+
+    /// Where they are kept. By default, `cache` in the [home](Self::home).
+    pub fn cache_folder(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.sources.cache_folder = Some(folder.into()))
     }
 
     /// Short for [`every_role`](Self::every_role) with [`ModelOptions::model`].
@@ -125,10 +202,10 @@ impl Builder {
         self.with(|settings| settings.keep_runs = Some(Span(age)))
     }
 
-    /// Opens the journal. Models and the corpus are loaded when they are first needed.
+    /// Opens the journal. Models and sources are loaded when they are first needed.
     pub async fn build(self) -> Result<Corrobora, Error> {
         let home = self.home.map_or_else(settings::default_home, Ok)?;
-        Corrobora::open(home, self.explicit.over(&self.file), &self.ambient).await
+        Corrobora::open(home, self.explicit.over(&self.file), &self.ambient, self.own).await
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {

@@ -79,14 +79,14 @@ impl Terminal {
         // History needs no settings, so a broken corrobora.toml does not lock anyone out of it.
         let history = || Corrobora::builder().build();
         match command {
-            Command::Ask { question, corpus, method, model, budget } => {
+            Command::Ask { question, sources, method, model, budget } => {
                 let corrobora = self
-                    .configured(|builder| budget.apply(model.apply(method.apply(corpus.apply(builder)))))
+                    .configured(|builder| budget.apply(model.apply(method.apply(sources.apply(builder)))))
                     .await?;
                 self.answer(corrobora.ask(question)).await
             }
-            Command::Resume { run, corpus, model, budget } => {
-                let corrobora = budget.apply(model.apply(corpus.apply(self.builder()?))).build().await?;
+            Command::Resume { run, sources, model, budget } => {
+                let corrobora = budget.apply(model.apply(sources.apply(self.builder()?))).build().await?;
                 self.answer(corrobora.resume(run)).await
             }
             Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
@@ -104,12 +104,21 @@ impl Terminal {
                 }
                 self.print(deleted.as_slice(), render::deleted)
             }
-            Command::Search { query, corpus } => {
-                let corrobora = self.configured(|builder| corpus.apply(builder)).await?;
+            Command::Search { query, sources } => {
+                let corrobora = self.configured(|builder| sources.apply(builder)).await?;
                 self.print(self.follow(corrobora.search(query)).await?.as_slice(), render::passages)
             }
-            Command::Doctor { corpus, model } => {
-                let corrobora = self.configured(|builder| model.apply(corpus.apply(builder))).await?;
+            Command::Read { file_or_url, web } => {
+                let corrobora = self.configured(|builder| web.apply(builder)).await?;
+                let document = self.follow(corrobora.read(file_or_url)).await?;
+                document
+                    .caveat
+                    .iter()
+                    .for_each(|caveat| Progress::new(self.quiet).line(&format!("Warning: {caveat}")));
+                self.print(&document, render::document)
+            }
+            Command::Doctor { sources, model } => {
+                let corrobora = self.configured(|builder| model.apply(sources.apply(builder))).await?;
                 let checks = self.follow(corrobora.check()).await?;
                 self.print(checks.as_slice(), render::checks)?;
                 let failed = checks.iter().find(|check| !check.ok);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::research::Shared;
-use crate::{Corrobora, Error, Event, Work};
+use crate::{CacheMode, Corrobora, Error, Event, SearchRequest, Work};
 
 /// One thing that was tried.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,15 +23,15 @@ pub struct Check {
 }
 
 impl Corrobora {
-    /// Tries the journal, the settings, the corpus and each model, which answers one tiny request.
+    /// Tries the journal, the settings, and each source and model, which answers one tiny request.
     pub fn check(&self) -> Work<Vec<Check>> {
         let shared = self.0.clone();
         Work::spawn(|events, _| async move {
             let mut tried = vec![
                 ("journal".to_owned(), journal(&shared).await),
                 ("settings".to_owned(), settings(&shared)),
-                ("corpus".to_owned(), corpus(&shared, &events).await),
             ];
+            tried.extend(sources(&shared, &events).await);
             let identity = |role| format!("{:?}", shared.settings.options_of(role));
             for roles in Role::ALL.chunk_by(|&a, &b| identity(a) == identity(b)) {
                 let names: Vec<&str> = roles.iter().map(|role| role.name()).collect();
@@ -58,19 +58,57 @@ fn settings(shared: &Shared) -> Result<String, Error> {
     let method = shared.settings.method()?;
     method.check("Why?").map_err(Error::input)?;
     shared.settings.budget()?;
+    shared.settings.sources.filter()?;
+    shared.settings.sources.policy(&shared.home)?;
     Ok(format!("k = {}, rounds = {}, context_tokens = {}", method.k, method.rounds, method.context_tokens))
 }
 
-async fn corpus(shared: &Shared, events: &Sink<Event>) -> Result<String, Error> {
-    if shared.settings.corpus.is_none() {
-        return Ok("none is set, so `ask` will need --corpus".into());
+/// The default service is only named, so that nothing is sent where the user did not ask.
+async fn sources(shared: &Shared, events: &Sink<Event>) -> Vec<(String, Result<String, Error>)> {
+    let (settings, mut tried) = (&shared.settings.sources, Vec::new());
+    let searched = match settings.searched() {
+        _ if settings.are_unnamed() => {
+            let detail =
+                "none is named, so `ask` will search Wikipedia; `doctor --search wikipedia` tries it";
+            return vec![("sources".into(), Ok(detail.into()))];
+        }
+        Ok(searched) => searched,
+        Err(error) => return vec![("sources".into(), Err(error))],
+    };
+    if let Some(paths) = settings.corpus_paths() {
+        let summary = shared.shelves.corpus(paths.clone(), events).await.map(|(_, summary)| {
+            format!(
+                "files: {}, passages: {}, skipped: {}",
+                summary.files,
+                summary.passages,
+                summary.warnings.len()
+            )
+        });
+        tried.push(("corpus".into(), summary));
     }
-    let (_, summary) = shared.equipment.corpus(&shared.settings, events).await?;
+    for (name, address) in searched {
+        tried.push((name.into(), service(shared, name, address).await));
+    }
+    tried
+}
+
+async fn service(shared: &Shared, name: &str, address: Option<&str>) -> Result<String, Error> {
+    let (settings, request, started) =
+        (&shared.settings.sources, SearchRequest::new("water", 1), Instant::now());
+    let found = match shared.shelves.own.0.get(name) {
+        Some(own) => own.search(&request).await.map(|found| found.len()),
+        None => {
+            let service = settings.service(name, address, &shared.shelves.web(settings)?)?;
+            if settings.cache == Some(CacheMode::Frozen) {
+                return Ok("not tried, since the cache is frozen".into());
+            }
+            service.probe(&request).await
+        }
+    };
     Ok(format!(
-        "files: {}, passages: {}, skipped: {}",
-        summary.files,
-        summary.passages,
-        summary.warnings.len()
+        "answered in {:.1} s, results: {}",
+        started.elapsed().as_secs_f64(),
+        found.map_err(Error::failed)?
     ))
 }
 

@@ -1,11 +1,8 @@
-//! Models, endpoints and indexes: made on first use, then shared by every run.
+//! Models and endpoints: made on first use, then shared by every run.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use corrobora_agents::event;
-use corrobora_retrieval::corpus::{Corpus, Summary};
 use corrobora_runtime::client::ServerModel;
 use corrobora_runtime::endpoint::Endpoint;
 use corrobora_runtime::events::Sink;
@@ -20,45 +17,16 @@ use crate::{Error, Event, ModelOptions};
 const EMBEDDED: &str = "the embedded model";
 
 pub(crate) struct Equipment {
-    indexes: PathBuf,
     #[cfg_attr(not(feature = "local"), expect(dead_code))]
     supervisor: Supervisor,
-    corpora: Arc<Mutex<HashMap<Vec<PathBuf>, Corpus>>>,
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
     /// Held while a model loads, so that runs which start together load it once.
     models: tokio::sync::Mutex<HashMap<String, Arc<dyn Model>>>,
 }
 
 impl Equipment {
-    pub fn new(indexes: PathBuf, supervisor: Supervisor) -> Self {
-        Self {
-            indexes,
-            supervisor,
-            corpora: Arc::default(),
-            endpoints: Mutex::default(),
-            models: Default::default(),
-        }
-    }
-
-    /// Brought up to date with its files.
-    pub async fn corpus(
-        &self,
-        settings: &Settings,
-        events: &Sink<Event>,
-    ) -> Result<(Corpus, Summary), Error> {
-        let paths = settings.corpus.clone().filter(|paths| !paths.is_empty());
-        let paths = paths.ok_or_else(|| {
-            Error::input("there is nothing to search; give --corpus a file or a folder of documents")
-        })?;
-        let (corpora, indexes, events) = (self.corpora.clone(), self.indexes.clone(), events.clone());
-        let refresh = move || {
-            let known = lock(&corpora).get(&paths).cloned();
-            let corpus = known.map_or_else(|| Corpus::open(&paths, &indexes), Ok)?;
-            let summary = corpus.refresh(&|done, total| events.send(event::indexing(done, total)))?;
-            lock(&corpora).insert(paths, corpus.clone());
-            Ok((corpus, summary))
-        };
-        tokio::task::spawn_blocking(refresh).await.map_err(Error::failed)?.map_err(Error::corpus)
+    pub fn new(supervisor: Supervisor) -> Self {
+        Self { supervisor, endpoints: Mutex::default(), models: Default::default() }
     }
 
     pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
@@ -91,6 +59,7 @@ impl Equipment {
 
     #[cfg(feature = "local")]
     async fn embed(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
+        use corrobora_agents::event;
         use corrobora_policy::hub::{Hub, Progress};
         use corrobora_policy::{LoadError, Options, Policy, Precision};
 

@@ -1,5 +1,5 @@
-//! Corrobora answers a question by sending a swarm of Searchers through your documents, and cites
-//! verbatim quotes for what it says.
+//! Corrobora answers a question by sending a swarm of Searchers through your documents and the
+//! web, and cites verbatim quotes for what it says.
 //!
 //! ```no_run
 //! use corrobora::{Corrobora, Event};
@@ -31,15 +31,22 @@ mod doctor;
 mod equipment;
 mod error;
 mod history;
+mod lookup;
 mod research;
 mod settings;
+mod shelves;
 mod work;
 
+/// Goes on each `impl` of [`Source`].
+pub use async_trait::async_trait;
 pub use builder::Builder;
 pub use corrobora_agents::event::Event;
 pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 pub use corrobora_agents::outcome::{Answer, Gap, GapKind, Outcome, Query, RoleUsage, Status, Usage};
-pub use corrobora_retrieval::Document;
+pub use corrobora_retrieval::documents::isolate_parsers;
+pub use corrobora_retrieval::filter::Filter;
+pub use corrobora_retrieval::web::CacheMode;
+pub use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
 pub use doctor::Check;
 pub use error::{Error, ErrorKind};
 pub use history::{RunStatus, RunSummary};

@@ -3,5 +3,6 @@
 mod cli;
 
 fn main() -> std::process::ExitCode {
+    corrobora::isolate_parsers();
     cli::main()
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use corrobora_agents::method::Method;
 use corrobora_agents::swarm::{Inquiry, Means, Swarm};
-use corrobora_retrieval::Source;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
 use corrobora_runtime::model::Role;
@@ -15,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::equipment::Equipment;
 use crate::settings::{Settings, Span};
-use crate::{Builder, Document, Error, Event, Outcome, Status, Work, history};
+use crate::shelves::{HostSources, Shelves};
+use crate::{Builder, Error, Event, Outcome, Status, Work, history};
 
 /// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
 const LEAST_READERS: usize = 1024;
 
-/// A journal, a swarm, and the models and corpus that they use. Clones share them, and any number
+/// A journal, a swarm, and the models and sources that they use. Clones share them, and any number
 /// of runs may go on at once.
 #[derive(Clone)]
 pub struct Corrobora(pub(crate) Arc<Shared>);
@@ -29,6 +29,7 @@ pub(crate) struct Shared {
     pub home: PathBuf,
     pub journal: Journal,
     pub equipment: Equipment,
+    pub shelves: Shelves,
     pub settings: Settings,
     /// The part of the settings that also outranks a resumed run's own.
     explicit: Settings,
@@ -40,7 +41,8 @@ pub(crate) struct Shared {
 struct Terms {
     settings: Settings,
     method: Method,
-    corpus_warnings: Vec<String>,
+    #[serde(alias = "corpus_warnings")]
+    source_warnings: Vec<String>,
 }
 
 impl Terms {
@@ -60,15 +62,21 @@ impl Corrobora {
         Builder::default()
     }
 
-    pub(crate) async fn open(home: PathBuf, explicit: Settings, ambient: &Settings) -> Result<Self, Error> {
+    pub(crate) async fn open(
+        home: PathBuf,
+        explicit: Settings,
+        ambient: &Settings,
+        own: HostSources,
+    ) -> Result<Self, Error> {
         let settings = explicit.clone().over(ambient);
         let journal = Journal::open(&home).await.map_err(Error::journal)?;
         let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
-        let equipment = Equipment::new(home.join("indexes"), root.clone());
+        let equipment = Equipment::new(root.clone());
+        let shelves = Shelves::new(home.clone(), own);
         let swarm = Swarm::under(root, LEAST_READERS.max(settings.limits_of(Role::Reader).concurrency))
             .await
             .map_err(Error::failure)?;
-        Ok(Self(Arc::new(Shared { home, journal, equipment, settings, explicit, swarm })))
+        Ok(Self(Arc::new(Shared { home, journal, equipment, shelves, settings, explicit, swarm })))
     }
 
     /// Researches a question.
@@ -91,7 +99,7 @@ impl Corrobora {
     /// Takes up a run that was interrupted, failed or ended partial, repeating no finished call.
     ///
     /// `run` is an id, the start of one, or `last`. The run keeps its stored settings, except for
-    /// the models, corpus and budgets that the builder's methods or its config file set.
+    /// the models, sources and budgets that the builder's methods or its config file set.
     pub fn resume(&self, run: impl Into<String>) -> Work<Outcome> {
         let (shared, name) = (self.0.clone(), run.into());
         Work::spawn(|events, stop| async move {
@@ -125,23 +133,6 @@ impl Corrobora {
             shared.swarm.research(inquiry).await.map_err(Error::failure)
         })
     }
-
-    /// The passages that a Searcher would find, best first.
-    pub fn search(&self, query: impl Into<String>) -> Work<Vec<Document>> {
-        let (shared, query) = (self.0.clone(), query.into());
-        Work::spawn(|events, _| async move {
-            if query.trim().is_empty() {
-                return Err(Error::input("the query is empty; give some words to search for"));
-            }
-            let limit = shared.settings.method()?.results_per_search;
-            let (corpus, summary) = shared.equipment.corpus(&shared.settings, &events).await?;
-            summary
-                .warnings
-                .into_iter()
-                .for_each(|warning| events.send(corrobora_agents::event::skipped(warning)));
-            corpus.search(&query, limit).await.map_err(Error::failed)
-        })
-    }
 }
 
 impl Shared {
@@ -154,12 +145,10 @@ impl Shared {
     ) -> Result<(Terms, Means), Error> {
         let settings = settings.pinned();
         settings.budget()?;
-        let (corpus, summary) = self.equipment.corpus(&settings, events).await?;
+        let (sources, source_warnings) = self.shelves.sources(&settings.sources, events).await?;
+        let method = Method { sources: sources.listings(), ..method };
         let models = self.equipment.models(&settings, events).await?;
-        Ok((
-            Terms { settings, method, corpus_warnings: summary.warnings },
-            Means { models, source: Arc::new(corpus) },
-        ))
+        Ok((Terms { settings, method, source_warnings }, Means { models, sources: Arc::new(sources) }))
     }
 
     fn inquiry(
@@ -177,7 +166,7 @@ impl Shared {
             budget: terms.settings.budget()?,
             time_limit: terms.settings.max_time.map(|Span(limit)| limit),
             method: terms.method,
-            warnings: terms.corpus_warnings,
+            warnings: terms.source_warnings,
             question,
             means,
             events,

@@ -2,6 +2,8 @@
 
 mod ambient;
 mod models;
+mod services;
+mod sources;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::Error;
 pub(crate) use ambient::{default_home, from_environment, from_file};
 pub use models::{Api, ModelOptions};
+pub(crate) use sources::SourceSettings;
 
 /// Fills the fields that `$upper` leaves unset from `$lower`.
 macro_rules! fill {
@@ -27,8 +30,8 @@ use fill;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    #[serde(deserialize_with = "one_or_many")]
-    pub corpus: Option<Vec<PathBuf>>,
+    #[serde(flatten)]
+    pub sources: SourceSettings,
     pub k: Option<usize>,
     pub rounds: Option<usize>,
     pub seed: Option<u64>,
@@ -51,8 +54,9 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn over(mut self, lower: &Self) -> Self {
-        fill!(self, lower: corpus, k, rounds, seed, context_tokens, report, tool_calls_per_searcher, results_per_search);
+        fill!(self, lower: k, rounds, seed, context_tokens, report, tool_calls_per_searcher, results_per_search);
         fill!(self, lower: prompts, max_tokens, max_cost, max_tool_calls, max_time, keep_runs);
+        self.sources = self.sources.over(&lower.sources);
         self.every_role = self.every_role.over(&lower.every_role);
         self.navigator = self.navigator.over(&lower.navigator);
         self.searcher = self.searcher.over(&lower.searcher);
@@ -73,6 +77,7 @@ impl Settings {
             tool_calls_per_searcher: self.tool_calls_per_searcher.unwrap_or(usual.tool_calls_per_searcher),
             results_per_search: self.results_per_search.unwrap_or(usual.results_per_search),
             prompts: prompts.unwrap_or(usual.prompts),
+            sources: usual.sources,
         })
     }
 
@@ -91,16 +96,18 @@ impl Settings {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a path or a list of paths")]
-    enum Paths {
-        One(PathBuf),
-        Many(Option<Vec<PathBuf>>),
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum Written<T> {
+        One(T),
+        Many(Option<Vec<T>>),
     }
-    Ok(match Paths::deserialize(deserializer)? {
-        Paths::One(path) => Some(vec![path]),
-        Paths::Many(paths) => paths,
+    Ok(match Written::deserialize(deserializer)? {
+        Written::One(one) => Some(vec![one]),
+        Written::Many(many) => many,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use corrobora_retrieval::Source;
+use corrobora_retrieval::sources::{Listing, Sources};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::supervisor::Supervisor;
 
@@ -14,8 +14,8 @@ use crate::reader::ReaderPool;
 pub(crate) struct Case {
     pub question: String,
     pub method: Method,
-    /// A replay has none.
-    pub source: Option<Arc<dyn Source>>,
+    /// A replay's are empty.
+    pub sources: Arc<Sources>,
     pub supervisor: Supervisor,
     pub readers: ReaderPool,
     pub events: Sink<Event>,
@@ -26,7 +26,8 @@ impl Case {
         self.method.prompts.sheet(task, context_tokens, reply_tokens)
     }
 
-    pub fn source(&self) -> Result<&dyn Source, String> {
-        self.source.as_deref().ok_or_else(|| "there is no source to search".into())
+    /// The sources that a Searcher chooses among: none, if the run has only one.
+    pub fn choices(&self) -> &[Listing] {
+        if self.method.sources.len() > 1 { &self.method.sources } else { &[] }
     }
 }

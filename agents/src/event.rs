@@ -16,7 +16,7 @@ pub enum Event {
     /// New or changed files of the corpus are being read.
     #[non_exhaustive]
     Indexing { done: u64, total: u64 },
-    /// A file or a line of the corpus could not be read.
+    /// A file, a line or a source was left out, or there is something else to know of one.
     #[non_exhaustive]
     Skipped { reason: String },
     /// A file of the embedded model is being fetched.
@@ -31,9 +31,9 @@ pub enum Event {
     /// One Searcher sets out for each query.
     #[non_exhaustive]
     Dispatched { round: usize, queries: Vec<Query> },
-    /// A Searcher searches.
+    /// A Searcher searches. The source is named if the run has several.
     #[non_exhaustive]
-    Searching { round: usize, searcher: usize, query: String },
+    Searching { round: usize, searcher: usize, query: String, source: Option<String> },
     /// A Searcher opens a whole source.
     #[non_exhaustive]
     Visiting { round: usize, searcher: usize, url: String },

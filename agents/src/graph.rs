@@ -4,7 +4,7 @@ mod builder;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use builder::{GraphBuilder, Node, Sign};
+pub(crate) use builder::{GraphBuilder, Node, Quote, Sign};
 
 /// What a run found: sources, the claims drawn from them, and what bears on what. It has no cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Evidence {
     pub title: String,
     /// Each occurs, character for character, in the source's text.
     pub quotes: Vec<String>,
+    /// The page of each quote, counted from the file's first. Empty for a source without pages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pages: Vec<Option<u32>>,
 }
 
 /// A statement, and how it stands.

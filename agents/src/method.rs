@@ -1,5 +1,6 @@
 //! How a question is researched.
 
+use corrobora_retrieval::sources::Listing;
 use corrobora_runtime::tokens;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,9 @@ pub struct Method {
     pub tool_calls_per_searcher: usize,
     pub results_per_search: usize,
     pub prompts: Prompts,
+    /// In the order of the run's sources.
+    #[serde(default)]
+    pub sources: Vec<Listing>,
 }
 
 impl Default for Method {
@@ -35,6 +39,7 @@ impl Default for Method {
             tool_calls_per_searcher: 4,
             results_per_search: 5,
             prompts: Prompts::default(),
+            sources: Vec::new(),
         }
     }
 }

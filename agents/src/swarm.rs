@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use corrobora_retrieval::Source;
+use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError};
@@ -41,7 +41,7 @@ pub struct Inquiry {
 #[derive(Clone)]
 pub struct Means {
     pub models: Models,
-    pub source: Arc<dyn Source>,
+    pub sources: Arc<Sources>,
 }
 
 /// What runs share: the root supervisor and the Reader pool.
@@ -61,7 +61,7 @@ impl Swarm {
         let Inquiry { journal, run_id, question, method, budget, time_limit, means, warnings, events, stop } =
             inquiry;
         let fatal = |error: JournalError| Failure::Fatal(error.to_string());
-        let (models, source) = means.map(|means| (means.models, means.source)).unzip();
+        let (models, sources) = means.map(|means| (means.models, means.sources)).unzip();
         let setup = RunSetup {
             journal: journal.clone(),
             run_id: run_id.clone(),
@@ -75,7 +75,9 @@ impl Swarm {
 
         let scope = Scope::root(run.clone(), budget);
         let (supervisor, readers) = (self.root.branch().await?, self.readers.clone());
-        let case = Arc::new(Case { question: question.clone(), method, source, supervisor, readers, events });
+        let sources = sources.unwrap_or_default();
+        let case =
+            Arc::new(Case { question: question.clone(), method, sources, supervisor, readers, events });
         let work = navigator::lead(&case, &scope).instrument(tracing::info_span!("run", id = run_id));
         let findings = tokio::select! {
             biased;

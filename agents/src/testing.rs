@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use async_trait::async_trait;
 use corrobora_retrieval::relevance::Ranker;
-use corrobora_retrieval::{Document, Source, SourceError};
+use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
 use serde_json::{Value, json};
 
 /// How many documents [`topics`] has.
@@ -90,7 +90,9 @@ pub fn diligent(asked: &Asked) -> Value {
         }
         "read" => json!({"facts": "The wall was measured.", "sentences": [1, 7]}),
         "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {
-            json!({"thought": "One fact is missing.", "action": {"search": question(0)}})
+            let mut action = json!({"search": question(0)});
+            asked.field("in").into_iter().for_each(|sources| action["in"] = sources["enum"][0].clone());
+            json!({"thought": "One fact is missing.", "action": action})
         }
         "act" if asked.field("answer").is_none() => {
             json!({"thought": "Nothing.", "action": {"give_up": true}})
@@ -130,12 +132,16 @@ fn opening(document: &Document) -> Document {
 
 #[async_trait]
 impl Source for Shelf {
-    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError> {
-        Ok(self.ranker.best(query, limit).into_iter().map(|at| opening(&self.documents[at])).collect())
+    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+        Ok(self
+            .ranker
+            .best(&request.query, request.limit)
+            .into_iter()
+            .map(|at| opening(&self.documents[at]))
+            .collect())
     }
 
-    async fn open(&self, url: &str) -> Result<Document, SourceError> {
-        let found = self.documents.iter().find(|document| document.url == url);
-        found.cloned().ok_or_else(|| SourceError(format!("{url} is not on the shelf")))
+    async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
+        Ok(self.documents.iter().find(|document| document.url == url).cloned())
     }
 }

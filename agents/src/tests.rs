@@ -4,11 +4,13 @@ mod any_reply;
 mod faults;
 mod limits;
 mod research;
+mod sources;
 
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::{Document, Source};
 use corrobora_runtime::budget::{Cost, Price};
 use corrobora_runtime::endpoint::{Endpoint, Limits};
@@ -96,6 +98,8 @@ struct Trial {
     question: &'static str,
     method: Method,
     source: Arc<dyn Source>,
+    /// Called `second`, beside the `first`.
+    other_source: Option<Arc<dyn Source>>,
     budget: Cost,
     time_limit: Option<Duration>,
     stop: CancellationToken,
@@ -107,6 +111,7 @@ impl Trial {
             question: testing::TOPIC_QUESTION,
             method: Method { k, rounds, ..Method::default() },
             source: topics(),
+            other_source: None,
             budget: Cost::UNLIMITED,
             time_limit: None,
             stop: CancellationToken::new(),
@@ -157,11 +162,15 @@ impl Rig {
         trial: &Trial,
         model: Option<&Arc<Scripted>>,
     ) -> Result<Outcome, Failure> {
-        let Trial { question, method, source, budget, time_limit, stop } = trial.clone();
+        let Trial { question, method, source, other_source, budget, time_limit, stop } = trial.clone();
+        let sources = Sources::default().with("first", source);
+        let sources =
+            Arc::new(other_source.into_iter().fold(sources, |sources, other| sources.with("second", other)));
+        let method = Method { sources: sources.listings(), ..method };
         let means = model.map(|model| {
             let endpoint = Arc::new(Endpoint::new("the scripted server", Limits::default()));
             let seat = Seat { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
-            Means { models: Role::ALL.map(|role| (role, seat.clone())).into(), source }
+            Means { models: Role::ALL.map(|role| (role, seat.clone())).into(), sources }
         });
         let (journal, run_id, question) = (self.journal.clone(), run_id.to_owned(), question.to_owned());
         let (warnings, events) = (Vec::new(), Sink::discard());

@@ -1,6 +1,9 @@
 //! When two URLs name the same source.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
+
+use crate::Document;
 
 const TRACKING_PARAMETERS: [&str; 12] = [
     "fbclid", "gclid", "dclid", "gbraid", "wbraid", "msclkid", "yclid", "igshid", "mc_cid", "mc_eid", "_ga",
@@ -30,6 +33,13 @@ pub fn identity(url: &str) -> String {
         let _ = url.set_scheme("https");
     }
     url.into()
+}
+
+/// Stands in for the URL of a result that has none: by its title, or else by its text.
+pub(crate) fn label(service: &str, document: &Document) -> String {
+    let digest = blake3::hash(document.text.as_bytes()).to_hex();
+    let name = if document.title.is_empty() { &digest[..16] } else { &document.title };
+    format!("urn:{service}:{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
 }
 
 #[cfg(test)]

@@ -2,16 +2,14 @@
 
 mod files;
 mod index;
-mod json_lines;
-mod prose;
-mod text;
+mod manifest;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Document, Source, SourceError};
+use crate::{Document, SearchRequest, Source, SourceError};
 use index::Index;
 
 #[derive(Debug, thiserror::Error)]
@@ -71,8 +69,7 @@ impl Corpus {
         summary.warnings.append(&mut warnings);
         if summary.passages == 0 {
             let roots: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
-            let cause =
-                summary.warnings.first().map_or("add JSON Lines, Markdown or text files", String::as_str);
+            let cause = summary.warnings.first().map_or("add some documents", String::as_str);
             return Err(CorpusError::Unusable(format!(
                 "the corpus {} has no text to search: {cause}",
                 roots.join(", ")
@@ -87,22 +84,27 @@ impl Corpus {
     ) -> Result<T, SourceError> {
         let index = self.index.clone();
         let found = tokio::task::spawn_blocking(move || look(&index)).await;
-        let failed = |reason: String| SourceError(format!("the corpus index failed: {reason}"));
+        let failed = |reason: String| SourceError::new(format!("the corpus index failed: {reason}"));
         found.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))
     }
 }
 
 #[async_trait]
 impl Source for Corpus {
-    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError> {
-        let query = query.to_owned();
-        self.consult(move |index| index.search(&query, limit)).await
+    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+        let request = request.clone();
+        self.consult(move |index| index.search(&request)).await
     }
 
-    async fn open(&self, url: &str) -> Result<Document, SourceError> {
+    /// Never `None`, since a record's URL is a label and no leave to go to the web.
+    async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
         let wanted = url.to_owned();
         let found = self.consult(move |index| index.document(&wanted)).await?;
-        found.ok_or_else(|| SourceError(format!("{url} is not in the corpus")))
+        found.map(Some).ok_or_else(|| SourceError::new(format!("{url} is not in the corpus")))
+    }
+
+    fn description(&self) -> &str {
+        "the user's own documents"
     }
 }
 

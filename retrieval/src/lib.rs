@@ -1,13 +1,23 @@
-//! Where evidence comes from: documents, the local index, and the interface to any other source.
+//! Where evidence comes from: documents, the local index, search services and the web.
 //!
 //! This crate knows nothing of actors or models. Programs use the `corrobora` crate, whose
 //! interface is stable; this one's is not.
 
 pub mod address;
 pub mod corpus;
+mod document;
+pub mod documents;
+pub mod filter;
 pub mod relevance;
 pub mod sentences;
+pub mod services;
 mod source;
+pub mod sources;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod web;
 mod words;
+mod xml;
 
-pub use source::{Document, Source, SourceError};
+pub use document::Document;
+pub use source::{SearchRequest, Source, SourceError};

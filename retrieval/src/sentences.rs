@@ -38,7 +38,7 @@ pub fn ranges(text: &str) -> Vec<Range<usize>> {
     let (mut ranges, mut start) = (Vec::new(), 0);
     for (at, piece) in unwrapped.split_sentence_bound_indices() {
         let end = at + piece.len();
-        if end == text.len() || !ends_in_abbreviation(piece) {
+        if end == text.len() || !(ends_in_abbreviation(piece) || is_reported(piece, &text[end..])) {
             push_trimmed(text, start..end, &mut ranges);
             start = end;
         }
@@ -74,6 +74,11 @@ fn ends_in_abbreviation(piece: &str) -> bool {
     is_initial || is_list_number || ABBREVIATIONS.contains(&word)
 }
 
+/// In Japanese, a quotation belongs to the sentence that goes on with the particle "to".
+fn is_reported(piece: &str, rest: &str) -> bool {
+    piece.ends_with(['」', '』']) && rest.starts_with('と')
+}
+
 fn push_trimmed(text: &str, Range { mut start, end }: Range<usize>, ranges: &mut Vec<Range<usize>>) {
     loop {
         let rest = text[start..end].trim_start();
@@ -83,7 +88,8 @@ fn push_trimmed(text: &str, Range { mut start, end }: Range<usize>, ranges: &mut
         }
         let mut piece = &rest[..rest.floor_char_boundary(MAX_SENTENCE_BYTES)];
         if piece.len() < rest.trim_end().len() {
-            piece = piece.rfind(char::is_whitespace).map_or(piece, |space| &piece[..space]);
+            let mut pauses = piece.rmatch_indices(|c: char| c.is_whitespace() || "，、；".contains(c));
+            piece = pauses.next().map_or(piece, |(at, pause)| &piece[..at + pause.len()]);
         }
         if piece.contains(char::is_alphanumeric) {
             ranges.push(start..start + piece.trim_end().len());
@@ -115,6 +121,16 @@ mod tests {
                 "真的吗？"
             ]
         );
+    }
+
+    #[test]
+    fn chinese_and_japanese_are_cut_at_their_own_marks() {
+        assert_eq!(
+            split("彼は「古い。」と言った。本当？\n\n他说：“很老。”是的！"),
+            ["彼は「古い。」と言った。", "本当？", "他说：“很老。”", "是的！"]
+        );
+        let clauses = "长江大桥在武汉，".repeat(40);
+        assert!(split(&clauses).iter().all(|piece| piece.ends_with('，')));
     }
 
     proptest! {

@@ -1,39 +1,76 @@
 //! The interface between Searchers and whatever they search.
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-/// A source's text, or a passage of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Document {
-    /// Where a person can open it.
-    pub url: String,
-    /// Its title, or else its file name.
-    pub title: String,
-    /// Plain text. Quotes are cut from this.
-    pub text: String,
-    /// Whether the source has more text than this.
-    pub is_excerpt: bool,
-}
+use crate::Document;
+use crate::filter::Filter;
 
-impl Document {
-    #[doc(hidden)]
-    pub fn new(url: impl Into<String>, title: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { url: url.into(), title: title.into(), text: text.into(), is_excerpt: false }
+/// Something that Searchers can search.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Up to `request.limit` passages, best first.
+    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError>;
+
+    /// The whole text behind an [excerpt](Document::is_excerpt) that a search gave. With `None`,
+    /// the URL is fetched as a web page.
+    async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
+        let _ = url;
+        Ok(None)
+    }
+
+    /// A few words on what it holds, by which a Searcher chooses among sources.
+    fn description(&self) -> &str {
+        ""
     }
 }
 
-/// Shown to the Searcher, which may work around it.
+/// What a Searcher asks of a [`Source`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SearchRequest {
+    /// A model's words, often a whole question.
+    pub query: String,
+    /// The most results that will be read.
+    pub limit: usize,
+    /// Results that it does not admit are dropped, so a source need not apply it.
+    pub filter: Filter,
+}
+
+impl SearchRequest {
+    /// With no filter.
+    pub fn new(query: impl Into<String>, limit: usize) -> Self {
+        Self { query: query.into(), limit, filter: Filter::default() }
+    }
+}
+
+/// Why a search or a visit gave nothing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct SourceError(pub String);
+#[error("{message}")]
+pub struct SourceError {
+    message: String,
+    is_refusal: bool,
+}
 
-#[async_trait]
-pub trait Source: Send + Sync {
-    /// Up to `limit` passages, best first.
-    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError>;
+impl SourceError {
+    /// This call failed. The Searcher is told, and may work around it.
+    pub fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_refusal: false }
+    }
 
-    /// The whole text behind a URL that a search gave.
-    async fn open(&self, url: &str) -> Result<Document, SourceError>;
+    /// Every later call would fail too, as with a bad key. The run asks this source nothing more,
+    /// and stops at once if it has no other.
+    pub fn refusal(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_refusal: true }
+    }
+
+    /// Whether it is a [refusal](Self::refusal).
+    pub fn is_refusal(&self) -> bool {
+        self.is_refusal
+    }
+
+    /// For what ends one page or one source, but not its caller.
+    pub(crate) fn passing(self) -> Self {
+        Self { is_refusal: false, ..self }
+    }
 }

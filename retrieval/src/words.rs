@@ -49,6 +49,20 @@ pub(crate) fn query_terms(query: &str) -> Vec<String> {
     if telling.is_empty() { terms_by(&mut analyzer()) } else { telling }
 }
 
+/// A question's telling words, in lower case and unstemmed, for services that match every word.
+pub(crate) fn keywords(query: &str) -> Vec<String> {
+    let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words: Vec<String> = words.map(str::to_lowercase).collect();
+    let mut analyzer = telling_words();
+    let is_telling = |word: &&String| *word != "s" && analyzer.token_stream(word).advance();
+    let telling: Vec<String> = words.iter().filter(is_telling).cloned().collect();
+    if telling.is_empty() { words } else { telling }
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Runs of letters and digits. Scripts without spaces give each character and each pair instead.
 #[derive(Clone)]
 struct Words;
@@ -61,10 +75,16 @@ struct WordStream<'a> {
     token: Token,
 }
 
-fn is_unspaced(character: char) -> bool {
-    let is_listed = matches!(character, '\u{0E00}'..='\u{0EFF}' | '\u{3040}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}'
-        | '\u{AC00}'..='\u{D7AF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{323AF}');
-    is_listed && character.is_alphanumeric()
+/// Korean has spaces, but its words carry their particles, so it is searched as if it had none.
+fn is_searched_by_pairs(character: char) -> bool {
+    is_set_solid(character) && character.is_alphanumeric() || matches!(character, '\u{AC00}'..='\u{D7A3}')
+}
+
+/// A letter or a mark of a script that is written without spaces.
+pub(crate) fn is_set_solid(character: char) -> bool {
+    matches!(character, '\u{0E00}'..='\u{0EFF}' | '\u{3001}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}'
+        | '\u{F900}'..='\u{FAFF}' | '\u{FF01}'..='\u{FF0F}' | '\u{FF1A}'..='\u{FF1F}' | '\u{FF61}'..='\u{FF9F}'
+        | '\u{20000}'..='\u{323AF}')
 }
 
 impl Tokenizer for Words {
@@ -84,13 +104,15 @@ impl WordStream<'_> {
         let rest = &self.text[start..];
         let mut characters = rest.chars();
         let first = characters.next()?;
-        if is_unspaced(first) {
+        if is_searched_by_pairs(first) {
             self.at = start + first.len_utf8();
-            self.pair_end =
-                characters.next().filter(|&next| is_unspaced(next)).map(|next| self.at + next.len_utf8());
+            self.pair_end = characters
+                .next()
+                .filter(|&next| is_searched_by_pairs(next))
+                .map(|next| self.at + next.len_utf8());
         } else {
-            self.at =
-                start + rest.find(|c: char| !c.is_alphanumeric() || is_unspaced(c)).unwrap_or(rest.len());
+            self.at = start
+                + rest.find(|c: char| !c.is_alphanumeric() || is_searched_by_pairs(c)).unwrap_or(rest.len());
         }
         Some((start, self.at))
     }

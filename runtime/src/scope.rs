@@ -22,6 +22,7 @@ pub use ask::{Draft, Typed};
 pub(crate) use pulse::Pulse;
 pub use pulse::Waiting;
 pub use run::{Models, Run, RunSetup, Seat};
+pub use step::ToolError;
 pub use tally::Notes;
 use tally::Tally;
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use corrobora::{Api, Builder, ModelOptions};
+use corrobora::{Api, Builder, CacheMode, ModelOptions};
 
-/// Answers a question from your documents, with a verbatim quote behind each citation.
+/// Answers a question from your documents and the web, with a verbatim quote behind each citation.
 ///
 /// Settings come from flags, then CORROBORA_ variables, then corrobora.toml.
 #[derive(Parser)]
@@ -32,7 +32,7 @@ pub enum Command {
         /// The question, in quotes
         question: String,
         #[command(flatten)]
-        corpus: CorpusFlags,
+        sources: SourceFlags,
         #[command(flatten)]
         method: MethodFlags,
         #[command(flatten)]
@@ -45,7 +45,14 @@ pub enum Command {
         /// Words to search for, in quotes
         query: String,
         #[command(flatten)]
-        corpus: CorpusFlags,
+        sources: SourceFlags,
+    },
+    /// Print a document's plain text
+    Read {
+        /// HTML, PDF, DOCX, Markdown, text, CSV or JSON Lines
+        file_or_url: String,
+        #[command(flatten)]
+        web: WebFlags,
     },
     /// List runs, newest first
     Runs,
@@ -59,7 +66,7 @@ pub enum Command {
         /// An id, the start of one, or `last`
         run: String,
         #[command(flatten)]
-        corpus: CorpusFlags,
+        sources: SourceFlags,
         #[command(flatten)]
         model: ModelFlags,
         #[command(flatten)]
@@ -79,36 +86,77 @@ pub enum Command {
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
     },
-    /// Check the journal, the corpus, the models and the device
+    /// Check the journal, the sources, the models and the device
     Doctor {
         #[command(flatten)]
-        corpus: CorpusFlags,
+        sources: SourceFlags,
         #[command(flatten)]
         model: ModelFlags,
     },
 }
 
-/// Calls the builder's method of the same name for each flag that was given.
+/// Calls the builder's method of the same name for each value that a flag was given.
 macro_rules! given {
     ($builder:expr, $flags:ident: $($flag:ident),+) => {{
         let mut builder = $builder;
-        $(if let Some(value) = $flags.$flag {
-            builder = builder.$flag(value);
-        })+
+        $(builder = $flags.$flag.into_iter().fold(builder, |builder, value| builder.$flag(value));)+
         builder
     }};
 }
 
 #[derive(Args)]
-pub struct CorpusFlags {
-    /// A file or folder of JSON Lines, Markdown and text; repeatable
+#[command(next_help_heading = "Sources (with none named, Wikipedia)")]
+pub struct SourceFlags {
+    /// A file or folder of HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines; repeatable
     #[arg(long, value_name = "PATH")]
     corpus: Vec<PathBuf>,
+    /// wikipedia, serper, brave, tavily, semantic-scholar, semantic-scholar-snippets, arxiv, pubmed,
+    /// searxng=URL, search-r1=URL, mcp=URL or mcp=COMMAND; repeatable
+    #[arg(long, value_name = "NAME")]
+    search: Vec<String>,
+    /// Take web results from this domain only; repeatable
+    #[arg(long)]
+    domain: Vec<String>,
+    /// Take no result from this domain; repeatable
+    #[arg(long, value_name = "DOMAIN")]
+    exclude_domain: Vec<String>,
+    /// Leave out what is known to be older, such as 2024 or 2024-03-09
+    #[arg(long, value_name = "DATE")]
+    since: Option<String>,
+    /// Leave out what is known to be newer
+    #[arg(long, value_name = "DATE")]
+    until: Option<String>,
+    #[command(flatten)]
+    web: WebFlags,
 }
 
-impl CorpusFlags {
+impl SourceFlags {
     pub fn apply(self, builder: Builder) -> Builder {
-        self.corpus.into_iter().fold(builder, Builder::corpus)
+        self.web.apply(given!(builder, self: corpus, search, domain, exclude_domain, since, until))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Web")]
+pub struct WebFlags {
+    /// Fetch pages from this host or host:port though its address is not public; repeatable
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    /// Read public pages through Jina Reader
+    #[arg(long)]
+    jina: bool,
+    /// on, off, keep (for good) or frozen (send nothing) [default: on]
+    #[arg(long, value_name = "MODE", value_parser = cache_mode)]
+    cache: Option<CacheMode>,
+    /// Where searches and pages are cached [default: in the data folder]
+    #[arg(long, value_name = "DIR")]
+    cache_folder: Option<PathBuf>,
+}
+
+impl WebFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        let builder = if self.jina { builder.jina(true) } else { builder };
+        given!(builder, self: allow_host, cache, cache_folder)
     }
 }
 
@@ -194,6 +242,10 @@ impl BudgetFlags {
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     in_seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("give a time such as 90s or 10m")
+}
+
+fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {
+    serde_json::from_value(name.to_lowercase().into()).or(Err("give on, off, keep or frozen"))
 }
 
 fn api(name: &str) -> Result<Api, &'static str> {

@@ -66,8 +66,9 @@ impl Progress {
                 self.set_status("Planning");
             }
             Event::Dispatched { round, queries, .. } => self.dispatched(*round, queries),
-            Event::Searching { searcher, query, .. } => {
-                self.searcher(*searcher, &format!("searches: {query}"))
+            Event::Searching { searcher, query, source, .. } => {
+                let source = source.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+                self.searcher(*searcher, &format!("searches{source}: {query}"))
             }
             Event::Visiting { searcher, url, .. } => self.searcher(*searcher, &format!("reads {url}")),
             Event::Quoted { searcher, quotes, .. } => {

@@ -11,8 +11,7 @@ const QUESTION_WIDTH: usize = 70;
 
 /// Text from a model, a source or a server, on one line and with no hold on the terminal.
 pub fn inert(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control() || reorders(c));
+    let words = text.split(|c: char| c.is_whitespace() || steers(c));
     words.filter(|word| !word.is_empty()).fold(
         text.chars().take_while(|&c| c == ' ').collect(),
         |line: String, word| {
@@ -20,6 +19,19 @@ pub fn inert(text: &str) -> String {
             line + gap + word
         },
     )
+}
+
+fn steers(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Lines, tabs and page breaks stay, so that a quote can be found in it.
+pub fn document(document: &Document) -> String {
+    document.text.replace(|c| steers(c) && !matches!(c, '\n' | '\t' | '\u{c}'), " ")
+}
+
+fn on_page(page: Option<u32>) -> String {
+    page.map(|page| format!(" (p. {page})")).unwrap_or_default()
 }
 
 pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
@@ -56,7 +68,11 @@ pub fn outcome(outcome: &Outcome) -> String {
             format!("[{}] {}", source.id, inert(&source.title)),
             format!("     {}", style(inert(&source.url)).dim()),
         ];
-        heading.into_iter().chain(source.quotes.iter().map(|quote| format!("     > {}", inert(quote))))
+        let page = |at| on_page(source.pages.get(at).copied().flatten());
+        let quotes = source.quotes.iter().enumerate();
+        heading
+            .into_iter()
+            .chain(quotes.map(move |(at, quote)| format!("     > {}{}", inert(quote), page(at))))
     });
     text += &section("Sources", sources.collect(), usize::MAX);
     text += &section("Contradicted", doubts(outcome, ClaimStatus::Contradicted), MOST_LISTED);
@@ -141,7 +157,9 @@ pub fn deleted(ids: &[String]) -> String {
 pub fn passages(found: &[Document]) -> String {
     let entry = |(found, rank): (&Document, usize)| {
         let (title, url) = (style(inert(&found.title)).bold(), style(inert(&found.url)).dim());
-        format!("{rank}. {title}\n   {url}\n   {}\n\n", inert(&found.text))
+        let caveat =
+            found.caveat.as_ref().map(|caveat| format!("   Note: {}\n", inert(caveat))).unwrap_or_default();
+        format!("{rank}. {title}{}\n   {url}\n   {}\n{caveat}\n", on_page(found.page), inert(&found.text))
     };
     if found.is_empty() { "Nothing was found.".into() } else { found.iter().zip(1..).map(entry).collect() }
 }

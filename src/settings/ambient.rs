@@ -8,7 +8,11 @@ use crate::Error;
 const FILE_NAME: &str = "corrobora.toml";
 const PREFIX: &str = "CORROBORA_";
 /// Keys whose values are text even when they look like numbers.
-const TEXT_KEYS: [&str; 4] = ["model", "base_url", "key_variable", "prompts"];
+const TEXT_KEYS: [&str; 8] =
+    ["model", "base_url", "key_variable", "prompts", "contact", "cache_folder", "since", "until"];
+/// In a variable, their items have commas between them.
+const LIST_KEYS: [&str; 4] = ["search", "domain", "exclude_domain", "allow_host"];
+const DATE_KEYS: [&str; 2] = ["since", "until"];
 
 fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(format!("{PREFIX}{}", name.to_uppercase())).filter(|value| !value.is_empty())
@@ -31,25 +35,31 @@ pub(crate) fn from_file(path: &Path) -> Result<Settings, Error> {
                 + 1;
         unusable(format!("line {line}: {}", error.message()))
     })?;
-    let mut settings = Settings::default();
-    // Key by key, so that an error can name the key.
-    for (key, value) in table {
-        let one = with_key(&key, value).map_err(|problem| unusable(format!("`{key}`: {problem}")))?;
-        settings = one.over(&settings);
-    }
-    let folder = path.parent().unwrap_or(Path::new(""));
-    settings
-        .corpus
-        .iter_mut()
-        .flatten()
-        .chain(&mut settings.prompts)
-        .for_each(|path| *path = folder.join(&path));
+    let mut settings = layer(table).map_err(|(key, problem)| unusable(format!("`{key}`: {problem}")))?;
+    let (folder, sources) = (path.parent().unwrap_or(Path::new("")), &mut settings.sources);
+    let paths =
+        sources.corpus.iter_mut().flatten().chain(&mut sources.cache_folder).chain(&mut settings.prompts);
+    paths.for_each(|path| *path = folder.join(&path));
     Ok(settings)
 }
 
-fn with_key(key: &str, value: toml::Value) -> Result<Settings, String> {
-    let table = toml::Table::from_iter([(key.to_owned(), value)]);
-    table.try_into().map_err(|error: toml::de::Error| error.message().to_owned())
+/// The error is a key and its problem.
+fn layer(mut table: toml::Table) -> Result<Settings, (String, String)> {
+    for (_, value) in table.iter_mut().filter(|(key, _)| DATE_KEYS.contains(&key.as_str())) {
+        match value {
+            toml::Value::Integer(year) => *value = year.to_string().into(),
+            toml::Value::Datetime(date) => *value = date.to_string().into(),
+            _ => {}
+        }
+    }
+    let read = |key: &str, table: toml::Table| {
+        table.try_into().map_err(|error: toml::de::Error| (key.to_owned(), error.message().to_owned()))
+    };
+    // Key by key first, so that an error can name the key.
+    for (key, value) in &table {
+        read(key, toml::Table::from_iter([(key.clone(), value.clone())]))?;
+    }
+    read("", table)
 }
 
 /// `CORROBORA_` variables, over the first `corrobora.toml` that is found.
@@ -58,8 +68,9 @@ pub(crate) fn from_environment() -> Result<Settings, Error> {
     let file = variable("config")
         .map(PathBuf::from)
         .or_else(|| usual.into_iter().flatten().find(|path| path.exists()));
-    let mut settings = file.as_deref().map(from_file).transpose()?.unwrap_or_default();
+    let file = file.as_deref().map(from_file).transpose()?.unwrap_or_default();
 
+    let mut table = toml::Table::new();
     let unset = serde_json::to_value(Settings::default()).unwrap_or_default();
     for (key, _) in unset.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
         let Some(written) = variable(key) else { continue };
@@ -69,12 +80,14 @@ pub(crate) fn from_environment() -> Result<Settings, Error> {
                 .map(|path| path.to_string_lossy().into_owned())
                 .collect::<Vec<_>>()
                 .into(),
+            key if LIST_KEYS.contains(&key) => text.split(',').map(str::trim).collect::<Vec<_>>().into(),
             key if TEXT_KEYS.contains(&key) => text.into(),
             _ => text.parse().unwrap_or_else(|_| text.into()),
         };
-        let unusable =
-            |problem| Error::input(format!("cannot use {PREFIX}{}: {problem}", key.to_uppercase()));
-        settings = with_key(key, value).map_err(unusable)?.over(&settings);
+        table.insert(key.clone(), value);
     }
-    Ok(settings)
+    let unusable = |(key, problem): (String, String)| {
+        Error::input(format!("cannot use {PREFIX}{}: {problem}", key.to_uppercase()))
+    };
+    Ok(layer(table).map_err(unusable)?.over(&file))
 }

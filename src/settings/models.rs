@@ -233,7 +233,10 @@ impl Settings {
     pub fn pinned(mut self) -> Self {
         let absolute =
             |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.to_str().is_some());
-        self.corpus
+        self.sources.cache_folder =
+            self.sources.cache_folder.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
+        self.sources
+            .corpus
             .iter_mut()
             .flatten()
             .for_each(|path| *path = absolute(path).unwrap_or_else(|| path.clone()));

@@ -8,7 +8,13 @@ fn bad_input_exits_with_2_and_starts_no_run() {
     let site = Site::new();
     for (arguments, advice) in [
         (&["ask", " ", "--corpus", CORPUS][..], "the question is empty"),
-        (&["ask", "Why?"], "give --corpus"),
+        (&["ask", "Why?", "--search", "altavista"], "one of wikipedia, searxng"),
+        (&["ask", "Why?", "--search", "searxng"], "--search searxng=http://"),
+        (&["ask", "Why?", "--search", "searxng=http://me:secret@localhost"], "no password"),
+        (&["ask", "Why?", "--corpus", CORPUS, "--since", "last week"], "such as 2024-03-09"),
+        (&["read", "nowhere.pdf"], "cannot read nowhere.pdf"),
+        (&["read", "."], "it is a folder"),
+        (&["read", "gopher://localhost"], "neither a file nor"),
         (&["ask", "Why?", "--corpus", "nowhere"], "nowhere does not exist"),
         (&["ask", "Why?", "--corpus", CORPUS, "--model", "no-such-model"], "--base-url"),
         (&["ask", "Why?", "--corpus", CORPUS, "-k", "0"], "from 1 to"),

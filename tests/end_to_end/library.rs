@@ -1,6 +1,8 @@
 //! The library as a host program uses it.
 
-use corrobora::{Corrobora, ErrorKind, Event, RunStatus, Status};
+use corrobora::{
+    Corrobora, Document, ErrorKind, Event, RunStatus, SearchRequest, Source, SourceError, Status,
+};
 use corrobora_agents::testing::TOPIC_QUESTION;
 
 use crate::server::{Reaction, Server};
@@ -44,4 +46,38 @@ async fn a_dropped_run_is_left_to_resume() {
 
     assert_eq!(corrobora.runs().await.unwrap()[0].status, RunStatus::Interrupted);
     assert_eq!(host(&site, &Server::prompt()).await.resume("last").await.unwrap().status, Status::Complete);
+}
+
+#[tokio::test]
+async fn a_host_has_its_own_source_searched_and_filtered() {
+    struct Surveys;
+
+    #[corrobora::async_trait]
+    impl Source for Surveys {
+        async fn search(&self, _: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+            let survey = |year: &str| {
+                let mut survey = Document::new(format!("survey:{year}"), year, "The wall was measured.");
+                survey.published = Some(year.into());
+                survey
+            };
+            Ok(vec![survey("1990"), survey("2021")])
+        }
+    }
+
+    let (site, server) = (Site::new(), Server::prompt());
+    let builder = || {
+        Corrobora::builder()
+            .home(site.path("home"))
+            .cache(corrobora::CacheMode::Frozen)
+            .base_url(&server.url)
+            .model("scripted")
+    };
+    let corrobora =
+        builder().source("surveys", Surveys).since("2020").max_tool_calls(1).build().await.unwrap();
+    let outcome = corrobora.ask(TOPIC_QUESTION).await.unwrap();
+    assert_eq!(outcome.graph.evidence.iter().map(|source| &*source.url).collect::<Vec<_>>(), ["survey:2021"]);
+
+    // Another program must not take the question to the default service instead.
+    let error = builder().build().await.unwrap().resume("last").await.unwrap_err();
+    assert!(error.to_string().contains("no search service called `surveys`"), "{error}");
 }

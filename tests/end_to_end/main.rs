@@ -3,6 +3,8 @@
 mod commands;
 mod errors;
 mod library;
+mod mcp;
 mod recovery;
 mod server;
 mod site;
+mod sources;

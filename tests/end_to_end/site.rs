@@ -26,8 +26,12 @@ impl Site {
     }
 
     pub fn write(&self, name: &str, text: &str) {
+        self.write_bytes(name, text.as_bytes());
+    }
+
+    pub fn write_bytes(&self, name: &str, bytes: &[u8]) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::write(self.path(name), text).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -41,13 +45,21 @@ impl Site {
         command
             .env("CORROBORA_HOME", self.path("home"))
             .env("HF_HOME", self.path("hub"))
-            .env("HF_HUB_OFFLINE", "1");
+            .env("HF_HUB_OFFLINE", "1")
+            // So that a test which forgets to name a source cannot reach the default one.
+            .env("CORROBORA_CACHE", "frozen");
         command
     }
 
     pub fn ask(&self, server: &Server, flags: &[&str]) -> Command {
         let mut command = self.command(&["ask", TOPIC_QUESTION, "--corpus", CORPUS, "--model", "scripted"]);
         command.args(["--base-url", &server.url]).args(flags);
+        command
+    }
+
+    pub fn ask_the_web(&self, server: &Server, service: &str, flags: &[&str]) -> Command {
+        let mut command = self.command(&["ask", TOPIC_QUESTION, "--search", service, "--model", "scripted"]);
+        command.args(["--base-url", &server.url]).args(flags).env_remove("CORROBORA_CACHE");
         command
     }
 }

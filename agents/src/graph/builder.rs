@@ -45,6 +45,12 @@ pub(crate) enum Sign {
     Against = -1,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Quote {
+    pub text: String,
+    pub page: Option<u32>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GraphBuilder {
     evidence: Vec<Evidence>,
@@ -68,16 +74,26 @@ impl GraphBuilder {
         self.evidence_by_url.get(&address::identity(url)).copied()
     }
 
-    pub fn add_evidence(&mut self, url: &str, title: &str, quotes: &[String]) -> usize {
+    pub fn add_evidence(&mut self, url: &str, title: &str, quotes: &[Quote]) -> usize {
         let index = *self.evidence_by_url.entry(address::identity(url)).or_insert(self.evidence.len());
         if index == self.evidence.len() {
             let id = Node::Evidence(index).to_string();
-            self.evidence.push(Evidence { id, url: url.into(), title: title.into(), quotes: Vec::new() });
+            self.evidence.push(Evidence {
+                id,
+                url: url.into(),
+                title: title.into(),
+                quotes: Vec::new(),
+                pages: Vec::new(),
+            });
         }
-        let kept = &mut self.evidence[index].quotes;
+        let Evidence { quotes: kept, pages, .. } = &mut self.evidence[index];
         for quote in quotes {
-            if !kept.contains(quote) {
-                kept.push(quote.clone());
+            if !kept.contains(&quote.text) {
+                if quote.page.is_some() || !pages.is_empty() {
+                    pages.resize(kept.len(), None);
+                    pages.push(quote.page);
+                }
+                kept.push(quote.text.clone());
             }
         }
         index
@@ -170,7 +186,7 @@ mod tests {
             (1, ClaimStatus::Unverified)
         );
 
-        let source = graph.add_evidence("https://example.org/fire", "Fire", &["It burned.".into()]);
+        let source = graph.add_evidence("https://example.org/fire", "Fire", &[]);
         graph.link(Node::Evidence(source), first, Sign::For);
         graph.label(second, ClaimStatus::Supported);
         assert_eq!(graph.claims()[second].status, ClaimStatus::Supported);

@@ -132,7 +132,10 @@ mod tests {
         graph.add_evidence(
             "https://example.org/a",
             "A",
-            &["Write to https://example.org/help in Stepney (E1).".into()],
+            &[crate::graph::Quote {
+                text: "Write to https://example.org/help in Stepney (E1).".into(),
+                page: None,
+            }],
         );
         graph.add_evidence("https://example.org/b", "B", &[]);
         let mut citer = Citer::new(&graph);

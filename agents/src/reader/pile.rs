@@ -9,6 +9,7 @@ use corrobora_retrieval::{Document, sentences};
 use corrobora_runtime::tokens;
 
 use super::packing::{self, Piece, Size};
+use crate::graph::Quote;
 use crate::text::{joined, one_line, short_title};
 
 /// Of documents that need more, the parts that share most words with the purpose are read.
@@ -46,6 +47,12 @@ impl Pile {
 
     pub fn sentences(&self) -> impl ExactSizeIterator<Item = (&Document, &str)> {
         (0..self.sentences.len()).map(|at| self.sentence(at))
+    }
+
+    pub fn quotes(&self) -> impl Iterator<Item = (&Document, Quote)> {
+        self.sentences.iter().zip(self.sentences()).map(|((_, range), (document, text))| {
+            (document, Quote { text: text.to_owned(), page: document.page_at(range.start) })
+        })
     }
 
     pub(super) fn sentence(&self, at: usize) -> (&Document, &str) {

@@ -2,6 +2,8 @@
 
 use corrobora_retrieval::{Document, address};
 
+use super::turn::Lead;
+use crate::graph::Quote;
 use crate::prompts::fitting;
 use crate::text::{joined, one_line, short_title};
 
@@ -19,9 +21,19 @@ pub(crate) struct Trace {
 pub(crate) struct Quoted {
     pub url: String,
     pub title: String,
-    pub quotes: Vec<String>,
+    pub quotes: Vec<Quote>,
     /// Whether a visit would show text that no Reader has seen.
     pub has_more: bool,
+    /// Which of the run's sources gave it, and can open it.
+    origin: usize,
+}
+
+impl Quoted {
+    /// For a visit, after which it has no more.
+    pub(super) fn take_lead(&mut self) -> Lead {
+        self.has_more = false;
+        Lead { url: self.url.clone(), title: self.title.clone(), origin: self.origin }
+    }
 }
 
 /// A claim, with the sources of the trace that speak for it.
@@ -57,23 +69,29 @@ impl Trace {
         self.sources.iter().position(|source| address::identity(&source.url) == identity)
     }
 
-    pub fn add_quote(&mut self, document: &Document, quote: &str) {
+    pub fn add_quote(&mut self, document: &Document, quote: Quote, origin: usize) {
         let source = self.source_at(&document.url).unwrap_or_else(|| {
             let (url, title) = (document.url.clone(), document.title.clone());
-            self.sources.push(Quoted { url, title, quotes: Vec::new(), has_more: document.is_excerpt });
+            self.sources.push(Quoted {
+                url,
+                title,
+                quotes: Vec::new(),
+                has_more: document.is_excerpt,
+                origin,
+            });
             self.sources.len() - 1
         });
         let quotes = &mut self.sources[source].quotes;
-        if !quotes.iter().any(|known| known == quote) {
+        if !quotes.iter().any(|known| known.text == quote.text) {
             self.quotes.push((source, quotes.len()));
-            quotes.push(quote.to_owned());
+            quotes.push(quote);
         }
     }
 
     /// As many of `wanted` as fit in `room`, from its start. The first is clipped if it must be.
     pub fn notes(&self, wanted: impl Iterator<Item = (usize, usize)>, mut room: usize) -> Notes {
         let label = |source: usize| source_label(&source_id(source), &self.sources[source].title);
-        let quote = |(source, at): (usize, usize)| one_line(&self.sources[source].quotes[at]);
+        let quote = |(source, at): (usize, usize)| one_line(&self.sources[source].quotes[at].text);
         let mut shown: Vec<(usize, usize)> = Vec::new();
         for place in wanted {
             let is_new_source = !shown.iter().any(|(source, _)| *source == place.0);

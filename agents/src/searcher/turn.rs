@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::trace::{Trace, source_id};
 use crate::case::Case;
 use crate::prompts::Task;
+use crate::text::{joined, one_line, short_title};
 
 const REPLY_TOKENS: usize = 300;
 pub(crate) const THOUGHT_CHARACTERS: usize = 300;
@@ -24,16 +25,40 @@ struct Turn {
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub(super) enum Action {
-    Search { search: String },
-    Visit { visit: String, purpose: String },
-    Answer { answer: String, sources: Vec<String> },
+    Search {
+        search: String,
+        #[serde(rename = "in")]
+        source: Option<String>,
+    },
+    Visit {
+        visit: String,
+        purpose: String,
+    },
+    Answer {
+        answer: String,
+        sources: Vec<String>,
+    },
     GiveUp {},
+}
+
+/// A result whose excerpt gave no quote, though the rest of it might.
+#[derive(Clone)]
+pub(super) struct Lead {
+    pub url: String,
+    pub title: String,
+    /// Which of the run's sources gave it.
+    pub origin: usize,
+}
+
+pub(super) fn lead_id(lead: usize) -> String {
+    format!("R{}", lead + 1)
 }
 
 pub(super) struct Situation {
     pub trace: Trace,
     /// One line for each tool call so far.
-    pub history: String,
+    pub history: Vec<String>,
+    pub leads: Vec<Lead>,
     pub may_use_tools: bool,
     pub temperature: f32,
 }
@@ -43,10 +68,12 @@ pub(super) async fn ask(case: &Case, scope: Scope, situation: &Situation) -> Res
 }
 
 fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
-    let Situation { ref trace, ref history, may_use_tools, temperature } = *situation;
+    let Situation { ref trace, ref history, ref leads, may_use_tools, temperature } = *situation;
     let sheet = case.sheet(Task::ACT, context, REPLY_TOKENS).with("question", &trace.query);
-    let history = tokens::clip(history, sheet.room_for("history") / 3);
-    let sheet = sheet.with_all("history", history);
+    let room = sheet.room_for("history");
+    let (options, deeds) = (options(case, situation), history.join("\n"));
+    let told = [tokens::clip(&options, room / 4), tokens::clip(&deeds, room / 3)];
+    let sheet = sheet.with_all("history", told.join("\n").trim());
     // The newest quotes are kept, since they decide the next step.
     let notes = trace.notes(trace.quotes.iter().rev().copied(), sheet.room_for("notes"));
 
@@ -57,14 +84,24 @@ fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
         actions.push(Schema::object([("answer", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]));
     }
     if may_use_tools {
-        actions.push(Schema::object([("search", Schema::Text(QUERY_CHARACTERS))]));
-        let unread: Vec<_> = notes.sources.iter().filter(|&&source| trace.sources[source].has_more).collect();
+        let query = ("search", Schema::Text(QUERY_CHARACTERS));
+        actions.push(match case.choices() {
+            [] => Schema::object([query]),
+            choices => Schema::object([
+                query,
+                ("in", Schema::choice(choices.iter().map(|source| source.name.clone()))),
+            ]),
+        });
+        let unread = notes.sources.iter().copied().filter(|&source| trace.sources[source].has_more);
+        let unread: Vec<String> = unread.map(source_id).chain((0..leads.len()).map(lead_id)).collect();
         if !unread.is_empty() {
-            let ids = Schema::choice(unread.into_iter().copied().map(source_id));
+            let ids = Schema::choice(unread);
             actions.push(Schema::object([("visit", ids), ("purpose", Schema::Text(QUERY_CHARACTERS))]));
         }
     }
-    actions.push(Schema::object([("give_up", Schema::Boolean)]));
+    if !history.is_empty() {
+        actions.push(Schema::object([("give_up", Schema::Boolean)]));
+    }
     let schema = Schema::object([
         ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
         ("action", Schema::any_of(actions)),
@@ -72,4 +109,20 @@ fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
     sheet
         .with_all("notes", if notes.text.is_empty() { "none" } else { &notes.text })
         .draft(schema, temperature)
+}
+
+/// What may be searched or visited besides what the prompt's examples show.
+fn options(case: &Case, Situation { leads, may_use_tools, .. }: &Situation) -> String {
+    let sources = case.choices().iter().map(|source| match &*source.description {
+        "" => source.name.clone(),
+        description => format!("{} ({})", source.name, one_line(description)),
+    });
+    let leads =
+        leads.iter().enumerate().map(|(at, lead)| format!("{} ({})", lead_id(at), short_title(&lead.title)));
+    let lists = [
+        ("Search as {\"search\", \"in\"}, where \"in\" is one of", joined(sources, ", ")),
+        ("Results that you may visit", joined(leads, ", ")),
+    ];
+    let offered = lists.iter().filter(|(_, list)| *may_use_tools && !list.is_empty());
+    joined(offered.map(|(heading, list)| format!("{heading}: {list}")), "\n")
 }

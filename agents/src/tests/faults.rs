@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use corrobora_retrieval::SourceError;
+use corrobora_retrieval::{SearchRequest, SourceError};
 use fastrand::Rng;
 
 use super::*;
@@ -48,17 +48,17 @@ struct FaultySource(Mutex<Rng>, f64);
 
 #[async_trait]
 impl Source for FaultySource {
-    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Document>, SourceError> {
+    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
         let roll = lock(&self.0).f64() / self.1;
         match roll {
             ..0.2 => crash(),
             ..0.3 => std::future::pending().await,
-            ..0.5 => Err(SourceError("the index is away".into())),
-            _ => topics().search(query, limit).await,
+            ..0.5 => Err(SourceError::new("the index is away")),
+            _ => topics().search(request).await,
         }
     }
 
-    async fn open(&self, url: &str) -> Result<Document, SourceError> {
+    async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
         topics().open(url).await
     }
 }
@@ -151,12 +151,8 @@ async fn resuming_tries_a_failed_search_again() {
     struct Away;
     #[async_trait]
     impl Source for Away {
-        async fn search(&self, _: &str, _: usize) -> Result<Vec<Document>, SourceError> {
-            Err(SourceError("the index is away".into()))
-        }
-
-        async fn open(&self, url: &str) -> Result<Document, SourceError> {
-            topics().open(url).await
+        async fn search(&self, _: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+            Err(SourceError::new("the index is away"))
         }
     }
     let (rig, trial, model) = (Rig::new().await, Trial::new(1, 0), Scripted::new(diligent));

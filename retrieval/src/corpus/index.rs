@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use tantivy::collector::{DocSetCollector, TopDocs};
 use tantivy::directory::MmapDirectory;
 use tantivy::query::{BooleanQuery, BoostQuery, Query, TermQuery};
@@ -13,12 +12,15 @@ use tantivy::schema::{
 };
 use tantivy::{DocAddress, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term, doc};
 
-use super::files::{File, Stamp};
+use super::files::File;
+use super::manifest::{self, Entry, Manifest};
 use super::{CorpusError, Summary};
-use crate::{Document, address, sentences, words};
+use crate::document::PAGE_BREAK;
+use crate::documents::{self, Contents, Unreadable};
+use crate::{Document, SearchRequest, address, sentences, words};
 
 /// Part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
@@ -40,18 +42,11 @@ struct Fields {
     title: Field,
     text: Field,
     words: Field,
+    page: Field,
+    published: Field,
     /// The number of the document within its file, then of the passage within its document.
     record: Field,
     part: Field,
-}
-
-/// The files that the index holds. It is committed with them, so the two always agree.
-type Manifest = BTreeMap<String, Entry>;
-
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    stamp: Stamp,
-    warnings: Vec<String>,
 }
 
 struct Passage {
@@ -72,6 +67,8 @@ fn schema() -> (Schema, Fields) {
         title: schema.add_text_field("title", searched.clone() | STORED),
         text: schema.add_text_field("text", STORED),
         words: schema.add_text_field("words", searched),
+        page: schema.add_u64_field("page", STORED),
+        published: schema.add_text_field("published", STORED),
         record: schema.add_u64_field("record", STORED),
         part: schema.add_u64_field("part", STORED),
     };
@@ -87,6 +84,16 @@ fn lock(folder: &Path) -> std::io::Result<std::fs::File> {
     std::fs::create_dir_all(folder)?;
     let file = std::fs::File::create(folder.join("refresh.lock"))?;
     file.lock().map(|()| file)
+}
+
+/// Side by side, since parsing takes longer than indexing.
+fn open_all(files: &[(&String, &File)]) -> Vec<Result<Contents, Unreadable>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            files.iter().map(|(_, file)| scope.spawn(|| documents::open_file(&file.path))).collect();
+        let crashed = |_| Err(Unreadable::Broken("it crashed its parser".into()));
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(crashed)).collect()
+    })
 }
 
 impl Index {
@@ -108,8 +115,11 @@ impl Index {
         progress: &dyn Fn(u64, u64),
     ) -> Result<Summary, CorpusError> {
         let manifest = self.update(files, progress).map_err(|error| failed(&self.folder, error))?;
-        let warnings = manifest.into_values().flat_map(|entry| entry.warnings).collect();
-        Ok(Summary { files: files.len(), passages: self.reader.searcher().num_docs(), warnings })
+        let (warnings, files) = (
+            manifest::warnings(&manifest, files),
+            manifest.values().filter(|entry| !entry.is_other_kind).count(),
+        );
+        Ok(Summary { files, passages: self.reader.searcher().num_docs(), warnings })
     }
 
     fn update(
@@ -134,10 +144,14 @@ impl Index {
                 writer.delete_term(Term::from_field_text(self.fields.file, url));
             }
             let (mut done, total) = (0, fresh.iter().map(|(_, file)| file.stamp.bytes).sum());
-            for (url, file) in fresh {
-                let warnings = self.add_file(&writer, url, file, &|read| progress(done + read, total))?;
-                manifest.insert(url.clone(), Entry { stamp: file.stamp.clone(), warnings });
-                done += file.stamp.bytes;
+            for batch in fresh.chunks(2 * std::thread::available_parallelism().map_or(1, usize::from)) {
+                progress(done, total);
+                for (&(url, file), contents) in batch.iter().zip(open_all(batch)) {
+                    let entry =
+                        self.add_file(&writer, url, file, contents, &|read| progress(done + read, total))?;
+                    manifest.insert(url.clone(), entry);
+                    done += file.stamp.bytes;
+                }
             }
             let mut commit = writer.prepare_commit()?;
             commit.set_payload(&serde_json::to_string(&manifest)?);
@@ -154,62 +168,97 @@ impl Index {
         writer: &IndexWriter,
         url: &str,
         file: &File,
+        contents: Result<Contents, Unreadable>,
         progress: &dyn Fn(u64),
-    ) -> tantivy::Result<Vec<String>> {
-        let (fields, mut record, mut read) = (self.fields, 0u64, 0);
-        progress(0);
-        file.read(url, |document| {
-            let identity = address::identity(&document.url);
-            for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
-                writer.add_document(doc!(
-                    fields.file => url,
-                    fields.identity => identity.as_str(),
-                    fields.url => document.url.as_str(),
-                    fields.title => document.title.as_str(),
-                    fields.text => passage,
-                    fields.words => document.title.as_str(),
-                    fields.words => passage,
-                    fields.record => record,
-                    fields.part => part,
-                ))?;
-                let before = read;
-                read += passage.len() as u64;
-                if read / BYTES_PER_REPORT > before / BYTES_PER_REPORT && read < file.stamp.bytes {
-                    progress(read);
-                }
+    ) -> tantivy::Result<Entry> {
+        let (name, mut record, mut read, mut caveats) = (file.path.display(), 0, 0, Vec::new());
+        let add = |document: Document| {
+            self.add_document(writer, url, record, &document)?;
+            let before = read;
+            (record, read) = (record + 1, read + document.text.len() as u64);
+            if read / BYTES_PER_REPORT > before / BYTES_PER_REPORT && read < file.stamp.bytes {
+                progress(read);
             }
-            record += 1;
-            Ok(())
-        })
+            caveats.extend(document.caveat.map(|caveat| format!("{name}: {caveat}")));
+            tantivy::Result::Ok(())
+        };
+        let is_other_kind = matches!(contents, Err(Unreadable::OtherKind));
+        let mut warnings = match contents {
+            Ok(contents) => documents::drain(contents, &name.to_string(), add)?,
+            Err(Unreadable::OtherKind) => Vec::new(),
+            Err(cause) => vec![format!("skipped {name}: {cause}")],
+        };
+        if record == 0 && warnings.is_empty() && !is_other_kind {
+            warnings.push(format!("skipped {name}: it has no text"));
+        }
+        warnings.append(&mut caveats);
+        Ok(Entry { stamp: file.stamp.clone(), warnings, is_other_kind })
+    }
+
+    fn add_document(
+        &self,
+        writer: &IndexWriter,
+        file: &str,
+        record: u64,
+        document: &Document,
+    ) -> tantivy::Result<()> {
+        let (fields, identity, mut page) = (self.fields, address::identity(&document.url), document.page);
+        for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
+            let mut entry = doc!(
+                fields.file => file,
+                fields.identity => identity.as_str(),
+                fields.url => document.url.as_str(),
+                fields.title => document.title.as_str(),
+                fields.text => passage,
+                fields.words => document.title.as_str(),
+                fields.words => passage,
+                fields.record => record,
+                fields.part => part,
+            );
+            if let Some(page) = &mut page {
+                entry.add_u64(fields.page, u64::from(*page));
+                *page += passage.matches(PAGE_BREAK).count() as u32;
+            }
+            if let Some(published) = &document.published {
+                entry.add_text(fields.published, published);
+            }
+            writer.add_document(entry)?;
+        }
+        Ok(())
     }
 
     /// By BM25, without repeats.
-    pub fn search(&self, query: &str, limit: usize) -> tantivy::Result<Vec<Document>> {
+    pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
         let term = |field, word: &str| {
             TermQuery::new(Term::from_field_text(field, word), IndexRecordOption::WithFreqs)
         };
         let mut clauses: Vec<Box<dyn Query>> = Vec::new();
-        for word in words::query_terms(query) {
+        for word in words::query_terms(&request.query) {
             clauses.push(Box::new(term(self.fields.words, &word)));
             clauses.push(Box::new(BoostQuery::new(Box::new(term(self.fields.title, &word)), TITLE_WEIGHT)));
         }
-        let searcher = self.reader.searcher();
-        let candidates = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
-        let mut found: Vec<Document> = Vec::new();
-        for (_, address) in searcher
-            .search(&BooleanQuery::union(clauses), &TopDocs::with_limit(candidates).order_by_score())?
-        {
-            if found.len() == limit {
-                break;
+        let (query, searcher) = (BooleanQuery::union(clauses), self.reader.searcher());
+        let mut wanted = request.limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
+        let (mut found, mut seen) = (Vec::<Document>::new(), 0);
+        // Repeats and the filter may use up the best candidates, so each pass looks deeper.
+        loop {
+            let candidates = searcher.search(&query, &TopDocs::with_limit(wanted).order_by_score())?;
+            for &(_, address) in candidates.iter().skip(seen) {
+                if found.len() == request.limit {
+                    break;
+                }
+                let passage = self.passage(&searcher, address)?.document;
+                if request.filter.admits(&passage) {
+                    let is_excerpt = searcher.doc_freq(&self.identity(&passage.url))? > 1;
+                    let document = Document { is_excerpt, ..passage.excerpt(0..passage.text.len()) };
+                    found.extend(Some(document).filter(|document| !found.contains(document)));
+                }
             }
-            let mut document = self.passage(&searcher, address)?.document;
-            document.text = document.text.trim().to_owned();
-            document.is_excerpt = searcher.doc_freq(&self.identity(&document.url))? > 1;
-            if !found.contains(&document) {
-                found.push(document);
+            if found.len() == request.limit || candidates.len() < wanted {
+                return Ok(found);
             }
+            (seen, wanted) = (wanted, wanted * 8);
         }
-        Ok(found)
     }
 
     /// Every passage that has this URL, joined. Records that share a URL are one source.
@@ -241,7 +290,11 @@ impl Index {
         let fields = self.fields;
         Ok(Passage {
             place: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
-            document: Document::new(text(fields.url), text(fields.title), text(fields.text)),
+            document: Document {
+                page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
+                published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),
+                ..Document::new(text(fields.url), text(fields.title), text(fields.text))
+            },
         })
     }
 }

@@ -29,7 +29,13 @@ impl Folder {
 }
 
 async fn titles(corpus: &Corpus, query: &str) -> Vec<String> {
-    corpus.search(query, 10).await.unwrap().into_iter().map(|document| document.title).collect()
+    corpus
+        .search(&SearchRequest::new(query, 10))
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|document| document.title)
+        .collect()
 }
 
 #[tokio::test]
@@ -46,7 +52,7 @@ async fn each_kind_of_file_is_found_by_its_words_and_has_a_link_that_opens_it() 
     assert_eq!(titles(&corpus, "大桥在哪里").await, ["bridge"]);
     assert!(titles(&corpus, "?!").await.is_empty());
 
-    let plan = corpus.search("hire a baker", 1).await.unwrap().remove(0);
+    let plan = corpus.search(&SearchRequest::new("hire a baker", 1)).await.unwrap().remove(0);
     assert_eq!((plan.title.as_str(), plan.text.as_str()), ("The plan", "We are hiring bakers."));
     assert!(plan.url.ends_with("/notes/Q3%20plan.md"));
     assert!(url::Url::parse(&plan.url).unwrap().to_file_path().unwrap().is_file());
@@ -78,7 +84,10 @@ async fn opening_a_url_gives_back_all_of_its_text() {
         [row("https://example.org/a", &long), row("https://example.org/a#more", "The end.")].join("\n");
     let (corpus, summary) = Folder::with(&[("rows.jsonl", rows.as_bytes())]).open().unwrap();
     assert!(summary.passages > 4);
-    assert_eq!(corpus.open("https://example.org/a").await.unwrap().text, format!("{long}\n\nThe end."));
+    assert_eq!(
+        corpus.open("https://example.org/a").await.unwrap().unwrap().text,
+        format!("{long}\n\nThe end.")
+    );
     assert!(corpus.open("file:///etc/passwd").await.is_err());
 }
 
@@ -95,7 +104,10 @@ async fn files_read_the_same_however_they_were_saved() {
     ] {
         let folder = Folder::with(&[("rows.JSONL", &saved)]);
         let (corpus, summary) = folder.open().unwrap();
-        assert_eq!(corpus.search("creme", 5).await.unwrap(), [Document::new("u", "Café", "Crème is sold.")]);
+        assert_eq!(
+            corpus.search(&SearchRequest::new("creme", 5)).await.unwrap(),
+            [Document::new("u", "Café", "Crème is sold.")]
+        );
         assert!(summary.warnings.is_empty());
     }
 }
@@ -104,7 +116,7 @@ async fn files_read_the_same_however_they_were_saved() {
 fn what_is_skipped_is_named_each_time_and_an_empty_corpus_is_an_error() {
     let folder = Folder::with(&[
         ("rows.jsonl", b"{\"text\": \"ok\"}\n{\"text\": oops}\n{\"title\": \"T\"}"),
-        ("photo.png", b"x"),
+        ("photo.png", b"\x89PNG\0\0\0\x0dIHDR"),
     ]);
     for _ in 0..2 {
         let warnings = folder.open().unwrap().1.warnings;
@@ -115,7 +127,7 @@ fn what_is_skipped_is_named_each_time_and_an_empty_corpus_is_an_error() {
         assert!(warnings[1].ends_with("rows.jsonl, line 3: it has no `text`"));
         assert!(warnings[2].contains("photo.png"));
     }
-    let error = Folder::with(&[("zeros.txt", b"\0\0\0\0")]).open().err().unwrap().to_string();
+    let error = Folder::with(&[("zeros.txt", b"\0\0\0\x01")]).open().err().unwrap().to_string();
     assert!(
         error.contains("has no text to search") && error.ends_with("zeros.txt: it is not text"),
         "{error}"

@@ -16,6 +16,13 @@ use crate::{Failure, lock};
 /// Sources keep tighter deadlines of their own; this one is for those that do not.
 const TOOL_DEADLINE: Duration = Duration::from_secs(300);
 
+pub enum ToolError {
+    /// The model is told, and may work around it.
+    Observed(String),
+    /// No later call could succeed either, so the run ends at once.
+    Fatal(String),
+}
+
 impl Scope {
     pub(super) async fn call_model(&self, role: Role, request: &Request) -> Result<Reply, Failure> {
         let _waiting = self.waiting();
@@ -62,7 +69,7 @@ impl Scope {
         &self,
         role: Role,
         request: &impl Serialize,
-        call: impl Future<Output = Result<T, String>>,
+        call: impl Future<Output = Result<T, ToolError>>,
     ) -> Result<Result<T, String>, Failure> {
         let _waiting = self.waiting();
         let mut step = self.step(request)?;
@@ -70,10 +77,19 @@ impl Scope {
             Some((outcome, _)) => outcome,
             None if self.run.is_replay() => return Err(self.missing()),
             None => {
-                let late = |_| Err(format!("no answer within {TOOL_DEADLINE:?}"));
-                let call = async { Ok(timeout(TOOL_DEADLINE, call).await.unwrap_or_else(late)) };
+                let call = async {
+                    match timeout(TOOL_DEADLINE, call).await {
+                        Ok(Ok(value)) => Ok(Ok(value)),
+                        Ok(Err(ToolError::Observed(error))) => Ok(Err(error)),
+                        Ok(Err(ToolError::Fatal(reason))) => Err(Failure::Fatal(reason)),
+                        Err(_) => Ok(Err(format!("no answer within {TOOL_DEADLINE:?}"))),
+                    }
+                };
                 let started = Instant::now();
                 let outcome = self.unless_stopped(Cost::TOOL_CALL, call).await;
+                if let Err(Failure::Fatal(reason)) = &outcome {
+                    return Err(self.run.abort(reason));
+                }
                 (step.role, step.elapsed) = (Some(role), started.elapsed());
                 if let Ok(result) = &outcome {
                     step.kind = StepKind::Tool;

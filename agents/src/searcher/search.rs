@@ -1,0 +1,258 @@
+//! The ReAct loop of one Searcher, and its tools.
+
+use std::sync::Arc;
+
+use corrobora_retrieval::sources::Listing;
+use corrobora_retrieval::{Document, SourceError};
+use corrobora_runtime::model::Role;
+use corrobora_runtime::scope::{Scope, ToolError};
+use corrobora_runtime::{Failure, Stop, tokens};
+use serde::Serialize;
+
+use super::asked::Asked;
+use super::trace::{Trace, sources_named};
+use super::turn::{Action, Lead, Situation, lead_id};
+use super::{Errand, Searcher, SearcherMessage};
+use crate::case::Case;
+use crate::event::Event;
+use crate::reader::Reading;
+use crate::text;
+
+const MOST_LEADS: usize = 3;
+const ERROR_TOKENS: usize = 40;
+
+/// `source` is left out when there is only one.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum ToolRequest<'a> {
+    Search {
+        query: &'a str,
+        limit: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        source: Option<&'a str>,
+    },
+    Visit {
+        url: &'a str,
+    },
+}
+
+/// Whether the next turn is offered a search or a visit.
+#[derive(Clone, Copy, PartialEq)]
+enum Tools {
+    Open,
+    /// A model that repeats itself has run dry.
+    Looping,
+    Spent,
+}
+
+pub(super) struct Search<'a> {
+    case: &'a Arc<Case>,
+    errand: Errand,
+    trace: Trace,
+    history: Vec<String>,
+    asked: Asked,
+    leads: Vec<Lead>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(case: &'a Arc<Case>, errand: Errand) -> Self {
+        let trace = Trace { query: errand.query.clone(), ..Trace::default() };
+        Self {
+            case,
+            errand,
+            trace,
+            history: Vec::new(),
+            asked: Asked::new(case.choices().len()),
+            leads: Vec::new(),
+        }
+    }
+
+    /// What was quoted before a failure still counts.
+    pub async fn trace(mut self, scope: Scope) -> Result<Trace, Failure> {
+        let ended = self.run(&scope).await;
+        scope.tolerate("a Searcher", ended).map(|_| self.trace)
+    }
+
+    async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {
+        // The query is already a model's choice of words, so only a choice of source needs another.
+        let mut action = match self.case.choices() {
+            [] => self.opening(0),
+            _ => self.act(&scope.child("turn0/act"), true).await?,
+        };
+        for turn in 1.. {
+            let place = scope.child(format_args!("turn{turn}"));
+            let used = match action {
+                Action::Search { search, source } => {
+                    self.search(&place, &text::one_line(&search), source).await
+                }
+                Action::Visit { visit, purpose } => {
+                    self.visit(&place, visit, &text::one_line(&purpose)).await
+                }
+                Action::Answer { answer, sources } => {
+                    let supporting = sources_named(&sources);
+                    self.trace.answer = Some(super::Finding { claim: answer, supporting });
+                    break;
+                }
+                Action::GiveUp {} => break,
+            };
+            let tools = match used {
+                Err(spent @ Failure::Stopped(Stop::ToolCalls)) => {
+                    scope.fall_short("a search", &spent);
+                    Tools::Spent
+                }
+                Ok(_) if turn >= self.case.method.tool_calls_per_searcher => Tools::Spent,
+                used => used?,
+            };
+            let may_use_tools = tools == Tools::Open;
+            if !may_use_tools && self.trace.sources.is_empty() {
+                break;
+            }
+            if tools == Tools::Spent {
+                self.history.insert(0, "No search or visit is left: answer or give up.".into());
+            }
+            action = match self.act(&place.child("act"), may_use_tools).await {
+                // On a server that ignores schemas, a model that loops goes on asking to search.
+                Err(Failure::Permanent(reason)) if tools == Tools::Looping => {
+                    scope.warn(format!("a Searcher that repeated itself gave no answer: {reason}"));
+                    break;
+                }
+                // Nobody comes back empty-handed while a source is untried.
+                Ok(Action::GiveUp {}) if self.trace.sources.is_empty() => {
+                    self.asked.untried().map_or(Action::GiveUp {}, |source| self.opening(source))
+                }
+                action => action?,
+            };
+        }
+        match self.asked.outage() {
+            Some(error) if self.trace.sources.is_empty() => Err(Failure::Permanent(error.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    fn opening(&self, source: usize) -> Action {
+        Action::Search { search: self.errand.query.clone(), source: self.name_of(source).map(str::to_owned) }
+    }
+
+    fn name_of(&self, source: usize) -> Option<&'a str> {
+        self.case.choices().get(source).map(|listing| &*listing.name)
+    }
+
+    async fn act(&self, scope: &Scope, may_use_tools: bool) -> Result<Action, Failure> {
+        let situation = Arc::new(Situation {
+            trace: self.trace.clone(),
+            history: self.history.clone(),
+            leads: self.leads.clone(),
+            may_use_tools,
+            temperature: self.errand.temperature,
+        });
+        let message = move |job| SearcherMessage::Act(job, situation.clone());
+        self.case.supervisor.call(scope, Searcher(self.case.clone()), message).await
+    }
+
+    async fn search(&mut self, scope: &Scope, query: &str, wanted: Option<String>) -> Result<Tools, Failure> {
+        let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
+        let wanted = case.choices().iter().position(|Listing { name, .. }| Some(name) == wanted.as_ref());
+        let Some(source) = self.asked.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
+        let (name, limit) = (self.name_of(source), case.method.results_per_search);
+        case.events.send(Event::Searching {
+            round: *round,
+            searcher: *searcher,
+            query: query.to_owned(),
+            source: name.map(str::to_owned),
+        });
+        let call = async { case.sources.search(source, query, limit).await };
+        let found = call_tool(scope, ToolRequest::Search { query, limit, source: name }, call).await?;
+        self.asked.note(query, source, found.as_ref().err());
+
+        let unquoted = found
+            .iter()
+            .flatten()
+            .filter(|found| found.is_excerpt && self.trace.source_at(&found.url).is_none());
+        let mut leads: Vec<Lead> = Vec::new();
+        for Document { url, title, .. } in unquoted {
+            if leads.len() < MOST_LEADS && leads.iter().all(|lead| lead.url != *url) {
+                leads.push(Lead { url: url.clone(), title: title.clone(), origin: source });
+            }
+        }
+        let deed =
+            format!("Searched: {query}{}", name.map(|name| format!(" (in {name})")).unwrap_or_default());
+        let is_fruitful = self.read(scope, deed, query, source, found).await?;
+        self.leads = if is_fruitful { Vec::new() } else { leads };
+        Ok(Tools::Open)
+    }
+
+    async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<Tools, Failure> {
+        let quoted =
+            sources_named(std::slice::from_ref(&id)).pop().filter(|&at| at < self.trace.sources.len());
+        let (Lead { url, origin, .. }, shown) =
+            match (quoted, (0..self.leads.len()).find(|&at| lead_id(at) == id)) {
+                (Some(at), _) => (self.trace.sources[at].take_lead(), id),
+                (None, Some(at)) => (self.leads[at].clone(), text::short_title(&self.leads.remove(at).title)),
+                (None, None) => return Ok(Tools::Looping),
+            };
+        let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
+        case.events.send(Event::Visiting { round: *round, searcher: *searcher, url: url.clone() });
+        let call = async { case.sources.open(origin, &url).await.map(|page| vec![page]) };
+        let found = call_tool(scope, ToolRequest::Visit { url: &url }, call).await?;
+        // After a redirect the source goes by its true address, so that it stays one node.
+        if let (Some(at), Ok([page])) = (quoted, found.as_deref()) {
+            self.trace.sources[at].url = page.url.clone();
+        }
+        self.read(scope, format!("Visited: {shown}"), purpose, origin, found).await?;
+        Ok(Tools::Open)
+    }
+
+    /// Whether anything new was quoted.
+    async fn read(
+        &mut self,
+        scope: &Scope,
+        deed: String,
+        purpose: &str,
+        origin: usize,
+        found: Result<Vec<Document>, String>,
+    ) -> Result<bool, Failure> {
+        let documents = match found {
+            Ok(documents) => documents,
+            Err(error) => {
+                scope.warn(format!("a search or visit failed: {error}"));
+                self.history.push(format!(
+                    "{deed} (failed: {})",
+                    tokens::clip(&text::one_line(&error), ERROR_TOKENS)
+                ));
+                return Ok(false);
+            }
+        };
+        let known =
+            self.trace.sources.iter().flat_map(|source| {
+                source.quotes.iter().map(|quote| (source.url.clone(), quote.text.clone()))
+            });
+        let pile = Reading { case: self.case, purpose }.quotes(scope, documents, known.collect()).await?;
+        for (document, quote) in pile.quotes() {
+            if let Some(caveat) = &document.caveat {
+                scope.warn(format!("{}: {caveat}", document.url));
+            }
+            self.trace.add_quote(document, quote, origin);
+        }
+        let quotes = pile.sentences().len();
+        self.history.push(if quotes == 0 { format!("{deed} (nothing new)") } else { deed });
+        let Errand { round, searcher, .. } = self.errand;
+        self.case.events.send(Event::Quoted { round, searcher, quotes });
+        Ok(quotes > 0)
+    }
+}
+
+async fn call_tool(
+    scope: &Scope,
+    request: ToolRequest<'_>,
+    call: impl Future<Output = Result<Vec<Document>, SourceError>>,
+) -> Result<Result<Vec<Document>, String>, Failure> {
+    let sorted = |error: SourceError| match error.is_refusal() {
+        true => ToolError::Fatal(error.to_string()),
+        false => ToolError::Observed(error.to_string()),
+    };
+    // Boxed, since each layer of a step would otherwise hold a copy of it.
+    scope
+        .child("tool")
+        .call_tool(Role::Searcher, &request, Box::pin(async { call.await.map_err(sorted) }))
+        .await
+}

@@ -1,0 +1,34 @@
+//! The files that an index holds. It is committed with them, so the two always agree.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::files::{File, Stamp};
+use crate::documents::KINDS_READ;
+
+const NAMES_IN_A_WARNING: usize = 3;
+
+/// By URL.
+pub(super) type Manifest = BTreeMap<String, Entry>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub stamp: Stamp,
+    pub warnings: Vec<String>,
+    pub is_other_kind: bool,
+}
+
+/// Files of other kinds share one warning, since a folder may hold thousands of pictures.
+pub(super) fn warnings(manifest: &Manifest, files: &BTreeMap<String, File>) -> Vec<String> {
+    let mut warnings: Vec<String> = manifest.values().flat_map(|entry| entry.warnings.clone()).collect();
+    let mut others =
+        manifest.iter().filter(|(_, entry)| entry.is_other_kind).filter_map(|(url, _)| files.get(url));
+    let names: Vec<String> =
+        others.by_ref().take(NAMES_IN_A_WARNING).map(|file| file.path.display().to_string()).collect();
+    if !names.is_empty() {
+        let more = Some(others.count()).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+        warnings.push(format!("skipped {}{}: {KINDS_READ}", names.join(", "), more.unwrap_or_default()));
+    }
+    warnings
+}

@@ -1,0 +1,56 @@
+//! Text with its address, as every source gives it.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const PAGE_BREAK: char = '\u{c}';
+
+/// A source's text, or a passage of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Document {
+    /// Where a person can open it.
+    pub url: String,
+    /// Its title, or else its file name.
+    pub title: String,
+    /// Plain text, with a blank line between paragraphs. Quotes are cut from this.
+    pub text: String,
+    /// Whether the source has more text than this.
+    pub is_excerpt: bool,
+    /// In a source with pages, the one that the text starts on. A form feed starts the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<u32>,
+    /// As `2024-03-09`, `2024-03` or `2024`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<String>,
+    /// What whoever relies on the text should know, such as that it is only a search snippet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+}
+
+impl Document {
+    /// A whole text, with no pages and no date.
+    pub fn new(url: impl Into<String>, title: impl Into<String>, text: impl Into<String>) -> Self {
+        let (url, title, text) = (url.into(), title.into(), text.into());
+        Self { url, title, text, is_excerpt: false, page: None, published: None, caveat: None }
+    }
+
+    /// The page that holds this byte of the text, if the source has pages.
+    pub fn page_at(&self, byte: usize) -> Option<u32> {
+        let turns = || self.text.bytes().take(byte).filter(|&byte| byte == PAGE_BREAK as u8).count();
+        self.page.map(|first| first.saturating_add(turns() as u32))
+    }
+
+    /// Trimmed.
+    pub(crate) fn excerpt(&self, range: Range<usize>) -> Self {
+        let rest = self.text[range.clone()].trim_start();
+        Self {
+            is_excerpt: self.is_excerpt || range.len() < self.text.len(),
+            page: self.page_at(range.end - rest.len()),
+            published: self.published.clone(),
+            caveat: self.caveat.clone(),
+            ..Self::new(&self.url, &self.title, rest.trim_end())
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Markdown. The markup stays in the text, so that a quote can be found in the file.
+
+use super::Article;
+use crate::filter;
+
+/// The title is the front matter's, or else the opening heading.
+pub(super) fn read(text: &str) -> Article {
+    let front = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+    let (front, body) =
+        front.filter(|(front, _)| front.contains(':') && !front.contains("\n\n")).unwrap_or(("", text));
+    let stated = |key: &str| {
+        let pairs = front.lines().filter_map(|line| line.split_once(':'));
+        let mut values = pairs.filter(|(name, _)| name.eq_ignore_ascii_case(key));
+        values.next().map(|(_, value)| value.trim().trim_matches(['"', '\'']))
+    };
+    let (heading, body) = match body.trim_start().strip_prefix("# ").and_then(|rest| rest.split_once('\n')) {
+        Some((heading, body)) => (Some(heading.trim()), body),
+        None => (None, body),
+    };
+    Article {
+        title: stated("title").or(heading).map(str::to_owned),
+        text: body.trim().to_owned(),
+        published: stated("date").and_then(filter::published),
+        caveat: None,
+    }
+}

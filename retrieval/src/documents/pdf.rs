@@ -1,0 +1,103 @@
+//! PDFs, page by page. `pdf_oxide` decodes the text; its own layout cuts wide titles in two and
+//! drops the hyphens of compounds, so lines and paragraphs are made here.
+
+mod lines;
+mod prose;
+
+use pdf_oxide::PdfDocument;
+use pdf_oxide::layout::TextSpan;
+
+use super::Article;
+use crate::document::PAGE_BREAK;
+use lines::Line;
+
+/// How far from the end a whole file has its closing mark.
+const TAIL_BYTES: usize = 4096;
+const MOST_TITLE_BYTES: usize = 300;
+
+enum Page {
+    Lines(Vec<Line>),
+    /// Text that does not run from left to right, in the library's own order.
+    LaidOut(String),
+}
+
+pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
+    let end = bytes.iter().rposition(u8::is_ascii_graphic).map_or(0, |last| last + 1);
+    if !bytes[end.saturating_sub(TAIL_BYTES)..end].windows(5).any(|mark| mark == b"%%EOF") {
+        return Err("it is cut short; download or save it again".into());
+    }
+    let damaged = |error| format!("it is damaged ({error})");
+    let file = PdfDocument::from_bytes(bytes).map_err(damaged)?;
+    if file.is_encrypted() && !file.is_authenticated() && !file.authenticate(b"").unwrap_or(false) {
+        return Err("it needs a password; save a copy without one".into());
+    }
+    let mut first_error = None;
+    let read = |index| {
+        page(&file, index).unwrap_or_else(|error| {
+            first_error.get_or_insert((index + 1, damaged(error)));
+            Page::Lines(Vec::new())
+        })
+    };
+    let pages: Vec<Page> = (0..file.page_count().map_err(damaged)?).map(read).collect();
+
+    let texts = texts_of(&pages);
+    let blank = texts.iter().filter(|text| !text.contains(char::is_alphanumeric)).count();
+    if blank == texts.len() {
+        let scanned = || "it has no text; if it is a scan, put it through OCR first".into();
+        return Err(first_error.map_or_else(scanned, |(_, error)| error));
+    }
+    let caveat = match first_error {
+        Some((number, error)) => Some(format!("page {number} was left out: {error}")),
+        None => (blank * 2 >= texts.len())
+            .then(|| format!("{blank} of its {} pages have no text, and may be scans", texts.len())),
+    };
+    let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
+    Ok(Article { title: pages.first().and_then(title), text, published: None, caveat })
+}
+
+fn page(file: &PdfDocument, index: usize) -> pdf_oxide::Result<Page> {
+    let mut spans = file.extract_spans(index)?;
+    let is_right_to_left =
+        |c| matches!(c, '\u{0590}'..='\u{08FF}' | '\u{FB1D}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}');
+    let is_turned = |span: &&TextSpan| {
+        span.wmode == 1 || span.rotation_degrees.abs() > 5.0 || span.text.contains(is_right_to_left)
+    };
+    let turned: usize = spans.iter().filter(is_turned).map(|span| span.text.len()).sum();
+    if turned * 3 > spans.iter().map(|span| span.text.len()).sum() {
+        return file.extract_text(index).map(|text| Page::LaidOut(prose::tidy(&text).trim().to_owned()));
+    }
+    spans.sort_by_key(|span| span.sequence);
+    let pieces = spans.into_iter().map(|TextSpan { text, bbox, font_size, .. }| Line {
+        text: prose::tidy(&text),
+        left: bbox.x,
+        right: bbox.x + bbox.width,
+        baseline: bbox.y,
+        size: font_size.max(1.0),
+        is_row: false,
+    });
+    Ok(Page::Lines(lines::in_reading_order(pieces)))
+}
+
+fn texts_of(pages: &[Page]) -> Vec<String> {
+    let vocabulary = prose::Vocabulary::of(pages.iter().flat_map(|page| match page {
+        Page::Lines(lines) => lines.as_slice(),
+        Page::LaidOut(_) => &[],
+    }));
+    let text_of = |page: &Page| match page {
+        Page::Lines(lines) => prose::paragraphs(lines, &vocabulary),
+        Page::LaidOut(text) => text.clone(),
+    };
+    pages.iter().map(text_of).collect()
+}
+
+/// The largest type near the top. A file's stated title is too often that of its template.
+fn title(page: &Page) -> Option<String> {
+    let Page::Lines(lines) = page else { return None };
+    let opening = || lines.iter().take(8).filter(|line| line.text.chars().count() > 3);
+    let largest = opening().map(|line| line.size).reduce(f32::max)?;
+    let is_largest = |line: &&Line| line.size > largest * 0.98;
+    let parts = opening().skip_while(|line| !is_largest(line)).take_while(is_largest);
+    let title = parts.map(|line| line.text.trim()).collect::<Vec<_>>().join(" ");
+    let usual = lines::median(lines.iter().map(|line| line.size))?;
+    (largest > usual * 1.15 && title.len() <= MOST_TITLE_BYTES).then_some(title)
+}

@@ -1,0 +1,48 @@
+//! A record of named fields as a document, whatever the names' case.
+
+use serde_json::{Map, Value};
+
+use crate::{Document, filter};
+
+const TEXT_KEYS: [&str; 6] = ["text", "contents", "content", "body", "passage", "page_content"];
+const URL_KEYS: [&str; 4] = ["url", "link", "uri", "href"];
+const DATE_KEYS: [&str; 3] = ["published", "date", "published_date"];
+
+pub(crate) struct Record<'a>(pub &'a Map<String, Value>);
+
+pub(super) fn is_text_key(name: &str) -> bool {
+    TEXT_KEYS.iter().any(|key| name.trim().eq_ignore_ascii_case(key))
+}
+
+impl Record<'_> {
+    /// `None` if it has no text. The URL and the title are for a record that has none of its own.
+    pub fn document(&self, url: &str, title: &str) -> Option<Document> {
+        Some(self.with_text(self.field(&TEXT_KEYS)?, url, title))
+    }
+
+    pub fn with_text(&self, text: String, url: &str, title: &str) -> Document {
+        let url = self.url().unwrap_or_else(|| url.to_owned());
+        let title = self.field(&["title"]).unwrap_or_else(|| title.to_owned());
+        let published = self.field(&DATE_KEYS).as_deref().and_then(filter::published);
+        Document { published, ..Document::new(url, title, text) }
+    }
+
+    pub fn url(&self) -> Option<String> {
+        self.field(&URL_KEYS)
+    }
+
+    /// The first of these that is there and not blank.
+    pub fn field(&self, keys: &[&str]) -> Option<String> {
+        let named = |key| self.0.iter().filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key));
+        keys.iter().copied().flat_map(named).map(|(_, value)| as_text(value)).find(|text| !text.is_empty())
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(number) => number.to_string(),
+        Value::Array(parts) => parts.iter().map(as_text).collect::<Vec<_>>().join(" ").trim().to_owned(),
+        _ => String::new(),
+    }
+}

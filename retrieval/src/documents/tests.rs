@@ -1,0 +1,210 @@
+use std::io::Write;
+
+use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+
+use super::*;
+use crate::testing::pdf;
+
+fn origin(name: &str, content_type: &str) -> Origin {
+    Origin { url: format!("file:///{name}"), name: name.into(), content_type: content_type.into() }
+}
+
+fn read(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Document, String> {
+    read_bytes(bytes.into(), &origin(name, "")).map_err(|cause| cause.to_string())
+}
+
+/// Each record as `title|url|text`, then the warnings.
+fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
+    let (contents, mut seen) = (open(Cursor::new(bytes.into()), origin(name, "")).unwrap(), Vec::new());
+    let note = |it: Document| {
+        seen.push(format!("{}|{}|{}", it.title, it.url, it.text));
+        Ok::<_, ()>(())
+    };
+    let warnings = drain(contents, name, note).unwrap();
+    [seen, warnings].concat()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn docx(body: &str) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
+    write!(archive, "<w:document xmlns:w='w'><w:body>{body}</w:body></w:document>").unwrap();
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_page_gives_its_main_text_with_headings_apart() {
+    let story =
+        "The mill at Ulvay ground oats for two hundred years, until the river changed its course. ".repeat(4);
+    let html = format!(
+        "<html><head><title>The mill</title><meta property='article:published_time' content='2021-05-06T07:00:00Z'></head>\
+         <body><nav><a href='/'>Home</a><a href='/shop'>Shop</a></nav><article><p>{story}</p><h2>The fire</h2>\
+         <p>It burned in\n   <b>1901</b> &amp; was never rebuilt. Write &lt;script&gt; to us.</p><script>alert(1)</script></article>\
+         <footer>All rights reserved</footer></body></html>"
+    );
+    let page = read("download.bin", html).unwrap();
+    assert_eq!(
+        page.text,
+        format!(
+            "{}\n\nThe fire\n\nIt burned in 1901 & was never rebuilt. Write <script> to us.",
+            story.trim()
+        )
+    );
+    assert_eq!((&*page.title, page.published.as_deref()), ("The mill", Some("2021-05-06")));
+    assert_eq!(read("a.html", "<p>Closed today.").unwrap().text, "Closed today.");
+}
+
+#[test]
+fn a_charset_comes_from_the_mark_the_header_the_tag_or_the_bytes() {
+    let (russian, japanese) =
+        ("Мельница сгорела в начале прошлого века.", "水車小屋は前の世紀の初めに焼けてしまいました。");
+    let page = |head: &str, text: &str| format!("<html><head>{head}</head><body><p>{text}</p></body></html>");
+    let late = format!(
+        "<!-- <meta charset=koi8-r> --><script>{}</script><META HTTP-EQUIV=Content-Type CONTENT='text/html; charset=gb2312'>",
+        " ".repeat(2000)
+    );
+    for (bytes, header, text) in [
+        (
+            utf16(&format!("\u{feff}{}", page("<meta charset=gbk>", russian))),
+            "text/html; charset=gbk",
+            russian,
+        ),
+        (
+            WINDOWS_1251.encode(&page("<meta charset=gbk>", russian)).0.into(),
+            "text/html;charset=\"cp1251\"",
+            russian,
+        ),
+        (GBK.encode(&page(&late, "磨坊")).0.into(), "", "磨坊"),
+        (SHIFT_JIS.encode(&page("", japanese)).0.into(), "text/html", japanese),
+        (WINDOWS_1252.encode(&page("<meta charset=utf-8>", "“Crème”")).0.into(), "", "“Crème”"),
+        (page("<meta charset=latin1>", "Crème").into(), "", "Crème"),
+    ] {
+        assert_eq!(read_bytes(bytes, &origin("page", header)).unwrap().text, text);
+    }
+    assert_eq!(read("a.txt", SHIFT_JIS.encode(japanese).0).unwrap().text, japanese);
+}
+
+#[test]
+fn two_columns_are_read_in_order_however_they_are_drawn() {
+    let left = [
+        "The old mill stood by the river and its",
+        "wheel was turned by a slow and well-",
+        "known current that came from the sur-",
+        "rounding hills. That well-known stream",
+    ];
+    let right = [
+        "was dammed in the spring of that year",
+        "and the miller moved to the coast with",
+        "all of his family, where he took up the",
+        "building of boats for the ferry company.",
+    ];
+    let column = |x, lines: [&'static str; 4]| [0, 1, 2, 3].map(|at| (x, 700 - 12 * at as u32, lines[at]));
+    let (left, right) = (column(72, left), column(260, right));
+    let by_rows: Vec<_> = left.iter().zip(&right).flat_map(|(a, b)| [*a, *b]).collect();
+    for drawn in [[left, right].concat(), [right, left].concat(), by_rows] {
+        let paper = read("paper", pdf(&[&[], &[(72, 700, "A short first page.")], &drawn])).unwrap();
+        let (before, last) = paper.text.rsplit_once('\u{c}').unwrap();
+        assert_eq!(
+            last.trim(),
+            "The old mill stood by the river and its wheel was turned by a slow and well-known current that came from \
+             the surrounding hills. That well-known stream was dammed in the spring of that year and the miller moved to \
+             the coast with all of his family, where he took up the building of boats for the ferry company."
+        );
+        assert_eq!(
+            [before.find('A').unwrap(), paper.text.len()].map(|at| paper.page_at(at)),
+            [Some(2), Some(3)]
+        );
+    }
+}
+
+#[test]
+fn word_documents_read_as_with_changes_accepted() {
+    let run = |text| format!("<w:r><w:t xml:space='preserve'>{text}</w:t></w:r>");
+    let cell = |text| format!("<w:tc><w:p>{}</w:p></w:tc>", run(text));
+    let body = format!(
+        "<w:p>{}{}<w:del><w:r><w:delText>rye</w:delText></w:r></w:del><w:ins>{}</w:ins></w:p><w:tbl><w:tr>{}{}</w:tr></w:tbl>",
+        run("Gr"),
+        run("inds "),
+        run("oats &amp; barley."),
+        cell("Built"),
+        cell("1790")
+    );
+    assert_eq!(read("no-extension", docx(&body)).unwrap().text, "Grinds oats & barley.\n\nBuilt | 1790");
+}
+
+#[test]
+fn records_read_the_same_however_they_were_saved() {
+    let clean = "title,url,text\nCafé,u,\"Crème, sold here.\"\nMill,v,Oats.\n";
+    let json = serde_json::json!([{"Title": "Café", "url": "u", "text": "Crème, sold here."}, {"title": "Mill", "URL": "v", "text": "Oats."}]);
+    for (name, bytes) in [
+        ("rows.csv", clean.into()),
+        ("rows", clean.into()),
+        ("rows.CSV", format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n")).into()),
+        (
+            "rows.csv",
+            "Export of May;;\n;;\nTitle; URL ;TEXT\nCafé;u;Crème, sold here.\nMill;v;Oats.\n;;".into(),
+        ),
+        ("rows.csv", "sep=|\ntext|url|title\nCrème, sold here.|u|Café\nOats.|v|Mill".into()),
+        ("rows.txt", utf16("\u{feff}title\turl\ttext\r\nCafé\tu\tCrème, sold here.\r\nMill\tv\tOats.\r\n")),
+        ("rows.csv", WINDOWS_1252.encode(clean).0.into()),
+        ("rows.json", format!("{json:#}").into()),
+        ("rows.jsonl", format!("{:#}\n{:#}", json[0], json[1]).into()),
+        ("rows.txt", format!("{}\n\n{}", json[0], json[1]).into()),
+    ] {
+        assert_eq!(
+            records(name, bytes.clone()),
+            ["Café|u|Crème, sold here.", "Mill|v|Oats."],
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
+    }
+}
+
+#[test]
+fn a_table_with_no_text_column_names_its_columns_in_each_row_and_prose_is_no_table() {
+    let table = read("mills.csv", "Mills\n\nName,Built,Note\nUlvay,1790,\nKeel,1802,\"=1+1\"").unwrap();
+    assert_eq!(table.text, "Mills\n\nName: Ulvay; Built: 1790\n\nName: Keel; Built: 1802; Note: =1+1");
+    let prose = "Dear Ann, hello.\nIt rained, again.\nWe stayed in, reading.";
+    assert_eq!(read("letter.txt", prose).unwrap().text, prose);
+}
+
+#[test]
+fn a_bad_row_is_named_by_its_line() {
+    assert_eq!(
+        records("a.csv", "title,text\n\nA,one, two\nB,Fine.\nC,\"never closed\nD,Lost."),
+        [
+            "B|file:///a.csv?line=4|Fine.",
+            "skipped a.csv, line 3: it has more cells than the header; put text that holds ',' in quotes",
+            "skipped a.csv, from line 5 on: a quotation mark there is never closed"
+        ]
+    );
+}
+
+#[test]
+fn what_cannot_be_read_is_refused_with_its_cause() {
+    let sound = pdf(&[&[(72, 700, "Text.")]]);
+    for (name, bytes, cause) in [
+        ("a.pdf", sound[..sound.len() / 2].to_vec(), "cut short"),
+        ("a.pdf", pdf(&[&[], &[]]), "it has no text; if it is a scan"),
+        ("a.pdf", b"%PDF-1.4 nonsense %%EOF".to_vec(), "damaged"),
+        ("a.docx", docx("")[..60].to_vec(), "cut short"),
+        ("a.docx", docx(&"<w:p>".repeat(600)), "nested more than 512 deep"),
+        ("a.docx", docx(&" ".repeat(65 << 20)), "larger than 64 MB"),
+        ("a.html", "<div><b>".repeat(100_000).into(), "nested more than 512 deep"),
+        ("a.html", format!("<p>{}", "x".repeat(16 << 20)).into(), "more than 16 MB"),
+        (
+            "a.jsonl",
+            format!("{{\"text\": {}", "[".repeat(100_000)).into(),
+            "line 1: its JSON is nested more than 127 deep",
+        ),
+        ("a.json", "[\n{\"text\": \"a\"},\n{oops}]".into(), "line 3: it is not valid JSON"),
+        ("a.txt", vec![b'x'; 65 << 20], "larger than 64 MB"),
+        ("a.css", "p { color: red }".into(), "only HTML"),
+    ] {
+        let problem = read(name, bytes).unwrap_err();
+        assert!(problem.contains(cause), "{name}: {problem}");
+    }
+}

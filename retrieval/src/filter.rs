@@ -1,0 +1,136 @@
+//! Which sites and dates a run may draw on.
+
+use chrono::{DateTime, Months, NaiveDate};
+use serde::Serialize;
+use url::{Host, Url};
+
+use crate::Document;
+
+/// Limits on where and when results come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Filter {
+    /// If there are any, web results come from these and their subdomains alone.
+    pub domains: Vec<String>,
+    /// No result comes from these or their subdomains.
+    pub excluded_domains: Vec<String>,
+    /// The first day, as `2024-03-09`.
+    pub since: Option<String>,
+    /// The last day.
+    pub until: Option<String>,
+}
+
+impl Filter {
+    /// Domains bind web addresses only, and dates only documents that have one.
+    pub fn admits(&self, document: &Document) -> bool {
+        let is_in_time = document.published.as_deref().and_then(span).is_none_or(|(first, last)| {
+            self.since.as_ref().is_none_or(|since| last.to_string() >= *since)
+                && self.until.as_ref().is_none_or(|until| first.to_string() <= *until)
+        });
+        let url = Url::parse(&document.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let is_in_place = url.as_ref().and_then(Url::host_str).is_none_or(|host| {
+            let holds = |domain: &String| {
+                let below = host.trim_end_matches('.').strip_suffix(domain);
+                below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
+            };
+            (self.domains.is_empty() || self.domains.iter().any(holds))
+                && !self.excluded_domains.iter().any(holds)
+        });
+        is_in_time && is_in_place
+    }
+
+    /// Both ends of the dates in one format, for services that take no open range.
+    pub(crate) fn dates(&self, format: &str) -> Option<(String, String)> {
+        self.since.as_ref().or(self.until.as_ref())?;
+        let written = |day: &Option<String>, otherwise| {
+            Some(span(day.as_deref().unwrap_or(otherwise))?.0.format(format).to_string())
+        };
+        Some((written(&self.since, "1900-01-01")?, written(&self.until, "2099-12-31")?))
+    }
+}
+
+/// From what a user wrote.
+pub fn parse(
+    domains: &[String],
+    excluded_domains: &[String],
+    since: Option<&str>,
+    until: Option<&str>,
+) -> Result<Filter, String> {
+    let days = |flag, text: &str| {
+        span(text.trim())
+            .ok_or(format!("{flag} is `{text}`; give a date such as 2024-03-09, 2024-03 or 2024"))
+    };
+    let since = since.map(|text| days("--since", text)).transpose()?.map(|(first, _)| first.to_string());
+    let until = until.map(|text| days("--until", text)).transpose()?.map(|(_, last)| last.to_string());
+    if since.as_ref().zip(until.as_ref()).is_some_and(|(since, until)| since > until) {
+        return Err("--since is later than --until, so nothing could be found".into());
+    }
+    let all = |written: &[String]| written.iter().map(|text| domain(text)).collect::<Result<_, _>>();
+    Ok(Filter { domains: all(domains)?, excluded_domains: all(excluded_domains)?, since, until })
+}
+
+fn domain(written: &str) -> Result<String, String> {
+    let bare = written.trim().split_once("://").map_or(written.trim(), |(_, rest)| rest);
+    let host = Host::parse(bare.trim_end_matches('/').trim_start_matches("*.").trim_matches('.'));
+    let is_plain = |host: &String| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._[]:".contains(c));
+    let host = host.ok().map(|host| host.to_string()).filter(is_plain);
+    host.ok_or_else(|| format!("`{written}` is not a domain; give one such as example.org, with no path"))
+}
+
+/// The first and last day of a year, a month or a day.
+fn span(date: &str) -> Option<(NaiveDate, NaiveDate)> {
+    let (padding, months) = match date.len() {
+        4 => ("-01-01", 12),
+        7 => ("-01", 1),
+        10 => ("", 0),
+        _ => return None,
+    };
+    let padded = format!("{date}{padding}");
+    let first = padded.parse::<NaiveDate>().ok().filter(|first| first.to_string() == padded)?;
+    let last = if months == 0 { first } else { first.checked_add_months(Months::new(months))?.pred_opt()? };
+    Some((first, last))
+}
+
+/// A date as services and files write it, in the form of [`Document::published`].
+pub(crate) fn published(written: &str) -> Option<String> {
+    let written = written.trim();
+    let date = written.split_at_checked(10).filter(|(_, time)| time.starts_with(['T', ' ']));
+    if let Some(date) = date.map(|(date, _)| date).into_iter().chain([written]).find(|it| span(it).is_some())
+    {
+        return Some(date.to_owned());
+    }
+    let formats = ["%B %d, %Y", "%d %B %Y", "%Y %B %d", "%Y/%m/%d"];
+    let day = formats.iter().find_map(|format| NaiveDate::parse_from_str(written, format).ok());
+    let day = day.or_else(|| Some(DateTime::parse_from_rfc2822(written).ok()?.date_naive()));
+    day.map(|day| day.to_string()).filter(|day| !day.starts_with('0'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_domain_holds_its_subdomains_and_binds_no_file() {
+        let filter =
+            parse(&["https://Example.org/".into()], &["ads.example.org".into()], None, None).unwrap();
+        let admits = |url| filter.admits(&Document::new(url, "", ""));
+        assert!(admits("http://www.example.org./a") && admits("file:///notes.md"));
+        assert!(!admits("https://notexample.org") && !admits("https://x.ads.example.org"));
+        for wrong in ["example.org/news", "a.org OR b.org", "a.org,b.org", ""] {
+            assert!(domain(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_date_is_admitted_if_any_of_its_days_is_in_range() {
+        let filter = parse(&[], &[], Some("2020-06"), Some("2024-02")).unwrap();
+        assert_eq!(filter.dates("%Y%m%d"), Some(("20200601".into(), "20240229".into())));
+        let admits =
+            |date| filter.admits(&Document { published: published(date), ..Document::new("u", "", "") });
+        assert!(["2020", "2024-02-29T23:00:00Z", "Jun 1, 2020", "3 days ago"].into_iter().all(admits));
+        let outside = ["2019", "2020-05", "1 March 2024", "Fri, 01 Mar 2024 10:00:00 GMT"];
+        assert!(!outside.into_iter().any(admits));
+        assert!(parse(&[], &[], Some("01/02/2024"), None).unwrap_err().contains("--since"));
+        assert!(parse(&[], &[], Some("2024"), Some("2023")).is_err());
+    }
+}

@@ -1,0 +1,118 @@
+//! Outside search services as [`Source`]s. Each has a module for its wire format and its quirks.
+
+mod arxiv;
+mod brave;
+mod hits;
+mod kind;
+pub(crate) mod mcp;
+mod pubmed;
+mod query;
+mod search_r1;
+mod searxng;
+mod semantic_scholar;
+mod serper;
+mod tavily;
+mod wikipedia;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use serde_json::Value;
+
+use crate::web::{Account, Api, Web};
+use crate::{Document, SearchRequest, Source, SourceError};
+pub use kind::{JINA, Kind, Profile};
+pub use mcp::Tool;
+
+type Found = Result<Vec<Document>, SourceError>;
+
+pub struct Service {
+    pub kind: Kind,
+    pub account: Account,
+    pub description: String,
+    /// For an MCP server.
+    pub tool: Tool,
+    pub web: Web,
+}
+
+impl Service {
+    fn api(&self) -> Api<'_> {
+        Api { web: &self.web, account: &self.account }
+    }
+
+    /// All that decides a result but the request. It holds no key, and not the user's name for it.
+    fn identity(&self) -> (&str, &str, &Tool) {
+        (self.kind.profile().name, self.account.base.as_str(), &self.tool)
+    }
+
+    async fn ask(&self, request: &SearchRequest) -> Found {
+        let api = self.api();
+        match self.kind {
+            Kind::Wikipedia => wikipedia::search(api, request).await,
+            Kind::Searxng => searxng::search(api, request).await,
+            Kind::Serper => serper::search(api, request).await,
+            Kind::Brave => brave::search(api, request).await,
+            Kind::Tavily => tavily::search(api, request).await,
+            Kind::SemanticScholar => semantic_scholar::papers(api, request).await,
+            Kind::SemanticScholarSnippets => semantic_scholar::snippets(api, request).await,
+            Kind::Arxiv => arxiv::search(api, request).await,
+            Kind::Pubmed => pubmed::search(api, request).await,
+            Kind::SearchR1 => search_r1::search(api, request).await,
+            Kind::Mcp => mcp::search(api, &self.tool, request).await,
+        }
+    }
+
+    /// What the service itself says, never from the cache, to see whether it works.
+    pub async fn probe(&self, request: &SearchRequest) -> Result<usize, SourceError> {
+        Ok(self.ask(request).await?.len())
+    }
+}
+
+#[async_trait]
+impl Source for Service {
+    async fn search(&self, request: &SearchRequest) -> Found {
+        let key = ("search", self.identity(), request);
+        let listed = self.web.once(&key, Box::pin(self.ask(request)));
+        if !self.kind.is_web_engine() {
+            return listed.await;
+        }
+        let policy = &self.web.policy;
+        let opened = ("opened", &key, policy.opens_results, policy.jina.is_some(), &policy.allowed_hosts);
+        let open = async { Ok(hits::open(&self.web, listed.await?, request).await) };
+        self.web.settled(&opened, Box::pin(open)).await
+    }
+
+    async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
+        let api = self.api();
+        let open = match self.kind {
+            Kind::Wikipedia => wikipedia::article(api, url).boxed(),
+            Kind::Arxiv => arxiv::paper(api, url).boxed(),
+            Kind::SemanticScholar | Kind::SemanticScholarSnippets => {
+                semantic_scholar::paper(api, url).boxed()
+            }
+            _ => return Ok(None),
+        };
+        Ok(self.web.once(&("open", self.identity(), url), open).await?.pop())
+    }
+
+    fn description(&self) -> &str {
+        &self.description
+    }
+}
+
+// Services leave fields out, or make them null, at will.
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default().trim()
+}
+
+/// An id, which may come as a string or as a number.
+fn id(value: &Value) -> Option<String> {
+    value.as_u64().map(|id| id.to_string()).or(Some(text(value).to_owned()).filter(|id| !id.is_empty()))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,141 @@
+//! A search tool of an MCP server, over stdio or HTTP.
+
+mod results;
+mod signature;
+
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use rmcp::model::{CallToolRequestParams, ProtocolVersion};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService, ServiceError};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::Found;
+use crate::SearchRequest;
+use crate::web::{Api, Fault};
+use signature::Signature;
+
+/// On top of a call's time: a server may have to start, and an older one may ignore the first probe.
+const STARTING: Duration = Duration::from_secs(30);
+
+/// Which tool to call, and how. What is not given is told from the server's list.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tool {
+    /// A program and its arguments. With none, the server is at the account's URL.
+    pub command: Vec<String>,
+    pub name: Option<String>,
+    pub query_argument: Option<String>,
+    /// Sent with every call.
+    pub arguments: serde_json::Map<String, serde_json::Value>,
+}
+
+struct Connection {
+    client: RunningService<RoleClient, ()>,
+    signature: Signature,
+}
+
+type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
+
+/// One for each server, shared by runs. A server that has gone is started again when next needed.
+#[derive(Default)]
+pub(crate) struct Connections(DashMap<String, Arc<Slot>>);
+
+pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -> Found {
+    let Api { web, account } = api;
+    let server = format!("{} {tool:?}", account.base);
+    let slot = web.network.mcp.0.entry(format!("{server} {:?}", account.key)).or_default().clone();
+    let attempt = || async {
+        let connection = connection(&slot, api, tool).await?;
+        let Connection { client, signature } = &*connection;
+        let call = CallToolRequestParams::new(signature.tool.clone())
+            .with_arguments(signature.arguments(tool, request));
+        let result = tokio::time::timeout(web.policy.timeout, client.call_tool(call)).await;
+        let cause = match result {
+            Ok(Ok(result)) => {
+                return results::read(&serde_json::to_value(result).unwrap_or_default(), &signature.tool);
+            }
+            Ok(Err(ServiceError::McpError(error))) => {
+                return Err(Fault::Failed(format!("failed: {}", error.message)));
+            }
+            Err(_) => format!("did not answer within {:?}; web_timeout sets this limit", web.policy.timeout),
+            Ok(Err(error)) => error.to_string(),
+        };
+        slot.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+        Err(lost(cause))
+    };
+    let gate = web.gate(&server, account.pace());
+    gate.call(&account.name, web.policy.timeout + STARTING, attempt)
+        .await
+        .map_err(|error| account.explain(error))
+}
+
+async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connection>, Fault> {
+    let mut slot = slot.lock().await;
+    if let Some(connection) = slot.clone().filter(|connection| !connection.client.is_transport_closed()) {
+        return Ok(connection);
+    }
+    let client = match tool.command.split_first() {
+        Some((program, arguments)) => start(program, arguments).await?,
+        None => {
+            let config = StreamableHttpClientTransportConfig::with_uri(api.account.base.as_str());
+            let config = api.key().iter().fold(config, |config, &key| config.auth_header(key));
+            let transport = StreamableHttpClientTransport::from_config(config);
+            ().serve_with_lifecycle(transport, either_revision()).await.map_err(lost)?
+        }
+    };
+    let tools = serde_json::to_value(client.list_all_tools().await.map_err(lost)?).unwrap_or_default();
+    let signature = Signature::among(&tools, tool).map_err(Fault::Refused)?;
+    Ok(slot.insert(Arc::new(Connection { client, signature })).clone())
+}
+
+async fn start(program: &str, arguments: &[String]) -> Result<RunningService<RoleClient, ()>, Fault> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).kill_on_drop(true);
+    let unstarted =
+        |cause: &dyn std::fmt::Display| Fault::Refused(format!("did not start as `{program}`: {cause}"));
+    let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
+    let (transport, log) = spawned.map_err(|error| unstarted(&error))?;
+
+    // Its log would break up the progress display, but its last line is what explains a failure.
+    let last_line = Arc::new(Mutex::new(None));
+    let heard = last_line.clone();
+    let listener = tokio::spawn(async move {
+        let mut lines = BufReader::new(log?).split(b'\n');
+        while let Some(line) = lines.next_segment().await.ok()? {
+            let line = String::from_utf8_lossy(&line).trim().to_owned();
+            tracing::debug!(line, "an MCP server's log");
+            *heard.lock().ok()? = Some(line);
+        }
+        Some(())
+    });
+    let error = match ().serve_with_lifecycle(transport, either_revision()).await {
+        Ok(client) => return Ok(client),
+        Err(error) => error,
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(1), listener).await;
+    let said = last_line.lock().ok().and_then(|mut line| line.take());
+    Err(unstarted(&said.unwrap_or_else(|| error.to_string())))
+}
+
+fn either_revision() -> ClientLifecycleMode {
+    ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    }
+}
+
+/// rmcp gives an HTTP status only inside its transport's own error text.
+fn lost(error: impl ToString) -> Fault {
+    let cause = error.to_string();
+    let marks = ["Auth required", "Insufficient scope", "HTTP 401", "HTTP 403"];
+    if marks.iter().any(|mark| cause.contains(mark)) {
+        Fault::Refused("does not accept the key".into())
+    } else {
+        Fault::Transient(format!("failed: {cause}"))
+    }
+}

@@ -1,0 +1,103 @@
+//! The sources of one run, by name, behind its filter.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::SetOnce;
+
+use crate::filter::Filter;
+use crate::web::Web;
+use crate::{Document, SearchRequest, Source, SourceError};
+
+/// What a Searcher knows of a source. Stored with each run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub name: String,
+    pub description: String,
+}
+
+struct Entry {
+    name: String,
+    source: Arc<dyn Source>,
+    refusal: SetOnce<SourceError>,
+}
+
+/// It gives a [refusal](SourceError::refusal) only when every source has refused.
+#[derive(Default)]
+pub struct Sources {
+    entries: Vec<Entry>,
+    filter: Filter,
+    web: Option<Web>,
+}
+
+impl Sources {
+    /// `web` opens the results that their source does not.
+    pub fn new(filter: Filter, web: Web) -> Self {
+        Self { entries: Vec::new(), filter, web: Some(web) }
+    }
+
+    pub fn with(mut self, name: impl Into<String>, source: Arc<dyn Source>) -> Self {
+        self.entries.push(Entry { name: name.into(), source, refusal: SetOnce::new() });
+        self
+    }
+
+    pub fn listings(&self) -> Vec<Listing> {
+        let listing = |entry: &Entry| Listing {
+            name: entry.name.clone(),
+            description: entry.source.description().into(),
+        };
+        self.entries.iter().map(listing).collect()
+    }
+
+    /// `source` is a position among the listings.
+    pub async fn search(
+        &self,
+        source: usize,
+        query: &str,
+        limit: usize,
+    ) -> Result<Vec<Document>, SourceError> {
+        let request = SearchRequest { query: query.to_owned(), limit, filter: self.filter.clone() };
+        let entry = self.entry(source)?;
+        let mut found = self.unless_refused(entry, entry.source.search(&request)).await?;
+        found.retain(|document| self.filter.admits(document) && !document.text.trim().is_empty());
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    pub async fn open(&self, source: usize, url: &str) -> Result<Document, SourceError> {
+        let entry = self.entry(source)?;
+        let document = match (self.unless_refused(entry, entry.source.open(url)).await?, &self.web) {
+            (Some(document), _) => document,
+            (None, Some(web)) => Box::pin(web.fetch(url)).await?,
+            (None, None) => return Err(SourceError::new(format!("{} cannot open {url}", entry.name))),
+        };
+        let outside =
+            || SourceError::new(format!("{url} is outside the domains or dates that were asked for"));
+        Some(document).filter(|document| self.filter.admits(document)).ok_or_else(outside)
+    }
+
+    fn entry(&self, source: usize) -> Result<&Entry, SourceError> {
+        self.entries.get(source).ok_or_else(|| SourceError::new("there is no source to search"))
+    }
+
+    /// A refusal also ends the calls that are waiting for their turn.
+    async fn unless_refused<T>(
+        &self,
+        entry: &Entry,
+        call: impl Future<Output = Result<T, SourceError>>,
+    ) -> Result<T, SourceError> {
+        let result = tokio::select! {
+            biased;
+            refusal = entry.refusal.wait() => Err(refusal.clone()),
+            result = call => result,
+        };
+        let refusal = match result {
+            Err(error) if error.is_refusal() => error,
+            result => return result,
+        };
+        let _ = entry.refusal.set(refusal.clone());
+        let all: Option<Vec<String>> =
+            self.entries.iter().map(|entry| Some(entry.refusal.get()?.to_string())).collect();
+        Err(all.map_or(refusal.passing(), |all| SourceError::refusal(all.join(". "))))
+    }
+}

@@ -1,0 +1,135 @@
+//! The one layer under every search service and page: cache, merged requests, rate limits, retries.
+
+mod cache;
+mod fetcher;
+mod flights;
+mod gate;
+mod guard;
+mod http;
+mod jina;
+mod robots;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use futures::future::BoxFuture;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use crate::services::mcp;
+use crate::{Document, SourceError};
+pub use cache::{Cache, CacheMode};
+use flights::Flights;
+use gate::Gate;
+pub(crate) use gate::{Fault, Pace};
+pub use guard::AllowedHost;
+pub use http::Account;
+pub(crate) use http::{Api, Reply};
+
+/// Past this many, what is kept about hosts that are not in use is let go.
+const REMEMBERED_HOSTS: usize = 4096;
+
+type Found = Result<Vec<Document>, SourceError>;
+
+/// Boxed, or each layer would hold copies of those below it, which overflows an unoptimised build's stack.
+type Pending<'a> = BoxFuture<'a, Found>;
+
+/// What all runs share, so that together they keep to each host's limits.
+pub struct Network {
+    clients: http::Clients,
+    gates: DashMap<(String, Pace), Arc<Gate>>,
+    flights: Flights<Found>,
+    robots: robots::Known,
+    parsers: Semaphore,
+    pub(crate) mcp: mcp::Connections,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self {
+            clients: http::Clients::default(),
+            gates: DashMap::new(),
+            flights: Flights::default(),
+            robots: robots::Known::default(),
+            parsers: Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)),
+            mcp: mcp::Connections::default(),
+        }
+    }
+}
+
+/// How one run uses the network.
+#[derive(Clone)]
+pub struct Policy {
+    pub cache: Cache,
+    /// The operator's URL or email, for the `User-Agent`.
+    pub contact: Option<String>,
+    pub allowed_hosts: Vec<AllowedHost>,
+    /// For one request, from its start to its last byte.
+    pub timeout: Duration,
+    /// Between requests for pages of one host.
+    pub page_spacing: Duration,
+    /// Whether a web engine's results are fetched, so that quotes come from pages and not snippets.
+    pub opens_results: bool,
+    pub jina: Option<Account>,
+}
+
+#[derive(Clone)]
+pub struct Web {
+    pub(crate) network: Arc<Network>,
+    pub(crate) policy: Arc<Policy>,
+}
+
+impl Web {
+    pub fn new(network: Arc<Network>, policy: Policy) -> Self {
+        Self { network, policy: Arc::new(policy) }
+    }
+
+    /// What `ask` gives, from the cache or from an identical request in flight if there is one.
+    /// A failure is shared with those who wait for it, and never stored.
+    pub(crate) async fn once(&self, request: &impl Serialize, ask: Pending<'_>) -> Found {
+        let (cache, request) =
+            (&self.policy.cache, serde_json::to_string(request).map_err(SourceError::new)?);
+        let work = async {
+            if let Some(found) = cache.get(&request).await? {
+                return Ok(found);
+            }
+            if cache.mode == CacheMode::Frozen {
+                return Err(SourceError::new(
+                    "the cache is frozen and does not hold this request; `--cache keep` adds to it",
+                ));
+            }
+            cache.put(&request, ask.await?).await
+        };
+        self.network.flights.join(format!("{cache:?} {request}"), work).await
+    }
+
+    /// Fixes a result that is made of several requests, some of which may have failed, when the
+    /// cache is one that keeps. Otherwise a page that was down would show up in a later pass.
+    pub(crate) async fn settled(&self, request: &impl Serialize, compose: Pending<'_>) -> Found {
+        match self.policy.cache.mode {
+            CacheMode::Keep => self.once(request, compose).await,
+            CacheMode::Frozen => match self.once(request, Box::pin(std::future::pending())).await {
+                Err(_) => compose.await,
+                found => found,
+            },
+            _ => compose.await,
+        }
+    }
+
+    pub(crate) fn gate(&self, host: &str, pace: Pace) -> Arc<Gate> {
+        let gates = &self.network.gates;
+        if gates.len() > REMEMBERED_HOSTS {
+            gates.retain(|_, gate| Arc::strong_count(gate) > 1 || gate.is_holding_back());
+        }
+        gates.entry((host.to_owned(), pace)).or_insert_with(|| Arc::new(Gate::new(pace))).clone()
+    }
+
+    fn user_agent(&self) -> String {
+        let contact = self.policy.contact.as_ref().map(|contact| format!(" ({contact})"));
+        format!("{}/{}{}", robots::AGENT, env!("CARGO_PKG_VERSION"), contact.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,160 @@
+//! What is searched, and how the network is used for it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use corrobora_retrieval::filter::{self, Filter};
+use corrobora_retrieval::services::JINA;
+use corrobora_retrieval::web::{Cache, CacheMode, Policy};
+use serde::{Deserialize, Serialize};
+
+use super::services::ServiceOptions;
+use super::{Span, fill, one_or_many};
+use crate::Error;
+
+const DEFAULT_SERVICE: &str = "wikipedia";
+const CACHE_EXPIRY: Duration = Duration::from_secs(24 * 3600);
+const WEB_TIMEOUT: Duration = Duration::from_secs(30);
+/// A tool call as a whole has five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const PAGE_SPACING: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SourceSettings {
+    #[serde(deserialize_with = "one_or_many")]
+    pub corpus: Option<Vec<PathBuf>>,
+    /// Each is `NAME` or `NAME=ADDRESS`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub search: Option<Vec<String>>,
+    pub services: BTreeMap<String, ServiceOptions>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub domain: Option<Vec<String>>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub exclude_domain: Option<Vec<String>>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub allow_host: Option<Vec<String>>,
+    pub contact: Option<String>,
+    pub open_results: Option<bool>,
+    pub jina: Option<bool>,
+    pub web_timeout: Option<Span>,
+    pub page_spacing: Option<Span>,
+    pub cache: Option<CacheMode>,
+    pub cache_expiry: Option<Span>,
+    pub cache_folder: Option<PathBuf>,
+}
+
+impl SourceSettings {
+    /// A layer that names any source names them all, so that `--corpus` alone sends nothing out.
+    pub fn over(mut self, lower: &Self) -> Self {
+        if self.corpus.is_none() && self.search.is_none() {
+            fill!(self, lower: corpus, search);
+        }
+        for (name, options) in &lower.services {
+            self.services.entry(name.clone()).or_insert_with(|| options.clone());
+        }
+        fill!(self, lower: domain, exclude_domain, since, until, allow_host, contact, open_results, jina);
+        fill!(self, lower: web_timeout, page_spacing, cache, cache_expiry, cache_folder);
+        self
+    }
+
+    pub fn are_unnamed(&self) -> bool {
+        self.corpus.is_none() && self.search.is_none()
+    }
+
+    pub fn corpus_paths(&self) -> Option<&Vec<PathBuf>> {
+        self.corpus.as_ref().filter(|paths| !paths.is_empty())
+    }
+
+    /// Each name, with the address that came with it.
+    pub fn searched(&self) -> Result<Vec<(&str, Option<&str>)>, Error> {
+        let mut searched = Vec::from_iter(self.are_unnamed().then_some((DEFAULT_SERVICE, None)));
+        for entry in self.search.iter().flatten() {
+            let (name, address) = entry
+                .split_once('=')
+                .map_or((&**entry, None), |(name, address)| (name, Some(address.trim())));
+            match searched.iter().find(|(known, _)| *known == name.trim()) {
+                None => searched.push((name.trim(), address)),
+                Some(&(_, known)) if known == address => {}
+                Some(_) => {
+                    return Err(Error::input(format!(
+                        "--search names {name} twice; give each a [services] table of its own"
+                    )));
+                }
+            }
+        }
+        if searched.is_empty() && self.corpus_paths().is_none() {
+            return Err(Error::input("there is nothing to search; give --corpus or --search"));
+        }
+        Ok(searched)
+    }
+
+    pub fn filter(&self) -> Result<Filter, Error> {
+        let (domains, excluded) = (self.domain.as_deref(), self.exclude_domain.as_deref());
+        filter::parse(
+            domains.unwrap_or_default(),
+            excluded.unwrap_or_default(),
+            self.since.as_deref(),
+            self.until.as_deref(),
+        )
+        .map_err(Error::input)
+    }
+
+    pub fn contact(&self) -> Option<&str> {
+        self.contact.as_deref().map(str::trim).filter(|contact| !contact.is_empty())
+    }
+
+    pub fn policy(&self, home: &Path) -> Result<Policy, Error> {
+        let or = |span: Option<Span>, usual| span.map_or(usual, |Span(span)| span);
+        let (timeout, page_spacing) =
+            (or(self.web_timeout, WEB_TIMEOUT), or(self.page_spacing, PAGE_SPACING));
+        if timeout.is_zero() || timeout.max(page_spacing) > LONGEST_WAIT {
+            return Err(Error::input(
+                "web_timeout must be more than nothing, and it and page_spacing at most 2m",
+            ));
+        }
+        if self.contact().is_some_and(|contact| contact.chars().any(|c| !c.is_ascii_graphic() && c != ' ')) {
+            return Err(Error::input("contact must be an email address or a URL, in ASCII"));
+        }
+        let jina =
+            || self.services.get(JINA.name).cloned().unwrap_or_default().account(JINA.name, &JINA, false);
+        let allowed_hosts: Result<Vec<_>, String> =
+            self.allow_host.iter().flatten().map(|host| host.parse()).collect();
+        let mut allowed_hosts = allowed_hosts.map_err(Error::input)?;
+        allowed_hosts.sort();
+        Ok(Policy {
+            cache: Cache {
+                folder: self.cache_folder.clone().unwrap_or_else(|| home.join("cache")),
+                mode: self.cache.unwrap_or_default(),
+                expiry: or(self.cache_expiry, CACHE_EXPIRY),
+            },
+            contact: self.contact().map(str::to_owned),
+            allowed_hosts,
+            timeout,
+            page_spacing,
+            opens_results: self.open_results.unwrap_or(true),
+            jina: self.jina.unwrap_or(false).then(jina).transpose()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wikipedia_is_searched_only_when_no_layer_names_a_source() {
+        let layer = |toml| toml::from_str::<SourceSettings>(toml).unwrap();
+        let file = layer("search = ['serper', 'mcp=serve --port=1']");
+        assert_eq!(layer("").searched().unwrap(), [("wikipedia", None)]);
+        assert_eq!(
+            layer("").over(&file).searched().unwrap(),
+            [("serper", None), ("mcp", Some("serve --port=1"))]
+        );
+        assert_eq!(layer("corpus = 'notes'").over(&file).searched().unwrap(), []);
+        assert!(layer("corpus = []").searched().is_err());
+    }
+}

@@ -1,0 +1,106 @@
+//! The corpus, the services and the host's own sources, put together for a run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use corrobora_agents::event;
+use corrobora_retrieval::corpus::{Corpus, Summary};
+use corrobora_retrieval::services::Kind;
+use corrobora_retrieval::sources::Sources;
+use corrobora_retrieval::web::{CacheMode, Network, Web};
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::lock;
+
+use crate::settings::SourceSettings;
+use crate::{Error, Event, Source};
+
+const CORPUS: &str = "corpus";
+
+/// By name.
+#[derive(Clone, Default)]
+pub(crate) struct HostSources(pub BTreeMap<String, Arc<dyn Source>>);
+
+impl std::fmt::Debug for HostSources {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// Indexes and connections are made on first use, then shared by every run.
+pub(crate) struct Shelves {
+    home: PathBuf,
+    pub own: HostSources,
+    corpora: Arc<Mutex<HashMap<Vec<PathBuf>, Corpus>>>,
+    network: Arc<Network>,
+}
+
+impl Shelves {
+    pub fn new(home: PathBuf, own: HostSources) -> Self {
+        Self { home, own, corpora: Arc::default(), network: Arc::default() }
+    }
+
+    /// With warnings, such as files of the corpus that were skipped.
+    pub async fn sources(
+        &self,
+        settings: &SourceSettings,
+        events: &Sink<Event>,
+    ) -> Result<(Sources, Vec<String>), Error> {
+        let (web, filter) = (self.web(settings)?, settings.filter()?);
+        let (mut named, mut warnings) = (Vec::<(&str, Arc<dyn Source>)>::new(), Vec::new());
+        for (name, address) in settings.searched()? {
+            if name == CORPUS && settings.corpus_paths().is_some() {
+                return Err(Error::input(
+                    "the name `corpus` is taken by --corpus; call the other source something else",
+                ));
+            }
+            if let Some(own) = self.own.0.get(name) {
+                named.push((name, own.clone()));
+                continue;
+            }
+            let service = settings.service(name, address, &web)?;
+            let rates = service
+                .kind
+                .profile()
+                .rates
+                .filter(|_| service.kind == Kind::Wikipedia && settings.cache != Some(CacheMode::Frozen));
+            if let Some((slow, fast)) =
+                rates.filter(|&(slow, _)| service.account.requests_per_minute == Some(slow))
+            {
+                warnings.push(format!("Wikipedia takes {slow} requests a minute from strangers; with your email address or URL in CORROBORA_CONTACT it takes {fast}"));
+            }
+            named.push((name, Arc::new(service)));
+        }
+        // Last, so that a slip in a flag does not wait for an index.
+        if let Some(paths) = settings.corpus_paths() {
+            let (corpus, summary) = self.corpus(paths.clone(), events).await?;
+            named.insert(0, (CORPUS, Arc::new(corpus)));
+            warnings.extend(summary.warnings);
+        }
+        let sources = named
+            .into_iter()
+            .fold(Sources::new(filter, web), |sources, (name, source)| sources.with(name, source));
+        Ok((sources, warnings))
+    }
+
+    pub fn web(&self, settings: &SourceSettings) -> Result<Web, Error> {
+        Ok(Web::new(self.network.clone(), settings.policy(&self.home)?))
+    }
+
+    /// Brought up to date with its files.
+    pub async fn corpus(
+        &self,
+        paths: Vec<PathBuf>,
+        events: &Sink<Event>,
+    ) -> Result<(Corpus, Summary), Error> {
+        let (corpora, indexes, events) = (self.corpora.clone(), self.home.join("indexes"), events.clone());
+        let refresh = move || {
+            let known = lock(&corpora).get(&paths).cloned();
+            let corpus = known.map_or_else(|| Corpus::open(&paths, &indexes), Ok)?;
+            let summary = corpus.refresh(&|done, total| events.send(event::indexing(done, total)))?;
+            lock(&corpora).insert(paths, corpus.clone());
+            Ok((corpus, summary))
+        };
+        tokio::task::spawn_blocking(refresh).await.map_err(Error::failed)?.map_err(Error::corpus)
+    }
+}
