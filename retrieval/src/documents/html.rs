@@ -1,5 +1,9 @@
 //! The main text of a web page.
 
+mod blocks;
+mod choice;
+mod role;
+
 use std::panic::catch_unwind;
 
 use dom_query::Document as Dom;
@@ -18,7 +22,6 @@ const NEVER_NESTED: [&str; 28] = [
     "a", "area", "base", "body", "br", "col", "dd", "dt", "embed", "form", "hr", "html", "img", "input",
     "li", "link", "meta", "option", "p", "param", "rp", "rt", "source", "td", "th", "tr", "track", "wbr",
 ];
-const UNSEEN: &str = "head, script, style, noscript, template, svg, iframe, [hidden]";
 
 /// Refuses what is past the limits, before the parser sees it.
 pub(super) fn decode(bytes: &[u8], served_as: Option<&'static Encoding>) -> Result<String, String> {
@@ -77,24 +80,26 @@ fn is_too_deep(html: &str) -> bool {
 
 pub(super) fn parse(html: &str) -> Article {
     let options = rs_trafilatura::Options { max_extracted_len: usize::MAX, ..Default::default() };
-    let found =
-        catch_unwind(|| rs_trafilatura::extract_with_options(html, &options)).ok().and_then(Result::ok);
-    match found.filter(|found| !found.content_text.trim().is_empty()) {
-        Some(found) => Article {
-            title: found.metadata.title,
-            text: paragraphs(&found.content_text),
-            published: found.metadata.date.map(|time| time.date_naive().to_string()),
-            caveat: None,
-        },
-        None => all_text(html),
-    }
-}
-
-fn all_text(html: &str) -> Article {
+    let found = catch_unwind(|| rs_trafilatura::extract_with_options(html, &options));
+    let found = found.ok().and_then(Result::ok).unwrap_or_default();
     let page = Dom::from(html);
-    let title = Some(one_line(&page.select_single("title").text()));
-    page.select(UNSEEN).remove();
-    Article { title, text: paragraphs(&page.formatted_text()), ..Article::default() }
+    let (blocks, whole) = blocks::of(page.root());
+    let is_forum = found.metadata.page_type.as_deref() == Some("forum");
+    let main = choice::main_text(&blocks, &whole, &found.content_text, is_forum);
+    let text = if main.iter().map(|text| text.len()).sum::<usize>() * 20 > found.content_text.len() {
+        main.join("\n\n")
+    } else if found.content_text.trim().is_empty() {
+        blocks.iter().map(|block| &*block.text).collect::<Vec<_>>().join("\n\n")
+    } else {
+        // It came from data in a script, which a browser would have turned into the page.
+        paragraphs(&found.content_text)
+    };
+    Article {
+        title: found.metadata.title.or_else(|| Some(one_line(&page.select_single("title").text()))),
+        text,
+        published: found.metadata.date.map(|time| time.date_naive().to_string()),
+        caveat: None,
+    }
 }
 
 /// A snippet or a title without its highlighting and entities, on one line.

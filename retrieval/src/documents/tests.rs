@@ -58,6 +58,21 @@ fn a_page_gives_its_main_text_with_headings_apart() {
 }
 
 #[test]
+fn a_page_is_worded_as_a_browser_shows_it_and_keeps_its_tables_but_not_its_comments() {
+    let story =
+        "It stood by the river for two hundred years, and all the island brought its oats there. ".repeat(3);
+    let html = format!(
+        "<html><body><div class='post has-comments'><h1>Mill</h1><div><p>{story}</p>\
+         <p>It is in <a href='/u'>Ulvay</a>, and un<i>der</i>used.</p><p><ruby>水車<rt>すいしゃ</rt></ruby>は\n古い。</p>\
+         <table><tr><th>Built</th><td><b>1790</b></td></tr><tr><th>Wheel</th><td>4 m</td></tr></table>\
+         <div class='shareBar'>Share this with all of your friends.</div></div></div>\
+         <div id='comments'><p>First! {story}{story}</p></div></body></html>"
+    );
+    let rest = "It is in Ulvay, and underused.\n\n水車は古い。\n\nBuilt | 1790\n\nWheel | 4 m";
+    assert_eq!(read("a.html", html).unwrap().text, format!("{}\n\n{rest}", story.trim()));
+}
+
+#[test]
 fn a_charset_comes_from_the_mark_the_header_the_tag_or_the_bytes() {
     let (russian, japanese) =
         ("Мельница сгорела в начале прошлого века.", "水車小屋は前の世紀の初めに焼けてしまいました。");

@@ -1,0 +1,150 @@
+//! A page as paragraphs of text, worded and spaced as a browser shows them.
+
+use std::ops::Range;
+
+use dom_query::NodeRef;
+
+use super::role::Role;
+use crate::words::is_set_solid;
+
+const UNSEEN: &str =
+    "head script style noscript template svg iframe object canvas select button textarea rt rp annotation";
+const INLINE: &str = "a abbr acronym b bdi bdo big cite code data del dfn em font i img ins kbd label mark nobr q rb ruby s \
+    samp small span strike strong sub sup time tt u var wbr math mi mn mo mrow msub msup mtext semantics";
+/// A table whose cells hold any of these lays out the page, and is no table of facts.
+const LAYOUT: &str = "table, h1, h2, h3, p + p, br + br";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    Plain,
+    Heading,
+    /// An item of a list, a row of a table, or code: content, though not in sentences.
+    Listed,
+}
+
+pub(super) struct Block {
+    pub text: String,
+    pub shape: Shape,
+    /// Bytes of the text that are in links.
+    pub linked: usize,
+}
+
+/// An element, as the blocks within it.
+pub(super) struct Section {
+    pub role: Role,
+    pub blocks: Range<usize>,
+    pub children: Vec<Section>,
+}
+
+#[derive(Clone, Copy)]
+struct Context {
+    shape: Shape,
+    is_link: bool,
+    is_preformatted: bool,
+    is_row: bool,
+}
+
+#[derive(Default)]
+struct Writer {
+    blocks: Vec<Block>,
+    open: Option<Block>,
+    /// White space since the last word, and whether it was only the source's line break.
+    gap: Option<bool>,
+}
+
+pub(super) fn of(root: NodeRef) -> (Vec<Block>, Section) {
+    let mut writer = Writer::default();
+    let whole = writer.section(
+        root,
+        Context { shape: Shape::Plain, is_link: false, is_preformatted: false, is_row: false },
+    );
+    (writer.blocks, whole)
+}
+
+fn is_among(names: &str, name: &str) -> bool {
+    names.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+fn is_hidden(element: &NodeRef) -> bool {
+    let style = element.attr("style").unwrap_or_default().replace(' ', "").to_lowercase();
+    // Pages hide their whole body until a script has run.
+    (style.contains("display:none") || element.has_attr("hidden")) && element.text().len() < 500
+}
+
+impl Writer {
+    fn section(&mut self, element: NodeRef, context: Context) -> Section {
+        self.close();
+        let (start, mut children) = (self.blocks.len(), Vec::new());
+        self.contents(element, context, &mut children);
+        self.close();
+        children.retain(|child: &Section| !child.blocks.is_empty());
+        let role = if start < self.blocks.len() { Role::of(&element) } else { Role::Unknown };
+        Section { role, blocks: start..self.blocks.len(), children }
+    }
+
+    fn contents(&mut self, parent: NodeRef, context: Context, sections: &mut Vec<Section>) {
+        for node in parent.children_it(false) {
+            if node.is_text() {
+                self.write(&node.text(), context);
+            }
+            let Some(name) = node.node_name().filter(|name| !is_among(UNSEEN, name) && !is_hidden(&node))
+            else {
+                continue;
+            };
+            let listed = Context { shape: Shape::Listed, ..context };
+            match &*name {
+                "a" => self.contents(
+                    node,
+                    Context { is_link: context.is_link || node.has_attr("href"), ..context },
+                    sections,
+                ),
+                name if is_among(INLINE, name) => self.contents(node, context, sections),
+                name if context.is_row => {
+                    let is_next_cell = matches!(name, "td" | "th")
+                        && self.open.as_ref().is_some_and(|row| !row.text.ends_with('|'));
+                    self.write(
+                        if is_next_cell && !node.text().trim().is_empty() { " | " } else { " " },
+                        context,
+                    );
+                    self.contents(node, context, sections);
+                    self.write(" ", context);
+                }
+                "br" => self.close(),
+                "tr" if !dom_query::Selection::from(node).select(LAYOUT).exists()
+                    && node.element_children().len() > 1 =>
+                {
+                    sections.push(self.section(node, Context { is_row: true, ..listed }));
+                }
+                "li" | "dt" | "dd" => sections.push(self.section(node, listed)),
+                "pre" => sections.push(self.section(node, Context { is_preformatted: true, ..listed })),
+                "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
+                    sections.push(self.section(node, Context { shape: Shape::Heading, ..context }))
+                }
+                _ => sections.push(self.section(node, context)),
+            }
+        }
+    }
+
+    fn write(&mut self, text: &str, context: Context) {
+        for character in text.chars().filter(|c| !matches!(c, '\u{AD}' | '\u{200B}' | '\u{FEFF}')) {
+            if character.is_whitespace() && !(context.is_preformatted && self.open.is_some()) {
+                self.gap = Some(self.gap == Some(true) || character == '\n');
+                continue;
+            }
+            let block =
+                self.open.get_or_insert(Block { text: String::new(), shape: context.shape, linked: 0 });
+            let before = block.text.len();
+            let is_solid = || block.text.ends_with(is_set_solid) && is_set_solid(character);
+            if self.gap.take().is_some_and(|is_line_break| before > 0 && !(is_line_break && is_solid())) {
+                block.text.push(' ');
+            }
+            block.text.push(character);
+            block.linked += if context.is_link { block.text.len() - before } else { 0 };
+        }
+    }
+
+    fn close(&mut self) {
+        let block = self.open.take().filter(|block| block.text.contains(char::is_alphanumeric));
+        self.blocks.extend(block.map(|block| Block { text: block.text.trim_end().to_owned(), ..block }));
+    }
+}

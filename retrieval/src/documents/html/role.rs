@@ -1,0 +1,76 @@
+//! What an element's tag, role and class say that it is for.
+
+use dom_query::{NodeRef, Selection};
+
+const ASIDE_TAGS: [&str; 6] = ["nav", "aside", "footer", "figcaption", "dialog", "form"];
+const ASIDE_WORDS: [&str; 24] = [
+    "advert",
+    "advertisement",
+    "breadcrumb",
+    "breadcrumbs",
+    "byline",
+    "caption",
+    "complementary",
+    "consent",
+    "contentinfo",
+    "cookie",
+    "dialog",
+    "footer",
+    "login",
+    "modal",
+    "nav",
+    "navigation",
+    "newsletter",
+    "popup",
+    "promo",
+    "related",
+    "share",
+    "sharing",
+    "sidebar",
+    "subscribe",
+];
+const COMMENT_WORDS: [&str; 3] = ["comment", "comments", "commentlist"];
+/// Pages give the whole article classes such as `has-comments`.
+const ARTICLE_MARKS: &str = "h1, main, [itemprop=articleBody]";
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Role {
+    #[default]
+    Unknown,
+    Aside,
+    Comments,
+}
+
+impl Role {
+    pub fn of(element: &NodeRef) -> Self {
+        let tag = element.node_name().unwrap_or_default();
+        // A section of a manual has its heading for an id, which may well be "comments".
+        let is_chapter = &*tag == "section" || tag.len() == 2 && tag.starts_with('h');
+        let attributes = ["class", "role", "id"].into_iter().take(if is_chapter { 2 } else { 3 });
+        let names: Vec<String> =
+            attributes.filter_map(|name| Some(element.attr(name)?.to_string())).collect();
+        let words = words(&names);
+        let has = |listed: &[&str]| words.iter().any(|word| listed.contains(&word.as_str()));
+        let role = match &*tag {
+            "html" | "body" | "main" | "pre" => return Self::Unknown,
+            _ if has(&COMMENT_WORDS) => Self::Comments,
+            tag if ASIDE_TAGS.contains(&tag) || has(&ASIDE_WORDS) => Self::Aside,
+            _ => return Self::Unknown,
+        };
+        if Selection::from(*element).select_single(ARTICLE_MARKS).exists() { Self::Unknown } else { role }
+    }
+}
+
+/// `shareBar post-footer` has four. Blogs also list a post's topics among its classes, which say nothing of its role.
+fn words(names: &[String]) -> Vec<String> {
+    let names = names.iter().flat_map(|names| names.split_whitespace());
+    let names = names.filter(|name| !name.starts_with("tag-") && !name.starts_with("category-"));
+    let mut spaced = String::new();
+    for character in names.flat_map(|name| name.chars().chain([' '])) {
+        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(character);
+    }
+    spaced.split(|c: char| !c.is_alphabetic()).map(str::to_lowercase).collect()
+}
