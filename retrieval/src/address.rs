@@ -1,7 +1,8 @@
 //! When two URLs name the same source.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
+use url::form_urlencoded::byte_serialize;
 
 use crate::Document;
 
@@ -16,13 +17,19 @@ pub fn identity(url: &str) -> String {
         return url.trim().to_owned();
     };
     let is_tracking = |name: &str| name.starts_with("utm_") || TRACKING_PARAMETERS.contains(&name);
-    let mut parameters: Vec<(String, String)> = url.query_pairs().into_owned().collect();
-    parameters.retain(|(name, _)| !is_tracking(&name.to_lowercase()));
+    // As bytes, since older sites encode their queries in other charsets than UTF-8.
+    let respelled = |part: &str| {
+        let bytes: Vec<u8> = percent_decode_str(&part.replace('+', " ")).collect();
+        byte_serialize(&bytes).collect::<String>()
+    };
+    let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    let mut parameters: Vec<String> = pairs
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .filter(|(name, _)| !is_tracking(&name.to_lowercase()))
+        .map(|(name, value)| format!("{}={}", respelled(name), respelled(value)))
+        .collect();
     parameters.sort();
-    url.set_query(None);
-    if !parameters.is_empty() {
-        url.query_pairs_mut().extend_pairs(parameters);
-    }
+    url.set_query(Some(&*parameters.join("&")).filter(|query| !query.is_empty()));
     // In single-page sites, a fragment like `#/about` or `#!about` is the page.
     if !url.fragment().is_some_and(|fragment| fragment.starts_with(['/', '!'])) {
         url.set_fragment(None);
@@ -57,6 +64,7 @@ mod tests {
         ] {
             assert_ne!(identity(other), page);
         }
+        assert_ne!(identity("https://example.org/?q=%B1%B1"), identity("https://example.org/?q=%BE%A9"));
         assert_eq!(identity(" doc 7 "), "doc 7");
     }
 }

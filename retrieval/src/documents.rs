@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Document;
-pub(crate) use html::fragment_text;
+pub(crate) use html::{fragment_text, title_text};
 use isolation::Parser;
 pub use isolation::isolate_parsers;
 use kind::Kind;
@@ -47,6 +47,9 @@ pub(crate) enum Unreadable {
     OtherKind,
     #[error("{0}")]
     Broken(String),
+    /// It may be read another time, though the file is the same.
+    #[error("{0}")]
+    ForNow(String),
 }
 
 /// A part of a file that was left out.
@@ -94,7 +97,10 @@ fn broken(cause: impl ToString) -> Unreadable {
 
 /// It blocks. The path is absolute.
 pub(crate) fn open_file(path: &Path) -> Result<Contents, Unreadable> {
-    open(std::fs::File::open(path).map_err(broken)?, Origin::of_file(path)?)
+    open(
+        std::fs::File::open(path).map_err(|error| Unreadable::ForNow(error.to_string()))?,
+        Origin::of_file(path)?,
+    )
 }
 
 /// A file as one document, and warnings about what was left out of it. It blocks.
@@ -135,7 +141,9 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
         Kind::Markdown => Ok(markdown::read(text().trim())),
         Kind::Text => Ok(Article { text: text().trim().to_owned(), ..Article::default() }),
     };
-    let Article { title, text, published, caveat } = article.map_err(broken)?;
+    let Article { title, text, published, caveat } = article.map_err(|cause| {
+        if isolation::may_pass(&cause) { Unreadable::ForNow(cause) } else { broken(cause) }
+    })?;
     if text.trim().is_empty() {
         return Err(broken("it has no text"));
     }

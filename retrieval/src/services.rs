@@ -14,6 +14,8 @@ mod serper;
 mod tavily;
 mod wikipedia;
 
+use std::path::Path;
+
 use async_trait::async_trait;
 use futures::FutureExt;
 use serde_json::Value;
@@ -39,9 +41,17 @@ impl Service {
         Api { web: &self.web, account: &self.account }
     }
 
-    /// All that decides a result but the request. It holds no key, and not the user's name for it.
-    fn identity(&self) -> (&str, &str, &Tool) {
-        (self.kind.profile().name, self.account.base.as_str(), &self.tool)
+    /// All that decides a result but the request. It leaves out the key and the user's name for the
+    /// service, and is a digest because caches are passed around and arguments may be private.
+    fn identity(&self) -> (&str, String) {
+        let is_relative = |part: &String| Path::new(part).is_relative() && Path::new(part).exists();
+        let folder = std::env::current_dir().ok().filter(|_| self.tool.command.iter().any(is_relative));
+        let parts = serde_json::json!([
+            self.account.base.as_str(),
+            self.tool,
+            folder.as_deref().map(Path::to_string_lossy)
+        ]);
+        (self.kind.profile().name, blake3::hash(parts.to_string().as_bytes()).to_string())
     }
 
     async fn ask(&self, request: &SearchRequest) -> Found {

@@ -6,6 +6,7 @@ use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, StopWordFilter, TextAnalyzer, Token,
     TokenStream, Tokenizer,
 };
+use unicode_segmentation::UnicodeSegmentation;
 
 const MAX_WORD_BYTES: usize = 80;
 /// Questions are full of these and sources are not, so they would weigh as rare words do.
@@ -51,12 +52,26 @@ pub(crate) fn query_terms(query: &str) -> Vec<String> {
 
 /// A question's telling words, in lower case and unstemmed, for services that match every word.
 pub(crate) fn keywords(query: &str) -> Vec<String> {
-    let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let words: Vec<String> = words.map(str::to_lowercase).collect();
+    // Unicode's word breaks keep a mark with its letter, and part unspaced scripts into characters.
+    let parts =
+        query.unicode_words().flat_map(|word| word.split(|c: char| c.is_ascii_punctuation() || c == '’'));
+    let words: Vec<&str> = parts.filter(|word| !word.is_empty()).collect();
     let mut analyzer = telling_words();
-    let is_telling = |word: &&String| *word != "s" && analyzer.token_stream(word).advance();
-    let telling: Vec<String> = words.iter().filter(is_telling).cloned().collect();
-    if telling.is_empty() { words } else { telling }
+    let is_shouted = !query.contains(char::is_lowercase);
+    let is_telling = |&(at, word): &(usize, &&str)| {
+        // As in "vitamin A" and "the WHO".
+        let is_name = !is_shouted && !word.contains(char::is_lowercase) && (at > 0 || word.len() > 1);
+        is_name || *word != "s" && analyzer.token_stream(word).advance()
+    };
+    let telling: Vec<&str> = words.iter().enumerate().filter(is_telling).map(|(_, word)| *word).collect();
+    let words = if telling.is_empty() { words } else { telling };
+    words.into_iter().map(str::to_lowercase).collect()
+}
+
+/// What goes before a superscript, so that ten to the sixth does not read as 106.
+pub(crate) fn power_sign(before: &str, raised: &str) -> &'static str {
+    let is_exponent = raised.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '−' | '–' | '+'));
+    if is_exponent && before.ends_with(|c: char| c.is_ascii_digit()) { "^" } else { "" }
 }
 
 pub(crate) fn one_line(text: &str) -> String {
@@ -134,5 +149,18 @@ impl TokenStream for WordStream<'_> {
 
     fn token_mut(&mut self) -> &mut Token {
         &mut self.token
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keywords_keep_names_and_marks_and_hold_no_syntax() {
+        assert_eq!(keywords("What is the WHO's view of vitamin A?"), ["who", "view", "vitamin", "a"]);
+        assert_eq!(keywords("ti:mill (\"oats\")"), ["ti", "mill", "oats"]);
+        assert_eq!(keywords("हिन्दी भाषा"), ["हिन्दी", "भाषा"]);
+        assert_eq!(keywords("北京"), ["北", "京"]);
     }
 }

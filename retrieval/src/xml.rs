@@ -4,6 +4,8 @@ use quick_xml::Reader;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 
+use crate::words::{one_line, power_sign};
+
 pub(crate) const MAX_DEPTH: usize = 512;
 
 #[derive(Default)]
@@ -66,15 +68,18 @@ impl Element {
 
     /// On one line. Empty if nothing is at the path.
     pub fn line_at(&self, path: &str) -> String {
-        self.all(path).first().map(|element| crate::words::one_line(&element.text())).unwrap_or_default()
+        self.all(path).first().map(|element| one_line(&element.text())).unwrap_or_default()
     }
 
     /// With inline markup left out.
     pub fn text(&self) -> String {
-        let text_of = |node: &Node| match node {
-            Node::Element(element) => element.text(),
-            Node::Text(text) => text.clone(),
-        };
-        self.content.iter().map(text_of).collect()
+        self.content.iter().fold(String::new(), |before, node| match node {
+            Node::Element(element) => {
+                let text = element.text();
+                let sign = if element.name == "sup" { power_sign(&before, &text) } else { "" };
+                before + sign + &text
+            }
+            Node::Text(text) => before + text,
+        })
     }
 }

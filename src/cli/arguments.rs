@@ -142,6 +142,9 @@ pub struct WebFlags {
     /// Fetch pages from this host or host:port though its address is not public; repeatable
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    /// Your email address or URL, for the sites and services that are asked
+    #[arg(long, value_name = "ADDRESS")]
+    contact: Option<String>,
     /// Read public pages through Jina Reader
     #[arg(long)]
     jina: bool,
@@ -156,7 +159,7 @@ pub struct WebFlags {
 impl WebFlags {
     pub fn apply(self, builder: Builder) -> Builder {
         let builder = if self.jina { builder.jina(true) } else { builder };
-        given!(builder, self: allow_host, cache, cache_folder)
+        given!(builder, self: allow_host, contact, cache, cache_folder)
     }
 }
 

@@ -29,10 +29,16 @@ pub(crate) struct ServiceOptions {
 }
 
 impl SourceSettings {
+    /// A frozen cache sends nothing, so an experiment can be repeated by someone with no key.
+    pub(super) fn options_of(&self, name: &str) -> ServiceOptions {
+        let mut options = self.services.get(name).cloned().unwrap_or_default();
+        options.key_variable.take_if(|_| self.cache == Some(CacheMode::Frozen));
+        options
+    }
+
     pub fn service(&self, name: &str, address: Option<&str>, web: &Web) -> Result<Service, Error> {
         let usual_name = Kind::named(name).map_or(name, |kind| kind.profile().name);
-        let mut options =
-            self.services.get(name).or(self.services.get(usual_name)).cloned().unwrap_or_default();
+        let mut options = self.options_of(if self.services.contains_key(name) { name } else { usual_name });
         let kind_name = options.kind.as_deref().unwrap_or(name);
         let kind = Kind::named(kind_name).ok_or_else(|| {
             let known = Kind::ALL.map(|kind| kind.profile().name).join(", ");
@@ -56,7 +62,6 @@ impl SourceSettings {
                 "{name} has a `command`, which is for kind = \"mcp\" with no `url`"
             )));
         }
-        // A frozen cache sends nothing, so an experiment can be repeated by someone with no key.
         let needs_key = kind.profile().needs_key && self.cache != Some(CacheMode::Frozen);
         let profile = Profile { needs_key, ..kind.profile() };
         let mut account =
@@ -88,10 +93,7 @@ impl ServiceOptions {
         let key_in =
             |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|key| !key.is_empty());
         let (variable, key) = variables.iter().find_map(|&name| Some((name, key_in(name)?))).unzip();
-        if key.is_none()
-            && self.key_variable.is_some()
-            && (profile.needs_key || profile.key_variables.is_empty())
-        {
+        if key.is_none() && self.key_variable.is_some() {
             // It is not repeated, in case the key itself was written there.
             return Err(Error::input(format!(
                 "the variable that key_variable of {name} names is not set; export the key in it"

@@ -119,8 +119,7 @@ impl SourceSettings {
         if self.contact().is_some_and(|contact| contact.chars().any(|c| !c.is_ascii_graphic() && c != ' ')) {
             return Err(Error::input("contact must be an email address or a URL, in ASCII"));
         }
-        let jina =
-            || self.services.get(JINA.name).cloned().unwrap_or_default().account(JINA.name, &JINA, false);
+        let jina = || self.options_of(JINA.name).account(JINA.name, &JINA, false);
         let allowed_hosts: Result<Vec<_>, String> =
             self.allow_host.iter().flatten().map(|host| host.parse()).collect();
         let mut allowed_hosts = allowed_hosts.map_err(Error::input)?;

@@ -132,7 +132,7 @@ impl Index {
         let manifest: Manifest =
             payload.map(|payload| serde_json::from_str(&payload)).transpose()?.unwrap_or_default();
         let is_current =
-            |url: &String, entry: &Entry| files.get(url).is_some_and(|file| file.stamp == entry.stamp);
+            |url: &String, entry: &Entry| files.get(url).is_some_and(|file| entry.is_current(file));
         let (mut manifest, stale): (Manifest, Manifest) =
             manifest.into_iter().partition(|(url, entry)| is_current(url, entry));
         let fresh: Vec<_> = files.iter().filter(|(url, _)| !manifest.contains_key(*url)).collect();
@@ -183,6 +183,8 @@ impl Index {
             tantivy::Result::Ok(())
         };
         let is_other_kind = matches!(contents, Err(Unreadable::OtherKind));
+        let retry_at = matches!(contents, Err(Unreadable::ForNow(_)))
+            .then(|| std::time::SystemTime::now() + manifest::RETRY_AFTER);
         let mut warnings = match contents {
             Ok(contents) => documents::drain(contents, &name.to_string(), add)?,
             Err(Unreadable::OtherKind) => Vec::new(),
@@ -192,7 +194,7 @@ impl Index {
             warnings.push(format!("skipped {name}: it has no text"));
         }
         warnings.append(&mut caveats);
-        Ok(Entry { stamp: file.stamp.clone(), warnings, is_other_kind })
+        Ok(Entry { stamp: file.stamp.clone(), warnings, is_other_kind, retry_at })
     }
 
     fn add_document(

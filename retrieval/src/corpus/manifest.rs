@@ -1,12 +1,14 @@
 //! The files that an index holds. It is committed with them, so the two always agree.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::files::{File, Stamp};
 use crate::documents::KINDS_READ;
 
+pub(super) const RETRY_AFTER: Duration = Duration::from_secs(3600);
 const NAMES_IN_A_WARNING: usize = 3;
 
 /// By URL.
@@ -17,6 +19,14 @@ pub(super) struct Entry {
     pub stamp: Stamp,
     pub warnings: Vec<String>,
     pub is_other_kind: bool,
+    /// When to try again a file whose failure may pass. Not at once, since a stall takes a minute.
+    pub retry_at: Option<SystemTime>,
+}
+
+impl Entry {
+    pub fn is_current(&self, file: &File) -> bool {
+        file.stamp == self.stamp && self.retry_at.is_none_or(|time| time > SystemTime::now())
+    }
 }
 
 /// Files of other kinds share one warning, since a folder may hold thousands of pictures.

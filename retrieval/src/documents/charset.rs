@@ -11,7 +11,21 @@ const SAMPLE_BYTES: usize = 256 << 10;
 pub(super) fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
     let text = encoding_of(bytes, declared).decode(bytes).0;
     let text = text.trim_end_matches(['\0', '\u{1a}']);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
+    let text = without_colours(text);
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+}
+
+/// Saved terminal output has these in the middle of words.
+pub(super) fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\u{1b}[");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |plain, part| {
+        plain
+            + part
+                .trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
+                .strip_prefix('m')
+                .unwrap_or(part)
+    })
 }
 
 pub(super) fn is_utf16(bytes: &[u8]) -> bool {

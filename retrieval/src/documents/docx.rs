@@ -5,7 +5,7 @@ use std::io::Cursor;
 use zip::ZipArchive;
 
 use super::{Article, charset, paragraphs, read_whole};
-use crate::words::one_line;
+use crate::words::{one_line, power_sign};
 use crate::xml::{self, Element};
 
 const NOTES: [&str; 2] = ["word/footnotes.xml", "word/endnotes.xml"];
@@ -31,7 +31,13 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
 
 /// A line for each paragraph, and for each row of a table.
 fn text_of(element: &Element) -> String {
-    let inner = || element.children().map(text_of).collect::<String>();
+    let inner = || {
+        element.children().fold(String::new(), |before, child| {
+            let text = text_of(child);
+            let sign = if child.all("rPr/vertAlign").is_empty() { "" } else { power_sign(&before, &text) };
+            before + sign + &text
+        })
+    };
     match element.name.as_str() {
         "t" => element.text().replace('\n', " "),
         "tab" | "ptab" => " ".into(),
@@ -40,8 +46,9 @@ fn text_of(element: &Element) -> String {
         "p" => format!("\n{}\n", inner()),
         "tr" => {
             let cells =
-                element.children().map(|cell| one_line(&text_of(cell))).filter(|cell| !cell.is_empty());
-            format!("\n{}\n", cells.collect::<Vec<_>>().join(" | "))
+                element.children().filter(|cell| !cell.name.ends_with("Pr") && cell.name != "tblPrEx");
+            let row = cells.map(|cell| one_line(&text_of(cell))).collect::<Vec<_>>().join(" | ");
+            format!("\n{}\n", row.trim_end_matches([' ', '|']))
         }
         // Deleted text, a second copy for older readers, reading aids, and formatting.
         "del" | "moveFrom" | "Fallback" | "rt" | "pPr" => String::new(),

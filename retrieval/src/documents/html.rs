@@ -17,11 +17,14 @@ const MAX_BYTES: usize = 16 << 20;
 /// The standard looks at 1,024 bytes, but pages put long scripts before their declaration.
 const DECLARATION_BYTES: usize = 64 << 10;
 const RAW_TEXT: [&str; 4] = ["script", "style", "textarea", "title"];
-/// Void elements, and those that the next of their kind closes.
-const NEVER_NESTED: [&str; 28] = [
-    "a", "area", "base", "body", "br", "col", "dd", "dt", "embed", "form", "hr", "html", "img", "input",
-    "li", "link", "meta", "option", "p", "param", "rp", "rt", "source", "td", "th", "tr", "track", "wbr",
+/// Void elements, and those that cannot stand within their own kind.
+const NEVER_NESTED: [&str; 22] = [
+    "a", "area", "base", "body", "br", "col", "embed", "form", "hr", "html", "img", "input", "link", "meta",
+    "option", "p", "param", "rp", "rt", "source", "track", "wbr",
 ];
+/// Their end, or the next of their kind, closes all that was left open in them.
+const ITEMS: [&str; 6] = ["dd", "dt", "li", "td", "th", "tr"];
+const HOLDERS_OF_ITEMS: [&str; 4] = ["dl", "ol", "ul", "table"];
 
 /// Refuses what is past the limits, before the parser sees it.
 pub(super) fn decode(bytes: &[u8], served_as: Option<&'static Encoding>) -> Result<String, String> {
@@ -65,11 +68,20 @@ fn name_of(tag: &str) -> &str {
 fn is_too_deep(html: &str) -> bool {
     let (html, mut open) = (html.to_ascii_lowercase(), Vec::new());
     for tag in tags(&html) {
+        let name = name_of(tag);
         if let Some(closed) = tag.strip_prefix('/') {
             let closed = name_of(closed);
             open.truncate(open.iter().rposition(|name| *name == closed).unwrap_or(open.len()));
-        } else if !tag.ends_with('/') && !NEVER_NESTED.contains(&name_of(tag)) {
-            open.push(name_of(tag));
+        } else if ITEMS.contains(&name) {
+            let last = open.iter().rposition(|outer| *outer == name || HOLDERS_OF_ITEMS.contains(outer));
+            open.truncate(last.filter(|&at| open[at] == name).unwrap_or(open.len()));
+            open.push(name);
+        } else if !NEVER_NESTED.contains(&name) {
+            // Only in drawings and formulas does a slash close a tag.
+            let is_foreign = || open.iter().chain([&name]).any(|outer| matches!(*outer, "svg" | "math"));
+            if !(tag.ends_with('/') && is_foreign()) {
+                open.push(name);
+            }
         }
         if open.len() > MAX_DEPTH {
             return true;
@@ -100,6 +112,11 @@ pub(super) fn parse(html: &str) -> Article {
         published: found.metadata.date.map(|time| time.date_naive().to_string()),
         caveat: None,
     }
+}
+
+/// As [`fragment_text`], but for what is mostly plain: `Vec<T>` stays as it is.
+pub(crate) fn title_text(title: &str) -> String {
+    fragment_text(&if title.contains("</") { title.to_owned() } else { title.replace('<', "&lt;") })
 }
 
 /// A snippet or a title without its highlighting and entities, on one line.

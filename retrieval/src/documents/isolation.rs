@@ -14,6 +14,8 @@ const STACK_BYTES: usize = 64 << 20;
 const MEMORY_BYTES: u64 = 2 << 30;
 /// Set in a child process, to the parser that it is to run.
 const ERRAND: &str = "CORROBORA_PARSE_AND_EXIT";
+const UNSTARTED: &str = "no parser could start";
+const LATE: &str = "its parser did not finish";
 const CRASHED: &str = "it crashed its parser";
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
@@ -80,6 +82,11 @@ impl Parser {
     }
 }
 
+/// Whether a busy machine may be to blame for a parser's failure, and not the file.
+pub(super) fn may_pass(cause: &str) -> bool {
+    cause.starts_with(UNSTARTED) || cause.starts_with(LATE)
+}
+
 fn start(command: &mut Command) -> Option<Child> {
     // Out of Ctrl-C's reach, or a sound file would go on record as having crashed its parser.
     #[cfg(unix)]
@@ -107,13 +114,9 @@ fn on_thread(
 ) -> Result<Article, String> {
     let (sender, receiver) = mpsc::channel();
     let thread = std::thread::Builder::new().name("parser".into()).stack_size(STACK_BYTES);
-    thread
-        .spawn(move || drop(sender.send(parse())))
-        .map_err(|error| format!("no parser could start: {error}"))?;
+    thread.spawn(move || drop(sender.send(parse()))).map_err(|error| format!("{UNSTARTED}: {error}"))?;
     receiver.recv_timeout(deadline).unwrap_or_else(|error| match error {
-        mpsc::RecvTimeoutError::Timeout => {
-            Err(format!("its parser did not finish in {} s", deadline.as_secs()))
-        }
+        mpsc::RecvTimeoutError::Timeout => Err(format!("{LATE} in {} s", deadline.as_secs())),
         mpsc::RecvTimeoutError::Disconnected => Err(CRASHED.into()),
     })
 }

@@ -37,7 +37,7 @@ impl Kind {
         let text = charset::decode(head, origin.charset());
         let controls = text.bytes().filter(|byte| matches!(byte, 0..=8 | 14..=25 | 28..=31)).count();
         match claimed {
-            _ if controls * 50 <= text.len() => Self::of_text(text.trim_start(), claimed, origin),
+            _ if controls <= 1 + text.len() / 50 => Self::of_text(text.trim_start(), claimed, origin),
             Some(Self::Pdf) => Err(broken("it is not a PDF")),
             Some(Self::Docx) => {
                 Err(broken("it has a password or is in an older format; save it as plain DOCX"))

@@ -5,7 +5,9 @@ use crate::filter;
 
 /// The title is the front matter's, or else the opening heading.
 pub(super) fn read(text: &str) -> Article {
-    let front = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+    let front = after_rule(text).and_then(|rest| {
+        rest.match_indices('\n').find_map(|(at, _)| Some((&rest[..at], after_rule(&rest[at + 1..])?)))
+    });
     let (front, body) =
         front.filter(|(front, _)| front.contains(':') && !front.contains("\n\n")).unwrap_or(("", text));
     let stated = |key: &str| {
@@ -23,4 +25,8 @@ pub(super) fn read(text: &str) -> Article {
         published: stated("date").and_then(filter::published),
         caveat: None,
     }
+}
+
+fn after_rule(text: &str) -> Option<&str> {
+    text.split_once('\n').filter(|(line, _)| line.trim_end() == "---").map(|(_, rest)| rest)
 }

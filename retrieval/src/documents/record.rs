@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::charset::without_colours;
 use crate::{Document, filter};
 
 const TEXT_KEYS: [&str; 6] = ["text", "contents", "content", "body", "passage", "page_content"];
@@ -40,7 +41,7 @@ impl Record<'_> {
 
 fn as_text(value: &Value) -> String {
     match value {
-        Value::String(text) => text.trim().to_owned(),
+        Value::String(text) => without_colours(text.trim()),
         Value::Number(number) => number.to_string(),
         Value::Array(parts) => parts.iter().map(as_text).collect::<Vec<_>>().join(" ").trim().to_owned(),
         _ => String::new(),

@@ -10,6 +10,7 @@ use crate::words::one_line;
 
 const DELIMITERS: [u8; 4] = [b'|', b',', b';', b'\t'];
 const SAMPLE_ROWS: usize = 30;
+const PROSE_BYTES: usize = 40;
 const MOST_HEADER_WORDS: usize = 3;
 
 struct Row {
@@ -80,9 +81,22 @@ pub(super) fn read(text: &str, origin: &Origin) -> Contents {
 
     // Spreadsheets put titles and notes above the header.
     let width = rows.iter().take(SAMPLE_ROWS).map(Row::filled).max().unwrap_or(0);
-    let at = rows.iter().position(|row| row.filled() * 2 > width).unwrap_or(0);
+    // pandas leaves the name of its index blank.
+    let is_header = |row: &Row| {
+        row.filled() * 2 > width || row.cells.len() == width && row.cells.iter().any(|cell| is_text_key(cell))
+    };
+    let at = rows.iter().position(is_header).unwrap_or(0);
+    // A row that groups the columns leaves gaps above their names.
+    let is_names =
+        |row: &Row| row.filled() == width && !row.cells.concat().contains(|c: char| c.is_ascii_digit());
+    let has_gaps = |row: &Row| {
+        row.cells.iter().take(width).skip(1).any(String::is_empty)
+            && !row.cells.iter().any(|cell| is_text_key(cell))
+    };
+    let at =
+        at + usize::from(matches!(&rows[at..], [groups, names, ..] if has_gaps(groups) && is_names(names)));
     let mut items = match &rows[at..] {
-        [header, body @ ..] if header.cells.iter().any(|cell| is_text_key(cell)) => {
+        [header, body @ ..] if holds_documents(header, body) => {
             body.iter().map(|row| record(header, row, delimiter, origin)).collect()
         }
         [header, body @ ..] => {
@@ -95,6 +109,16 @@ pub(super) fn read(text: &str, origin: &Origin) -> Contents {
     };
     items.extend(runaway.map(Err));
     Box::new(items.into_iter())
+}
+
+/// A table of cars has a `body` too.
+fn holds_documents(header: &Row, body: &[Row]) -> bool {
+    let is_prose = |at: usize| {
+        let mut cells = body.iter().take(SAMPLE_ROWS).filter_map(|row| row.cells.get(at));
+        cells.any(|cell| cell.len() >= PROSE_BYTES || cell.ends_with(['.', '?', '!', '。']))
+    };
+    let mut names = header.cells.iter().enumerate();
+    names.any(|(at, name)| name.eq_ignore_ascii_case("text") || is_text_key(name) && is_prose(at))
 }
 
 fn record(header: &Row, row: &Row, delimiter: u8, origin: &Origin) -> Result<Document, Flaw> {

@@ -182,6 +182,8 @@ fn records_read_the_same_however_they_were_saved() {
 fn a_table_with_no_text_column_names_its_columns_in_each_row_and_prose_is_no_table() {
     let table = read("mills.csv", "Mills\n\nName,Built,Note\nUlvay,1790,\nKeel,1802,\"=1+1\"").unwrap();
     assert_eq!(table.text, "Mills\n\nName: Ulvay; Built: 1790\n\nName: Keel; Built: 1802; Note: =1+1");
+    let grouped = read("a.csv", "Mill,Size,\nName,Wheel,Roof\n\u{1b}[32mKeel\u{1b}[0m,4,9").unwrap();
+    assert_eq!(grouped.text, "Mill; Size\n\nName: Keel; Wheel: 4; Roof: 9");
     let prose = "Dear Ann, hello.\nIt rained, again.\nWe stayed in, reading.";
     assert_eq!(read("letter.txt", prose).unwrap().text, prose);
 }
@@ -222,4 +224,40 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         let problem = read(name, bytes).unwrap_err();
         assert!(problem.contains(cause), "{name}: {problem}");
     }
+}
+
+#[test]
+fn figures_keep_their_meaning() {
+    let story = "The mill at Ulvay ground oats for two hundred years, until the river moved. ".repeat(4);
+    let page = format!(
+        "<html><body><article><p>{story}</p><div id='related-work'><h2>Related work</h2>\
+         <p>The 1<sup>st</sup> mill ground 10<sup>6</sup> sacks at <del>4</del><ins>5</ins> pence each. {story}</p></div>\
+         <table><tr><th>Mill<th>Built<th>Burned<tr><td>Ulvay mill<td><td>1901</table><p>{story} Again.</p></article>"
+    );
+    let text = read("a.html", page).unwrap().text;
+    assert!(text.contains("The 1st mill ground 10^6 sacks at 5 pence each."), "{text}");
+    assert!(text.contains("Ulvay mill | | 1901"), "{text}");
+
+    let raised = "<w:r><w:t>10</w:t></w:r><w:r><w:rPr><w:vertAlign/></w:rPr><w:t>6</w:t></w:r>";
+    let row = format!(
+        "<w:tr><w:trPr/><w:tc><w:p><w:t>a</w:t></w:p></w:tc><w:tc/><w:tc><w:p>{raised}</w:p></w:tc></w:tr>"
+    );
+    assert_eq!(read("a.docx", docx(&row)).unwrap().text, "a | | 10^6");
+    assert_eq!(title_text("Vec<T> &amp; friends"), "Vec<T> & friends");
+}
+
+#[test]
+fn tags_left_open_in_cells_are_not_nesting_and_a_slash_closes_no_div() {
+    let rows = "<tr><td><font>One.</td><td><b>Two.".repeat(600);
+    assert!(html::decode(format!("<table>{rows}</table>").as_bytes(), None).is_ok());
+    assert!(html::decode("<div/>".repeat(600).as_bytes(), None).is_err());
+}
+
+#[test]
+fn a_column_of_text_is_told_from_a_column_of_that_name() {
+    assert_eq!(
+        records("a.csv", ",text\n0,One\n1,Two\n"),
+        ["a|file:///a.csv?line=2|One", "a|file:///a.csv?line=3|Two"]
+    );
+    assert_eq!(read("a.csv", "make,body\nFiat,sedan\n").unwrap().text, "make: Fiat; body: sedan");
 }

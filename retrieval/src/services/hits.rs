@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::text;
-use crate::documents::fragment_text;
+use crate::documents::title_text;
 use crate::relevance::Ranker;
 use crate::web::Web;
 use crate::{Document, SearchRequest, SourceError, address, filter, sentences};
@@ -15,7 +15,7 @@ const SNIPPET: &str = "this is a search service's snippet, and the page may word
 
 pub(super) fn hit(url: &Value, title: &Value, snippet: String, date: &Value) -> Option<Document> {
     let url = Some(text(url)).filter(|url| url.starts_with("http://") || url.starts_with("https://"))?;
-    let title = Some(fragment_text(text(title))).filter(|title| !title.is_empty());
+    let title = Some(title_text(text(title))).filter(|title| !title.is_empty());
     let document = Document::new(url, title.as_deref().unwrap_or(url), snippet);
     Some(Document { is_excerpt: true, published: filter::published(text(date)), ..document })
 }
@@ -47,20 +47,22 @@ async fn passages_of(web: &Web, hit: &Document, query: &str) -> Result<Document,
     let page = tokio::time::timeout(web.policy.timeout * 2, web.fetch(&hit.url)).await.map_err(late)??;
     let page = Document { published: hit.published.clone().or(page.published), ..page };
     let (query, snippet) = (query.to_owned(), hit.text.clone());
-    tokio::task::spawn_blocking(move || best_part(&page, &query, &snippet)).await.map_err(SourceError::new)
+    let part = tokio::task::spawn_blocking(move || best_part(&page, &query, &snippet)).await;
+    let unrelated = || SourceError::new(format!("{} does not show what was found in it", hit.url));
+    part.map_err(SourceError::new)?.ok_or_else(unrelated)
 }
 
 /// The passage that best fits the query, with the snippet to break ties, and the better of its
-/// neighbours if that adds to it.
-fn best_part(page: &Document, query: &str, snippet: &str) -> Document {
+/// neighbours if that adds to it. `None` for a page with nothing of either, such as a consent form.
+fn best_part(page: &Document, query: &str, snippet: &str) -> Option<Document> {
     let passages = sentences::passages(&page.text);
     let ranker = Ranker::new(&passages);
     let (by_query, by_snippet) = (ranker.scores(query), ranker.scores(snippet));
     let rank = |&at: &usize| (4 * by_query[at] + by_snippet[at], std::cmp::Reverse(at));
-    let best = (0..passages.len()).max_by_key(rank).unwrap_or(0);
+    let best = (0..passages.len()).max_by_key(rank).filter(|best| rank(best).0 > 0 || snippet.is_empty())?;
     let neighbours = [best.checked_sub(1), Some(best + 1).filter(|&next| next < passages.len())];
     let is_telling = |&at: &usize| by_query[at] * 2 > by_query[best];
     let other = neighbours.into_iter().flatten().filter(is_telling).max_by_key(rank).unwrap_or(best);
     let start_of = |at: usize| passages[..at].iter().map(|passage| passage.len()).sum();
-    page.excerpt(start_of(best.min(other))..start_of(best.max(other) + 1))
+    Some(page.excerpt(start_of(best.min(other))..start_of(best.max(other) + 1)))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, USER_AGENT};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect};
 use serde_json::Value;
-use url::Url;
+use url::{Host, Url};
 
 use super::{Fault, Pace, Web, guard};
 use crate::SourceError;
@@ -23,14 +23,22 @@ type Lazy = OnceLock<Result<Client, String>>;
 #[derive(Default)]
 pub(super) struct Clients {
     services: Lazy,
+    local_services: Lazy,
     public_pages: Lazy,
     allowed_pages: Lazy,
 }
 
 impl Clients {
     /// A key's header would go along to another host, so redirects stay on the first.
-    fn services(&self) -> Result<&Client, SourceError> {
-        made(&self.services, |builder| {
+    fn services(&self, base: &Url) -> Result<&Client, SourceError> {
+        // To a proxy, this machine's own address would mean the proxy's.
+        let is_local = match base.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        made(if is_local { &self.local_services } else { &self.services }, |builder| {
+            let builder = if is_local { builder.no_proxy() } else { builder };
             builder.redirect(redirect::Policy::custom(|step| {
                 let (first, next) = (&step.previous()[0], step.url());
                 let is_upgrade =
@@ -114,7 +122,7 @@ impl Api<'_> {
         read: impl Fn(&Reply) -> Result<T, Fault>,
     ) -> Result<T, SourceError> {
         let Self { web, account } = self;
-        let client = web.network.clients.services()?;
+        let client = web.network.clients.services(&account.base)?;
         let attempt = || async {
             let response =
                 request(client).header(USER_AGENT, web.user_agent()).send().await.map_err(unreached)?;

@@ -29,5 +29,6 @@ fn document(reply: &Reply, page: &Url) -> Result<Document, Fault> {
     }
     let title = stated("Title:").find(|title| !title.is_empty()).unwrap_or(page.as_str());
     let published = stated("Published Time:").find_map(filter::published);
-    Ok(Document { published, ..Document::new(page.as_str(), title, text.trim()) })
+    let reached = stated("URL Source:").find(|url| url.starts_with("http") && Url::parse(url).is_ok());
+    Ok(Document { published, ..Document::new(reached.unwrap_or(page.as_str()), title, text.trim()) })
 }

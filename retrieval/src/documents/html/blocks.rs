@@ -5,12 +5,11 @@ use std::ops::Range;
 use dom_query::NodeRef;
 
 use super::role::Role;
-use crate::words::is_set_solid;
+use crate::words::{is_set_solid, power_sign};
 
-const UNSEEN: &str =
-    "head script style noscript template svg iframe object canvas select button textarea rt rp annotation";
-const INLINE: &str = "a abbr acronym b bdi bdo big cite code data del dfn em font i img ins kbd label mark nobr q rb ruby s \
-    samp small span strike strong sub sup time tt u var wbr math mi mn mo mrow msub msup mtext semantics";
+const UNSEEN: &str = "head script style noscript template svg iframe object canvas select button textarea rt rp annotation del";
+const INLINE: &str = "a abbr acronym b bdi bdo big cite code data dfn em font i img ins kbd label mark nobr q rb ruby s \
+    samp small span strike strong sub time tt u var wbr math mi mn mo mrow msub msup mtext semantics";
 /// A table whose cells hold any of these lays out the page, and is no table of facts.
 const LAYOUT: &str = "table, h1, h2, h3, p + p, br + br";
 
@@ -98,14 +97,16 @@ impl Writer {
                     Context { is_link: context.is_link || node.has_attr("href"), ..context },
                     sections,
                 ),
+                "sup" => {
+                    let before = self.open.as_ref().filter(|_| self.gap.is_none());
+                    self.write(power_sign(before.map_or("", |block| &block.text), &node.text()), context);
+                    self.contents(node, context, sections);
+                }
                 name if is_among(INLINE, name) => self.contents(node, context, sections),
                 name if context.is_row => {
-                    let is_next_cell = matches!(name, "td" | "th")
-                        && self.open.as_ref().is_some_and(|row| !row.text.ends_with('|'));
-                    self.write(
-                        if is_next_cell && !node.text().trim().is_empty() { " | " } else { " " },
-                        context,
-                    );
+                    // An empty cell keeps its place, or the next would seem to be in its column.
+                    let is_next_cell = matches!(name, "td" | "th") && node.prev_element_sibling().is_some();
+                    self.write(if is_next_cell { " | " } else { " " }, context);
                     self.contents(node, context, sections);
                     self.write(" ", context);
                 }
@@ -145,6 +146,9 @@ impl Writer {
 
     fn close(&mut self) {
         let block = self.open.take().filter(|block| block.text.contains(char::is_alphanumeric));
-        self.blocks.extend(block.map(|block| Block { text: block.text.trim_end().to_owned(), ..block }));
+        self.blocks.extend(block.map(|block| Block {
+            text: block.text.trim_end_matches(|c: char| c.is_whitespace() || c == '|').to_owned(),
+            ..block
+        }));
     }
 }

@@ -30,7 +30,9 @@ const ASIDE_WORDS: [&str; 24] = [
     "subscribe",
 ];
 const COMMENT_WORDS: [&str; 3] = ["comment", "comments", "commentlist"];
-/// Pages give the whole article classes such as `has-comments`.
+/// Blogs list a post's topics and its state among its classes.
+const NO_ROLE: [&str; 6] = ["tag-", "category-", "has-", "no-", "comments-open", "comments-closed"];
+/// Pages give the whole article classes such as `with-sidebar`.
 const ARTICLE_MARKS: &str = "h1, main, [itemprop=articleBody]";
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -45,7 +47,7 @@ impl Role {
     pub fn of(element: &NodeRef) -> Self {
         let tag = element.node_name().unwrap_or_default();
         // A section of a manual has its heading for an id, which may well be "comments".
-        let is_chapter = &*tag == "section" || tag.len() == 2 && tag.starts_with('h');
+        let is_chapter = &*tag == "section" || is_heading(element) || is_named_after_heading(element);
         let attributes = ["class", "role", "id"].into_iter().take(if is_chapter { 2 } else { 3 });
         let names: Vec<String> =
             attributes.filter_map(|name| Some(element.attr(name)?.to_string())).collect();
@@ -61,10 +63,23 @@ impl Role {
     }
 }
 
-/// `shareBar post-footer` has four. Blogs also list a post's topics among its classes, which say nothing of its role.
+fn is_heading(element: &NodeRef) -> bool {
+    element.node_name().is_some_and(|tag| tag.len() == 2 && tag.starts_with('h'))
+}
+
+/// A box of readers' comments is often named so too, but it is not classed as a section.
+fn is_named_after_heading(element: &NodeRef) -> bool {
+    let words_of = |text: &str| words(&[text.to_owned()]).concat();
+    let (id, heading) = (element.attr("id"), element.first_element_child().filter(is_heading));
+    id.zip(heading).is_some_and(|(id, heading)| {
+        words_of(&heading.text()) == words_of(&id) && (id.contains('-') || element.has_class("section"))
+    })
+}
+
+/// `shareBar post-footer` has four.
 fn words(names: &[String]) -> Vec<String> {
     let names = names.iter().flat_map(|names| names.split_whitespace());
-    let names = names.filter(|name| !name.starts_with("tag-") && !name.starts_with("category-"));
+    let names = names.filter(|name| !NO_ROLE.iter().any(|start| name.starts_with(start)));
     let mut spaced = String::new();
     for character in names.flat_map(|name| name.chars().chain([' '])) {
         if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {

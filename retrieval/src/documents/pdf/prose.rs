@@ -42,10 +42,13 @@ impl Vocabulary {
         let end = after.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
         let has = |word: &str| self.0.contains(&word.to_lowercase());
         let is_word = |part: &str| part.len() > 3 && has(part);
-        !has(&format!("{start}{end}"))
-            && (has(&format!("{start}-{end}"))
-                || !(start.ends_with(char::is_alphabetic) && end.starts_with(char::is_lowercase))
-                || (is_word(start) || start.len() > 5 && start.ends_with("ly")) && is_word(end))
+        // Joined, `10-` and `20` would be another number.
+        start.ends_with(char::is_numeric)
+            || end.starts_with(char::is_numeric)
+            || !has(&format!("{start}{end}"))
+                && (has(&format!("{start}-{end}"))
+                    || !(start.ends_with(char::is_alphabetic) && end.starts_with(char::is_lowercase))
+                    || (is_word(start) || start.len() > 5 && start.ends_with("ly")) && is_word(end))
     }
 }
 

@@ -14,7 +14,18 @@ pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, Fault> {
     let blocks = || list(&result["content"]);
     if result["isError"] == true {
         let said = blocks().map(|block| text(&block["text"])).collect::<Vec<_>>().join(" ");
-        return Err(Fault::Failed(format!("failed: {}", &said[..said.floor_char_boundary(1000)])));
+        return Err(failure(&said));
+    }
+    // Many tools report a failure in their own JSON, which would pass for no results or for one.
+    let written = blocks().filter_map(|block| serde_json::from_str::<Value>(text(&block["text"])).ok());
+    for json in written.chain([result["structuredContent"].clone()]) {
+        let said = json["error"]
+            .as_str()
+            .map(str::to_owned)
+            .or(json["error"].as_object().map(|_| json["error"].to_string()));
+        if let Some(said) = said.filter(|said| !said.is_empty() && records(&json).is_empty()) {
+            return Err(failure(&said));
+        }
     }
     let mut found = records(&result["structuredContent"]);
     if found.is_empty() {
@@ -31,6 +42,10 @@ pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, Fault> {
     Ok(found)
 }
 
+fn failure(said: &str) -> Fault {
+    Fault::Failed(format!("failed: {}", &said[..said.floor_char_boundary(1000)]))
+}
+
 fn block(block: &Value) -> Vec<Document> {
     if block["type"] != "text" {
         return records(block.get("resource").unwrap_or(block));
@@ -45,10 +60,12 @@ fn block(block: &Value) -> Vec<Document> {
 
 /// Whether it is how an empty list of results is written.
 fn is_hollow(json: &Value) -> bool {
-    let is_empty = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
+    let lists: Vec<&Vec<Value>> = match json {
+        Value::Object(fields) => fields.values().filter_map(Value::as_array).collect(),
+        other => other.as_array().into_iter().collect(),
+    };
     json.is_null()
-        || is_empty(json)
-        || json.as_object().is_some_and(|fields| fields.values().any(is_empty)) && records(json).is_empty()
+        || !lists.is_empty() && lists.iter().all(|list| list.is_empty()) && records(json).is_empty()
 }
 
 /// The innermost objects that have text, at any depth.
@@ -124,6 +141,11 @@ mod tests {
             assert_eq!(found, [("A", "https://a.test", "One."), ("B", "https://b.test", "Two.")], "{result}");
         }
         assert!(read(&said("{\"results\": []}".into()), "search").unwrap().is_empty());
+        assert!(read(&said(json!({"results": [], "error": "index offline"}).to_string()), "search").is_err());
+        assert_eq!(
+            read(&said(json!({"hits": ["One."], "notes": []}).to_string()), "search").unwrap().len(),
+            1
+        );
         assert!(read(&said("Plain words.".into()), "search").unwrap()[0].url.starts_with("urn:mcp:"));
     }
 }

@@ -80,7 +80,7 @@ async fn pages_are_quoted_in_place_of_snippets_and_a_kept_search_never_changes()
             ("/search", _) => Answer::json(json!({"results": [hit("/moved"), hit("/long"), hit("/flaky")]})),
             ("/moved", _) => Answer::redirect("/long"),
             ("/long", _) => Answer::new(200, long.clone()),
-            ("/flaky", 1) => Answer::new(200, "Back again."),
+            ("/flaky", 1) => Answer::new(200, "The page of the snippet."),
             _ => Answer::new(404, ""),
         }
     });
@@ -101,6 +101,6 @@ async fn pages_are_quoted_in_place_of_snippets_and_a_kept_search_never_changes()
         snippet.text == "A … snippet." && snippet.caveat.as_ref().unwrap().ends_with("/flaky answered 404")
     );
 
-    assert_eq!(search(CacheMode::On).await[1].text, "Back again.");
+    assert_eq!(search(CacheMode::On).await[1].text, "The page of the snippet.");
     assert_eq!([search(CacheMode::Keep).await, search(CacheMode::Frozen).await], [first.clone(), first]);
 }
