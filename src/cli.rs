@@ -117,9 +117,19 @@ impl Terminal {
                     .for_each(|caveat| Progress::new(self.quiet).line(&format!("Warning: {caveat}")));
                 self.print(&document, render::document)
             }
-            Command::Doctor { sources, model } => {
+            Command::Bench { tokens, model } => {
+                let corrobora = self.configured(|builder| model.apply(builder)).await?;
+                self.print(&self.follow(corrobora.measure_speed(tokens)).await?, render::speeds)
+            }
+            Command::Doctor { sample, sources, model } => {
+                let is_of_device = model.device.is_some();
                 let corrobora = self.configured(|builder| model.apply(sources.apply(builder))).await?;
-                let checks = self.follow(corrobora.check()).await?;
+                let sample = match sample {
+                    Some(file) => Some(self.follow(corrobora.read(file)).await?.text),
+                    None => None,
+                };
+                let work = if is_of_device { corrobora.check_device(sample) } else { corrobora.check() };
+                let checks = self.follow(work).await?;
                 self.print(checks.as_slice(), render::checks)?;
                 let failed = checks.iter().find(|check| !check.ok);
                 failed.map_or(Ok(()), |check| Err(Exit::resumable(FAILED, &check.detail, None)))

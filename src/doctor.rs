@@ -38,7 +38,7 @@ impl Corrobora {
                 let subject = if roles.len() == Role::ALL.len() { "model".into() } else { names.join(", ") };
                 tried.push((subject, model(&shared, roles[0], &events).await));
             }
-            tried.push(("device".to_owned(), Ok(device())));
+            tried.push(("device".to_owned(), device(&shared).await));
             let check = |(subject, found): (String, Result<String, Error>)| Check {
                 subject,
                 ok: found.is_ok(),
@@ -135,8 +135,12 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
     Ok(format!("{model} replied in {:.1} s", started.elapsed().as_secs_f64()))
 }
 
-fn device() -> String {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let embedded = if cfg!(feature = "local") { "" } else { "; this build has no embedded model" };
-    format!("{} CPU, threads: {threads}{embedded}", std::env::consts::ARCH)
+#[cfg(feature = "local")]
+async fn device(shared: &Shared) -> Result<String, Error> {
+    crate::embedded::describe(shared.settings.every_role.placement()).await
+}
+
+#[cfg(not(feature = "local"))]
+async fn device(_: &Shared) -> Result<String, Error> {
+    Ok("this build has no embedded model".into())
 }

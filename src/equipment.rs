@@ -41,7 +41,7 @@ impl Equipment {
         let options = settings.options_of(role);
         let server = settings.server_of(role, |name| std::env::var(name).ok())?;
         let way = server.as_ref().map(|server| (server.api, &server.base_url, &server.key_variable));
-        let identity = format!("{:?}", (way, options.name(), options.reasoning()));
+        let identity = format!("{:?}", (way, options.name(), options.reasoning(), options.placement()));
 
         let mut models = self.models.lock().await;
         let model = match (models.get(&identity), server) {
@@ -59,27 +59,16 @@ impl Equipment {
 
     #[cfg(feature = "local")]
     async fn embed(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
-        use corrobora_agents::event;
-        use corrobora_policy::hub::{Hub, Progress};
-        use corrobora_policy::{LoadError, Options, Policy, Precision};
-
-        let explain = |error| match error {
-            LoadError::Unusable(_) => Error::input(error),
-            LoadError::Download(_) => Error::failed(error),
-        };
-        let progress = events
-            .adapt(|Progress { file, done, total }| event::downloading(file, done, total.unwrap_or(done)));
-        let name = options.name();
-        let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
-        events.send(event::loading(name.to_owned()));
-        let options = Options { precision: Precision::Bf16, reasoning_tokens: options.reasoning() };
-        Ok(Arc::new(Policy::load(name, folder, options, &self.supervisor).await.map_err(explain)?))
+        Ok(Arc::new(crate::embedded::policy(options, &self.supervisor, events).await?))
     }
 
     #[cfg(not(feature = "local"))]
     async fn embed(&self, _: &ModelOptions, _: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
-        Err(Error::input(
-            "this build has no embedded model; give --base-url, or build with the `local` feature",
-        ))
+        Err(no_embedded_model())
     }
+}
+
+#[cfg(not(feature = "local"))]
+pub(crate) fn no_embedded_model() -> Error {
+    Error::input("this build has no embedded model; give --base-url, or build with the `local` feature")
 }

@@ -28,6 +28,8 @@
 
 mod builder;
 mod doctor;
+#[cfg(feature = "local")]
+mod embedded;
 mod equipment;
 mod error;
 mod history;
@@ -35,6 +37,7 @@ mod lookup;
 mod research;
 mod settings;
 mod shelves;
+mod trials;
 mod work;
 
 /// Goes on each `impl` of [`Source`].
@@ -51,5 +54,6 @@ pub use doctor::Check;
 pub use error::{Error, ErrorKind};
 pub use history::{RunStatus, RunSummary};
 pub use research::Corrobora;
-pub use settings::{Api, ModelOptions};
+pub use settings::{Api, Device, ModelOptions, Precision};
+pub use trials::Speeds;
 pub use work::Work;

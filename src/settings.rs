@@ -1,6 +1,7 @@
 //! Settings as `corrobora.toml` spells them. Each is optional, so that layers can be stacked.
 
 mod ambient;
+mod devices;
 mod models;
 mod services;
 mod sources;
@@ -15,6 +16,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Error;
 pub(crate) use ambient::{default_home, from_environment, from_file};
+pub(crate) use devices::Placement;
+pub use devices::{Device, Precision};
 pub use models::{Api, ModelOptions};
 pub(crate) use sources::SourceSettings;
 

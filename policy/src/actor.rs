@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use burn_flex::Flex;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::{Model, ModelError, Reply, Request};
 use corrobora_runtime::supervisor::{Service, Supervisor};
@@ -12,19 +11,20 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use crate::LoadError;
 use crate::chat::ChatTemplate;
-use crate::config::Config;
-use crate::decoder::{Decoder, Precision};
 use crate::engine::{Answer, Engine, Sequence};
 use crate::folder::unusable;
 use crate::grammar::Grammars;
 use crate::vocabulary::Vocabulary;
-use crate::weights::Weights;
+use crate::{Adapter, Device, LoadError, Network, Precision};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    pub precision: Precision,
+    pub device: Device,
+    /// By default, the device's fastest.
+    pub precision: Option<Precision>,
+    /// For the keys and values of running requests and of cached prefixes.
+    pub cache_bytes: usize,
     /// The most that a model with `<think>` tags may reason before each reply.
     pub reasoning_tokens: usize,
 }
@@ -32,12 +32,14 @@ pub struct Options {
 pub struct Policy {
     name: String,
     loaded: Arc<Loaded>,
-    actor: Service<PolicyMessage>,
+    actor: Arc<Service<PolicyMessage>>,
+    adapter: Option<Arc<Adapter>>,
 }
 
 /// What outlives a restart of the actor.
 struct Loaded {
-    decoder: Arc<Decoder<Flex>>,
+    network: Network,
+    cache_bytes: usize,
     vocabulary: Arc<Vocabulary>,
     template: ChatTemplate,
     grammars: Grammars,
@@ -54,25 +56,33 @@ impl Policy {
     ) -> Result<Self, LoadError> {
         let loading = spawn_blocking(move || Loaded::from(&folder, options)).await;
         let loaded = Arc::new(loading.map_err(|error| unusable(Path::new(name), error))??);
-        let actor = supervisor.keep("policy", PolicyActor(loaded.clone()));
-        Ok(Self { name: name.to_owned(), loaded, actor })
+        let actor = Arc::new(supervisor.keep("policy", PolicyActor(loaded.clone())));
+        Ok(Self { name: name.to_owned(), loaded, actor, adapter: None })
+    }
+
+    /// The same actor and weights, whose batches this one's requests join, under an adapter.
+    pub fn with_adapter(&self, adapter: Arc<Adapter>) -> Result<Self, String> {
+        adapter.check(&self.network().config)?;
+        let (name, loaded, actor) = (self.name.clone(), self.loaded.clone(), self.actor.clone());
+        Ok(Self { name, loaded, actor, adapter: Some(adapter) })
+    }
+
+    /// For training on the weights that it samples from.
+    pub fn network(&self) -> &Network {
+        &self.loaded.network
     }
 }
 
 impl Loaded {
     fn from(folder: &Path, options: Options) -> Result<Self, LoadError> {
-        let config = Config::load(folder)?;
-        let vocabulary = Arc::new(Vocabulary::load(folder, config.vocab_size)?);
+        let network = Network::load(folder, options.device, options.precision)?;
+        let vocabulary = Arc::new(Vocabulary::load(folder, network.config.vocab_size)?);
         let reasoning_tokens = if vocabulary.id("</think>").is_some() { options.reasoning_tokens } else { 0 };
         Ok(Self {
             template: ChatTemplate::load(folder, reasoning_tokens > 0)?,
             grammars: Grammars::new(vocabulary.clone()).map_err(|problem| unusable(folder, problem))?,
-            decoder: Arc::new(Decoder::load(
-                config,
-                &Weights::open(folder)?,
-                options.precision,
-                Default::default(),
-            )?),
+            network,
+            cache_bytes: options.cache_bytes,
             vocabulary,
             reasoning_tokens,
             last_step: Mutex::new(None),
@@ -81,7 +91,7 @@ impl Loaded {
 
     fn prepare(&self, request: &Request) -> Result<(Sequence, Answer), ModelError> {
         let prompt = self.template.prompt(&self.vocabulary, &request.messages).map_err(ModelError::Fatal)?;
-        let window = self.decoder.config.max_positions;
+        let window = self.network.config.max_positions;
         // Here the count is exact, so the limit holds even where the caller's estimate was low.
         let room = request.context_tokens.min(window).saturating_sub(prompt.tokens.len());
         if room <= request.max_tokens / 2 {
@@ -107,8 +117,9 @@ impl Model for Policy {
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
         let crashed = || ModelError::transient("the embedded model crashed");
         let (loaded, request) = (self.loaded.clone(), request.clone());
-        let (sequence, answer) =
+        let (mut sequence, answer) =
             spawn_blocking(move || loaded.prepare(&request)).await.map_err(|_| crashed())??;
+        sequence.adapter = self.adapter.clone();
         let stopped = || ModelError::Fatal("the embedded model keeps crashing; try another --model".into());
         let actor = self.actor.actor().await.ok_or_else(stopped)?;
         actor.cast(PolicyMessage::Generate(Box::new(sequence))).map_err(|_| crashed())?;
@@ -132,11 +143,11 @@ enum PolicyMessage {
 impl Actor for PolicyActor {
     type Msg = PolicyMessage;
     /// `None` while a step runs on another thread.
-    type State = Option<Engine<Flex>>;
+    type State = Option<Engine>;
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<PolicyMessage>, (): ()) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Some(Engine::new(self.0.decoder.clone())))
+        Ok(Some(Engine::new(self.0.network.session(), self.0.cache_bytes)))
     }
 
     async fn handle(

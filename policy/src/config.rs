@@ -15,15 +15,32 @@ pub(crate) struct Config {
     pub hidden_size: usize,
     pub intermediate_size: usize,
     pub layers: usize,
-    pub heads: usize,
-    pub kv_heads: usize,
-    pub head_dim: usize,
+    pub heads: Heads,
     pub rms_norm_eps: f32,
     pub max_positions: usize,
     pub tied_embeddings: bool,
     /// Qwen3 normalises each query and key head.
     pub qk_norm: bool,
     pub rope: Rope,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Heads {
+    pub queries: usize,
+    /// As many as of values.
+    pub keys: usize,
+    pub size: usize,
+}
+
+impl Heads {
+    /// So many query heads in a row share a key head.
+    pub fn group(self) -> usize {
+        self.queries / self.keys
+    }
+
+    pub fn scale(self) -> f32 {
+        (self.size as f32).sqrt().recip()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +62,48 @@ struct File {
     rms_norm_eps: Option<f32>,
     max_position_embeddings: usize,
     tie_word_embeddings: Option<bool>,
+}
+
+/// A layer's linear maps, which are also what an adapter adapts.
+#[derive(Clone, Copy)]
+pub(crate) enum Projection {
+    Query,
+    Key,
+    Value,
+    Output,
+    Gate,
+    Up,
+    Down,
+}
+
+impl Projection {
+    pub const ALL: [Self; 7] =
+        [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
+
+    /// In checkpoints.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "self_attn.q_proj",
+            Self::Key => "self_attn.k_proj",
+            Self::Value => "self_attn.v_proj",
+            Self::Output => "self_attn.o_proj",
+            Self::Gate => "mlp.gate_proj",
+            Self::Up => "mlp.up_proj",
+            Self::Down => "mlp.down_proj",
+        }
+    }
+
+    /// Outputs, then inputs.
+    pub fn shape(self, config: &Config) -> [usize; 2] {
+        let Config { hidden_size: hidden, intermediate_size: inner, heads, .. } = *config;
+        match self {
+            Self::Query => [heads.queries * heads.size, hidden],
+            Self::Key | Self::Value => [heads.keys * heads.size, hidden],
+            Self::Output => [hidden, heads.queries * heads.size],
+            Self::Gate | Self::Up => [inner, hidden],
+            Self::Down => [hidden, inner],
+        }
+    }
 }
 
 impl Config {
@@ -74,7 +133,15 @@ impl Config {
         let heads = file.num_attention_heads;
         let kv_heads = file.num_key_value_heads.unwrap_or(heads);
         let head_dim = file.head_dim.or(file.hidden_size.checked_div(heads)).unwrap_or(0);
-        let sizes = [heads, kv_heads, head_dim, file.num_hidden_layers, file.vocab_size];
+        let sizes = [
+            heads,
+            kv_heads,
+            head_dim,
+            file.num_hidden_layers,
+            file.vocab_size,
+            file.hidden_size,
+            file.intermediate_size,
+        ];
         if sizes.contains(&0) || !heads.is_multiple_of(kv_heads) || !head_dim.is_multiple_of(2) {
             return Err("its numbers of layers and heads do not describe a model".into());
         }
@@ -83,9 +150,7 @@ impl Config {
             hidden_size: file.hidden_size,
             intermediate_size: file.intermediate_size,
             layers: file.num_hidden_layers,
-            heads,
-            kv_heads,
-            head_dim,
+            heads: Heads { queries: heads, keys: kv_heads, size: head_dim },
             rms_norm_eps: file.rms_norm_eps.unwrap_or(1e-6),
             max_positions: file.max_position_embeddings,
             tied_embeddings: file.tie_word_embeddings.unwrap_or(false),

@@ -1,184 +1,169 @@
-//! A matrix product over bf16 weights, for processors with AVX-512 BF16 or AVX2.
+//! The processor's vector instructions, chosen at run time.
 //!
-//! It is the only `unsafe` code in the workspace. Every output is summed in one fixed order, so a
-//! row's result does not depend on the rows beside it or on the number of threads.
+//! This is the only `unsafe` code in the workspace, and all that it offers is safe. Every output is
+//! summed in one fixed order, so a row's result depends neither on the rows beside it nor on the
+//! number of threads.
 #![allow(unsafe_code)]
+
+/// Compiles a function's loops once for each vector width. What it calls must be inlined.
+macro_rules! vectorised {
+    ($(#[$note:meta])* $reach:vis fn $name:ident($($argument:ident: $kind:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+        $(#[$note])*
+        $reach fn $name($($argument: $kind),*) $(-> $result)? {
+            #[inline(always)]
+            fn plain($($argument: $kind),*) $(-> $result)? $body
+            #[cfg(target_arch = "x86_64")]
+            {
+                use $crate::kernel::Instructions;
+                #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+                fn widest($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
+                #[target_feature(enable = "avx2")]
+                fn wide($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
+                match Instructions::chosen() {
+                    // SAFETY: instructions are chosen only if the processor has them.
+                    Instructions::Avx512Vnni | Instructions::Avx512Bf16 => return unsafe { widest($($argument),*) },
+                    // SAFETY: as above.
+                    Instructions::Avx2 => return unsafe { wide($($argument),*) },
+                    Instructions::Portable => {}
+                }
+            }
+            plain($($argument),*)
+        }
+    };
+}
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+pub(crate) mod bf16;
+pub(crate) mod dense;
+pub(crate) mod int8;
+pub(crate) mod product;
+pub(crate) mod rows;
+pub(crate) mod softmax;
+pub(crate) mod system;
 
-use half::bf16;
-use rayon::prelude::*;
+use std::sync::LazyLock;
 
-/// Outputs that are computed together: four vectors of sixteen, or eight of eight.
-const PANEL: usize = 64;
-/// Rows that are computed together. Their sums and the weights just fill the registers.
-const ROWS: usize = 6;
-/// Input pairs taken at a time, so that a panel's share stays in the second-level cache.
-const DEPTH: usize = 1024;
-/// How many strips ahead to ask for: with few rows, memory sets the pace.
-#[cfg(target_arch = "x86_64")]
-const PREFETCH: usize = 16;
+/// Matrices are cut into square tiles with this side, and padded with zeros to fill them.
+pub(crate) const SIDE: usize = 64;
+pub(crate) type Lanes = [f32; SIDE];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kernel {
-    Avx512,
+/// Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Instructions {
+    Portable,
     Avx2,
+    Avx512Vnni,
+    Avx512Bf16,
 }
 
-/// For one pair of neighbouring inputs, the two weights of each output in a panel.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Strip([[bf16; 2]; PANEL]);
+impl Instructions {
+    const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512Vnni, Self::Avx512Bf16];
 
-/// Can only be built where the kernel runs.
-pub(crate) struct PackedMatrix {
-    /// By panel, then by input pair.
-    strips: Vec<Strip>,
-    outputs: usize,
-    inputs: usize,
-    kernel: Kernel,
-}
-
-impl PackedMatrix {
-    /// From weights of shape `[outputs, inputs]`. `None` if the kernel cannot take them.
-    pub fn new(weights: &[bf16], outputs: usize, inputs: usize) -> Option<Self> {
-        Self::for_kernel(*Kernel::available().first()?, weights, outputs, inputs)
-    }
-
-    fn for_kernel(kernel: Kernel, weights: &[bf16], outputs: usize, inputs: usize) -> Option<Self> {
-        if !Kernel::available().contains(&kernel) || inputs == 0 || !inputs.is_multiple_of(2) {
-            return None;
-        }
-        let mut strips = vec![Strip([[bf16::ZERO; 2]; PANEL]); outputs.div_ceil(PANEL) * inputs / 2];
-        strips.par_chunks_mut(inputs / 2).zip(weights.par_chunks(PANEL * inputs)).for_each(
-            |(panel, rows)| {
-                for (pair, strip) in panel.iter_mut().enumerate() {
-                    for (slot, row) in strip.0.iter_mut().zip(rows.chunks(inputs)) {
-                        *slot = [row[2 * pair], row[2 * pair + 1]];
-                    }
-                }
-            },
-        );
-        Some(Self { strips, outputs, inputs, kernel })
-    }
-
-    pub fn shape(&self) -> [usize; 2] {
-        [self.outputs, self.inputs]
-    }
-
-    pub fn row(&self, output: usize) -> impl Iterator<Item = f32> {
-        let panel = &self.strips[output / PANEL * self.inputs / 2..][..self.inputs / 2];
-        panel.iter().flat_map(move |strip| strip.0[output % PANEL].map(f32::from))
-    }
-
-    /// `[rows, inputs]` to `[rows, outputs]`. Sums are in f32; AVX-512 first rounds the inputs to bf16.
-    pub fn apply(&self, input: &[f32]) -> Vec<f32> {
-        let (rows, pairs) = (input.len() / self.inputs, self.inputs / 2);
-        let blocks: Vec<Vec<[u32; ROWS]>> = input
-            .par_chunks(ROWS * self.inputs)
-            .map(|rows| self.kernel.interleave(rows, self.inputs))
-            .collect();
-        let panels: Vec<Vec<[f32; PANEL]>> = self
-            .strips
-            .par_chunks(pairs)
-            .map(|panel| {
-                let mut sums = vec![[0.0; PANEL]; rows];
-                for (start, strips) in
-                    (0..).step_by(DEPTH * self.kernel.entries_per_pair()).zip(panel.chunks(DEPTH))
-                {
-                    for (block, sums) in blocks.iter().zip(sums.chunks_mut(ROWS)) {
-                        self.accumulate(strips, &block[start..], sums);
-                    }
-                }
-                sums
-            })
-            .collect();
-        let mut output = vec![0.0; rows * self.outputs];
-        output.par_chunks_mut(self.outputs).enumerate().with_min_len(16).for_each(|(row, output)| {
-            for (part, sums) in output.chunks_mut(PANEL).zip(&panels) {
-                part.copy_from_slice(&sums[row][..part.len()]);
-            }
+    fn chosen() -> Self {
+        static CHOSEN: LazyLock<Instructions> = LazyLock::new(|| {
+            let wanted = std::env::var("CORROBORA_KERNELS").unwrap_or_default();
+            let named = Instructions::available().find(|it| it.name().eq_ignore_ascii_case(&wanted));
+            named.or(Instructions::available().last()).unwrap_or(Instructions::Portable)
         });
-        output
+        *CHOSEN
+    }
+
+    fn available() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().take_while(|it| it.is_present())
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn accumulate(&self, strips: &[Strip], block: &[[u32; ROWS]], sums: &mut [[f32; PANEL]]) {
-        let kernel = match self.kernel {
-            Kernel::Avx512 => avx512::accumulate,
-            Kernel::Avx2 => avx2::accumulate,
-        };
-        // SAFETY: `self` exists, so `new` found the processor features that the kernel needs.
-        unsafe { kernel(strips, block, sums) }
+    fn is_present(self) -> bool {
+        use is_x86_feature_detected as has;
+        match self {
+            Self::Portable => true,
+            Self::Avx2 => has!("avx2") && has!("fma"),
+            Self::Avx512Vnni => {
+                has!("avx512f")
+                    && has!("avx512bw")
+                    && has!("avx512dq")
+                    && has!("avx512vl")
+                    && has!("avx512vnni")
+            }
+            Self::Avx512Bf16 => has!("avx512bf16"),
+        }
     }
 
     #[cfg(not(target_arch = "x86_64"))]
-    fn accumulate(&self, _: &[Strip], _: &[[u32; ROWS]], _: &mut [[f32; PANEL]]) {
-        unreachable!("no matrix is packed on this architecture")
+    fn is_present(self) -> bool {
+        self == Self::Portable
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::Avx2 => "AVX2",
+            Self::Avx512Vnni => "AVX512-VNNI",
+            Self::Avx512Bf16 => "AVX512-BF16",
+        }
     }
 }
 
-impl Kernel {
-    /// Those that this processor runs, fastest first.
-    fn available() -> Vec<Self> {
-        #[cfg(target_arch = "x86_64")]
-        let known = [
-            (Self::Avx512, is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bf16")),
-            (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
-        ];
-        #[cfg(not(target_arch = "x86_64"))]
-        let known = [(Self::Avx512, false), (Self::Avx2, false)];
-        known.into_iter().filter_map(|(kernel, runs)| runs.then_some(kernel)).collect()
-    }
+pub(crate) fn instructions() -> &'static str {
+    Instructions::chosen().name()
+}
 
-    /// Lays up to `ROWS` rows side by side, as this kernel reads them.
-    fn interleave(self, rows: &[f32], inputs: usize) -> Vec<[u32; ROWS]> {
-        let to_nearest_even =
-            |value: f32| value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1)) >> 16;
-        let mut block = vec![[0; ROWS]; inputs / 2 * self.entries_per_pair()];
-        for (index, row) in rows.chunks(inputs).enumerate() {
-            match self {
-                Self::Avx512 => block.iter_mut().zip(row.as_chunks().0).for_each(|(slots, &[low, high])| {
-                    slots[index] = to_nearest_even(low) | to_nearest_even(high) << 16;
-                }),
-                Self::Avx2 => {
-                    block.iter_mut().zip(row).for_each(|(slots, value)| slots[index] = value.to_bits())
-                }
+/// Up to [`SIDE`] values, and zeros after them.
+#[inline(always)]
+pub(crate) fn lanes(values: &[f32]) -> Lanes {
+    values.try_into().unwrap_or_else(|_| {
+        let mut padded = [0.0; SIDE];
+        padded[..values.len()].copy_from_slice(values);
+        padded
+    })
+}
+
+/// Calls `$kernel::<N>(tile, ahead, rows, sums)` on even batches of at most six rows, whose sums
+/// just fill the registers. Each batch asks memory for its share of the tile that comes next.
+#[cfg(target_arch = "x86_64")]
+macro_rules! in_batches {
+    ($kernel:ident, $tile:expr, $next:expr, $rows:expr, $sums:expr) => {{
+        let batches = $rows.len().div_ceil(6).max(1);
+        let (size, share) = ($rows.len().div_ceil(batches).max(1), size_of_val($next) / batches);
+        for (at, (rows, sums)) in $rows.chunks(size).zip($sums.chunks_mut(size)).enumerate() {
+            let start = std::ptr::from_ref($next).cast::<i8>().wrapping_add(at * share);
+            let ahead = $crate::kernel::Ahead { start, bytes: share };
+            match rows.len() {
+                1 => $kernel::<1>($tile, ahead, rows, sums),
+                2 => $kernel::<2>($tile, ahead, rows, sums),
+                3 => $kernel::<3>($tile, ahead, rows, sums),
+                4 => $kernel::<4>($tile, ahead, rows, sums),
+                5 => $kernel::<5>($tile, ahead, rows, sums),
+                _ => $kernel::<6>($tile, ahead, rows, sums),
             }
         }
-        block
-    }
+    }};
+}
+#[cfg(target_arch = "x86_64")]
+use in_batches;
 
-    fn entries_per_pair(self) -> usize {
-        if self == Self::Avx512 { 1 } else { 2 }
+/// Memory that will be read soon.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+struct Ahead {
+    start: *const i8,
+    bytes: usize,
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Ahead {
+    /// Asks for the next of so many equal parts.
+    #[inline]
+    #[target_feature(enable = "sse")]
+    fn fetch(&mut self, parts: usize) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(self.start);
+        self.start = self.start.wrapping_add(self.bytes / parts);
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_product_equals_the_plain_sum_at_awkward_sizes() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let sizes = (1..=ROWS).map(|rows| (rows, 34, 70)).chain([(1, 2, 1), (14, 2 * DEPTH + 6, 129)]);
-        for (rows, inputs, outputs) in sizes {
-            // Small integers are exact in bf16, and so are their sums in f32.
-            let mut numbers = |count| (0..count).map(|_| f32::from(random.i8(-8..8))).collect::<Vec<_>>();
-            let (input, weights) = (numbers(rows * inputs), numbers(outputs * inputs));
-            let halves: Vec<bf16> = weights.iter().copied().map(bf16::from_f32).collect();
-
-            let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
-            let expected =
-                input.chunks(inputs).flat_map(|row| weights.chunks(inputs).map(|column| dot(row, column)));
-            for kernel in Kernel::available() {
-                let matrix = PackedMatrix::for_kernel(kernel, &halves, outputs, inputs).unwrap();
-                assert_eq!(matrix.apply(&input), expected.clone().collect::<Vec<_>>(), "{kernel:?}");
-                assert_eq!(matrix.row(outputs - 1).collect::<Vec<_>>(), weights[(outputs - 1) * inputs..]);
-            }
-        }
-    }
-}
+mod tests;

@@ -4,20 +4,29 @@
 //! stable; this one's is not.
 
 mod actor;
+mod adapter;
 mod chat;
 mod config;
 mod decoder;
+mod device;
 mod engine;
 mod folder;
+mod fused;
 mod grammar;
 pub mod hub;
 mod kernel;
+mod memory;
+mod network;
+pub mod parity;
 mod sampler;
+pub mod speed;
 mod vocabulary;
 mod weights;
 
 pub use actor::{Options, Policy};
-pub use decoder::Precision;
+pub use adapter::Adapter;
+pub use device::{Device, Precision};
+pub use network::{Network, Token};
 
 /// Why a model could not be loaded. Each message says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +37,9 @@ pub enum LoadError {
     /// The model may be fine, but fetching it failed.
     #[error("{0}")]
     Download(String),
+    /// The device is not there, or does not work.
+    #[error("{0}")]
+    Device(String),
 }
 
 #[cfg(test)]

@@ -1,19 +1,21 @@
 //! Chooses the next token.
 
+use crate::kernel::softmax;
+
 /// The likeliest token at temperature zero, and otherwise a draw. `None` if no token is possible.
-pub(crate) fn sample(logits: &[f32], temperature: f32, random: &mut fastrand::Rng) -> Option<u32> {
-    let possible = || logits.iter().copied().zip(0..).filter(|(logit, _)| logit.is_finite());
-    let (best, likeliest) = possible().reduce(|best, next| if next.0 > best.0 { next } else { best })?;
-    if temperature <= 0.0 {
+pub(crate) fn sample(logits: &mut [f32], temperature: f32, random: &mut fastrand::Rng) -> Option<u32> {
+    let best = Some(softmax::highest(logits)).filter(|best| best.is_finite())?;
+    let likeliest = logits.iter().position(|&logit| logit == best)? as u32;
+    if temperature < f32::MIN_POSITIVE {
         return Some(likeliest);
     }
-    let weight = |logit: f32| f64::from(((logit - best) / temperature).exp());
-    let mut remaining = random.f64() * possible().map(|(logit, _)| weight(logit)).sum::<f64>();
-    let drawn = possible().find(|&(logit, _)| {
-        remaining -= weight(logit);
+    let total = Some(softmax::weigh(logits, best, temperature.recip())).filter(|total| total.is_finite())?;
+    let mut remaining = random.f64() * f64::from(total);
+    let drawn = logits.iter().position(|&weight| {
+        remaining -= f64::from(weight);
         remaining < 0.0
     });
-    Some(drawn.map_or(likeliest, |(_, id)| id))
+    Some(drawn.map_or(likeliest, |id| id as u32))
 }
 
 #[cfg(test)]
@@ -26,13 +28,13 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(0);
         let mut share_of_last = |temperature| {
             let draws: Vec<u32> =
-                (0..4000).map(|_| sample(&logits, temperature, &mut random).unwrap()).collect();
+                (0..4000).map(|_| sample(&mut logits.clone(), temperature, &mut random).unwrap()).collect();
             assert!(!draws.contains(&1));
             draws.iter().filter(|&&id| id == 2).count() as f64 / 4000.0
         };
         assert_eq!(share_of_last(0.0), 1.0);
         assert!((share_of_last(1.0) - 0.75).abs() < 0.03);
         assert!((share_of_last(0.5) - 0.9).abs() < 0.03);
-        assert_eq!(sample(&[f32::NAN], 0.0, &mut random), None);
+        assert_eq!(sample(&mut [f32::NAN], 0.0, &mut random), None);
     }
 }

@@ -1,8 +1,8 @@
 //! The model against `transformers`. `testdata/generate.py` wrote the checkpoints and the figures.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use burn_flex::Flex;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::model::{Message, Model, ModelError, Request, Speaker};
 use corrobora_runtime::schema::Schema;
@@ -12,16 +12,41 @@ use serde::Deserialize;
 
 use crate::chat::ChatTemplate;
 use crate::config::Config;
-use crate::decoder::{Decoder, Feed, KvCache};
 use crate::hub::Hub;
+use crate::memory::Memory;
+use crate::network::Feed;
 use crate::vocabulary::Vocabulary;
-use crate::weights::Weights;
-use crate::{Options, Policy, Precision};
+use crate::{Adapter, Device, Network, Options, Policy, Precision, parity};
 
-const LAYOUTS: [&str; 3] = ["llama", "qwen2", "qwen3"];
+pub(crate) const LAYOUTS: [&str; 3] = ["llama", "qwen2", "qwen3"];
 
 pub(crate) fn checkpoint(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata").join(name)
+}
+
+pub(crate) fn network(folder: &Path, precision: Precision) -> Network {
+    Network::load(folder, Device::Cpu, Some(precision)).unwrap()
+}
+
+/// Between -1 and 1.
+pub(crate) fn numbers(seed: u64, count: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| 2.0 * random.f32() - 1.0).collect()
+}
+
+pub(crate) fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(found.len(), expected.len());
+    let error: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    (error / expected.iter().map(|value| value * value).sum::<f32>()).sqrt()
+}
+
+/// As if trained, with a rank that fills no vector.
+pub(crate) fn adapter(network: &Network, seed: u64) -> Arc<Adapter> {
+    let fill = |values: &mut [f32]| {
+        let drawn = numbers(seed, values.len());
+        values.iter_mut().zip(drawn).for_each(|(value, drawn)| *value = drawn / 5.0);
+    };
+    Arc::new(Adapter::new(network, 3.try_into().unwrap(), 6.0, seed).updated(fill))
 }
 
 #[derive(Deserialize)]
@@ -39,17 +64,14 @@ fn expected(name: &str) -> Expected {
 /// The largest difference from `transformers`, when the prompt is run `step` tokens at a time
 /// beside another sequence.
 fn worst_error(folder: &Path, expected: &Expected, precision: Precision, step: usize) -> f32 {
-    let config = Config::load(folder).unwrap();
-    let (layers, size) = (config.layers, config.vocab_size);
-    let decoder =
-        Decoder::<Flex>::load(config, &Weights::open(folder).unwrap(), precision, Default::default())
-            .unwrap();
-    let (mut cache, mut other) = (KvCache::new(layers), KvCache::new(layers));
-    let mut logits = Vec::new();
+    let network = network(folder, precision);
+    let (mut session, size) = (network.session(), network.config.vocab_size);
+    let (mut memory, mut other, mut logits) = (Memory::default(), Memory::default(), Vec::new());
     for tokens in expected.tokens.chunks(step) {
-        let hidden = decoder
-            .forward(&mut [Feed { tokens: &[5, 6], cache: &mut other }, Feed { tokens, cache: &mut cache }]);
-        logits.extend(decoder.logits(hidden, &(2..2 + tokens.len()).collect::<Vec<_>>()));
+        logits.extend(session.run(&mut [
+            Feed { tokens: &[5, 6], memory: &mut other, adapter: None, wanted: 0 },
+            Feed { tokens, memory: &mut memory, adapter: None, wanted: tokens.len() },
+        ]));
     }
     let errors = expected
         .logits
@@ -72,8 +94,10 @@ fn each_layout_matches_transformers_whole_and_through_the_cache() {
             let error = worst_error(&folder, &expected, Precision::F32, step);
             assert!(error < 1e-4, "{layout}, {step} at a time: {error}");
         }
-        let error = worst_error(&folder, &expected, Precision::Bf16, 50);
-        assert!(error < 0.1, "{layout} in bf16: {error}");
+        for (precision, tolerance) in [(Precision::Bf16, 0.1), (Precision::Int8, 0.3)] {
+            let error = worst_error(&folder, &expected, precision, 50);
+            assert!(error < tolerance, "{layout} in {precision:?}: {error}");
+        }
     }
 }
 
@@ -93,6 +117,9 @@ async fn smollm2_matches_transformers() {
         println!("{precision:?}, {step} at a time: largest logit error {error}");
         assert!(error < tolerance);
     }
+    let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../README.md")).unwrap();
+    let found = parity::compare(&folder, Device::Cpu, None, &text[..text.floor_char_boundary(1500)]).unwrap();
+    assert!(found.divergence < 0.02 && found.cosine > 0.99, "{found:?}");
 }
 
 #[test]
@@ -107,10 +134,11 @@ fn control_tokens_in_a_message_stay_text() {
 
 async fn policy(folder: PathBuf, reasoning_tokens: usize) -> Result<Policy, crate::LoadError> {
     let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
-    Policy::load("tiny", folder, Options { precision: Precision::Bf16, reasoning_tokens }, &supervisor).await
+    let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 30, reasoning_tokens };
+    Policy::load("tiny", folder, options, &supervisor).await
 }
 
-fn request(seed: u32) -> Request {
+pub(crate) fn request(seed: u32) -> Request {
     let pick = |tool, field, schema| Schema::object([("tool", Schema::choice([tool])), (field, schema)]);
     let action = Schema::any_of(vec![
         pick("count", "numbers", Schema::list(Schema::Integer { min: 3, max: 12 }, 1, 1)),
@@ -145,6 +173,18 @@ async fn random_weights_obey_the_schema_and_a_seed_gives_the_same_reply_in_a_bat
             replies.iter().any(|reply| reply.as_ref().unwrap().text != replies[0].as_ref().unwrap().text)
         );
     }
+}
+
+#[tokio::test]
+async fn adapters_share_an_actor_and_one_for_another_model_is_refused() {
+    let base = policy(checkpoint("llama"), 0).await.unwrap();
+    let tuned = base.with_adapter(adapter(base.network(), 1)).unwrap();
+    let requests: Vec<Request> = (0..6).map(request).collect();
+    let all = |policy| join_all(requests.iter().map(move |request| Policy::complete(policy, request)));
+    let (of_base, of_tuned) = futures::join!(all(&base), all(&tuned));
+    assert_ne!(of_base, of_tuned);
+    assert_eq!((all(&base).await, all(&tuned).await), (of_base, of_tuned));
+    assert!(base.with_adapter(adapter(&network(&checkpoint("qwen3"), Precision::F32), 1)).is_err());
 }
 
 #[tokio::test]

@@ -1,11 +1,12 @@
-//! Tensors from safetensors files, read one at a time so that loading takes little spare memory.
+//! Tensors from safetensors files, read a piece at a time so that loading takes little spare memory.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use half::{bf16, f16};
+use half::f16;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use crate::LoadError;
@@ -23,20 +24,6 @@ struct Location {
     file: PathBuf,
     data_start: u64,
     info: TensorInfo,
-}
-
-pub(crate) enum Values {
-    Bf16(Vec<bf16>),
-    F32(Vec<f32>),
-}
-
-impl Values {
-    pub fn into_f32(self) -> Vec<f32> {
-        match self {
-            Self::Bf16(values) => values.into_iter().map(f32::from).collect(),
-            Self::F32(values) => values,
-        }
-    }
 }
 
 impl Weights {
@@ -58,7 +45,8 @@ impl Weights {
         self.tensors.contains_key(name)
     }
 
-    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Values, LoadError> {
+    /// A range of the tensor's first dimension.
+    pub fn read(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>, LoadError> {
         let location = self.tensors.get(name);
         let Location { file, data_start, info } =
             location.ok_or_else(|| unusable(&self.folder, format_args!("its weights lack `{name}`")))?;
@@ -69,7 +57,8 @@ impl Weights {
             ));
         }
         let (start, end) = info.data_offsets;
-        let mut bytes = vec![0; end - start];
+        let row_bytes = (end - start) / shape[0];
+        let (start, mut bytes) = (start + rows.start * row_bytes, vec![0; rows.len() * row_bytes]);
         File::open(file)
             .and_then(|mut opened| {
                 opened.seek(SeekFrom::Start(data_start + start as u64))?;
@@ -78,11 +67,9 @@ impl Weights {
             .map_err(|error| unusable(file, error))?;
         let pairs = || bytes.as_chunks::<2>().0.iter().copied();
         match info.dtype {
-            Dtype::BF16 => Ok(Values::Bf16(pairs().map(bf16::from_le_bytes).collect())),
-            Dtype::F16 => Ok(Values::F32(pairs().map(|pair| f16::from_le_bytes(pair).into()).collect())),
-            Dtype::F32 => {
-                Ok(Values::F32(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()))
-            }
+            Dtype::BF16 => Ok(pairs().map(|[low, high]| f32::from_le_bytes([0, 0, low, high])).collect()),
+            Dtype::F16 => Ok(pairs().map(|pair| f16::from_le_bytes(pair).into()).collect()),
+            Dtype::F32 => Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()),
             other => {
                 Err(unusable(file, format_args!("`{name}` is {other:?}; only BF16, F16 and F32 are read")))
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use corrobora::{Api, Builder, CacheMode, ModelOptions};
+use corrobora::{Api, Builder, CacheMode, Device, ModelOptions, Precision};
 
 /// Answers a question from your documents and the web, with a verbatim quote behind each citation.
 ///
@@ -86,10 +86,21 @@ pub enum Command {
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
     },
-    /// Check the journal, the sources, the models and the device
+    /// Check the journal, the sources and the models; with --device, compare it with f32 on the CPU
     Doctor {
+        /// With --device, the document to compare on [default: a built-in passage]
+        #[arg(long, value_name = "FILE", requires = "device")]
+        sample: Option<String>,
         #[command(flatten)]
         sources: SourceFlags,
+        #[command(flatten)]
+        model: ModelFlags,
+    },
+    /// Measure the embedded model's speed [default model: SmolLM2-135M-Instruct]
+    Bench {
+        /// The length of each prompt
+        #[arg(long, value_name = "N", default_value_t = 512)]
+        tokens: usize,
         #[command(flatten)]
         model: ModelFlags,
     },
@@ -205,17 +216,23 @@ pub struct ModelFlags {
     /// The server's protocol: openai or anthropic [default: by its address]
     #[arg(long, value_parser = api)]
     api: Option<Api>,
-    /// The most calls in flight [default: 128 to a server, 4 embedded]
+    /// The most calls in flight [default: 128 to a server, 64 embedded]
     #[arg(long, value_name = "N")]
     concurrency: Option<usize>,
     /// How long the model may stay silent [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+    /// Where an embedded model runs: cpu, cuda or wgpu [default: cpu]
+    #[arg(long, value_parser = named::<Device>)]
+    pub device: Option<Device>,
+    /// Its weights: int8, bf16 or f32 [default: the device's fastest]
+    #[arg(long, value_parser = named::<Precision>)]
+    precision: Option<Precision>,
 }
 
 impl ModelFlags {
     pub fn apply(self, builder: Builder) -> Builder {
-        builder.every_role(given!(ModelOptions::default(), self: model, base_url, api, concurrency, timeout))
+        builder.every_role(given!(ModelOptions::default(), self: model, base_url, api, concurrency, timeout, device, precision))
     }
 }
 
@@ -253,4 +270,10 @@ fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {
 
 fn api(name: &str) -> Result<Api, &'static str> {
     serde_json::from_value(name.to_lowercase().into()).or(Err("give openai or anthropic"))
+}
+
+/// Spelled as in the settings.
+fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.to_lowercase().into())
+        .map_err(|error| error.to_string().replace("variant", "value"))
 }

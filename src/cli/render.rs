@@ -164,10 +164,21 @@ pub fn passages(found: &[Document]) -> String {
     if found.is_empty() { "Nothing was found.".into() } else { found.iter().zip(1..).map(entry).collect() }
 }
 
+pub fn speeds(speeds: &corrobora::Speeds) -> String {
+    let rows = [
+        ("Reading a prompt", speeds.prefill),
+        ("Writing one reply", speeds.decode_1),
+        ("Writing eight", speeds.decode_8),
+        ("Training", speeds.train),
+    ];
+    let rows = rows.map(|(work, rate)| format!("{work:<18}{rate:>9.1} tokens a second\n"));
+    format!("{}\n{}\n\n{}", inert(&speeds.model), inert(&speeds.device), rows.concat())
+}
+
 pub fn checks(checks: &[Check]) -> String {
     let row = |check: &Check| {
         let verdict = if check.ok { style("ok").green() } else { style("FAILED").red() };
-        format!("{verdict:<6} {:<9} {}\n", check.subject, inert(&check.detail))
+        format!("{verdict:<6} {:<10} {}\n", check.subject, inert(&check.detail))
     };
     checks.iter().map(row).collect()
 }

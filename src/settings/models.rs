@@ -8,7 +8,7 @@ use corrobora_runtime::endpoint::Limits;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
-use super::{Settings, Span, fill};
+use super::{Device, Placement, Precision, Settings, Span, fill};
 use crate::Error;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
@@ -19,8 +19,8 @@ const PROVIDER_KEY_VARIABLES: [(&str, &str); 3] = [
     ("api.anthropic.com", "ANTHROPIC_API_KEY"),
     ("openrouter.ai", "OPENROUTER_API_KEY"),
 ];
-/// Each sequence in the embedded model's batch holds its keys and values in memory.
-const EMBEDDED_CONCURRENCY: usize = 4;
+/// As many as fit in the embedded model's batch.
+const EMBEDDED_CONCURRENCY: usize = 64;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const MOST_REASONING_TOKENS: usize = 1 << 20;
 
@@ -49,6 +49,9 @@ pub struct ModelOptions {
     concurrency: Option<usize>,
     requests_per_minute: Option<u32>,
     timeout: Option<Span>,
+    device: Option<Device>,
+    precision: Option<Precision>,
+    kv_cache_mb: Option<usize>,
 }
 
 impl ModelOptions {
@@ -97,6 +100,21 @@ impl ModelOptions {
         Self { timeout: Some(Span(silence)), ..self }
     }
 
+    /// Where an embedded model runs.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// How an embedded model's weights are held. By default, the fastest way that its device has.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
+    }
+
+    /// Memory for an embedded model's keys and values. Requests that do not fit wait their turn.
+    pub fn kv_cache_mb(self, megabytes: usize) -> Self {
+        Self { kv_cache_mb: Some(megabytes), ..self }
+    }
+
     /// Nothing that says how to reach one server, its key least of all, is carried to another.
     pub(crate) fn over(mut self, lower: &Self) -> Self {
         let mut lower = lower.clone();
@@ -106,8 +124,11 @@ impl ModelOptions {
         if self.model.is_some() && lower.model.is_some() && self.model != lower.model {
             (lower.input_price, lower.output_price) = (None, None);
         }
+        if self.device.is_some_and(|device| device != lower.device.unwrap_or_default()) {
+            lower.precision = None;
+        }
         fill!(self, lower: model, base_url, api, key_variable, input_price, output_price);
-        fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout);
+        fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout, device, precision, kv_cache_mb);
         self
     }
 
@@ -117,6 +138,16 @@ impl ModelOptions {
 
     pub(crate) fn name(&self) -> &str {
         self.model.as_deref().unwrap_or(DEFAULT_MODEL)
+    }
+
+    /// The model that was named to run embedded, if one was.
+    #[cfg(feature = "local")]
+    pub(crate) fn embedded_name(&self) -> Option<&str> {
+        self.model.as_deref().filter(|_| self.server().is_none())
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        Placement::new(self.device, self.precision, self.kv_cache_mb)
     }
 
     pub(crate) fn reasoning(&self) -> usize {
@@ -151,7 +182,8 @@ impl Settings {
         };
         let mut shared = self.every_role.clone();
         if own.base_url.is_some() && own.server() != shared.server() {
-            shared = ModelOptions::default();
+            let ModelOptions { device, precision, kv_cache_mb, .. } = shared;
+            shared = ModelOptions { device, precision, kv_cache_mb, ..ModelOptions::default() };
         } else if own.model.is_some() && own.model != shared.model {
             (shared.input_price, shared.output_price, shared.reasoning_tokens) = (None, None, None);
         }

@@ -1,33 +1,90 @@
-//! The keys and values of prompts' opening parts, kept for the next request that opens alike.
+//! The keys and values of finished sequences, kept for requests that open alike.
 
-use burn::tensor::backend::Backend;
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
 
-use crate::decoder::KvCache;
+use super::Sequence;
+use crate::Adapter;
+use crate::memory::Memory;
 
-pub(super) struct Prefixes<B: Backend> {
-    /// Least recently used first. There is about one for each kind of request.
-    entries: Vec<(Vec<u32>, KvCache<B>)>,
-    max_tokens: usize,
+/// Each is compared with every request.
+const MAX_ENTRIES: usize = 256;
+
+/// Least recently used first.
+#[derive(Default)]
+pub(super) struct Prefixes(VecDeque<Entry>);
+
+struct Entry {
+    adapter: Option<Weak<Adapter>>,
+    tokens: Vec<u32>,
+    memory: Memory,
+    /// The length of the role's own prompt, which is the last part to go.
+    shared: usize,
 }
 
-impl<B: Backend> Prefixes<B> {
-    pub fn new(max_tokens: usize) -> Self {
-        Self { entries: Vec::new(), max_tokens }
+pub(super) fn common_length(first: &[u32], second: &[u32]) -> usize {
+    first.iter().zip(second).take_while(|(a, b)| a == b).count()
+}
+
+pub(super) fn same_adapter(first: &Sequence, second: &Sequence) -> bool {
+    first.adapter.as_ref().map(Arc::as_ptr) == second.adapter.as_ref().map(Arc::as_ptr)
+}
+
+impl Entry {
+    /// While a `Weak` lasts, no other adapter can have its address.
+    fn address(&self) -> Option<*const Adapter> {
+        self.adapter.as_ref().map(Weak::as_ptr)
     }
 
-    pub fn get(&mut self, prefix: &[u32]) -> Option<KvCache<B>> {
-        let index = self.entries.iter().position(|(tokens, _)| tokens == prefix)?;
-        self.entries[index..].rotate_left(1);
-        self.entries.last().map(|(_, cache)| cache.clone())
+    fn covers(&self, other: &Self) -> bool {
+        self.address() == other.address() && self.tokens.starts_with(&other.tokens)
     }
+}
 
-    pub fn insert(&mut self, prefix: &[u32], cache: &KvCache<B>) {
-        if self.get(prefix).is_some() {
-            return;
+impl Prefixes {
+    pub fn longest(&mut self, adapter: Option<&Arc<Adapter>>, tokens: &[u32]) -> Memory {
+        let entries =
+            self.0.iter().enumerate().filter(|(_, entry)| entry.address() == adapter.map(Arc::as_ptr));
+        let Some((length, at)) = entries.map(|(at, entry)| (common_length(&entry.tokens, tokens), at)).max()
+        else {
+            return Memory::default();
+        };
+        let memory = self.0[at].memory.prefix(length);
+        // Every prompt opens with the same few tokens, which is no use of an entry.
+        if length >= self.0[at].shared {
+            self.0.make_contiguous()[at..].rotate_left(1);
         }
-        self.entries.push((prefix.to_vec(), cache.clone()));
-        while self.entries.iter().map(|(tokens, _)| tokens.len()).sum::<usize>() > self.max_tokens {
-            self.entries.remove(0);
+        memory
+    }
+
+    pub fn insert(&mut self, sequence: &Sequence, mut memory: Memory) {
+        memory.truncate(sequence.tokens().len());
+        let (adapter, tokens) =
+            (sequence.adapter.as_ref().map(Arc::downgrade), sequence.tokens()[..memory.len()].to_vec());
+        let new = Entry { adapter, tokens, memory, shared: sequence.shared() };
+        self.0.retain(|entry| {
+            !new.covers(entry) && entry.adapter.as_ref().is_none_or(|adapter| adapter.strong_count() > 0)
+        });
+        self.keep(new);
+        while self.0.len() > MAX_ENTRIES {
+            self.evict();
+        }
+    }
+
+    /// Lets something go, if there is anything. A role's prompt gets a second chance.
+    pub fn evict(&mut self) -> bool {
+        let Some(mut oldest) = self.0.pop_front() else { return false };
+        if oldest.tokens.len() > oldest.shared {
+            oldest.tokens.truncate(oldest.shared);
+            oldest.memory.truncate(oldest.shared);
+            self.keep(oldest);
+        }
+        true
+    }
+
+    fn keep(&mut self, new: Entry) {
+        if !self.0.iter().any(|entry| entry.covers(&new)) {
+            self.0.push_back(new);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use corrobora_runtime::model::{ModelError, Reply, Request};
 use tokio::sync::oneshot;
 
+use crate::adapter::Adapter;
 use crate::chat::Prompt;
 use crate::grammar::Grammar;
 use crate::sampler::sample;
@@ -13,6 +14,7 @@ use crate::vocabulary::Vocabulary;
 pub(crate) type Answer = oneshot::Receiver<Result<Reply, ModelError>>;
 
 pub(crate) struct Sequence {
+    pub adapter: Option<Arc<Adapter>>,
     vocabulary: Arc<Vocabulary>,
     /// The prompt, then everything generated.
     tokens: Vec<u32>,
@@ -52,6 +54,7 @@ impl Sequence {
         let (sender, answer) = oneshot::channel();
         let tags = vocabulary.id("<think>").zip(vocabulary.id("</think>")).filter(|_| reasoning_tokens > 0);
         let mut sequence = Self {
+            adapter: None,
             vocabulary,
             prompt_length: prompt.tokens.len(),
             phase: Phase::Replying { from: prompt.tokens.len() },
@@ -81,19 +84,17 @@ impl Sequence {
         self.sender.as_ref().is_some_and(|sender| !sender.is_closed())
     }
 
-    pub fn shared_prefix(&self) -> &[u32] {
-        &self.tokens[..self.shared]
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens
     }
 
-    pub fn own_tokens_at_most(&self) -> usize {
-        self.max_length - self.shared
+    /// How many of the tokens open every prompt of this kind.
+    pub fn shared(&self) -> usize {
+        self.shared
     }
 
-    /// The tokens to run after the first `seen`, and whether they are the last so far. Chunks fall
-    /// at the same places whether or not the prefix was cached, so the reply is the same too.
-    pub fn next_chunk(&self, seen: usize, limit: usize) -> (&[u32], bool) {
-        let end = (seen + limit).min(if seen < self.shared { self.shared } else { self.tokens.len() });
-        (&self.tokens[seen..end], end == self.tokens.len())
+    pub fn max_length(&self) -> usize {
+        self.max_length
     }
 
     /// Adds the next token, and any that it forces.

@@ -1,88 +1,103 @@
-//! Widens weights to f32 as they are loaded. A block has one entry for each input, in f32.
+//! Tile products in sixteen registers, a few outputs at a time.
 
 use std::arch::x86_64::{
-    __m256, __m256i, _MM_HINT_T0, _mm_prefetch, _mm256_and_si256, _mm256_castsi256_ps, _mm256_fmadd_ps,
-    _mm256_set1_epi32, _mm256_set1_ps, _mm256_slli_epi32,
+    __m256, __m256i, _mm256_abs_epi8, _mm256_add_epi32, _mm256_and_si256, _mm256_castsi256_ps,
+    _mm256_cvtepi32_ps, _mm256_fmadd_ps, _mm256_madd_epi16, _mm256_maddubs_epi16, _mm256_set1_epi8,
+    _mm256_set1_epi16, _mm256_set1_epi32, _mm256_set1_ps, _mm256_setzero_si256, _mm256_sign_epi8,
+    _mm256_slli_epi32, _mm256_xor_si256,
 };
 use std::mem::transmute;
 
-use half::bf16;
+use super::{Ahead, Lanes, SIDE, bf16, in_batches, int8};
 
-use super::{PANEL, PREFETCH, ROWS, Strip};
+const WIDTH: usize = 8;
 
-const LANES: usize = 8;
-
-/// # Safety
-/// The processor must have AVX2 and FMA.
-pub(super) unsafe fn accumulate(strips: &[Strip], block: &[[u32; ROWS]], sums: &mut [[f32; PANEL]]) {
-    // With sixteen registers, the more rows, the fewer outputs at a time.
-    let kernel = match sums.len() {
-        1 => rows::<1, 8>,
-        2 => rows::<2, 4>,
-        3 => rows::<3, 2>,
-        4 => rows::<4, 2>,
-        5 => rows::<5, 2>,
-        _ => rows::<ROWS, 2>,
-    };
-    // SAFETY: the caller vouches for the features.
-    unsafe { kernel(strips, block, sums) }
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn bf16(tile: &bf16::Tile, next: &bf16::Tile, rows: &[bf16::Row], sums: &mut [Lanes]) {
+    in_batches!(bf16_batch, tile, next, rows, sums);
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn rows<const N: usize, const VECTORS: usize>(
-    strips: &[Strip],
-    block: &[[u32; ROWS]],
-    sums: &mut [[f32; PANEL]],
-) {
-    /// Strips that stay in the first-level cache while every group of outputs goes over them.
-    const STRETCH: usize = 64;
-    let pairs: &[[[u32; ROWS]; 2]] = block.as_chunks().0;
-    for (strips, pairs) in strips.chunks(STRETCH).zip(pairs.chunks(STRETCH)) {
-        for first in (0..PANEL / LANES).step_by(VECTORS) {
-            let mut vectors: [[__m256; VECTORS]; N] = std::array::from_fn(|row| {
-                // SAFETY: both types are 32 bytes for which every bit pattern is valid.
-                std::array::from_fn(|at| unsafe {
-                    transmute::<[f32; LANES], __m256>(sums[row].as_chunks().0[first + at])
-                })
-            });
-            for (strip, [even, odd]) in strips.iter().zip(pairs) {
-                let lanes = &strip.0.as_chunks::<LANES>().0[first..first + VECTORS];
-                let ahead = lanes
-                    .as_ptr()
-                    .cast::<i8>()
-                    .wrapping_add(size_of::<Strip>() * if N == 1 { PREFETCH } else { STRETCH });
-                (0..VECTORS / 2).for_each(|line| _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(64 * line)));
-                // SAFETY: as above.
-                let packed = |at: usize| unsafe { transmute::<[[bf16; 2]; LANES], __m256i>(lanes[at]) };
-                let (mut low, mut high) = ([packed(0); VECTORS], [packed(0); VECTORS]);
-                for at in 0..VECTORS {
-                    low[at] = _mm256_slli_epi32::<16>(packed(at));
-                    high[at] = _mm256_and_si256(packed(at), _mm256_set1_epi32(!0xffff));
+pub(super) fn int8(tile: &int8::Tile, next: &int8::Tile, rows: &[int8::Row], sums: &mut [Lanes]) {
+    in_batches!(int8_batch, tile, next, rows, sums);
+}
+
+#[inline(always)]
+fn load(lanes: &Lanes, part: usize) -> __m256 {
+    // SAFETY: both types are 32 bytes for which every bit pattern is valid.
+    unsafe { transmute::<[f32; WIDTH], _>(lanes.as_chunks().0[part]) }
+}
+
+#[inline(always)]
+fn store(lanes: &mut Lanes, part: usize, vector: __m256) {
+    // SAFETY: as in `load`.
+    lanes.as_chunks_mut().0[part] = unsafe { transmute::<__m256, [f32; WIDTH]>(vector) };
+}
+
+#[target_feature(enable = "avx2,fma")]
+fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16::Row], sums: &mut [Lanes]) {
+    let (mut inputs, sums) = ([[0.0; SIDE]; N], &mut sums[..N]);
+    for (wide, row) in inputs.iter_mut().zip(rows) {
+        for lane in 0..SIDE {
+            wide[lane] = bf16::widen(row[lane]);
+        }
+    }
+    for first in (0..SIDE / WIDTH).step_by(2) {
+        let mut totals: [_; N] =
+            std::array::from_fn(|row| [load(&sums[row], first), load(&sums[row], first + 1)]);
+        for (pair, weights) in tile.0.iter().enumerate() {
+            ahead.fetch(4 * tile.0.len());
+            for half in 0..2 {
+                let mut wide = [_mm256_set1_ps(0.0); 2];
+                for (part, wide) in wide.iter_mut().enumerate() {
+                    // SAFETY: as in `load`.
+                    let packed = unsafe {
+                        transmute::<[[u16; 2]; WIDTH], __m256i>(weights.as_chunks().0[first + part])
+                    };
+                    *wide = _mm256_castsi256_ps(match half {
+                        0 => _mm256_slli_epi32::<16>(packed),
+                        _ => _mm256_and_si256(packed, _mm256_set1_epi32(!0xffff)),
+                    });
                 }
-                add(&mut vectors, even, low);
-                add(&mut vectors, odd, high);
-            }
-            for (sum, vectors) in sums.iter_mut().zip(vectors) {
-                for (sum, vector) in sum.as_chunks_mut().0[first..].iter_mut().zip(vectors) {
-                    // SAFETY: as above.
-                    *sum = unsafe { transmute::<__m256, [f32; LANES]>(vector) };
+                for row in 0..N {
+                    let input = _mm256_set1_ps(inputs[row][2 * pair + half]);
+                    for part in 0..2 {
+                        totals[row][part] = _mm256_fmadd_ps(input, wide[part], totals[row][part]);
+                    }
                 }
             }
+        }
+        for row in 0..N {
+            store(&mut sums[row], first, totals[row][0]);
+            store(&mut sums[row], first + 1, totals[row][1]);
         }
     }
 }
 
-#[inline]
+/// The weights' signs move to the inputs, since a full unsigned byte would overflow the 16-bit sums.
 #[target_feature(enable = "avx2,fma")]
-fn add<const N: usize, const VECTORS: usize>(
-    sums: &mut [[__m256; VECTORS]; N],
-    inputs: &[u32; ROWS],
-    weights: [__m256i; VECTORS],
-) {
-    for (sums, input) in sums.iter_mut().zip(inputs) {
-        let input = _mm256_set1_ps(f32::from_bits(*input));
-        for (sum, weight) in sums.iter_mut().zip(weights) {
-            *sum = _mm256_fmadd_ps(input, _mm256_castsi256_ps(weight), *sum);
+fn int8_batch<const N: usize>(tile: &int8::Tile, mut ahead: Ahead, rows: &[int8::Row], sums: &mut [Lanes]) {
+    let (rows, sums) = (&rows[..N], &mut sums[..N]);
+    for part in 0..SIDE / WIDTH {
+        let mut totals = [_mm256_setzero_si256(); N];
+        for (quad, weights) in tile.0.iter().enumerate() {
+            if quad % 2 == 0 {
+                ahead.fetch(4 * tile.0.len());
+            }
+            // SAFETY: as in `load`.
+            let biased = unsafe { transmute::<[[u8; 4]; WIDTH], __m256i>(weights.as_chunks().0[part]) };
+            let signed = _mm256_xor_si256(biased, _mm256_set1_epi8(i8::MIN));
+            let sizes = _mm256_abs_epi8(signed);
+            for row in 0..N {
+                let inputs = _mm256_sign_epi8(_mm256_set1_epi32(rows[row].quad(quad)), signed);
+                let products = _mm256_madd_epi16(_mm256_maddubs_epi16(sizes, inputs), _mm256_set1_epi16(1));
+                totals[row] = _mm256_add_epi32(totals[row], products);
+            }
+        }
+        for row in 0..N {
+            let (total, scale) = (_mm256_cvtepi32_ps(totals[row]), _mm256_set1_ps(rows[row].scale));
+            let sum = _mm256_fmadd_ps(total, scale, load(&sums[row], part));
+            store(&mut sums[row], part, sum);
         }
     }
 }

@@ -1,0 +1,126 @@
+//! An extension of burn's backends: operations that run as one CPU kernel, forward and backward.
+
+pub(crate) mod attention;
+mod attention_backward;
+pub(crate) mod operations;
+
+use burn::backend::Autodiff;
+use burn::backend::autodiff::checkpoint::base::Checkpointer;
+use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, Ops};
+use burn::tensor::backend::Backend;
+use burn::tensor::{Tensor, TensorData, TensorPrimitive};
+use burn_flex::{Flex, FlexTensor};
+
+/// Rows of f32 in main memory. Clones share them until one is changed.
+#[derive(Clone)]
+pub(crate) struct Matrix(FlexTensor);
+
+impl Matrix {
+    pub fn new(values: Vec<f32>, width: usize) -> Self {
+        let shape = [values.len() / width, width];
+        Self(FlexTensor::from_data(TensorData::new(values, shape)))
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.layout().shape()[1]
+    }
+
+    pub fn values(&self) -> &[f32] {
+        self.0.storage()
+    }
+
+    pub fn values_mut(&mut self) -> &mut [f32] {
+        self.0.storage_mut()
+    }
+}
+
+pub(crate) trait Operation<const INPUTS: usize>: Send + 'static {
+    /// What the backward pass needs of the inputs.
+    type Kept: Send;
+
+    fn keep(inputs: &[Matrix; INPUTS]) -> Self::Kept;
+    fn forward(&self, inputs: [Matrix; INPUTS]) -> Matrix;
+    fn backward(&self, kept: Self::Kept, gradient: Matrix) -> [Matrix; INPUTS];
+}
+
+/// The defaults copy to and from main memory, so a GPU's model keeps to burn's own operations.
+pub(crate) trait Fusing: Backend {
+    fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
+        Matrix(FlexTensor::from_data(tensor.into_data().convert::<f32>()))
+    }
+
+    fn tensor(matrix: Matrix, device: &Self::Device) -> Tensor<Self, 2> {
+        Tensor::from_data(matrix.0.into_data(), device)
+    }
+
+    fn fuse<const N: usize>(operation: impl Operation<N>, inputs: [Tensor<Self, 2>; N]) -> Tensor<Self, 2> {
+        let device = inputs[0].device();
+        Self::tensor(operation.forward(inputs.map(Self::matrix)), &device)
+    }
+}
+
+impl Fusing for Flex {
+    fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
+        Matrix(tensor.into_primitive().tensor().to_contiguous())
+    }
+
+    fn tensor(matrix: Matrix, _: &Self::Device) -> Tensor<Self, 2> {
+        float(matrix.0)
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl Fusing for burn_cuda::Cuda {}
+
+#[cfg(feature = "wgpu")]
+impl Fusing for burn_wgpu::Wgpu {}
+
+impl<B: Fusing> Fusing for Autodiff<B> {
+    fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
+        B::matrix(tensor.inner())
+    }
+
+    fn fuse<const N: usize>(operation: impl Operation<N>, inputs: [Tensor<Self, 2>; N]) -> Tensor<Self, 2> {
+        fn keep<O: Operation<N>, const N: usize>(_: &O, inputs: &[Matrix; N]) -> O::Kept {
+            O::keep(inputs)
+        }
+        let device = inputs[0].device();
+        let tracked = inputs.map(|input| input.into_primitive().tensor());
+        let nodes = tracked.each_ref().map(|input| input.node.clone());
+        let inputs = tracked.each_ref().map(|input| B::matrix(float(input.primitive.clone())));
+        // The nodes must stay referred to, but their values not, or no kernel could work in place.
+        let _alive = tracked.map(|input| input.rc);
+        let kept = keep(&operation, &inputs);
+        let output = B::tensor(operation.forward(inputs), &device).into_primitive().tensor();
+        let step = Step(Box::new(move |gradient| operation.backward(kept, gradient)));
+        float(Backward::<B, N>::prepare::<NoCheckpointing>(step, nodes).compute_bound().stateless(output))
+    }
+}
+
+fn float<B: Backend>(primitive: B::FloatTensorPrimitive) -> Tensor<B, 2> {
+    Tensor::from_primitive(TensorPrimitive::Float(primitive))
+}
+
+struct Step<const N: usize>(Box<dyn FnOnce(Matrix) -> [Matrix; N] + Send>);
+
+impl<const N: usize> std::fmt::Debug for Step<N> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a fused operation")
+    }
+}
+
+impl<B: Fusing, const N: usize> Backward<B, N> for Step<N> {
+    type State = ();
+
+    fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {
+        let gradient = float::<B>(gradients.consume::<B>(&ops.node));
+        let device = gradient.device();
+        for (parent, gradient) in ops.parents.into_iter().zip(self.0(B::matrix(gradient))) {
+            if let Some(parent) = parent {
+                gradients.register::<B>(parent.id, B::tensor(gradient, &device).into_primitive().tensor());
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Tiles of bf16, multiplied by inputs that are rounded to bf16 too. Sums are in f32.
+
+use super::product::Format;
+use super::{Instructions, Lanes, SIDE, lanes};
+
+pub(crate) type Row = [u16; SIDE];
+
+/// For each pair of neighbouring inputs, every output's two weights.
+#[derive(Clone)]
+#[repr(C, align(64))]
+pub(crate) struct Tile(pub(super) [[[u16; 2]; SIDE]; SIDE / 2]);
+
+/// To the nearest, and to the even one in a tie.
+#[inline(always)]
+pub(super) fn narrow(value: f32) -> u16 {
+    (value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1)) >> 16) as u16
+}
+
+#[inline(always)]
+pub(super) fn widen(half: u16) -> f32 {
+    f32::from_bits(u32::from(half) << 16)
+}
+
+#[inline(always)]
+pub(super) fn row(values: &Lanes) -> Row {
+    let mut row = [0; SIDE];
+    for lane in 0..SIDE {
+        row[lane] = narrow(values[lane]);
+    }
+    row
+}
+
+vectorised! {
+    pub(crate) fn rows(values: &[Lanes]) -> Vec<Row> {
+        let mut rows = Vec::with_capacity(values.len());
+        for values in values {
+            rows.push(row(values));
+        }
+        rows
+    }
+}
+
+vectorised! {
+    /// Sets all the weights of one output, across as many tiles as they fill.
+    pub(crate) fn set_output(tiles: &mut [Tile], output: usize, weights: &[f32]) {
+        for (tile, weights) in tiles.iter_mut().zip(weights.chunks(SIDE)) {
+            for (pairs, pair) in tile.0.iter_mut().zip(row(&lanes(weights)).as_chunks().0) {
+                pairs[output] = *pair;
+            }
+        }
+    }
+}
+
+vectorised! {
+    /// Sets all the weights of one input, which were zero or of an earlier input in its place.
+    pub(crate) fn set_input(tiles: &mut [Tile], input: usize, weights: &[f32]) {
+        let (shift, kept) = if input.is_multiple_of(2) { (0, 0xffff_0000) } else { (16, 0xffff) };
+        for (tile, weights) in tiles.iter_mut().zip(weights.chunks(SIDE)) {
+            for (pair, weight) in tile.0[input / 2].iter_mut().zip(lanes(weights)) {
+                // As one word, which vectorises.
+                let both = (u32::from(pair[0]) | u32::from(pair[1]) << 16) & kept | u32::from(narrow(weight)) << shift;
+                *pair = [both as u16, (both >> 16) as u16];
+            }
+        }
+    }
+}
+
+vectorised! {
+    fn pack(values: &[f32], width: usize) -> Vec<Row> {
+        let mut rows = Vec::with_capacity(values.len() / width * width.div_ceil(SIDE));
+        for start in (0..width).step_by(SIDE) {
+            for values in values.chunks(width) {
+                rows.push(row(&lanes(&values[start..width.min(start + SIDE)])));
+            }
+        }
+        rows
+    }
+}
+
+impl Tile {
+    pub(super) fn multiply_with(&self, with: Instructions, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
+        #[cfg(target_arch = "x86_64")]
+        match with {
+            // SAFETY: `with` is among the available instructions.
+            Instructions::Avx512Bf16 => return unsafe { super::avx512::bf16(self, next, rows, sums) },
+            // SAFETY: as above.
+            Instructions::Avx2 | Instructions::Avx512Vnni => {
+                return unsafe { super::avx2::bf16(self, next, rows, sums) };
+            }
+            Instructions::Portable => {}
+        }
+        let _ = (with, next);
+        for (row, sums) in rows.iter().zip(sums) {
+            for (&[even, odd], pairs) in row.as_chunks().0.iter().zip(&self.0) {
+                for (sum, pair) in sums.iter_mut().zip(pairs) {
+                    *sum += widen(even) * widen(pair[0]) + widen(odd) * widen(pair[1]);
+                }
+            }
+        }
+    }
+}
+
+impl Format for Tile {
+    type Row = Row;
+    const ZERO: Self = Self([[[0; 2]; SIDE]; SIDE / 2]);
+
+    fn pack(values: &[f32], width: usize) -> Vec<Row> {
+        pack(values, width)
+    }
+
+    fn multiply(&self, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
+        self.multiply_with(Instructions::chosen(), next, rows, sums);
+    }
+
+    fn set_output(tiles: &mut [Self], output: usize, weights: &[f32]) -> f32 {
+        set_output(tiles, output, weights);
+        1.0
+    }
+
+    fn output(&self, output: usize) -> Lanes {
+        std::array::from_fn(|input| widen(self.0[input / 2][output][input % 2]))
+    }
+
+    fn transposed(&self) -> Self {
+        let mut turned = Self::ZERO;
+        for (input, pairs) in self.0.iter().enumerate() {
+            for (turned, &[first, second]) in turned.0.iter_mut().zip(pairs.as_chunks().0) {
+                turned.as_chunks_mut().0[input] = [[first[0], second[0]], [first[1], second[1]]];
+            }
+        }
+        turned
+    }
+
+    fn unmix(_: &mut [Lanes]) {}
+}

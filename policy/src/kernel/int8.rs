@@ -1,0 +1,190 @@
+//! Tiles of 8-bit weights, with a scale for each output. Inputs are cut to 8 bits too, with a scale
+//! for each tile's share of a row.
+//!
+//! Both first go through a Hadamard transform, which leaves their product as it was. It spreads the
+//! few huge values that transformers have over their neighbours, who would otherwise round to zero.
+
+use super::product::Format;
+use super::{Instructions, Lanes, SIDE, bf16, lanes};
+
+/// The processor multiplies an unsigned byte by a signed one, so weights are stored raised by this.
+const BIAS: u8 = 128;
+const LARGEST: f32 = 127.0;
+
+/// For each four neighbouring inputs, every output's four weights.
+#[derive(Clone)]
+#[repr(C, align(64))]
+pub(crate) struct Tile(pub(super) [[[u8; 4]; SIDE]; SIDE / 4]);
+
+pub(crate) struct Row {
+    values: [u8; SIDE],
+    /// Undoes the weights' bias.
+    pub(super) offset: i32,
+    pub(super) scale: f32,
+}
+
+impl Row {
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn quad(&self, at: usize) -> i32 {
+        i32::from_ne_bytes(self.values.as_chunks().0[at])
+    }
+}
+
+/// Done twice, it multiplies by [`SIDE`].
+#[inline(always)]
+fn hadamard(mut values: Lanes) -> Lanes {
+    for _ in 0..SIDE.ilog2() {
+        let mut mixed = [0.0; SIDE];
+        for at in 0..SIDE / 2 {
+            mixed[at] = values[2 * at] + values[2 * at + 1];
+            mixed[at + SIDE / 2] = values[2 * at] - values[2 * at + 1];
+        }
+        values = mixed;
+    }
+    values
+}
+
+/// The size of one step. Comparing bits vectorises, and lets a NaN through.
+#[inline(always)]
+fn step_for(values: &[f32]) -> f32 {
+    let largest = values.iter().fold(0, |largest: u32, value| largest.max(value.abs().to_bits()));
+    f32::from_bits(largest.max(1e-30f32.to_bits())) / LARGEST
+}
+
+/// In two's complement.
+#[inline(always)]
+fn steps(values: &Lanes, step: f32) -> [u8; SIDE] {
+    /// Added to a small number, it leaves the nearest integer in the lowest bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let (mut bytes, per_step) = ([0; SIDE], step.recip());
+    for lane in 0..SIDE {
+        bytes[lane] = (values[lane] * per_step + ROUNDER).to_bits() as u8;
+    }
+    bytes
+}
+
+#[inline(always)]
+fn unbiased(weight: u8) -> i8 {
+    (weight ^ BIAS) as i8
+}
+
+vectorised! {
+    fn pack(values: &[f32], width: usize) -> Vec<Row> {
+        let mut rows = Vec::with_capacity(values.len() / width * width.div_ceil(SIDE));
+        for start in (0..width).step_by(SIDE) {
+            for values in values.chunks(width) {
+                let mixed = hadamard(lanes(&values[start..width.min(start + SIDE)]));
+                let scale = step_for(&mixed);
+                let values = steps(&mixed, scale);
+                let sum: i32 = values.iter().map(|&value| i32::from(value as i8)).sum();
+                rows.push(Row { values, offset: -sum * i32::from(BIAS), scale });
+            }
+        }
+        rows
+    }
+}
+
+vectorised! {
+    fn set_output(tiles: &mut [Tile], output: usize, weights: &[f32]) -> f32 {
+        let mut mixed = Vec::with_capacity(tiles.len());
+        for weights in weights.chunks(SIDE) {
+            mixed.push(hadamard(lanes(weights)));
+        }
+        let step = step_for(mixed.as_flattened());
+        for (tile, mixed) in tiles.iter_mut().zip(&mixed) {
+            let mut bytes = steps(mixed, step);
+            bytes.iter_mut().for_each(|byte| *byte ^= BIAS);
+            for (quads, quad) in tile.0.iter_mut().zip(bytes.as_chunks().0) {
+                quads[output] = *quad;
+            }
+        }
+        step / SIDE as f32
+    }
+}
+
+vectorised! {
+    fn transposed(tile: &Tile) -> bf16::Tile {
+        let mut outputs = [[[0; 4]; SIDE / 4]; SIDE];
+        for (at, quads) in tile.0.iter().enumerate() {
+            for (output, quad) in outputs.iter_mut().zip(quads) {
+                output[at] = *quad;
+            }
+        }
+        // A byte's value is exact in bf16.
+        let half = |weight: u8| (f32::from(unbiased(weight)).to_bits() >> 16) as u16;
+        let mut turned = bf16::Tile::ZERO;
+        for (pairs, [even, odd]) in turned.0.iter_mut().zip(outputs.as_chunks().0) {
+            for (pair, (&even, &odd)) in pairs.iter_mut().zip(even.as_flattened().iter().zip(odd.as_flattened())) {
+                *pair = [half(even), half(odd)];
+            }
+        }
+        turned
+    }
+}
+
+vectorised! {
+    fn unmix(rows: &mut [Lanes]) {
+        for row in rows {
+            *row = hadamard(*row);
+        }
+    }
+}
+
+impl Tile {
+    pub(super) fn multiply_with(&self, with: Instructions, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
+        #[cfg(target_arch = "x86_64")]
+        match with {
+            // SAFETY: `with` is among the available instructions.
+            Instructions::Avx512Vnni | Instructions::Avx512Bf16 => {
+                return unsafe { super::avx512::int8(self, next, rows, sums) };
+            }
+            // SAFETY: as above.
+            Instructions::Avx2 => return unsafe { super::avx2::int8(self, next, rows, sums) },
+            Instructions::Portable => {}
+        }
+        let _ = (with, next);
+        for (row, sums) in rows.iter().zip(sums) {
+            let mut totals = [[0i32; 4]; SIDE];
+            for (inputs, quads) in row.values.as_chunks::<4>().0.iter().zip(&self.0) {
+                for (totals, quad) in totals.iter_mut().zip(quads) {
+                    for at in 0..4 {
+                        totals[at] += i32::from(i16::from(inputs[at] as i8) * i16::from(quad[at]));
+                    }
+                }
+            }
+            for (sum, totals) in sums.iter_mut().zip(totals) {
+                *sum += (totals.iter().sum::<i32>() + row.offset) as f32 * row.scale;
+            }
+        }
+    }
+}
+
+impl Format for Tile {
+    type Row = Row;
+    const ZERO: Self = Self([[[BIAS; 4]; SIDE]; SIDE / 4]);
+
+    fn pack(values: &[f32], width: usize) -> Vec<Row> {
+        pack(values, width)
+    }
+
+    fn multiply(&self, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
+        self.multiply_with(Instructions::chosen(), next, rows, sums);
+    }
+
+    fn set_output(tiles: &mut [Self], output: usize, weights: &[f32]) -> f32 {
+        set_output(tiles, output, weights)
+    }
+
+    fn output(&self, output: usize) -> Lanes {
+        std::array::from_fn(|input| f32::from(unbiased(self.0[input / 4][output][input % 4])))
+    }
+
+    fn transposed(&self) -> bf16::Tile {
+        transposed(self)
+    }
+
+    fn unmix(rows: &mut [Lanes]) {
+        unmix(rows);
+    }
+}

@@ -1,0 +1,47 @@
+//! Where and how an embedded model runs.
+
+use serde::{Deserialize, Serialize};
+
+const KV_CACHE_MB: usize = 1200;
+
+/// Where an embedded model runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Device {
+    /// Every core of the processor.
+    #[default]
+    Cpu,
+    /// The first NVIDIA GPU. It needs the `cuda` feature.
+    Cuda,
+    /// Any GPU, through Vulkan or Metal. It needs the `wgpu` feature.
+    Wgpu,
+}
+
+/// How an embedded model's weights are held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precision {
+    /// A byte each, on the CPU.
+    Int8,
+    /// Two bytes each, on the CPU or with CUDA.
+    Bf16,
+    /// Four bytes each, on any device. On the CPU it is the slow reference.
+    F32,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "local"), expect(dead_code))]
+pub(crate) struct Placement {
+    pub device: Device,
+    pub precision: Option<Precision>,
+    pub cache_bytes: usize,
+}
+
+impl Placement {
+    pub fn new(device: Option<Device>, precision: Option<Precision>, kv_cache_mb: Option<usize>) -> Self {
+        let cache_bytes = kv_cache_mb.unwrap_or(KV_CACHE_MB).saturating_mul(1_000_000);
+        Self { device: device.unwrap_or_default(), precision, cache_bytes }
+    }
+}
