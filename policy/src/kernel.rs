@@ -17,7 +17,7 @@ macro_rules! vectorised {
                 use $crate::kernel::Instructions;
                 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
                 fn widest($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
-                #[target_feature(enable = "avx2")]
+                #[target_feature(enable = "avx2,fma")]
                 fn wide($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
                 match Instructions::chosen() {
                     // SAFETY: instructions are chosen only if the processor has them.
@@ -49,6 +49,35 @@ use std::sync::LazyLock;
 /// Matrices are cut into square tiles with this side, and padded with zeros to fill them.
 pub(crate) const SIDE: usize = 64;
 pub(crate) type Lanes = [f32; SIDE];
+
+/// Zeros on whole cache lines. A vector that straddles two takes twice as long to load.
+pub(crate) struct Sums(Vec<Line>);
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line(Lanes);
+
+impl Sums {
+    pub fn new(count: usize) -> Self {
+        Self(vec![Line([0.0; SIDE]); count])
+    }
+}
+
+impl std::ops::Deref for Sums {
+    type Target = [Lanes];
+
+    fn deref(&self) -> &[Lanes] {
+        // SAFETY: a `Line` is its `Lanes`, with no padding.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
+    }
+}
+
+impl std::ops::DerefMut for Sums {
+    fn deref_mut(&mut self) -> &mut [Lanes] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len()) }
+    }
+}
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]

@@ -119,6 +119,21 @@ fn a_packed_gradient_is_the_sum_of_its_sequences() {
 }
 
 #[test]
+fn recomputing_layers_changes_no_gradient() {
+    let (folder, sequences) = (checkpoint("qwen3"), [sequence(1, 30)]);
+    let adapter = adapter(&network(&folder, Precision::F32), 1);
+    for storage in [Storage::Tensors(DType::F32), Storage::Int8Tiles] {
+        let decoder =
+            Decoder::<Flex>::load(Config::load(&folder).unwrap(), &Weights::open(&folder).unwrap(), storage)
+                .unwrap();
+        let pass = training::Pass::new(&decoder, Some(&adapter), &sequences);
+        let [none, one, all] = [0, 1, 2]
+            .map(|kept| pass.gradient_keeping(kept, Box::new(|scores| Ok(mean_loss(scores)))).unwrap());
+        assert!(relative_error(&none, &all).max(relative_error(&one, &all)) < 1e-6);
+    }
+}
+
+#[test]
 fn the_plain_gradient_is_the_slope_of_the_loss() {
     for layout in LAYOUTS {
         let (network, sequences) = (network(&checkpoint(layout), Precision::F32), [sequence(1, 20)]);

@@ -1,7 +1,7 @@
 //! Log-probabilities of packed sequences, and their gradient by an adapter.
 //!
-//! Only each layer's input is kept. Going back, each layer is run again under autodiff, so memory
-//! holds one layer's activations, and one chunk's logits, at a time.
+//! The last layers keep their activations, as many as fit in a budget. The others keep only their
+//! input, and are run again on the way back. Logits exist a chunk at a time.
 
 use std::ops::Range;
 
@@ -21,6 +21,14 @@ use crate::network::{Slopes, Token};
 
 /// Scored tokens whose logits exist at once.
 const CHUNK: usize = 192;
+const KEPT_BYTES: usize = 1 << 30;
+
+/// A layer run under autodiff, with its leaves.
+struct Tape<B: Backend> {
+    input: Tensor<Autodiff<B>, 2>,
+    terms: Terms<Autodiff<B>>,
+    output: Tensor<Autodiff<B>, 2>,
+}
 
 pub(super) struct Pass<'a, B: Backend> {
     decoder: &'a Decoder<B>,
@@ -53,25 +61,26 @@ impl<'a, B: Fusing> Pass<'a, B> {
     }
 
     pub fn log_probabilities(&self) -> Vec<f32> {
-        self.scores(&self.forward(|_| {}))
+        self.scores(&self.forward(self.decoder.layers.len(), |_| {}))
     }
 
     pub fn gradient(&self, slopes: Slopes) -> Result<Vec<f32>, String> {
-        let mut inputs = Vec::new();
-        let last = self.forward(|input| inputs.push(input.clone()));
-        let mut gradient = self.through_head(&last, &slopes(&self.scores(&last))?);
+        self.gradient_keeping(KEPT_BYTES / self.bytes_per_layer(), slopes)
+    }
 
-        let (rotation, mut parts) = (self.rotation.lifted(), Vec::new());
-        for (index, input) in inputs.into_iter().enumerate().rev() {
-            let input = Tensor::<Autodiff<B>, 2>::from_inner(input).require_grad();
-            let terms = self.terms[index].each_ref().map(LowRank::tracked);
-            let output = self.layer(
-                index,
-                &self.decoder.layers[index].lifted(),
-                input.clone(),
-                &rotation,
-                Some(&terms),
-            );
+    pub fn gradient_keeping(&self, kept_layers: usize, slopes: Slopes) -> Result<Vec<f32>, String> {
+        let (layers, mut inputs, mut tapes) = (self.decoder.layers.len(), Vec::new(), Vec::new());
+        let mut hidden = self.forward(layers.saturating_sub(kept_layers), |input| inputs.push(input.clone()));
+        for index in inputs.len()..layers {
+            let tape = self.record(index, hidden);
+            hidden = tape.output.clone().inner();
+            tapes.push(tape);
+        }
+        let (mut gradient, mut parts) =
+            (self.through_head(&hidden, &slopes(&self.scores(&hidden))?), Vec::new());
+
+        let recomputed = inputs.into_iter().enumerate().rev().map(|(index, input)| self.record(index, input));
+        for Tape { input, terms, output } in tapes.into_iter().rev().chain(recomputed) {
             let mut found = backward(output, gradient);
             let mut of =
                 |leaf: &Tensor<Autodiff<B>, 2>| leaf.grad_remove(&mut found).expect("every leaf is used");
@@ -82,14 +91,31 @@ impl<'a, B: Fusing> Pass<'a, B> {
         Ok(into_values(Tensor::cat(parts.collect(), 0)))
     }
 
-    /// Gives the scored rows.
-    fn forward(&self, mut see_input: impl FnMut(&Tensor<B, 2>)) -> Tensor<B, 2> {
+    /// An estimate of what a tape holds.
+    fn bytes_per_layer(&self) -> usize {
+        let Decoder { config, storage, .. } = self.decoder;
+        let widths = 4 * (config.hidden_size + config.heads.queries * config.heads.size)
+            + 3 * config.intermediate_size;
+        let scores: usize = self.sequences.iter().map(|rows| config.heads.queries * rows.len().pow(2)).sum();
+        let fused = self.ids.len() * widths;
+        size_of::<f32>() * if storage.is_fused() { fused } else { 3 * (fused + scores) }
+    }
+
+    /// Through so many layers.
+    fn forward(&self, layers: usize, mut see_input: impl FnMut(&Tensor<B, 2>)) -> Tensor<B, 2> {
         let mut hidden = self.decoder.embedding.rows(self.ids.iter().copied(), &self.decoder.device);
-        for (index, layer) in self.decoder.layers.iter().enumerate() {
+        for (index, layer) in self.decoder.layers[..layers].iter().enumerate() {
             see_input(&hidden);
             hidden = self.layer(index, layer, hidden, &self.rotation, self.terms.get(index));
         }
         hidden
+    }
+
+    fn record(&self, index: usize, input: Tensor<B, 2>) -> Tape<B> {
+        let (input, terms) =
+            (Tensor::from_inner(input).require_grad(), self.terms[index].each_ref().map(LowRank::tracked));
+        let (layer, rotation) = (self.decoder.layers[index].lifted(), self.rotation.lifted());
+        Tape { output: self.layer(index, &layer, input.clone(), &rotation, Some(&terms)), input, terms }
     }
 
     /// The last gives only the scored rows.

@@ -12,7 +12,7 @@ use crate::config::Heads;
 use crate::kernel::bf16::{self, Row, Tile};
 use crate::kernel::product::Format;
 use crate::kernel::softmax::{self, Total};
-use crate::kernel::{Lanes, SIDE, lanes};
+use crate::kernel::{Lanes, SIDE, Sums, lanes};
 
 /// Queries that go over a page together.
 const TASK_ROWS: usize = 24;
@@ -77,9 +77,9 @@ impl<P: std::borrow::Borrow<Page>> Head<'_, P> {
     }
 
     /// Each row's product with each key, by page.
-    pub fn scores(&self, rows: &[Row]) -> Vec<Lanes> {
+    pub fn scores(&self, rows: &[Row]) -> Sums {
         let count = rows.len() / self.depth();
-        let mut scores = vec![[0.0; SIDE]; self.pages.len() * count];
+        let mut scores = Sums::new(self.pages.len() * count);
         for (part, rows) in rows.chunks(count).enumerate() {
             for ((tile, next), scores) in self.tiles(part).zip(scores.chunks_mut(count)) {
                 tile.multiply(next, rows, scores);
@@ -121,8 +121,8 @@ impl Places {
         bf16::rows(&self.parts().map(|part| lanes(&values[part])).collect::<Vec<_>>())
     }
 
-    pub fn zeros(&self) -> Vec<Lanes> {
-        vec![[0.0; SIDE]; self.heads.len() * self.size.div_ceil(SIDE)]
+    pub fn zeros(&self) -> Sums {
+        Sums::new(self.heads.len() * self.size.div_ceil(SIDE))
     }
 
     pub fn write(&self, rows: &[Lanes], matrix: &mut [f32]) {
@@ -167,7 +167,7 @@ impl Task {
         queries: &Matrix,
         pages: &[impl std::borrow::Borrow<Page>],
         scale: f32,
-    ) -> (Vec<Lanes>, Vec<Total>) {
+    ) -> (Sums, Vec<Total>) {
         let mut weights = self.head(pages).scores(&self.places.rows(queries));
         let totals = softmax::weigh_scores(&mut weights, &self.seen, scale);
         (weights, totals)

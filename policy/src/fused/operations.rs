@@ -11,9 +11,9 @@ use crate::kernel::product::Packed;
 use crate::kernel::{rows, softmax};
 
 /// Enough rows to be worth a thread.
-const TASK_ROWS: usize = 32;
+const TASK_ROWS: usize = 24;
 /// Each task has its own share of an adapter's gradient, so these are larger.
-const GRADIENT_ROWS: usize = 128;
+const GRADIENT_ROWS: usize = 66;
 
 fn tasks(matrix: &Matrix) -> rayon::slice::Chunks<'_, f32> {
     matrix.values().par_chunks(TASK_ROWS * matrix.width())

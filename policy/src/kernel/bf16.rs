@@ -32,10 +32,8 @@ pub(super) fn row(values: &Lanes) -> Row {
 
 vectorised! {
     pub(crate) fn rows(values: &[Lanes]) -> Vec<Row> {
-        let mut rows = Vec::with_capacity(values.len());
-        for values in values {
-            rows.push(row(values));
-        }
+        let mut rows = vec![[0; SIDE]; values.len()];
+        rows.as_flattened_mut().iter_mut().zip(values.as_flattened()).for_each(|(half, &value)| *half = narrow(value));
         rows
     }
 }
@@ -67,10 +65,11 @@ vectorised! {
 
 vectorised! {
     fn pack(values: &[f32], width: usize) -> Vec<Row> {
-        let mut rows = Vec::with_capacity(values.len() / width * width.div_ceil(SIDE));
-        for start in (0..width).step_by(SIDE) {
-            for values in values.chunks(width) {
-                rows.push(row(&lanes(&values[start..width.min(start + SIDE)])));
+        let count = values.len() / width;
+        let mut rows = vec![[0; SIDE]; count * width.div_ceil(SIDE)];
+        for (at, values) in values.chunks(width).enumerate() {
+            for (rows, values) in rows.chunks_mut(count).zip(values.chunks(SIDE)) {
+                rows[at] = row(&lanes(values));
             }
         }
         rows

@@ -1,7 +1,7 @@
 //! Small products in f32, for adapters. Unlike a general library's, a row's sum has one order.
 
 const COLUMNS: usize = 16;
-const ROWS: usize = 4;
+const ROWS: usize = 6;
 
 vectorised! {
     /// Adds `scale · left · right` to `sums`, where `right` and `sums` are `width` wide.
@@ -18,7 +18,7 @@ vectorised! {
         for (sums, left) in sums.chunks_mut(ROWS * width).zip(left.chunks(ROWS * depth)) {
             // A short last batch repeats its last row.
             let row = |at: usize| &left[(at * depth).min(left.len() - depth)..][..depth];
-            let left: [&[f32]; ROWS] = [row(0), row(1), row(2), row(3)];
+            let left: [&[f32]; ROWS] = [row(0), row(1), row(2), row(3), row(4), row(5)];
             for strip in 0..strips {
                 let mut totals = [[0.0; COLUMNS]; ROWS];
                 for at in 0..depth {
@@ -41,7 +41,7 @@ vectorised! {
 #[inline(always)]
 fn plus(mut sums: [f32; COLUMNS], values: [f32; COLUMNS], factor: f32) -> [f32; COLUMNS] {
     for at in 0..COLUMNS {
-        sums[at] += values[at] * factor;
+        sums[at] = values[at].mul_add(factor, sums[at]);
     }
     sums
 }

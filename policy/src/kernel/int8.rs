@@ -16,7 +16,9 @@ const LARGEST: f32 = 127.0;
 #[repr(C, align(64))]
 pub(crate) struct Tile(pub(super) [[[u8; 4]; SIDE]; SIDE / 4]);
 
+#[derive(Clone, Copy)]
 pub(crate) struct Row {
+    /// In two's complement.
     values: [u8; SIDE],
     /// Undoes the weights' bias.
     pub(super) offset: i32,
@@ -52,16 +54,17 @@ fn step_for(values: &[f32]) -> f32 {
     f32::from_bits(largest.max(1e-30f32.to_bits())) / LARGEST
 }
 
-/// In two's complement.
+/// Each value's nearest number of steps, in the lowest bits of a word, and the sum of those numbers.
 #[inline(always)]
-fn steps(values: &Lanes, step: f32) -> [u8; SIDE] {
-    /// Added to a small number, it leaves the nearest integer in the lowest bits.
+fn steps(values: &Lanes, step: f32) -> ([u32; SIDE], i32) {
     const ROUNDER: f32 = 12_582_912.0;
-    let (mut bytes, per_step) = ([0; SIDE], step.recip());
+    let per_step = step.recip();
+    let mut words = [0; SIDE];
     for lane in 0..SIDE {
-        bytes[lane] = (values[lane] * per_step + ROUNDER).to_bits() as u8;
+        words[lane] = (values[lane] * per_step + ROUNDER).to_bits();
     }
-    bytes
+    let sum = words.iter().fold(0, |sum: u32, &word| sum.wrapping_add(word));
+    (words, sum.wrapping_sub(ROUNDER.to_bits().wrapping_mul(SIDE as u32)) as i32)
 }
 
 #[inline(always)]
@@ -71,14 +74,21 @@ fn unbiased(weight: u8) -> i8 {
 
 vectorised! {
     fn pack(values: &[f32], width: usize) -> Vec<Row> {
-        let mut rows = Vec::with_capacity(values.len() / width * width.div_ceil(SIDE));
-        for start in (0..width).step_by(SIDE) {
-            for values in values.chunks(width) {
-                let mixed = hadamard(lanes(&values[start..width.min(start + SIDE)]));
-                let scale = step_for(&mixed);
-                let values = steps(&mixed, scale);
-                let sum: i32 = values.iter().map(|&value| i32::from(value as i8)).sum();
-                rows.push(Row { values, offset: -sum * i32::from(BIAS), scale });
+        let (count, blank) = (values.len() / width, Row { values: [0; SIDE], offset: 0, scale: 0.0 });
+        let mut rows = vec![blank; count * width.div_ceil(SIDE)];
+        let mut mixed = vec![[0.0; SIDE]; width.div_ceil(SIDE)];
+        for (at, values) in values.chunks(width).enumerate() {
+            // In short loops, whose turns the processor can overlap.
+            for (mixed, values) in mixed.iter_mut().zip(values.chunks(SIDE)) {
+                *mixed = hadamard(lanes(values));
+            }
+            for (mixed, rows) in mixed.iter().zip(rows.chunks_mut(count)) {
+                rows[at].scale = step_for(mixed);
+            }
+            for (mixed, rows) in mixed.iter().zip(rows.chunks_mut(count)) {
+                let (words, sum) = steps(mixed, rows[at].scale);
+                rows[at].values.iter_mut().zip(words).for_each(|(value, word)| *value = word as u8);
+                rows[at].offset = sum.wrapping_mul(-i32::from(BIAS));
             }
         }
         rows
@@ -93,8 +103,8 @@ vectorised! {
         }
         let step = step_for(mixed.as_flattened());
         for (tile, mixed) in tiles.iter_mut().zip(&mixed) {
-            let mut bytes = steps(mixed, step);
-            bytes.iter_mut().for_each(|byte| *byte ^= BIAS);
+            let mut bytes = [0; SIDE];
+            bytes.iter_mut().zip(steps(mixed, step).0).for_each(|(byte, word)| *byte = word as u8 ^ BIAS);
             for (quads, quad) in tile.0.iter_mut().zip(bytes.as_chunks().0) {
                 quads[output] = *quad;
             }

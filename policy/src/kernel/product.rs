@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Lanes, SIDE, bf16, rows, system};
+use super::{Lanes, SIDE, Sums, bf16, rows, system};
 use crate::LoadError;
 
 /// Rows that go over a tile together. With their sums and the tile they fit the first-level cache.
@@ -131,18 +131,23 @@ fn by_panels<P>(
     let mut matrix = Vec::with_capacity(rows * width);
     let (start, groups) = (&Shared(matrix.as_mut_ptr()), rows.div_ceil(GROUP));
     (0..width.div_ceil(SIDE) * groups).into_par_iter().for_each_init(
-        || (None, Vec::new()),
-        |(prepared, sums): &mut (Option<(usize, P)>, Vec<Lanes>), task| {
+        || (None, Sums::new(GROUP.min(rows))),
+        |(prepared, sums): &mut (Option<(usize, P)>, Sums), task| {
             let (panel, group) = (task / groups, task % groups);
             prepared.take_if(|(held, _)| *held != panel);
             let (_, prepared) = prepared.get_or_insert_with(|| (panel, prepare(panel)));
-            sums.clear();
-            sums.resize(GROUP.min(rows - group * GROUP), [0.0; SIDE]);
+            let sums = &mut sums[..GROUP.min(rows - group * GROUP)];
+            sums.fill([0.0; SIDE]);
             compute(prepared, panel, group, sums);
             for (row, sums) in (group * GROUP..).zip(sums) {
                 let (at, count) = (row * width + panel * SIDE, SIDE.min(width - panel * SIDE));
                 // SAFETY: the row and the columns are within the matrix, and are this task's alone.
-                unsafe { start.0.add(at).copy_from_nonoverlapping(sums.as_ptr(), count) };
+                unsafe {
+                    match count {
+                        SIDE => start.0.add(at).cast::<Lanes>().write(*sums),
+                        _ => start.0.add(at).copy_from_nonoverlapping(sums.as_ptr(), count),
+                    }
+                }
             }
         },
     );
