@@ -4,12 +4,12 @@
 mod cuda;
 #[cfg(feature = "wgpu")]
 mod wgpu;
+mod workers;
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::Arc;
 
 use burn::tensor::DType;
 use burn_flex::Flex;
-use corrobora_runtime::lock;
 
 use crate::config::Config;
 use crate::decoder::{Decoder, Storage};
@@ -99,17 +99,7 @@ impl Device {
         LoadError::Unusable(format!("this build cannot use {name}; build it with `--features {name}`"))
     }
 
-    /// Jobs take turns, since each uses the whole device. The CPU's run on threads that are
-    /// already awake between operations. A GPU's keep to one thread, or burn would give each
-    /// thread a stream and memory of its own.
     pub(crate) fn work<T: Send>(self, job: impl FnOnce() -> T + Send) -> T {
-        struct Workers(Mutex<rayon::ThreadPool>);
-        fn workers(threads: usize) -> Workers {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(32 << 20);
-            Workers(Mutex::new(pool.thread_name(|_| "model".into()).build().expect("threads can be started")))
-        }
-        static CPU: LazyLock<Workers> = LazyLock::new(|| workers(0));
-        static GPU: LazyLock<Workers> = LazyLock::new(|| workers(1));
-        lock(if self == Self::Cpu { &CPU.0 } else { &GPU.0 }).install(job)
+        if self == Self::Cpu { workers::on_cpu(job) } else { workers::on_gpu(job) }
     }
 }

@@ -117,8 +117,9 @@ impl Places {
 
     /// By tile, then by head.
     pub fn rows(&self, matrix: &Matrix) -> Vec<Row> {
-        let values = matrix.values();
-        bf16::rows(&self.parts().map(|part| lanes(&values[part])).collect::<Vec<_>>())
+        let (values, mut rows) = (matrix.values(), self.zeros());
+        self.parts().zip(rows.iter_mut()).for_each(|(part, row)| *row = lanes(&values[part]));
+        bf16::rows(&rows)
     }
 
     pub fn zeros(&self) -> Sums {

@@ -7,6 +7,11 @@ use crate::LoadError;
 
 /// Rows that go over a tile together. With their sums and the tile they fit the first-level cache.
 const GROUP: usize = 48;
+/// With so many groups for each, threads divide the rows, which then stay in their own caches from
+/// one operation to the next. With fewer they divide the weights, which are then read only once.
+const BAND_GROUPS: usize = 4;
+/// How early to ask memory for a tile. With few rows, memory sets the pace.
+const TILES_AHEAD: usize = 2;
 
 /// A way to hold a tile of weights.
 pub(crate) trait Format: Clone + Send + Sync + 'static {
@@ -113,7 +118,7 @@ impl<T: Format> Packed for Tiled<T> {
 /// Goes over as many tiles as the rows are long.
 fn multiply<T: Format>(tiles: &[T], rows: &[T::Row], sums: &mut [Lanes]) {
     for (at, rows) in rows.chunks(sums.len()).enumerate() {
-        tiles[at].multiply(tiles.get(at + 1).unwrap_or(&tiles[at]), rows, sums);
+        tiles[at].multiply(tiles.get(at + TILES_AHEAD).unwrap_or(&tiles[at]), rows, sums);
     }
 }
 
@@ -130,10 +135,14 @@ fn by_panels<P>(
 
     let mut matrix = Vec::with_capacity(rows * width);
     let (start, groups) = (&Shared(matrix.as_mut_ptr()), rows.div_ceil(GROUP));
-    (0..width.div_ceil(SIDE) * groups).into_par_iter().for_each_init(
+    let (panels, band) =
+        (width.div_ceil(SIDE), groups.div_ceil(rayon::current_num_threads()).max(BAND_GROUPS));
+    (0..panels * groups).into_par_iter().for_each_init(
         || (None, Sums::new(GROUP.min(rows))),
         |(prepared, sums): &mut (Option<(usize, P)>, Sums), task| {
-            let (panel, group) = (task / groups, task % groups);
+            let first = task / (panels * band) * band;
+            let (within, height) = (task - first * panels, band.min(groups - first));
+            let (panel, group) = (within / height, first + within % height);
             prepared.take_if(|(held, _)| *held != panel);
             let (_, prepared) = prepared.get_or_insert_with(|| (panel, prepare(panel)));
             let sums = &mut sums[..GROUP.min(rows - group * GROUP)];
