@@ -37,6 +37,12 @@ pub(crate) async fn fetch(name: &str, placement: Placement, events: &Sink<Event>
     Ok(folder)
 }
 
+/// The same for roles that can share a model, however their settings spell it.
+pub(crate) fn identity(placement: Placement) -> String {
+    let (device, precision) = translate(placement);
+    format!("{device:?} {:?}", device.precision(precision))
+}
+
 pub(crate) async fn describe(placement: Placement) -> Result<String, Error> {
     let (device, precision) = translate(placement);
     blocking(move || {

@@ -41,7 +41,9 @@ impl Equipment {
         let options = settings.options_of(role);
         let server = settings.server_of(role, |name| std::env::var(name).ok())?;
         let way = server.as_ref().map(|server| (server.api, &server.base_url, &server.key_variable));
-        let identity = format!("{:?}", (way, options.name(), options.reasoning(), options.placement()));
+        let identity = format!("{:?}", (way, options.name(), options.reasoning()));
+        #[cfg(feature = "local")]
+        let identity = identity + &crate::embedded::identity(options.placement());
 
         let mut models = self.models.lock().await;
         let model = match (models.get(&identity), server) {

@@ -45,6 +45,8 @@ struct Loaded {
     grammars: Grammars,
     reasoning_tokens: usize,
     last_step: Mutex<Option<Instant>>,
+    /// Held through a step, which is no silence even if it compiles kernels or waits for training.
+    stepping: parking_lot::Mutex<()>,
 }
 
 impl Policy {
@@ -86,6 +88,7 @@ impl Loaded {
             vocabulary,
             reasoning_tokens,
             last_step: Mutex::new(None),
+            stepping: Default::default(),
         })
     }
 
@@ -127,7 +130,7 @@ impl Model for Policy {
     }
 
     fn last_heard(&self) -> Option<Instant> {
-        *lock(&self.loaded.last_step)
+        if self.loaded.stepping.is_locked() { Some(Instant::now()) } else { *lock(&self.loaded.last_step) }
     }
 }
 
@@ -147,7 +150,8 @@ impl Actor for PolicyActor {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<PolicyMessage>, (): ()) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Some(Engine::new(self.0.network.session(), self.0.cache_bytes)))
+        let Loaded { network, cache_bytes, .. } = &*self.0;
+        Ok(Some(Engine::new(network.session(), *cache_bytes, network.device.batch_tokens())))
     }
 
     async fn handle(
@@ -164,12 +168,14 @@ impl Actor for PolicyActor {
                 was_idle
             }
             PolicyMessage::Step => {
+                let loaded = self.0.clone();
                 engine = spawn_blocking(move || {
+                    let _stepping = loaded.stepping.lock();
                     engine.step();
+                    *lock(&loaded.last_step) = Some(Instant::now());
                     engine
                 })
                 .await?;
-                *lock(&self.0.last_step) = Some(Instant::now());
                 !engine.is_idle()
             }
         };

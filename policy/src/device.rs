@@ -62,9 +62,9 @@ impl Device {
                 rayon::current_num_threads()
             )),
             #[cfg(feature = "cuda")]
-            Self::Cuda => cuda::probe().map_err(LoadError::Device),
+            Self::Cuda => cuda::probe().and_then(try_out::<burn_cuda::Cuda>).map_err(LoadError::Device),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => wgpu::probe().map_err(LoadError::Device),
+            Self::Wgpu => wgpu::probe().and_then(try_out::<burn_wgpu::Wgpu>).map_err(LoadError::Device),
             #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
             _ => Err(self.left_out()),
         }
@@ -99,7 +99,27 @@ impl Device {
         LoadError::Unusable(format!("this build cannot use {name}; build it with `--features {name}`"))
     }
 
+    /// Prompt tokens in a step. More would be no faster, and would hold up decoding and cancellation.
+    pub(crate) fn batch_tokens(self) -> usize {
+        if self == Self::Cpu { 384 } else { 2048 }
+    }
+
     pub(crate) fn work<T: Send>(self, job: impl FnOnce() -> T + Send) -> T {
         if self == Self::Cpu { workers::on_cpu(job) } else { workers::on_gpu(job) }
+    }
+}
+
+/// A driver that is there may still refuse every kernel, as one older than the toolkit does.
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn try_out<B: burn::tensor::backend::Backend>(name: String) -> Result<String, String> {
+    let double = || {
+        (burn::tensor::Tensor::<B, 1>::from_floats([1.5], &Default::default()) * 2.0)
+            .into_data()
+            .to_vec::<f32>()
+            .ok()
+    };
+    match std::panic::catch_unwind(|| workers::on_gpu(double)) {
+        Ok(Some(doubled)) if doubled == [3.0] => Ok(name),
+        _ => Err(format!("{name} cannot run a kernel; update its driver, or use --device cpu")),
     }
 }

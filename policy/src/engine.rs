@@ -13,8 +13,6 @@ use crate::network::{Feed, Session};
 use prefixes::{Prefixes, common_length, same_adapter};
 pub(crate) use sequence::{Answer, Sequence};
 
-/// Prompt tokens in a step. More would be no faster, and would hold up decoding and cancellation.
-const BATCH_TOKENS: usize = 384;
 /// A sequence with no more tokens to run than this is decoding, and is in every step.
 const DECODING_TOKENS: usize = 16;
 /// A step of up to so many tokens takes little longer than one of a single token.
@@ -29,6 +27,7 @@ pub(crate) struct Engine {
     running: Vec<Running>,
     prefixes: Prefixes,
     max_pages: usize,
+    batch_tokens: usize,
 }
 
 struct Running {
@@ -40,7 +39,7 @@ struct Running {
 }
 
 impl Engine {
-    pub fn new(session: Box<dyn Session>, cache_bytes: usize) -> Self {
+    pub fn new(session: Box<dyn Session>, cache_bytes: usize, batch_tokens: usize) -> Self {
         let max_pages = cache_bytes / session.page_bytes();
         Self {
             session,
@@ -48,6 +47,7 @@ impl Engine {
             running: Vec::new(),
             prefixes: Prefixes::default(),
             max_pages,
+            batch_tokens,
         }
     }
 
@@ -68,7 +68,9 @@ impl Engine {
         if batch.is_empty() {
             return;
         }
-        batch.sort_by_key(|it| (it.sequence.adapter.as_ref().map(|adapter| adapter.version()), it.fed.len()));
+        batch.sort_by_key(|it| {
+            (it.sequence.adapter.as_ref().map(|adapter| adapter.version()), it.fed.len(), it.memory.len())
+        });
         let needed = |batch: &[&mut Running]| {
             batch.iter().map(|it| it.memory.pages_to_grow(it.fed.len())).sum::<usize>()
         };
@@ -144,7 +146,7 @@ impl Engine {
     }
 
     fn plan(&mut self) {
-        let mut room = BATCH_TOKENS;
+        let mut room = self.batch_tokens;
         for it in &mut self.running {
             let pending = &it.sequence.tokens()[it.memory.len()..];
             let count =
@@ -152,7 +154,7 @@ impl Engine {
             room = room.saturating_sub(count);
             (it.fed, it.wanted) = (pending[..count].to_vec(), usize::from(count == pending.len()));
         }
-        let spare = SPARE_TOKENS.saturating_sub(BATCH_TOKENS - room) / self.running.len().max(1);
+        let spare = SPARE_TOKENS.saturating_sub(self.batch_tokens - room) / self.running.len().max(1);
         for it in self.running.iter_mut().filter(|it| it.wanted > 0) {
             let tokens = it.sequence.tokens();
             let guesses =

@@ -11,7 +11,7 @@ use crate::{Adapter, Device, LoadError, Precision};
 /// One copy, for every adapter, for sampling and for training. Its methods block.
 pub struct Network {
     pub(crate) config: Config,
-    device: Device,
+    pub(crate) device: Device,
     passes: Arc<dyn Passes>,
 }
 

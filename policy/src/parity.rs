@@ -1,6 +1,7 @@
 //! How far a device's results are from those of plain f32 on the CPU.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::memory::Memory;
 use crate::network::Feed;
@@ -14,8 +15,8 @@ const MOST_WINDOWS: usize = 32;
 const TRAINED_WINDOWS: usize = 2;
 /// The first window's last tokens go through the cache one at a time, as in a reply.
 const DECODED: usize = 3;
-/// Tokens before those, whose logits are compared too.
-const PREFILLED: usize = 61;
+/// The most tokens of one feed whose logits are compared.
+const COMPARED: usize = 24;
 /// About the size that training gives `up`. Left at zero, it would give `down` no gradient.
 const TRAINED_SIZE: f32 = 0.01;
 
@@ -74,12 +75,12 @@ pub fn compare(
 }
 
 fn results(network: Network, windows: &[&[u32]]) -> Result<Results, String> {
-    let (mut session, mut memory, mut logits) = (network.session(), Memory::default(), Vec::new());
-    let (prompt, reply) = windows[0].split_at(windows[0].len() - DECODED);
-    for tokens in [prompt].into_iter().chain(reply.chunks(1)) {
-        let wanted = tokens.len().min(PREFILLED);
-        logits.extend(session.run(&mut [Feed { tokens, memory: &mut memory, adapter: None, wanted }]));
-    }
+    let mut random = fastrand::Rng::with_seed(0);
+    let shake = |values: &mut [f32]| {
+        values.iter_mut().for_each(|value| *value += (2.0 * random.f32() - 1.0) * TRAINED_SIZE)
+    };
+    let adapter = Arc::new(Adapter::new(&network, RANK, 16.0, 0).updated(shake));
+    let logits = logits(&network, windows[0], &adapter);
 
     let scored = |ids: &&[u32]| (0..).zip(*ids).map(|(at, &id)| Token { id, is_scored: at > 0 }).collect();
     let (sequences, mut scores): (Vec<Vec<Token>>, _) = (windows.iter().map(scored).collect(), Vec::new());
@@ -87,14 +88,29 @@ fn results(network: Network, windows: &[&[u32]]) -> Result<Results, String> {
         scores.extend(network.log_probabilities(None, sequence)?);
     }
 
-    let mut random = fastrand::Rng::with_seed(0);
-    let shake = |values: &mut [f32]| {
-        values.iter_mut().for_each(|value| *value += (2.0 * random.f32() - 1.0) * TRAINED_SIZE)
-    };
-    let adapter = Adapter::new(&network, RANK, 16.0, 0).updated(shake);
     let gradient =
         network.gradient(&adapter, &sequences[..sequences.len().min(TRAINED_WINDOWS)], mean_loss)?;
     Ok(Results { logits, scores, gradient })
+}
+
+/// As the engine would get them: a prompt, some steps of a reply, and then a batch in which the
+/// reply is forked at two places beside a new sequence with an adapter.
+fn logits(network: &Network, ids: &[u32], adapter: &Arc<Adapter>) -> Vec<f32> {
+    fn feed<'a>(tokens: &'a [u32], memory: &'a mut Memory, adapter: Option<&'a Arc<Adapter>>) -> Feed<'a> {
+        Feed { tokens, memory, adapter, wanted: tokens.len().min(COMPARED) }
+    }
+    let (mut session, mut memory, mut logits) = (network.session(), Memory::default(), Vec::new());
+    let (prompt, reply) = ids.split_at(ids.len() - DECODED);
+    for tokens in [prompt].into_iter().chain(reply.chunks(1)) {
+        logits.extend(session.run(&mut [feed(tokens, &mut memory, None)]));
+    }
+    let (early, late) = (prompt.len() / 3, prompt.len());
+    logits.extend(session.run(&mut [
+        feed(&ids[early..][..DECODED], &mut memory.prefix(early), None),
+        feed(reply, &mut memory.prefix(late), None),
+        feed(&ids[..ids.len().min(COMPARED)], &mut Memory::default(), Some(adapter)),
+    ]));
+    logits
 }
 
 fn dot(first: &[f32], second: &[f32]) -> f64 {

@@ -216,7 +216,7 @@ pub struct ModelFlags {
     /// The server's protocol: openai or anthropic [default: by its address]
     #[arg(long, value_parser = api)]
     api: Option<Api>,
-    /// The most calls in flight [default: 128 to a server, 64 embedded]
+    /// The most calls in flight [default: 128 to a server, 16 on the CPU, 64 on a GPU]
     #[arg(long, value_name = "N")]
     concurrency: Option<usize>,
     /// How long the model may stay silent [default: 2m]

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-const KV_CACHE_MB: usize = 1200;
+const CPU_CACHE_MB: usize = 1200;
+const GPU_CACHE_MB: usize = 4000;
 
 /// Where an embedded model runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +42,9 @@ pub(crate) struct Placement {
 
 impl Placement {
     pub fn new(device: Option<Device>, precision: Option<Precision>, kv_cache_mb: Option<usize>) -> Self {
-        let cache_bytes = kv_cache_mb.unwrap_or(KV_CACHE_MB).saturating_mul(1_000_000);
-        Self { device: device.unwrap_or_default(), precision, cache_bytes }
+        let device = device.unwrap_or_default();
+        let megabytes =
+            kv_cache_mb.unwrap_or(if device == Device::Cpu { CPU_CACHE_MB } else { GPU_CACHE_MB });
+        Self { device, precision, cache_bytes: megabytes.saturating_mul(1_000_000) }
     }
 }

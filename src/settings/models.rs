@@ -19,8 +19,9 @@ const PROVIDER_KEY_VARIABLES: [(&str, &str); 3] = [
     ("api.anthropic.com", "ANTHROPIC_API_KEY"),
     ("openrouter.ai", "OPENROUTER_API_KEY"),
 ];
-/// As many as fit in the embedded model's batch.
-const EMBEDDED_CONCURRENCY: usize = 64;
+/// A larger batch is no faster on a CPU, and a call's time in the engine's queue counts against its deadline.
+const CPU_CONCURRENCY: usize = 16;
+const GPU_CONCURRENCY: usize = 64;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const MOST_REASONING_TOKENS: usize = 1 << 20;
 
@@ -124,7 +125,7 @@ impl ModelOptions {
         if self.model.is_some() && lower.model.is_some() && self.model != lower.model {
             (lower.input_price, lower.output_price) = (None, None);
         }
-        if self.device.is_some_and(|device| device != lower.device.unwrap_or_default()) {
+        if self.device.zip(lower.device).is_some_and(|(own, lower)| own != lower) {
             lower.precision = None;
         }
         fill!(self, lower: model, base_url, api, key_variable, input_price, output_price);
@@ -195,7 +196,11 @@ impl Settings {
         let (own, usual) = (self.options_of(role), Limits::default());
         let all = Role::ALL.map(|role| self.options_of(role));
         let sharing = || all.iter().filter(|other| other.server() == own.server());
-        let concurrency = if own.server().is_some() { usual.concurrency } else { EMBEDDED_CONCURRENCY };
+        let concurrency = match (own.server(), own.placement().device) {
+            (Some(_), _) => usual.concurrency,
+            (None, Device::Cpu) => CPU_CONCURRENCY,
+            (None, _) => GPU_CONCURRENCY,
+        };
         Limits {
             concurrency: sharing().filter_map(|options| options.concurrency).min().unwrap_or(concurrency),
             requests_per_minute: sharing().filter_map(|options| options.requests_per_minute).min(),

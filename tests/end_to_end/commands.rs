@@ -128,3 +128,41 @@ fn an_embedded_model_with_random_weights_still_gives_typed_replies() {
     let checks = Site::new().command(&["doctor", "--model", model]).json();
     assert!(checks[3]["detail"].as_str().unwrap().contains("(embedded) replied"));
 }
+
+#[cfg(feature = "local")]
+#[test]
+fn the_engine_is_measured_and_compared_with_f32() {
+    let (site, model) = (Site::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/policy/testdata/llama"));
+    let speeds = site.command(&["bench", "--model", model, "--tokens", "40"]).json();
+    for work in ["prefill", "decode_1", "decode_8", "train"] {
+        assert!(speeds[work].as_f64().unwrap() > 0.0, "{work}");
+    }
+    assert!(speeds["device"].as_str().unwrap().starts_with("int8 on "));
+
+    site.write("sample.txt", "The mill at Ulvay burned in 1901, and was never rebuilt.");
+    let sample = site.path("sample.txt");
+    let doctor = [
+        "doctor",
+        "--model",
+        model,
+        "--device",
+        "cpu",
+        "--precision",
+        "bf16",
+        "--sample",
+        sample.to_str().unwrap(),
+    ];
+    let checks = site.command(&doctor).json();
+    assert!(checks[0]["detail"].as_str().unwrap().contains("bf16 on "));
+    assert_eq!((&checks[3]["subject"], &checks[3]["ok"]), (&"gradient".into(), &true.into()));
+
+    for (flags, advice) in [
+        (&["--tokens", "9999"][..], "4 to 502 tokens"),
+        (&["--device", "wgpu", "--precision", "int8"], "set precision to one of [f32]"),
+        #[cfg(not(feature = "cuda"))]
+        (&["--device", "cuda"], "--features cuda"),
+    ] {
+        let said = site.command(&[&["bench", "--model", model], flags].concat()).error(2);
+        assert!(said.contains(advice), "{said}");
+    }
+}

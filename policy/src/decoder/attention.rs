@@ -102,15 +102,21 @@ pub(super) fn attend_packed<B: Fusing>(
     if is_fused {
         return B::fuse(Attend { sequences: sequences.to_vec(), heads }, inputs);
     }
-    let mut pieces = Vec::new();
-    for rows in sequences {
-        for start in rows.clone().step_by(PIECE) {
-            let end = rows.end.min(start + PIECE);
-            let mask =
-                causal_mask(&[start - rows.start], end - start, end - rows.start, heads, &inputs[0].device());
-            let part = |input: usize, start: usize| inputs[input].clone().slice(start..end);
-            pieces.push(attend([part(0, start), part(1, rows.start), part(2, rows.start)], mask, heads));
-        }
+    let (start, end) = (sequences[0].start, sequences[sequences.len() - 1].end);
+    // By halves, since each slice's gradient is as large as what it was cut from.
+    if sequences.len() > 1 {
+        let (first, second) = sequences.split_at(sequences.len() / 2);
+        let middle = second[0].start - start;
+        let halves = [(first, 0..middle), (second, middle..end - start)].map(|(sequences, rows)| {
+            attend_packed(inputs.clone().map(|input| input.slice(rows.clone())), sequences, heads, false)
+        });
+        return Tensor::cat(halves.into(), 0);
     }
-    Tensor::cat(pieces, 0)
+    let piece = |past: usize| {
+        let seen = (end - start).min(past + PIECE);
+        let mask = causal_mask(&[past], seen - past, seen, heads, &inputs[0].device());
+        let part = |input: usize, from: usize| inputs[input].clone().slice(from..seen);
+        attend([part(0, past), part(1, 0), part(2, 0)], mask, heads)
+    };
+    Tensor::cat((0..end - start).step_by(PIECE).map(piece).collect(), 0)
 }

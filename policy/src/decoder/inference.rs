@@ -7,7 +7,7 @@ use burn::tensor::backend::Backend;
 
 use super::attention::Rotation;
 use super::linear::{LowRank, Terms};
-use super::store::{Group, Share, Store};
+use super::store::{Plan, Share, Store};
 use super::{Decoder, indices, into_values};
 use crate::Adapter;
 use crate::fused::Fusing;
@@ -80,8 +80,8 @@ impl<B: Fusing> Session for Inference<B> {
             shares.push(Share { rows: start..end, memory: feed.memory });
             wanted.extend(end - feed.wanted..end);
         }
-        let (rotation, groups) =
-            (Rotation::new(decoder, shares.iter().flat_map(Share::positions)), Group::all(decoder, &shares));
+        let rotation = Rotation::new(decoder, shares.iter().flat_map(Share::positions));
+        let plan = (!decoder.storage.is_fused()).then(|| Plan::new(decoder, &shares));
         let mut adapted = stretches(&adapters, feeds.iter().map(|feed| feed.tokens.len()));
 
         let mut hidden =
@@ -94,7 +94,7 @@ impl<B: Fusing> Session for Inference<B> {
                     .collect()
             };
             let opened = layer.open(hidden.clone(), &rotation, &terms(&adapted));
-            let mut attended = store.attend(opened, &shares, &groups, decoder.config.heads);
+            let mut attended = store.attend(opened, &shares, plan.as_ref(), decoder.config.heads);
             // Once the last keys and values are stored, only the wanted rows matter.
             if index + 1 == decoder.layers.len() {
                 if wanted.is_empty() {

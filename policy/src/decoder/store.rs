@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{DType, Int, Tensor};
+use burn::tensor::{DType, IndexingUpdateOp, Int, Tensor};
 
 use super::attention::{attend, causal_mask};
 use super::{Decoder, Storage, cast, indices};
@@ -11,6 +11,9 @@ use crate::config::Heads;
 use crate::fused::Fusing;
 use crate::fused::attention::{self, Page, Span};
 use crate::memory::{Memory, PAGE_TOKENS};
+
+/// The most keys and values that one group copies out of their pages.
+const GATHERED_BYTES: usize = 256 << 20;
 
 /// A sequence's rows of a batch, for which its memory has already grown.
 pub(super) struct Share<'a> {
@@ -31,32 +34,46 @@ pub(super) enum Store<B: Backend> {
     Rows(Option<Tensor<B, 2>>, DType),
 }
 
-/// Neighbouring sequences with equally many new tokens. A GPU attends to them in one go.
-pub(super) struct Group<B: Backend> {
+/// What a step's attention needs on the device, unless it is fused.
+pub(super) struct Plan<B: Backend> {
+    /// A column of the new tokens' slots.
+    new_slots: Tensor<B, 2, Int>,
+    groups: Vec<Group<B>>,
+}
+
+/// Neighbouring sequences with equally many new tokens, which attend in one go.
+struct Group<B: Backend> {
     rows: Range<usize>,
     slots: Tensor<B, 1, Int>,
     mask: Tensor<B, 4>,
 }
 
-impl<B: Backend> Group<B> {
-    /// Fused attention needs none.
-    pub fn all(decoder: &Decoder<B>, shares: &[Share]) -> Vec<Self> {
+impl<B: Backend> Plan<B> {
+    pub fn new(decoder: &Decoder<B>, shares: &[Share]) -> Self {
+        let Decoder { config, device, .. } = decoder;
+        // Whole pages, so that a GPU meets few shapes.
+        let keys_in = |shares: &[Share]| {
+            shares.iter().map(|share| share.memory.pages().len()).max().unwrap_or(1) * PAGE_TOKENS
+        };
         let group = |shares: &[Share]| {
-            // Whole pages, so that a GPU meets few shapes.
-            let keys = shares.iter().map(|share| share.memory.pages().len()).max().unwrap_or(0) * PAGE_TOKENS;
+            let keys = keys_in(shares);
             // Masked keys are the sequence's own, since another's might not be numbers.
             let slots = shares
                 .iter()
                 .flat_map(|Share { memory, .. }| (0..keys).map(|at| slot(memory, at.min(memory.len() - 1))));
             let pasts: Vec<usize> = shares.iter().map(|share| share.positions().start).collect();
-            Self {
+            Group {
                 rows: shares[0].rows.start..shares[shares.len() - 1].rows.end,
-                slots: indices(slots, &decoder.device),
-                mask: causal_mask(&pasts, shares[0].rows.len(), keys, decoder.config.heads, &decoder.device),
+                slots: indices(slots, device),
+                mask: causal_mask(&pasts, shares[0].rows.len(), keys, config.heads, device),
             }
         };
-        let plain = if decoder.storage.is_fused() { &[] } else { shares };
-        plain.chunk_by(|a, b| a.rows.len() == b.rows.len()).map(group).collect()
+        let key_bytes = 2 * config.heads.keys * config.heads.size * size_of::<f32>();
+        let alike = shares.chunk_by(|a, b| a.rows.len() == b.rows.len());
+        let groups =
+            alike.flat_map(|shares| shares.chunks((GATHERED_BYTES / key_bytes / keys_in(shares)).max(1)));
+        let new_slots = shares.iter().flat_map(|share| share.positions().map(|at| slot(share.memory, at)));
+        Self { new_slots: indices(new_slots, device).unsqueeze_dim(1), groups: groups.map(group).collect() }
     }
 }
 
@@ -114,7 +131,7 @@ impl<B: Fusing> Store<B> {
         &mut self,
         [queries, keys, values]: [Tensor<B, 2>; 3],
         shares: &[Share],
-        groups: &[Group<B>],
+        plan: Option<&Plan<B>>,
         heads: Heads,
     ) -> Tensor<B, 2> {
         let (device, width) = (queries.device(), heads.keys * heads.size);
@@ -138,7 +155,8 @@ impl<B: Fusing> Store<B> {
             }
             Self::Rows(held, kind) => {
                 let new = cast(Tensor::cat(vec![keys, values], 1), *kind);
-                let rows = written(held.take().expect("room was made"), new, shares);
+                let (rows, plan) = held.take().zip(plan).expect("room and a plan were made");
+                let rows = rows.scatter_nd(plan.new_slots.clone(), new, IndexingUpdateOp::Assign);
                 let of_group = |group: &Group<B>| {
                     let seen = cast(rows.clone().select(0, group.slots.clone()), DType::F32);
                     let [keys, values] = [0, width].map(|start| seen.clone().narrow(1, start, width));
@@ -148,21 +166,10 @@ impl<B: Fusing> Store<B> {
                         heads,
                     )
                 };
-                let attended = Tensor::cat(groups.iter().map(of_group).collect(), 0);
+                let attended = Tensor::cat(plan.groups.iter().map(of_group).collect(), 0);
                 *held = Some(rows);
                 attended
             }
         }
     }
-}
-
-fn written<B: Backend>(mut rows: Tensor<B, 2>, new: Tensor<B, 2>, shares: &[Share]) -> Tensor<B, 2> {
-    let slots: Vec<usize> =
-        shares.iter().flat_map(|share| share.positions().map(|at| slot(share.memory, at))).collect();
-    let mut start = 0;
-    for run in slots.chunk_by(|a, b| a + 1 == *b) {
-        rows = rows.slice_assign(run[0]..run[0] + run.len(), new.clone().slice(start..start + run.len()));
-        start += run.len();
-    }
-    rows
 }

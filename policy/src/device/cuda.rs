@@ -1,13 +1,13 @@
 //! What burn's CUDA backend needs of the machine.
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use cubecl::config::autotune::AutotuneLevel;
+use cubecl::config::cache::CacheConfig;
+use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cudarc::driver::CudaContext;
 
 use crate::kernel::system::cuda_libraries;
-
-/// Where CubeCL looks when `CUDA_PATH` is not set.
-const TOOLKITS: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr"];
 
 pub(super) fn probe() -> Result<String, String> {
     let (has_driver, has_compiler) = cuda_libraries();
@@ -20,14 +20,22 @@ pub(super) fn probe() -> Result<String, String> {
     if !has_compiler {
         return Err("CUDA's libnvrtc cannot be loaded; install the CUDA toolkit, and put its libraries on the search path".into());
     }
-    let has_headers = |toolkit: &Path| toolkit.join("include/cuda_runtime.h").exists();
-    let is_found = match std::env::var_os("CUDA_PATH").map(PathBuf::from) {
-        Some(toolkit) => has_headers(&toolkit),
-        None => TOOLKITS.iter().any(|toolkit| has_headers(toolkit.as_ref())),
-    };
-    if is_found {
-        Ok(name)
-    } else {
-        Err("CUDA's headers are not found; set CUDA_PATH to the toolkit's folder".into())
+    if !cubecl::cuda::install::cuda_path()
+        .is_some_and(|toolkit| toolkit.join("include/cuda_runtime.h").exists())
+    {
+        return Err("CUDA's headers are not found; set CUDA_PATH to the toolkit's folder".into());
     }
+    CubeClRuntimeConfig::storage().lock().get_or_insert_with(|| Arc::new(quick_to_start()));
+    Ok(name)
+}
+
+/// By default every process compiles every kernel again, and tunes it for many shapes.
+fn quick_to_start() -> CubeClRuntimeConfig {
+    let mut config = CubeClRuntimeConfig::from_current_dir();
+    if let (None, Some(folder)) = (&config.compilation.cache, dirs::cache_dir()) {
+        let cache = CacheConfig::File(folder.join("cubecl"));
+        (config.autotune.cache, config.compilation.cache) = (cache.clone(), Some(cache));
+        config.autotune.level = AutotuneLevel::Minimal;
+    }
+    config.override_from_env()
 }

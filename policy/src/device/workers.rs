@@ -1,9 +1,11 @@
-//! The threads that run models. Jobs take turns, since each uses the whole device.
+//! The threads that run models. Jobs take fair turns, since each uses the whole device, and training
+//! must not shut sampling out.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 use corrobora_runtime::lock;
+use parking_lot::FairMutex;
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 const STACK_BYTES: usize = 32 << 20;
@@ -11,14 +13,14 @@ const STACK_BYTES: usize = 32 << 20;
 /// each activation back to the system, and has the next one's pages faulted in afresh.
 const LARGE_BLOCK: usize = 31 << 20;
 
-fn pool(threads: usize) -> Mutex<ThreadPool> {
+fn pool(threads: usize) -> FairMutex<ThreadPool> {
     let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
-    Mutex::new(pool.thread_name(|_| "model".into()).build().expect("threads can be started"))
+    FairMutex::new(pool.thread_name(|_| "model".into()).build().expect("threads can be started"))
 }
 
 /// The other threads stay awake until the job ends: waking one takes longer than most operations.
 pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
-    static POOL: LazyLock<Mutex<ThreadPool>> = LazyLock::new(|| {
+    static POOL: LazyLock<FairMutex<ThreadPool>> = LazyLock::new(|| {
         drop(std::hint::black_box(Vec::<u8>::with_capacity(LARGE_BLOCK)));
         pool(rayon::current_num_threads())
     });
@@ -30,7 +32,7 @@ pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
     }
 
     let (job, arrived, ended) = (Mutex::new(Some(job)), AtomicUsize::new(0), OnceLock::new());
-    let results = lock(&POOL).broadcast(|thread| {
+    let on_each = |thread: rayon::BroadcastContext| {
         arrived.fetch_add(1, Ordering::SeqCst);
         if thread.index() == 0 {
             // A thread that came here from within a part of the job would wait for itself.
@@ -47,14 +49,24 @@ pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
             }
         }
         None
-    });
+    };
+    let results = in_turn(&POOL, |pool| pool.broadcast(on_each));
     results.into_iter().flatten().next().expect("the first thread ran the job")
 }
 
 /// Always on one thread, or burn would give each a stream and memory of its own.
 pub(super) fn on_gpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
-    static POOL: LazyLock<Mutex<ThreadPool>> = LazyLock::new(|| pool(1));
-    lock(&POOL).install(job)
+    static POOL: LazyLock<FairMutex<ThreadPool>> = LazyLock::new(|| pool(1));
+    in_turn(&POOL, |pool| pool.install(job))
+}
+
+/// A thread of another pool takes up other tasks while it waits, and one of them may want a turn too.
+fn in_turn<T: Send>(pool: &FairMutex<ThreadPool>, turn: impl FnOnce(&ThreadPool) -> T + Send) -> T {
+    if rayon::current_thread_index().is_none() {
+        return turn(&pool.lock());
+    }
+    let ended = std::thread::scope(|scope| scope.spawn(|| turn(&pool.lock())).join());
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 #[cfg(test)]
@@ -63,5 +75,11 @@ mod tests {
     fn a_job_that_panics_holds_up_no_other() {
         assert!(std::panic::catch_unwind(|| super::on_cpu(|| panic!("a model's bug"))).is_err());
         assert_eq!(super::on_cpu(|| rayon::join(|| 1, || 2)), (1, 2));
+    }
+
+    #[test]
+    fn tasks_of_another_pool_each_get_their_turn() {
+        use rayon::prelude::*;
+        assert_eq!((0..100).into_par_iter().map(|number| super::on_cpu(|| number)).sum::<i32>(), 4950);
     }
 }

@@ -56,7 +56,7 @@ impl Bench {
         let (network, tally) =
             (network(&checkpoint("llama"), Precision::Int8), Arc::<Mutex<Tally>>::default());
         let vocabulary = Arc::new(Vocabulary::load(&checkpoint("llama"), network.config.vocab_size).unwrap());
-        let engine = Engine::new(Box::new(Counted(network.session(), tally.clone())), pages);
+        let engine = Engine::new(Box::new(Counted(network.session(), tally.clone())), pages, 384);
         Self { grammars: Grammars::new(vocabulary.clone()).unwrap(), network, vocabulary, engine, tally }
     }
 

@@ -82,8 +82,8 @@ impl Tile {
         match with {
             // SAFETY: `with` is among the available instructions.
             Instructions::Avx512Bf16 => return unsafe { super::avx512::bf16(self, next, rows, sums) },
-            // SAFETY: as above.
             Instructions::Avx2 | Instructions::Avx512Vnni => {
+                // SAFETY: `with` is among the available instructions.
                 return unsafe { super::avx2::bf16(self, next, rows, sums) };
             }
             Instructions::Portable => {}

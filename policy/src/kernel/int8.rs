@@ -145,11 +145,11 @@ impl Tile {
     pub(super) fn multiply_with(&self, with: Instructions, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
         #[cfg(target_arch = "x86_64")]
         match with {
-            // SAFETY: `with` is among the available instructions.
             Instructions::Avx512Vnni | Instructions::Avx512Bf16 => {
+                // SAFETY: `with` is among the available instructions.
                 return unsafe { super::avx512::int8(self, next, rows, sums) };
             }
-            // SAFETY: as above.
+            // SAFETY: `with` is among the available instructions.
             Instructions::Avx2 => return unsafe { super::avx2::int8(self, next, rows, sums) },
             Instructions::Portable => {}
         }
