@@ -162,7 +162,7 @@ fn the_engine_is_measured_and_compared_with_f32() {
         #[cfg(not(feature = "cuda"))]
         (&["--device", "cuda"], "--features cuda"),
     ] {
-        let said = site.command(&[&["bench", "--model", model], flags].concat()).error(2);
+        let said = site.command(&[&["bench", "--quiet", "--model", model], flags].concat()).error(2);
         assert!(said.contains(advice), "{said}");
     }
 }
