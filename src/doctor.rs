@@ -113,7 +113,7 @@ async fn service(shared: &Shared, name: &str, address: Option<&str>) -> Result<S
 }
 
 async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<String, Error> {
-    let seat = shared.equipment.seat(&shared.settings, role, events).await?;
+    let seat = shared.equipment.seat(&shared.settings.clone().pinned(), role, events).await?;
     let request = Request {
         task: "check",
         messages: vec![Message::new(Speaker::User, "Reply in JSON, as {\"ready\": true}.")],
@@ -126,7 +126,7 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
     let started = Instant::now();
     let reply = seat.endpoint.complete(&*seat.model, &request, |_, _| {}).await.map_err(Error::failure)?;
     let options = shared.settings.options_of(role);
-    let model = format!("{} ({})", options.name(), options.server().unwrap_or("embedded"));
+    let model = format!("{} ({})", seat.model.name(), options.server().unwrap_or("embedded"));
     corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
         Error::failed(format!(
             "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"

@@ -1,30 +1,68 @@
 //! The way from settings to the embedded model.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use corrobora_agents::event;
 use corrobora_policy::hub::{Hub, Progress};
-use corrobora_policy::{self as policy, LoadError, Options, Policy};
+use corrobora_policy::{self as policy, Adapter, Description, LoadError, Options, Policy};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::supervisor::Supervisor;
 
 use crate::settings::Placement;
 use crate::{Device, Error, Event, ModelOptions, Precision};
 
-pub(crate) async fn policy(
-    options: &ModelOptions,
-    supervisor: &Supervisor,
-    events: &Sink<Event>,
-) -> Result<Policy, Error> {
-    let (name, placement) = (options.name(), options.placement());
-    let ((device, precision), folder) = (translate(placement), fetch(name, placement, events).await?);
-    let options = Options {
-        device,
-        precision,
-        cache_bytes: placement.cache_bytes,
-        reasoning_tokens: options.reasoning(),
-    };
-    Policy::load(name, folder, options, supervisor).await.map_err(explain)
+/// Each model is loaded once, whatever adapters are put on it.
+pub(crate) struct Policies {
+    supervisor: Supervisor,
+    /// By model and adapter. Held while one loads, so that runs which start together load it once.
+    loaded: tokio::sync::Mutex<HashMap<Identity, Arc<Policy>>>,
+}
+
+type Identity = (String, Option<PathBuf>);
+
+impl Policies {
+    pub fn new(supervisor: Supervisor) -> Self {
+        Self { supervisor, loaded: Default::default() }
+    }
+
+    pub async fn get(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<Policy>, Error> {
+        let (device, precision) = translate(options.placement());
+        let model =
+            format!("{:?}", (options.name(), options.reasoning(), device, device.precision(precision)));
+        let (adapter, mut loaded) = (options.adapter_folder().map(Path::to_owned), self.loaded.lock().await);
+        if let Some(policy) = loaded.get(&(model.clone(), adapter.clone())) {
+            return Ok(policy.clone());
+        }
+        // A slip in its path should not wait for a download.
+        adapter.as_deref().map(Description::read).transpose().map_err(explain)?;
+        let base = match loaded.entry((model.clone(), None)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(Arc::new(self.load(options, events).await?)).clone(),
+        };
+        let Some(folder) = adapter.clone() else { return Ok(base) };
+        let adapt = move || {
+            let adapter = Arc::new(Adapter::load(&folder, base.network())?);
+            base.with_adapter(&folder.to_string_lossy(), adapter).map_err(LoadError::Unusable)
+        };
+        let adapted = Arc::new(blocking(adapt).await?);
+        loaded.insert((model, adapter), adapted.clone());
+        Ok(adapted)
+    }
+
+    async fn load(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Policy, Error> {
+        let (name, placement) = (options.name(), options.placement());
+        let ((device, precision), folder) = (translate(placement), fetch(name, placement, events).await?);
+        let options = Options {
+            device,
+            precision,
+            cache_bytes: placement.cache_bytes,
+            reasoning_tokens: options.reasoning(),
+        };
+        Policy::load(name, folder, options, &self.supervisor).await.map_err(explain)
+    }
 }
 
 /// The model's folder. The device is tried first, so that nobody waits for a download in vain.
@@ -35,12 +73,6 @@ pub(crate) async fn fetch(name: &str, placement: Placement, events: &Sink<Event>
     let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
     events.send(event::loading(name.to_owned()));
     Ok(folder)
-}
-
-/// The same for roles that can share a model, however their settings spell it.
-pub(crate) fn identity(placement: Placement) -> String {
-    let (device, precision) = translate(placement);
-    format!("{device:?} {:?}", device.precision(precision))
 }
 
 pub(crate) async fn describe(placement: Placement) -> Result<String, Error> {

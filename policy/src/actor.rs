@@ -63,9 +63,10 @@ impl Policy {
     }
 
     /// The same actor and weights, whose batches this one's requests join, under an adapter.
-    pub fn with_adapter(&self, adapter: Arc<Adapter>) -> Result<Self, String> {
+    pub fn with_adapter(&self, name: &str, adapter: Arc<Adapter>) -> Result<Self, String> {
         adapter.check(&self.network().config)?;
-        let (name, loaded, actor) = (self.name.clone(), self.loaded.clone(), self.actor.clone());
+        let (name, loaded, actor) =
+            (format!("{} + {name}", self.name), self.loaded.clone(), self.actor.clone());
         Ok(Self { name, loaded, actor, adapter: Some(adapter) })
     }
 

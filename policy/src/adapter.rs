@@ -1,5 +1,7 @@
 //! LoRA weights for every linear map of every layer, in f32 and in main memory.
 
+pub(crate) mod peft;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Network;

@@ -25,6 +25,7 @@ mod weights;
 
 pub use actor::{Options, Policy};
 pub use adapter::Adapter;
+pub use adapter::peft::Description;
 pub use device::{Device, Precision};
 pub use network::{Network, Token};
 

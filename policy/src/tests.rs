@@ -9,6 +9,7 @@ use corrobora_runtime::schema::Schema;
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
 use futures::future::join_all;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::chat::ChatTemplate;
 use crate::config::Config;
@@ -22,6 +23,14 @@ pub(crate) const LAYOUTS: [&str; 3] = ["llama", "qwen2", "qwen3"];
 
 pub(crate) fn checkpoint(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata").join(name)
+}
+
+fn copy_of(name: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in std::fs::read_dir(checkpoint(name)).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    folder
 }
 
 pub(crate) fn network(folder: &Path, precision: Precision) -> Network {
@@ -178,13 +187,13 @@ async fn random_weights_obey_the_schema_and_a_seed_gives_the_same_reply_in_a_bat
 #[tokio::test]
 async fn adapters_share_an_actor_and_one_for_another_model_is_refused() {
     let base = policy(checkpoint("llama"), 0).await.unwrap();
-    let tuned = base.with_adapter(adapter(base.network(), 1)).unwrap();
+    let tuned = base.with_adapter("tuned", adapter(base.network(), 1)).unwrap();
     let requests: Vec<Request> = (0..6).map(request).collect();
     let all = |policy| join_all(requests.iter().map(move |request| Policy::complete(policy, request)));
     let (of_base, of_tuned) = futures::join!(all(&base), all(&tuned));
     assert_ne!(of_base, of_tuned);
     assert_eq!((all(&base).await, all(&tuned).await), (of_base, of_tuned));
-    assert!(base.with_adapter(adapter(&network(&checkpoint("qwen3"), Precision::F32), 1)).is_err());
+    assert!(base.with_adapter("tuned", adapter(&network(&checkpoint("qwen3"), Precision::F32), 1)).is_err());
 }
 
 #[tokio::test]
@@ -216,12 +225,71 @@ async fn damaged_folders_are_named() {
         ("config.json", "{", "config.json"),
         ("tokenizer_config.json", "{}", "no chat template"),
     ] {
-        let folder = tempfile::tempdir().unwrap();
-        for entry in std::fs::read_dir(checkpoint("llama")).unwrap().map(Result::unwrap) {
-            std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
-        }
+        let folder = copy_of("llama");
         std::fs::write(folder.path().join(file), contents).unwrap();
         let error = policy(folder.path().to_owned(), 0).await.err().unwrap().to_string();
         assert!(error.contains(problem), "{error}");
     }
+}
+
+#[test]
+fn an_adapter_from_peft_gives_its_log_probabilities_and_gradient() {
+    let (network, folder) = (network(&checkpoint("llama"), Precision::F32), checkpoint("adapter"));
+    let expected: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.with_extension("json")).unwrap()).unwrap();
+    let numbers_of = |key: &str| Vec::<f32>::deserialize(&expected[key]).unwrap();
+    let sequence = |(at, id)| crate::Token { id, is_scored: at > 0 };
+    let sequences = [Vec::<u32>::deserialize(&expected["tokens"])
+        .unwrap()
+        .into_iter()
+        .enumerate()
+        .map(sequence)
+        .collect()];
+    let adapter = Adapter::load(&folder, &network).unwrap();
+
+    let scores = network.log_probabilities(Some(&adapter), &sequences).unwrap();
+    assert!(relative_error(&scores, &numbers_of("log_probabilities")) < 1e-5);
+    // The maps that the adapter leaves out have no gradient.
+    let mut gradient = network.gradient(&adapter, &sequences, crate::speed::mean_loss).unwrap();
+    gradient.retain(|&slope| slope != 0.0);
+    assert!(relative_error(&gradient, &numbers_of("gradient")) < 1e-4);
+}
+
+#[test]
+fn an_adapter_that_cannot_be_run_as_trained_is_refused_with_the_reason() {
+    let llama = network(&checkpoint("llama"), Precision::Int8);
+    let refusal = |file: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>| {
+        let folder = copy_of("adapter");
+        let path = folder.path().join(file);
+        std::fs::write(&path, change(std::fs::read(&path).unwrap())).unwrap();
+        Adapter::load(folder.path(), &llama).err().unwrap().to_string()
+    };
+    for (key, value, reason) in [
+        ("use_dora", json!(true), "`use_dora`"),
+        ("alpha_pattern", json!({"q_proj": 4}), "`alpha_pattern`"),
+        ("init_lora_weights", json!("pissa_niter_4"), "changes the base weights"),
+        ("peft_type", json!("IA3"), "only LORA"),
+        ("r", json!(0), "from 1 to"),
+        ("r", json!(5), "of [5, 32]"),
+    ] {
+        let said = refusal("adapter_config.json", &|bytes| {
+            let mut settings: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
+            settings[key] = value.clone();
+            settings.to_string().into()
+        });
+        assert!(said.contains(reason), "{said}");
+    }
+    let tensors = "adapter_model.safetensors";
+    assert!(refusal(tensors, &|bytes| bytes[..bytes.len() - 9].to_vec()).contains("damaged"));
+    assert!(
+        refusal(tensors, &|bytes| [&bytes[..bytes.len() - 4], &f32::NAN.to_le_bytes()].concat())
+            .contains("diverged")
+    );
+    let of_another_layer = |mut bytes: Vec<u8>| {
+        while let Some(at) = bytes.windows(8).position(|name| name == b"layers.1") {
+            bytes[at + 7] = b'7';
+        }
+        bytes
+    };
+    assert!(refusal(tensors, &of_another_layer).contains("layers.7"));
 }

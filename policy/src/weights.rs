@@ -31,6 +31,10 @@ impl Weights {
         let is_sharded = !folder.join(SINGLE_FILE).exists() && folder.join(SHARD_INDEX).exists();
         let names =
             if is_sharded { shard_names(&folder.join(SHARD_INDEX))? } else { vec![SINGLE_FILE.to_owned()] };
+        Self::of_files(folder, &names)
+    }
+
+    pub fn of_files(folder: &Path, names: &[String]) -> Result<Self, LoadError> {
         let mut tensors = HashMap::new();
         for file in names.iter().map(|name| folder.join(name)) {
             let (data_start, metadata) = read_header(&file).map_err(|problem| unusable(&file, problem))?;
@@ -39,6 +43,14 @@ impl Weights {
             }
         }
         Ok(Self { folder: folder.to_owned(), tensors })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tensors.keys().map(String::as_str)
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        Some(&self.tensors.get(name)?.info.shape)
     }
 
     pub fn has(&self, name: &str) -> bool {

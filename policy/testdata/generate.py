@@ -1,6 +1,6 @@
-"""Write the tiny random checkpoints, and the logits that `transformers` gives for them.
+"""Write the tiny random checkpoints and an adapter, and what `transformers` and PEFT compute with them.
 
-    pip install torch transformers
+    pip install torch transformers peft
     python policy/testdata/generate.py
 
 Between them the checkpoints cover each layout, weight type, RoPE kind and place for a chat template.
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
@@ -115,10 +116,33 @@ def write_expected(name: str, source: str, tokenizer: PreTrainedTokenizerFast) -
     (HERE / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
+def write_adapter() -> None:
+    """With some maps left out. The gradient is the mean cross-entropy's, in the order of `Adapter::values`."""
+    torch.manual_seed(0)
+    targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]
+    settings = LoraConfig(r=2, lora_alpha=3, use_rslora=True, target_modules=targets, init_lora_weights=False)
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(HERE / "llama", dtype=torch.float32), settings)
+    model.peft_config["default"].base_model_name_or_path = "policy/testdata/llama"
+    model.save_pretrained(HERE / "adapter", save_embedding_layers=False)
+    (HERE / "adapter" / "README.md").unlink()
+
+    tokens = torch.randint(300, (1, 40))
+    scores = model(tokens).logits[0, :-1].log_softmax(-1).gather(1, tokens[0, 1:, None]).flatten()
+    (-scores.mean()).backward()
+    gradient = torch.cat([weight.grad.T.flatten() for weight in model.parameters() if weight.requires_grad])
+    expected = {
+        "tokens": tokens[0].tolist(),
+        "log_probabilities": [round(score, 6) for score in scores.tolist()],
+        "gradient": [round(slope, 7) for slope in gradient.tolist()],
+    }
+    (HERE / "adapter.json").write_text(json.dumps(expected) + "\n")
+
+
 def main() -> None:
     tokenizer = tiny_tokenizer()
     for layout in LAYOUTS:
         write_expected(layout, str(write_checkpoint(layout, tokenizer)), tokenizer)
+    write_adapter()
     real = "HuggingFaceTB/SmolLM2-135M-Instruct"
     write_expected("smollm2", real, AutoTokenizer.from_pretrained(real))
 

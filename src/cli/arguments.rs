@@ -210,6 +210,9 @@ pub struct ModelFlags {
     /// A Hugging Face name or a folder, run embedded; with --base-url, that server's name for it
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// A LoRA adapter in PEFT's format; with no --model, it brings the one that it was trained on
+    #[arg(long, value_name = "DIR")]
+    adapter: Option<PathBuf>,
     /// A model server, such as http://localhost:11434/v1; its key goes in CORROBORA_API_KEY
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
@@ -232,7 +235,7 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn apply(self, builder: Builder) -> Builder {
-        builder.every_role(given!(ModelOptions::default(), self: model, base_url, api, concurrency, timeout, device, precision))
+        builder.every_role(given!(ModelOptions::default(), self: model, adapter, base_url, api, concurrency, timeout, device, precision))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which model plays each role, and how it is reached.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use corrobora_runtime::budget::Price;
@@ -41,6 +42,7 @@ pub enum Api {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelOptions {
     pub(super) model: Option<String>,
+    pub(super) adapter: Option<PathBuf>,
     base_url: Option<String>,
     api: Option<Api>,
     key_variable: Option<String>,
@@ -59,6 +61,12 @@ impl ModelOptions {
     /// A Hugging Face name or a folder, to run embedded; or, with a base URL, the server's name for it.
     pub fn model(self, name: impl Into<String>) -> Self {
         Self { model: Some(name.into()), ..self }
+    }
+
+    /// A LoRA adapter for an embedded model, in a folder as PEFT saves it. With no model named, the
+    /// one that it was trained on is used. An empty path means none.
+    pub fn adapter(self, folder: impl Into<PathBuf>) -> Self {
+        Self { adapter: Some(folder.into()), ..self }
     }
 
     /// The server's address, such as `http://localhost:11434/v1`. An empty one means embedded.
@@ -123,12 +131,12 @@ impl ModelOptions {
             (lower.api, lower.key_variable) = (None, None);
         }
         if self.model.is_some() && lower.model.is_some() && self.model != lower.model {
-            (lower.input_price, lower.output_price) = (None, None);
+            (lower.input_price, lower.output_price, lower.adapter) = (None, None, None);
         }
         if self.device.zip(lower.device).is_some_and(|(own, lower)| own != lower) {
             lower.precision = None;
         }
-        fill!(self, lower: model, base_url, api, key_variable, input_price, output_price);
+        fill!(self, lower: model, adapter, base_url, api, key_variable, input_price, output_price);
         fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout, device, precision, kv_cache_mb);
         self
     }
@@ -147,6 +155,18 @@ impl ModelOptions {
         self.model.as_deref().filter(|_| self.server().is_none())
     }
 
+    pub(crate) fn adapter_folder(&self) -> Option<&Path> {
+        self.adapter.as_deref().filter(|folder| !folder.as_os_str().is_empty())
+    }
+
+    /// A fault in the adapter is left for its loading to report.
+    fn adapted_model(&self) -> Option<String> {
+        #[cfg(feature = "local")]
+        return corrobora_policy::Description::read(self.adapter_folder()?).ok()?.base_model;
+        #[cfg(not(feature = "local"))]
+        None
+    }
+
     pub(crate) fn placement(&self) -> Placement {
         Placement::new(self.device, self.precision, self.kv_cache_mb)
     }
@@ -163,6 +183,10 @@ impl ModelOptions {
         let prices = [self.input_price, self.output_price];
         if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
             Err(Error::input("input_price and output_price must be amounts of money for a million tokens"))
+        } else if self.server().is_some() && self.adapter_folder().is_some() {
+            Err(Error::input(
+                "--adapter is for an embedded model; load it into the server, and give its name there as --model",
+            ))
         } else if self.concurrency == Some(0) || self.requests_per_minute == Some(0) {
             Err(Error::input("concurrency and requests_per_minute must be at least 1"))
         } else if self.timeout.is_some_and(|Span(timeout)| timeout.is_zero() || timeout > LONGEST_TIMEOUT) {
@@ -174,7 +198,7 @@ impl ModelOptions {
 }
 
 impl Settings {
-    /// A role inherits nothing that belongs to another server, nor another model's prices.
+    /// A role inherits nothing that belongs to another server, nor another model's prices or adapter.
     pub fn options_of(&self, role: Role) -> ModelOptions {
         let own = match role {
             Role::Navigator => &self.navigator,
@@ -186,7 +210,8 @@ impl Settings {
             let ModelOptions { device, precision, kv_cache_mb, .. } = shared;
             shared = ModelOptions { device, precision, kv_cache_mb, ..ModelOptions::default() };
         } else if own.model.is_some() && own.model != shared.model {
-            (shared.input_price, shared.output_price, shared.reasoning_tokens) = (None, None, None);
+            (shared.input_price, shared.output_price) = (None, None);
+            (shared.reasoning_tokens, shared.adapter) = (None, None);
         }
         own.clone().over(&shared)
     }
@@ -268,8 +293,7 @@ impl Settings {
 
     /// Fixes what the working folder and this release's defaults would otherwise decide on resuming.
     pub fn pinned(mut self) -> Self {
-        let absolute =
-            |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.to_str().is_some());
+        let absolute = |path: &Path| path.canonicalize().ok().filter(|path| path.to_str().is_some());
         self.sources.cache_folder =
             self.sources.cache_folder.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
         self.sources
@@ -278,19 +302,28 @@ impl Settings {
             .flatten()
             .for_each(|path| *path = absolute(path).unwrap_or_else(|| path.clone()));
         let shared_is_embedded = self.every_role.server().is_none();
-        if shared_is_embedded {
-            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
-        }
-        for options in [&mut self.every_role, &mut self.navigator, &mut self.searcher, &mut self.reader] {
+        let is_named = shared_is_embedded && self.every_role.model.is_some();
+        for options in self.all_model_options() {
             let is_embedded =
                 if options.base_url.is_some() { options.server().is_none() } else { shared_is_embedded };
+            if is_embedded && !is_named && options.model.is_none() {
+                options.model = options.adapted_model();
+            }
+            options.adapter = options.adapter.take().map(|folder| absolute(&folder).unwrap_or(folder));
             if let Some(folder) =
                 options.model.as_ref().filter(|_| is_embedded).and_then(|name| absolute(name.as_ref()))
             {
                 options.model = Some(folder.to_string_lossy().into_owned());
             }
         }
+        if shared_is_embedded {
+            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
+        }
         self
+    }
+
+    pub(super) fn all_model_options(&mut self) -> [&mut ModelOptions; 4] {
+        [&mut self.every_role, &mut self.navigator, &mut self.searcher, &mut self.reader]
     }
 }
 
@@ -316,6 +349,20 @@ mod tests {
             toml::from_str("base_url = 'https://a.example'\nkey_variable = 'A_KEY'").unwrap();
         let flags: Settings = toml::from_str("base_url = 'https://b.example'").unwrap();
         assert_eq!(flags.over(&stored).every_role.key_variable, None);
+    }
+
+    #[cfg(feature = "local")]
+    #[test]
+    fn an_adapter_brings_its_model_and_goes_to_no_other() {
+        let pinned = |settings: &str| toml::from_str::<Settings>(settings).unwrap().pinned();
+        let settings =
+            pinned("adapter = 'policy/testdata/adapter'\n[reader]\nmodel = 'b'\n[searcher]\nadapter = ''");
+        let [navigator, searcher, reader] = Role::ALL.map(|role| settings.options_of(role));
+        assert!(navigator.name().ends_with("llama") && navigator.adapter_folder().unwrap().is_absolute());
+        assert_eq!((searcher.name(), searcher.adapter_folder()), (navigator.name(), None));
+        assert_eq!((reader.name(), reader.adapter_folder()), ("b", None));
+        let named = pinned("model = 'a'\n[navigator]\nadapter = 'policy/testdata/adapter'");
+        assert_eq!(named.options_of(Role::Navigator).name(), "a");
     }
 
     #[test]

@@ -166,3 +166,26 @@ fn the_engine_is_measured_and_compared_with_f32() {
         assert!(said.contains(advice), "{said}");
     }
 }
+
+#[cfg(feature = "local")]
+#[test]
+fn a_role_gets_its_adapter_and_a_wrong_one_is_named() {
+    let (site, data) = (Site::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/policy/testdata"));
+    let [llama, qwen, adapter] = ["llama", "qwen3", "adapter"].map(|name| format!("{data}/{name}"));
+    site.write("roles.toml", &format!("[reader]\nadapter = '{adapter}'"));
+    let config = site.path("roles.toml");
+    let checks = site.command(&["doctor", "--model", &llama, "--config", config.to_str().unwrap()]).json();
+    let is_adapted =
+        |at: usize| checks[at]["detail"].as_str().unwrap().contains("adapter (embedded) replied");
+    assert_eq!((is_adapted(3), is_adapted(4), &checks[4]["subject"]), (false, true, &"reader".into()));
+
+    let server = Server::prompt();
+    for (flags, advice) in [
+        (&["--adapter", "nowhere"][..], "as PEFT saves it"),
+        (&["--adapter", &adapter, "--model", &qwen], "it was trained on policy/testdata/llama"),
+        (&["--adapter", &adapter, "--model", "a", "--base-url", &server.url], "load it into the server"),
+    ] {
+        let said = site.command(&[&["ask", "Why?", "--quiet", "--corpus", CORPUS], flags].concat()).error(2);
+        assert!(said.contains(advice), "{said}");
+    }
+}
