@@ -1,4 +1,7 @@
 //! How far a device's results are from those of plain f32 on the CPU.
+//!
+//! What follows a sequence's very first token is left out. A prompt always comes first, so it is
+//! never sampled or scored, and some models get it as the small difference of huge activations.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -82,7 +85,7 @@ fn results(network: Network, windows: &[&[u32]]) -> Result<Results, String> {
     let adapter = Arc::new(Adapter::new(&network, RANK, 16.0, 0).updated(shake));
     let logits = logits(&network, windows[0], &adapter);
 
-    let scored = |ids: &&[u32]| (0..).zip(*ids).map(|(at, &id)| Token { id, is_scored: at > 0 }).collect();
+    let scored = |ids: &&[u32]| (0..).zip(*ids).map(|(at, &id)| Token { id, is_scored: at > 1 }).collect();
     let (sequences, mut scores): (Vec<Vec<Token>>, _) = (windows.iter().map(scored).collect(), Vec::new());
     for sequence in sequences.chunks(1) {
         scores.extend(network.log_probabilities(None, sequence)?);
@@ -97,7 +100,8 @@ fn results(network: Network, windows: &[&[u32]]) -> Result<Results, String> {
 /// reply is forked at two places beside a new sequence with an adapter.
 fn logits(network: &Network, ids: &[u32], adapter: &Arc<Adapter>) -> Vec<f32> {
     fn feed<'a>(tokens: &'a [u32], memory: &'a mut Memory, adapter: Option<&'a Arc<Adapter>>) -> Feed<'a> {
-        Feed { tokens, memory, adapter, wanted: tokens.len().min(COMPARED) }
+        let wanted = (tokens.len() - usize::from(memory.len() == 0)).min(COMPARED);
+        Feed { tokens, memory, adapter, wanted }
     }
     let (mut session, mut memory, mut logits) = (network.session(), Memory::default(), Vec::new());
     let (prompt, reply) = ids.split_at(ids.len() - DECODED);
