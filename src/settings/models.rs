@@ -145,6 +145,7 @@ impl ModelOptions {
         self.base_url.as_deref().map(|url| url.trim().trim_end_matches('/')).filter(|url| !url.is_empty())
     }
 
+    #[cfg(feature = "local")]
     pub(crate) fn name(&self) -> &str {
         self.model.as_deref().unwrap_or(DEFAULT_MODEL)
     }
