@@ -126,8 +126,9 @@ async fn smollm2_matches_transformers() {
         println!("{precision:?}, {step} at a time: largest logit error {error}");
         assert!(error < tolerance);
     }
-    let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../README.md")).unwrap();
-    let found = parity::compare(&folder, Device::Cpu, None, &text[..text.floor_char_boundary(1500)]).unwrap();
+    let text: String = expected.messages.iter().map(|message| format!("{}\n", message.content)).collect();
+    let found = parity::compare(&folder, Device::Cpu, None, &text).unwrap();
+    println!("{found:?}");
     assert!(found.divergence < 0.02 && found.cosine > 0.99, "{found:?}");
 }
 
