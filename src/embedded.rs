@@ -54,7 +54,8 @@ impl Policies {
 
     async fn load(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Policy, Error> {
         let (name, placement) = (options.name(), options.placement());
-        let ((device, precision), folder) = (translate(placement), fetch(name, placement, events).await?);
+        let ((device, precision), (folder, _)) =
+            (translate(placement), fetch(name, placement, events).await?);
         let options = Options {
             device,
             precision,
@@ -65,14 +66,18 @@ impl Policies {
     }
 }
 
-/// The model's folder. The device is tried first, so that nobody waits for a download in vain.
-pub(crate) async fn fetch(name: &str, placement: Placement, events: &Sink<Event>) -> Result<PathBuf, Error> {
-    describe(placement).await?;
+/// The model's folder, and the device in words. The device is tried first, so that nobody waits for a download in vain.
+pub(crate) async fn fetch(
+    name: &str,
+    placement: Placement,
+    events: &Sink<Event>,
+) -> Result<(PathBuf, String), Error> {
+    let device = describe(placement).await?;
     let progress =
         events.adapt(|Progress { file, done, total }| event::downloading(file, done, total.unwrap_or(done)));
     let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
     events.send(event::loading(name.to_owned()));
-    Ok(folder)
+    Ok((folder, device))
 }
 
 pub(crate) async fn describe(placement: Placement) -> Result<String, Error> {

@@ -24,6 +24,10 @@ pub(crate) struct Prompt {
     pub shared: usize,
 }
 
+pub(crate) fn common_length(first: &[u32], second: &[u32]) -> usize {
+    first.iter().zip(second).take_while(|(a, b)| a == b).count()
+}
+
 impl ChatTemplate {
     pub fn load(folder: &Path, thinks: bool) -> Result<Self, LoadError> {
         let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
@@ -56,7 +60,7 @@ impl ChatTemplate {
         let tokens = vocabulary.encode(&self.render(&messages)?)?;
         messages.last_mut().ok_or("the prompt has no message")?.content.clear();
         let frame = vocabulary.encode(&self.render(&messages)?)?;
-        let shared = tokens.iter().zip(&frame).take_while(|(a, b)| a == b).count();
+        let shared = common_length(&tokens, &frame);
         // The last token is always run, since its logits start the reply.
         Ok(Prompt { shared: shared.min(tokens.len().checked_sub(1).ok_or("the prompt is empty")?), tokens })
     }

@@ -8,9 +8,10 @@ use std::collections::{HashSet, VecDeque};
 
 use rayon::prelude::*;
 
+use crate::chat::common_length;
 use crate::memory::{Memory, PAGE_TOKENS};
 use crate::network::{Feed, Session};
-use prefixes::{Prefixes, common_length, same_adapter};
+use prefixes::Prefixes;
 pub(crate) use sequence::{Answer, Sequence};
 
 /// A sequence with no more tokens to run than this is decoding, and is in every step.
@@ -68,9 +69,7 @@ impl Engine {
         if batch.is_empty() {
             return;
         }
-        batch.sort_by_key(|it| {
-            (it.sequence.adapter.as_ref().map(|adapter| adapter.version()), it.fed.len(), it.memory.len())
-        });
+        batch.sort_by_key(|it| (it.sequence.version(), it.fed.len(), it.memory.len()));
         let needed = |batch: &[&mut Running]| {
             batch.iter().map(|it| it.memory.pages_to_grow(it.fed.len())).sum::<usize>()
         };
@@ -126,8 +125,8 @@ impl Engine {
     fn known_prefix(&mut self, sequence: &Sequence) -> Option<Memory> {
         // The last token is always run, since its logits start the reply.
         let tokens = &sequence.tokens()[..sequence.tokens().len() - 1];
-        let (mut known, mut coming) = (self.prefixes.longest(sequence.adapter.as_ref(), tokens), 0);
-        for other in self.running.iter().filter(|other| same_adapter(&other.sequence, sequence)) {
+        let (mut known, mut coming) = (self.prefixes.longest(sequence.version(), tokens), 0);
+        for other in self.running.iter().filter(|other| other.sequence.version() == sequence.version()) {
             let common = common_length(other.sequence.tokens(), tokens);
             if common.min(other.memory.len()) > known.len() {
                 known = other.memory.prefix(common);

@@ -40,7 +40,7 @@ pub(crate) trait Operation<const INPUTS: usize>: Send + 'static {
     /// What the backward pass needs of the inputs.
     type Kept: Send;
 
-    fn keep(inputs: &[Matrix; INPUTS]) -> Self::Kept;
+    fn keep(&self, inputs: &[Matrix; INPUTS]) -> Self::Kept;
     fn forward(&self, inputs: [Matrix; INPUTS]) -> Matrix;
     fn backward(&self, kept: Self::Kept, gradient: Matrix) -> [Matrix; INPUTS];
 }
@@ -83,16 +83,13 @@ impl<B: Fusing> Fusing for Autodiff<B> {
     }
 
     fn fuse<const N: usize>(operation: impl Operation<N>, inputs: [Tensor<Self, 2>; N]) -> Tensor<Self, 2> {
-        fn keep<O: Operation<N>, const N: usize>(_: &O, inputs: &[Matrix; N]) -> O::Kept {
-            O::keep(inputs)
-        }
         let device = inputs[0].device();
         let tracked = inputs.map(|input| input.into_primitive().tensor());
         let nodes = tracked.each_ref().map(|input| input.node.clone());
         let inputs = tracked.each_ref().map(|input| B::matrix(float(input.primitive.clone())));
         // The nodes must stay referred to, but their values not, or no kernel could work in place.
         let _alive = tracked.map(|input| input.rc);
-        let kept = keep(&operation, &inputs);
+        let kept = operation.keep(&inputs);
         let output = B::tensor(operation.forward(inputs), &device).into_primitive().tensor();
         let step = Step(Box::new(move |gradient| operation.backward(kept, gradient)));
         float(Backward::<B, N>::prepare::<NoCheckpointing>(step, nodes).compute_bound().stateless(output))

@@ -268,11 +268,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {
-    serde_json::from_value(name.to_lowercase().into()).or(Err("give on, off, keep or frozen"))
+    named(name).or(Err("give on, off, keep or frozen"))
 }
 
 fn api(name: &str) -> Result<Api, &'static str> {
-    serde_json::from_value(name.to_lowercase().into()).or(Err("give openai or anthropic"))
+    named(name).or(Err("give openai or anthropic"))
 }
 
 /// Spelled as in the settings.

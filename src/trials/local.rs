@@ -2,7 +2,7 @@ use corrobora_policy::parity::{self, Parity};
 use corrobora_policy::{LoadError, Network, speed};
 use corrobora_runtime::events::Sink;
 
-use crate::embedded::{blocking, describe, fetch, translate};
+use crate::embedded::{blocking, fetch, translate};
 use crate::{Check, Error, Event, ModelOptions, Speeds};
 
 /// Small enough that its f32 reference takes seconds.
@@ -21,19 +21,13 @@ const MOST_LENGTH_CHANGE: f64 = 0.05;
 
 pub async fn speeds(options: ModelOptions, tokens: usize, events: Sink<Event>) -> Result<Speeds, Error> {
     let (name, placement) = (options.embedded_name().unwrap_or(MODEL), options.placement());
-    let ((device, precision), folder) = (translate(placement), fetch(name, placement, &events).await?);
+    let ((device, precision), (folder, described)) =
+        (translate(placement), fetch(name, placement, &events).await?);
     let measure = move || {
         speed::measure(&Network::load(&folder, device, precision)?, tokens).map_err(LoadError::Unusable)
     };
     let speed::Speeds { prefill, decode_1, decode_8, train } = blocking(measure).await?;
-    Ok(Speeds {
-        model: name.to_owned(),
-        device: describe(placement).await?,
-        prefill,
-        decode_1,
-        decode_8,
-        train,
-    })
+    Ok(Speeds { model: name.to_owned(), device: described, prefill, decode_1, decode_8, train })
 }
 
 pub async fn checks(
@@ -42,14 +36,15 @@ pub async fn checks(
     events: Sink<Event>,
 ) -> Result<Vec<Check>, Error> {
     let (name, placement) = (options.embedded_name().unwrap_or(MODEL), options.placement());
-    let ((device, precision), folder) = (translate(placement), fetch(name, placement, &events).await?);
+    let ((device, precision), (folder, described)) =
+        (translate(placement), fetch(name, placement, &events).await?);
     let compare = move || parity::compare(&folder, device, precision, sample.as_deref().unwrap_or(PASSAGE));
     let Parity { tokens, perplexity, reference_perplexity, divergence, cosine, length_ratio } =
         blocking(compare).await?;
     let change = perplexity / reference_perplexity - 1.0;
     let check = |subject: &str, ok, detail| Check { subject: subject.to_owned(), ok, detail };
     Ok(vec![
-        check("device", true, format!("{name}, {}", describe(placement).await?)),
+        check("device", true, format!("{name}, {described}")),
         check(
             "logits",
             divergence < MOST_DIVERGENCE,

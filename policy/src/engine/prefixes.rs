@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::Sequence;
 use crate::Adapter;
+use crate::chat::common_length;
 use crate::memory::Memory;
 
 /// Each is compared with every request.
@@ -15,6 +16,8 @@ const MAX_ENTRIES: usize = 256;
 pub(super) struct Prefixes(VecDeque<Entry>);
 
 struct Entry {
+    version: Option<u64>,
+    /// Tells when nobody can ask for that version again.
     adapter: Option<Weak<Adapter>>,
     tokens: Vec<u32>,
     memory: Memory,
@@ -22,29 +25,15 @@ struct Entry {
     shared: usize,
 }
 
-pub(super) fn common_length(first: &[u32], second: &[u32]) -> usize {
-    first.iter().zip(second).take_while(|(a, b)| a == b).count()
-}
-
-pub(super) fn same_adapter(first: &Sequence, second: &Sequence) -> bool {
-    first.adapter.as_ref().map(Arc::as_ptr) == second.adapter.as_ref().map(Arc::as_ptr)
-}
-
 impl Entry {
-    /// While a `Weak` lasts, no other adapter can have its address.
-    fn address(&self) -> Option<*const Adapter> {
-        self.adapter.as_ref().map(Weak::as_ptr)
-    }
-
     fn covers(&self, other: &Self) -> bool {
-        self.address() == other.address() && self.tokens.starts_with(&other.tokens)
+        self.version == other.version && self.tokens.starts_with(&other.tokens)
     }
 }
 
 impl Prefixes {
-    pub fn longest(&mut self, adapter: Option<&Arc<Adapter>>, tokens: &[u32]) -> Memory {
-        let entries =
-            self.0.iter().enumerate().filter(|(_, entry)| entry.address() == adapter.map(Arc::as_ptr));
+    pub fn longest(&mut self, version: Option<u64>, tokens: &[u32]) -> Memory {
+        let entries = self.0.iter().enumerate().filter(|(_, entry)| entry.version == version);
         let Some((length, at)) = entries.map(|(at, entry)| (common_length(&entry.tokens, tokens), at)).max()
         else {
             return Memory::default();
@@ -61,7 +50,7 @@ impl Prefixes {
         memory.truncate(sequence.tokens().len());
         let (adapter, tokens) =
             (sequence.adapter.as_ref().map(Arc::downgrade), sequence.tokens()[..memory.len()].to_vec());
-        let new = Entry { adapter, tokens, memory, shared: sequence.shared() };
+        let new = Entry { version: sequence.version(), adapter, tokens, memory, shared: sequence.shared() };
         self.0.retain(|entry| {
             !new.covers(entry) && entry.adapter.as_ref().is_none_or(|adapter| adapter.strong_count() > 0)
         });

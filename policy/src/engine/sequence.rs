@@ -84,6 +84,11 @@ impl Sequence {
         self.sender.as_ref().is_some_and(|sender| !sender.is_closed())
     }
 
+    /// Its adapter's. Only sequences of one version can share keys and values.
+    pub fn version(&self) -> Option<u64> {
+        self.adapter.as_deref().map(Adapter::version)
+    }
+
     pub fn tokens(&self) -> &[u32] {
         &self.tokens
     }

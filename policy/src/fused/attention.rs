@@ -213,7 +213,7 @@ pub(crate) struct Attend {
 impl Operation<3> for Attend {
     type Kept = [Matrix; 3];
 
-    fn keep(inputs: &[Matrix; 3]) -> [Matrix; 3] {
+    fn keep(&self, inputs: &[Matrix; 3]) -> [Matrix; 3] {
         inputs.clone()
     }
 

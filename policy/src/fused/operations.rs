@@ -30,7 +30,7 @@ pub(crate) struct Project(pub Arc<dyn Packed>);
 impl Operation<1> for Project {
     type Kept = ();
 
-    fn keep(_: &[Matrix; 1]) {}
+    fn keep(&self, _: &[Matrix; 1]) {}
 
     fn forward(&self, [input]: [Matrix; 1]) -> Matrix {
         Matrix::new(self.0.forward(input.values()), self.0.shape()[0])
@@ -62,7 +62,7 @@ fn product(left: &[f32], right: &[f32], width: usize, scale: f32) -> Vec<f32> {
 impl Operation<4> for Adapt {
     type Kept = [Matrix; 3];
 
-    fn keep([_, input, down, up]: &[Matrix; 4]) -> [Matrix; 3] {
+    fn keep(&self, [_, input, down, up]: &[Matrix; 4]) -> [Matrix; 3] {
         [input.clone(), down.clone(), up.clone()]
     }
 
@@ -118,7 +118,7 @@ pub(crate) struct Norm {
 impl Operation<1> for Norm {
     type Kept = Matrix;
 
-    fn keep([input]: &[Matrix; 1]) -> Matrix {
+    fn keep(&self, [input]: &[Matrix; 1]) -> Matrix {
         input.clone()
     }
 
@@ -154,7 +154,7 @@ impl Rotate {
 impl Operation<1> for Rotate {
     type Kept = ();
 
-    fn keep(_: &[Matrix; 1]) {}
+    fn keep(&self, _: &[Matrix; 1]) {}
 
     fn forward(&self, [heads]: [Matrix; 1]) -> Matrix {
         self.turn(heads, 1.0)
@@ -171,7 +171,7 @@ pub(crate) struct Gate;
 impl Operation<2> for Gate {
     type Kept = [Matrix; 2];
 
-    fn keep(inputs: &[Matrix; 2]) -> [Matrix; 2] {
+    fn keep(&self, inputs: &[Matrix; 2]) -> [Matrix; 2] {
         inputs.clone()
     }
 
@@ -193,7 +193,7 @@ pub(crate) struct LogProbability(pub Vec<u32>);
 impl Operation<1> for LogProbability {
     type Kept = Matrix;
 
-    fn keep([logits]: &[Matrix; 1]) -> Matrix {
+    fn keep(&self, [logits]: &[Matrix; 1]) -> Matrix {
         logits.clone()
     }
 

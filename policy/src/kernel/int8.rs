@@ -5,6 +5,7 @@
 //! few huge values that transformers have over their neighbours, who would otherwise round to zero.
 
 use super::product::Format;
+use super::rows::ROUNDER;
 use super::{Instructions, Lanes, SIDE, bf16, lanes};
 
 /// The processor multiplies an unsigned byte by a signed one, so weights are stored raised by this.
@@ -57,7 +58,6 @@ fn step_for(values: &[f32]) -> f32 {
 /// Each value's nearest number of steps, in the lowest bits of a word, and the sum of those numbers.
 #[inline(always)]
 fn steps(values: &Lanes, step: f32) -> ([u32; SIDE], i32) {
-    const ROUNDER: f32 = 12_582_912.0;
     let per_step = step.recip();
     let mut words = [0; SIDE];
     for lane in 0..SIDE {

@@ -1,11 +1,12 @@
 //! Arithmetic along rows: norms, rotations and gates, each with its derivative.
 
 pub(super) const WIDTH: usize = 16;
+/// Added to a small number, it leaves the nearest integer in the lowest bits.
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 
 /// Within 3e-7 of the true value, and exactly zero far below it. The standard one does not vectorise.
 #[inline(always)]
 pub(super) fn exp(power: f32) -> f32 {
-    const ROUNDER: f32 = 12_582_912.0;
     const LIMIT: f32 = 87.0;
     // ln 2 in two parts, the first of which multiplies exactly.
     const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
