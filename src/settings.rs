@@ -47,6 +47,7 @@ pub(crate) struct Settings {
     pub check_citations: Option<bool>,
     pub tool_calls_per_searcher: Option<usize>,
     pub results_per_search: Option<usize>,
+    pub follow_names: Option<bool>,
     pub prompts: Option<PathBuf>,
     pub max_tokens: Option<u64>,
     pub max_cost: Option<f64>,
@@ -64,7 +65,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn over(mut self, lower: &Self) -> Self {
         fill!(self, lower: method, k, rounds, seed, context_tokens, report, tool_calls_per_searcher, results_per_search);
-        fill!(self, lower: check_citations, prompts, max_tokens, max_cost, max_tool_calls, max_time, keep_runs);
+        fill!(self, lower: follow_names, check_citations, prompts, max_tokens, max_cost, max_tool_calls, max_time, keep_runs);
         self.sources = self.sources.over(&lower.sources);
         self.every_role = self.every_role.over(&lower.every_role);
         self.navigator = self.navigator.over(&lower.navigator);
@@ -85,6 +86,7 @@ impl Settings {
             report: self.report.unwrap_or(usual.report),
             tool_calls_per_searcher: self.tool_calls_per_searcher.unwrap_or(usual.tool_calls_per_searcher),
             results_per_search: self.results_per_search.unwrap_or(usual.results_per_search),
+            follow_names: self.follow_names.unwrap_or(usual.follow_names),
             prompts: self.prompts().map_err(Error::input)?,
             check_citations: self.check_citations.unwrap_or(usual.check_citations),
             ..usual

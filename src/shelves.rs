@@ -71,15 +71,14 @@ impl Shelves {
             }
             named.push((name, Arc::new(service)));
         }
+        let mut sources = Sources::new(filter, web);
         // Last, so that a slip in a flag does not wait for an index.
         if let Some(paths) = settings.corpus_paths() {
             let (corpus, summary) = self.corpus(paths.clone(), events).await?;
-            named.insert(0, (CORPUS, Arc::new(corpus)));
+            sources = sources.with_corpus(CORPUS, corpus);
             warnings.extend(summary.warnings);
         }
-        let sources = named
-            .into_iter()
-            .fold(Sources::new(filter, web), |sources, (name, source)| sources.with(name, source));
+        let sources = named.into_iter().fold(sources, |sources, (name, source)| sources.with(name, source));
         Ok((sources, warnings))
     }
 

@@ -67,6 +67,9 @@ pub struct Method {
     pub report: bool,
     pub tool_calls_per_searcher: usize,
     pub results_per_search: usize,
+    /// In a corpus, Searchers go on to the documents that their queries and quotes name.
+    #[serde(default)]
+    pub follow_names: bool,
     #[serde(default)]
     pub view: Detail,
     /// Searchers see their results whole, or as much of them as fits.
@@ -91,6 +94,7 @@ impl Default for Method {
             report: false,
             tool_calls_per_searcher: 4,
             results_per_search: 5,
+            follow_names: true,
             view: Detail::default(),
             without_readers: false,
             check_citations: false,

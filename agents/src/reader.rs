@@ -12,6 +12,7 @@ use corrobora_runtime::supervisor::Job;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use crate::pool::Pool;
+pub(crate) use pile::Pile;
 pub(crate) use reading::Reading;
 use selection::Selection;
 

@@ -5,6 +5,7 @@ mod baselines;
 mod faults;
 mod limits;
 mod long_form;
+mod names;
 mod research;
 mod rollouts;
 mod sources;
@@ -13,6 +14,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use corrobora_retrieval::corpus::Corpus;
 use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::{Document, Source};
 use corrobora_runtime::budget::{Cost, Price};
@@ -103,6 +105,8 @@ struct Trial {
     source: Arc<dyn Source>,
     /// Called `second`, beside the `first`.
     other_source: Option<Arc<dyn Source>>,
+    /// In place of the `source`.
+    corpus: Option<Corpus>,
     budget: Cost,
     time_limit: Option<Duration>,
     stop: CancellationToken,
@@ -116,6 +120,7 @@ impl Trial {
             method: Method { k, rounds, ..Method::default() },
             source: topics(),
             other_source: None,
+            corpus: None,
             budget: Cost::UNLIMITED,
             time_limit: None,
             stop: CancellationToken::new(),
@@ -172,7 +177,10 @@ impl Rig {
 
     fn inquiry(&self, run_id: &str, trial: &Trial, model: Option<&Arc<Scripted>>) -> Inquiry {
         let Trial { question, method, source, other_source, budget, time_limit, stop, .. } = trial.clone();
-        let sources = Sources::default().with("first", source);
+        let sources = match &trial.corpus {
+            Some(corpus) => Sources::default().with_corpus("first", corpus.clone()),
+            None => Sources::default().with("first", source),
+        };
         let sources =
             Arc::new(other_source.into_iter().fold(sources, |sources, other| sources.with("second", other)));
         let method = Method { sources: sources.listings(), ..method };

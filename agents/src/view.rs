@@ -1,12 +1,14 @@
 //! A graph of any size, cut to a token budget by relevance and status.
 
+mod chains;
+
 use std::collections::{BTreeMap, HashSet};
 
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::tokens;
 
 use crate::graph::{ClaimStatus, Evidence, GraphBuilder, Node, Sign};
-use crate::method::Detail;
+use crate::method::{Detail, Method};
 use crate::prompts::fitting;
 use crate::searcher::source_label;
 use crate::text::{joined, one_line};
@@ -24,11 +26,15 @@ pub(crate) struct View {
 }
 
 pub(crate) fn of_graph(graph: &GraphBuilder, focus: &str, room: usize) -> View {
-    in_detail(Detail::Full, graph, focus, room)
+    in_detail(Detail::Full, false, graph, focus, room)
+}
+
+pub(crate) fn for_writing(method: &Method, graph: &GraphBuilder, focus: &str, room: usize) -> View {
+    in_detail(method.view, method.follow_names, graph, focus, room)
 }
 
 /// Each detail picks its claims and quotes alike, so that only their form differs.
-pub(crate) fn in_detail(detail: Detail, graph: &GraphBuilder, focus: &str, room: usize) -> View {
+fn in_detail(detail: Detail, is_chained: bool, graph: &GraphBuilder, focus: &str, room: usize) -> View {
     let room = room.saturating_sub(FRAME_TOKENS);
     let mut claim_room = room * 2 / 5;
     let mut left = room - claim_room;
@@ -51,6 +57,8 @@ pub(crate) fn in_detail(detail: Detail, graph: &GraphBuilder, focus: &str, room:
 
     // The quotes come last, next to the question, since small models answer from what is nearest.
     let (claims, lines): (Vec<usize>, Vec<String>) = claims.into_iter().unzip();
+    let is_chained = is_chained && detail != Detail::Text;
+    let quotes = if is_chained { chained(graph, &evidence, &quotes, focus) } else { quotes };
     let mut text = match detail {
         Detail::Full => headed("Claims", &lines, &quotes),
         Detail::Bare => {
@@ -66,15 +74,29 @@ pub(crate) fn in_detail(detail: Detail, graph: &GraphBuilder, focus: &str, room:
 }
 
 /// The Searchers' answers in order for as long as there is room, and then all that they quoted.
-pub(crate) fn of_traces(graph: &GraphBuilder, answers: &[String], focus: &str, room: usize) -> View {
+pub(crate) fn of_traces(
+    method: &Method,
+    graph: &GraphBuilder,
+    answers: &[String],
+    question: &str,
+    room: usize,
+) -> View {
     let room = room.saturating_sub(FRAME_TOKENS);
     let mut answer_room = room / 2;
     let lines = Vec::from_iter(answers.iter().take_while(|line| fitting(&mut answer_room, line)).cloned());
-    let focus = format!("{} {focus}", lines.join(" "));
+    let focus = format!("{} {question}", lines.join(" "));
     let mut sources = Ranker::new(graph.evidence().iter().map(searchable)).order(&focus);
     sources.truncate(MOST_IDS);
     let (quotes, evidence) = quotes(graph, &sources, &focus, &mut (room / 2 + answer_room));
+    let quotes = if method.follow_names { chained(graph, &evidence, &quotes, question) } else { quotes };
     View { text: headed("Answers", &lines, &quotes), evidence, claims: Vec::new() }
+}
+
+/// `quotes` has a line for each of `evidence`.
+fn chained(graph: &GraphBuilder, evidence: &[usize], quotes: &str, question: &str) -> String {
+    let sources = Vec::from_iter(evidence.iter().map(|&source| &graph.evidence()[source]));
+    let lines = Vec::from_iter(quotes.split_inclusive('\n'));
+    chains::order(&sources, question).into_iter().map(|at| lines[at]).collect()
 }
 
 fn headed(heading: &str, lines: &[String], quotes: &str) -> String {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::names::Trail;
 use crate::{Document, SearchRequest, Source, SourceError};
 use index::Index;
 
@@ -76,6 +77,11 @@ impl Corpus {
             )));
         }
         Ok(summary)
+    }
+
+    /// A passage of each document that the query or the trail names, best for the query first.
+    pub async fn follow(&self, request: SearchRequest, trail: Trail) -> Result<Vec<Document>, SourceError> {
+        self.consult(move |index| index.follow(&request, &trail)).await
     }
 
     async fn consult<T: Send + 'static>(

@@ -8,6 +8,7 @@ pub mod corpus;
 mod document;
 pub mod documents;
 pub mod filter;
+pub mod names;
 pub mod relevance;
 pub mod sentences;
 pub mod services;

@@ -57,9 +57,14 @@ impl Ranker {
     /// Up to `limit` texts that between them hold the query's words. Each is the one that adds most,
     /// and adds at least as much as a word that no other text has.
     pub fn cover(&self, query: &str, limit: usize) -> Vec<usize> {
-        let terms = words::query_terms(query);
-        let mut uncovered: Vec<&Vec<usize>> =
-            terms.iter().filter_map(|term| self.texts_by_term.get(term)).collect();
+        self.cover_beyond("", query, limit)
+    }
+
+    /// A [cover](Self::cover) of the words that `known` lacks.
+    pub fn cover_beyond(&self, known: &str, query: &str, limit: usize) -> Vec<usize> {
+        let (known, terms) = (words::query_terms(known), words::query_terms(query));
+        let open = terms.iter().filter(|term| !known.contains(term));
+        let mut uncovered: Vec<&Vec<usize>> = open.filter_map(|term| self.texts_by_term.get(term)).collect();
         let mut cover = Vec::new();
         while cover.len() < limit {
             let gains = self.weigh(uncovered.iter().copied());
@@ -69,6 +74,18 @@ impl Ranker {
             cover.push(best);
         }
         cover
+    }
+
+    /// For any two texts, the percentage of the query's weight that they hold between them.
+    pub fn shares(&self, query: &str) -> impl Fn(usize, usize) -> u32 {
+        let terms = words::query_terms(query);
+        let held: Vec<&Vec<usize>> = terms.iter().filter_map(|term| self.texts_by_term.get(term)).collect();
+        let whole = held.iter().map(|texts| self.rarity(texts.len())).sum::<u32>().max(1);
+        move |one, other| {
+            let has =
+                |texts: &&&Vec<usize>| [one, other].iter().any(|text| texts.binary_search(text).is_ok());
+            100 * held.iter().filter(has).map(|texts| self.rarity(texts.len())).sum::<u32>() / whole
+        }
     }
 
     /// Up to `limit` texts that score at least half of what the best does, best first.

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
+use crate::corpus::Corpus;
 use crate::filter::Filter;
+use crate::names::Trail;
 use crate::web::Web;
 use crate::{Document, SearchRequest, Source, SourceError};
 
@@ -15,11 +17,16 @@ use crate::{Document, SearchRequest, Source, SourceError};
 pub struct Listing {
     pub name: String,
     pub description: String,
+    /// Whether it can be asked for the documents that a text names.
+    #[serde(default)]
+    pub knows_names: bool,
 }
 
 struct Entry {
     name: String,
     source: Arc<dyn Source>,
+    /// The same source, if it is one.
+    corpus: Option<Corpus>,
     refusal: SetOnce<SourceError>,
 }
 
@@ -39,7 +46,13 @@ impl Sources {
     }
 
     pub fn with(mut self, name: impl Into<String>, source: Arc<dyn Source>) -> Self {
-        self.entries.push(Entry { name: name.into(), source, refusal: SetOnce::new() });
+        self.entries.push(Entry { name: name.into(), source, corpus: None, refusal: SetOnce::new() });
+        self
+    }
+
+    pub fn with_corpus(mut self, name: impl Into<String>, corpus: Corpus) -> Self {
+        let (name, source) = (name.into(), Arc::new(corpus.clone()));
+        self.entries.push(Entry { name, source, corpus: Some(corpus), refusal: SetOnce::new() });
         self
     }
 
@@ -52,6 +65,7 @@ impl Sources {
         let listing = |entry: &Entry| Listing {
             name: entry.name.clone(),
             description: entry.source.description().into(),
+            knows_names: entry.corpus.is_some(),
         };
         self.entries.iter().map(listing).collect()
     }
@@ -69,6 +83,19 @@ impl Sources {
         found.retain(|document| self.filter.admits(document) && !document.text.trim().is_empty());
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// Nothing, unless the source [knows names](Listing::knows_names).
+    pub async fn follow(
+        &self,
+        source: usize,
+        query: &str,
+        trail: &Trail,
+        limit: usize,
+    ) -> Result<Vec<Document>, SourceError> {
+        let Some(corpus) = &self.entry(source)?.corpus else { return Ok(Vec::new()) };
+        let request = SearchRequest { query: query.to_owned(), limit, filter: self.filter.clone() };
+        corpus.follow(request, trail.clone()).await
     }
 
     pub async fn open(&self, source: usize, url: &str) -> Result<Document, SourceError> {

@@ -1,6 +1,7 @@
 //! How text becomes search terms.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use tantivy::tokenizer::{
     AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, StopWordFilter, TextAnalyzer, Token,
@@ -33,11 +34,29 @@ fn telling_words() -> TextAnalyzer {
         .build()
 }
 
+thread_local! {
+    static TELLING_WORDS: RefCell<TextAnalyzer> = RefCell::new(telling_words());
+}
+
+pub(crate) struct Word {
+    pub term: String,
+    pub place: Range<usize>,
+}
+
+pub(crate) fn in_order(text: &str) -> Vec<Word> {
+    let mut words = Vec::new();
+    analyzer().token_stream(text).process(&mut |token| {
+        words.push(Word { term: token.text.clone(), place: token.offset_from..token.offset_to });
+    });
+    words
+}
+
+pub(crate) fn is_telling(word: &str) -> bool {
+    TELLING_WORDS.with_borrow_mut(|analyzer| analyzer.token_stream(word).advance())
+}
+
 /// The distinct terms of a query. Nothing in it is syntax.
 pub(crate) fn query_terms(query: &str) -> Vec<String> {
-    thread_local! {
-        static TELLING_WORDS: RefCell<TextAnalyzer> = RefCell::new(telling_words());
-    }
     let terms_by = |analyzer: &mut TextAnalyzer| {
         let mut terms = Vec::new();
         analyzer.token_stream(query).process(&mut |token| terms.push(token.text.clone()));
@@ -56,14 +75,13 @@ pub fn keywords(query: &str) -> Vec<String> {
     let parts =
         query.unicode_words().flat_map(|word| word.split(|c: char| c.is_ascii_punctuation() || c == '’'));
     let words: Vec<&str> = parts.filter(|word| !word.is_empty()).collect();
-    let mut analyzer = telling_words();
     let is_shouted = !query.contains(char::is_lowercase);
-    let is_telling = |&(at, word): &(usize, &&str)| {
+    let is_kept = |&(at, word): &(usize, &&str)| {
         // As in "vitamin A" and "the WHO".
         let is_name = !is_shouted && !word.contains(char::is_lowercase) && (at > 0 || word.len() > 1);
-        is_name || *word != "s" && analyzer.token_stream(word).advance()
+        is_name || *word != "s" && is_telling(word)
     };
-    let telling: Vec<&str> = words.iter().enumerate().filter(is_telling).map(|(_, word)| *word).collect();
+    let telling: Vec<&str> = words.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect();
     let words = if telling.is_empty() { words } else { telling };
     words.into_iter().map(str::to_lowercase).collect()
 }

@@ -201,7 +201,7 @@ pub struct ExperimentFlags {
     /// Numbers of Searchers, for vote, aggregate and argus [default: 2]
     #[arg(short, value_name = "N,…", value_delimiter = ',')]
     k: Vec<usize>,
-    /// Also run argus with any of bare-graph, text-only, no-verification and no-readers
+    /// Also run argus with any of bare-graph, text-only, no-verification, no-readers and no-names
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = named::<Ablation>)]
     ablate: Vec<Ablation>,
     /// How many times to run each, with seeds from --seed up [default: 1]

@@ -94,7 +94,7 @@ impl Bench<'_> {
     async fn answer_all(&self, at: usize, keys: Vec<Key>) -> Result<(), Error> {
         for key in keys {
             let earlier = self.folder.entry(&key);
-            if earlier.as_ref().and_then(|it| self.plan.result(at, it)).is_none_or(|it| it.is_provisional) {
+            if self.plan.is_left(at, earlier.as_ref()) {
                 let trial = Box::pin(self.answer(at, key, earlier)).await?;
                 self.count(&trial);
             }
@@ -115,7 +115,8 @@ impl Bench<'_> {
         let terms = Terms { method: assignment.method(&self.terms.method), ..self.terms.clone() };
         let lease =
             self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), terms.to_json()?).await?;
-        let entry = Entry { run_id: lease.run_id().to_owned(), trial: None, marking: plan.marking(at), key };
+        let entry =
+            Entry { run_id: lease.run_id().to_owned(), trial: None, marking: plan.markings[at].clone(), key };
         if earlier.is_none_or(|earlier| earlier.run_id != entry.run_id) {
             folder.record(entry.clone()).map_err(explain)?;
         }

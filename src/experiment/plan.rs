@@ -40,6 +40,8 @@ pub(super) struct Plan {
     pub terms: Terms,
     pub questions: Vec<Question>,
     names: Vec<(String, usize)>,
+    /// For each question. It changes with anything that a finished run would have to be scored again for.
+    pub markings: Vec<String>,
     pub variants: Vec<Variant>,
     seeds: Vec<u64>,
     pub is_judged: bool,
@@ -94,6 +96,10 @@ impl Plan {
             out: out.unwrap_or_else(|| home.join("experiments").join(fresh())),
             terms: terms(&settings, &method, needs_judge),
             names: folder::names(&questions),
+            markings: questions
+                .iter()
+                .map(|it| folder::digest((it, is_judged, method.check_citations)))
+                .collect(),
             variants: experiment::variants(&methods, &sizes, &ablations),
             seeds: (0..seeds).map(|turn| method.seed.wrapping_add(turn.into())).collect(),
             jobs: jobs
@@ -107,9 +113,7 @@ impl Plan {
         };
         let entries = folder::entries(&plan.out, &plan.terms).map_err(explain)?;
         let left = plan.groups().map(|(at, keys)| {
-            let is_left = |key: &Key| {
-                entries.get(key).and_then(|it| plan.result(at, it)).is_none_or(|it| it.is_provisional)
-            };
+            let is_left = |key: &Key| plan.is_left(at, entries.get(key));
             (&plan.questions[at], keys.into_iter().filter(is_left).map(|key| key.variant).collect())
         });
         plan.estimate = experiment::estimate(&plan.method, left, is_judged, |role| {
@@ -137,14 +141,14 @@ impl Plan {
         (self.questions.len() * self.seeds.len() * self.variants.len()) as u64
     }
 
-    /// Changes with anything that a finished run would have to be scored again for.
-    pub fn marking(&self, at: usize) -> String {
-        folder::digest((&self.questions[at], self.is_judged, self.method.check_citations))
+    /// Whether a run of this question is still to be made, or made again.
+    pub fn is_left(&self, at: usize, entry: Option<&Entry>) -> bool {
+        entry.and_then(|entry| self.result(at, entry)).is_none_or(|trial| trial.is_provisional)
     }
 
     /// With the number and id that its question now has.
     pub fn result(&self, at: usize, entry: &Entry) -> Option<Trial> {
-        let mut trial = entry.trial.clone().filter(|_| entry.marking == self.marking(at))?;
+        let mut trial = entry.trial.clone().filter(|_| entry.marking == self.markings[at])?;
         (trial.number, trial.id) = (at + 1, self.questions[at].id.clone());
         Some(trial)
     }
@@ -156,7 +160,14 @@ fn terms(settings: &Settings, method: &Method, needs_judge: bool) -> Terms {
     // A report is passed around, and an address or a command may hold a secret.
     let services = settings.sources.search.iter().flatten().filter_map(|service| service.split('=').next());
     terms.insert("search".into(), json!(Vec::from_iter(services)));
-    let names = ["rounds", "context_tokens", "report", "tool_calls_per_searcher", "results_per_search"];
+    let names = [
+        "rounds",
+        "context_tokens",
+        "report",
+        "tool_calls_per_searcher",
+        "results_per_search",
+        "follow_names",
+    ];
     terms.extend(names.map(|name| (name.to_owned(), of_method[name].clone())));
     terms.insert("prompts".into(), folder::digest(method.prompts.of_research()).into());
     for role in Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)) {

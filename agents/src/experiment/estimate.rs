@@ -42,20 +42,23 @@ enum Piece {
     Searcher {
         number: usize,
         plan: Option<usize>,
-        reads: bool,
+        manner: Manner,
     },
     Compose(usize),
     Graph {
         k: usize,
-        reads: bool,
+        manner: Manner,
     },
     Verification {
         k: usize,
-        reads: bool,
+        manner: Manner,
     },
     /// Of the run at this position.
     Answer(usize),
 }
+
+/// Whether Searchers have Readers, and whether they follow names.
+type Manner = (bool, bool);
 
 /// The tokens of a prompt's instructions and examples. A tuned model's are far shorter.
 #[derive(Clone, Copy)]
@@ -101,6 +104,7 @@ pub fn estimate<'a>(
 fn pieces(method: &Method, frames: Frames, position: usize, rulings: usize) -> Vec<(Piece, (usize, Calls))> {
     let &Method { approach, k, rounds, .. } = method;
     let (reads, searches) = (!method.without_readers, SEARCHES.min(method.tool_calls_per_searcher));
+    let manner = (reads, method.follow_names);
     let results = TOKENS_PER_RESULT * method.results_per_search;
     let viewing = |traces: usize| frames.other + traces * if reads { TOKENS_PER_TRACE } else { results };
     let searching = |count: usize| {
@@ -114,20 +118,20 @@ fn pieces(method: &Method, frames: Frames, position: usize, rulings: usize) -> V
     let mut pieces = Vec::new();
     for number in (1..=k).filter(|_| approach != Approach::Rag) {
         let plan = Some(k).filter(|_| approach == Approach::Argus && number > 1);
-        pieces.push((Piece::Searcher { number, plan, reads }, (searches, searching(searches))));
+        pieces.push((Piece::Searcher { number, plan, manner }, (searches, searching(searches))));
         if method.author() == Role::Searcher {
             pieces.push((Piece::Compose(number), (0, vec![(Role::Searcher, 1, viewing(1))])));
         }
     }
     if approach == Approach::Argus {
         let planning = (Role::Navigator, usize::from(k > 1), frames.other);
-        pieces.push((Piece::Graph { k, reads }, (0, vec![planning, weighing(k)])));
+        pieces.push((Piece::Graph { k, manner }, (0, vec![planning, weighing(k)])));
         if rounds > 0 {
             let calls = [
                 searching(rounds * searches),
                 vec![weighing(rounds), (Role::Navigator, rounds, viewing(k + 1))],
             ];
-            pieces.push((Piece::Verification { k, reads }, (rounds * searches, calls.concat())));
+            pieces.push((Piece::Verification { k, manner }, (rounds * searches, calls.concat())));
         }
     }
     let parts = if method.report { 2 + REPORT_SECTIONS } else { 1 };

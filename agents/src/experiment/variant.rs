@@ -19,6 +19,8 @@ pub enum Ablation {
     NoVerification,
     /// Searchers see their results unread.
     NoReaders,
+    /// Searchers do not go on to the documents that their queries and quotes name.
+    NoNames,
 }
 
 /// One way of answering, among those that are compared.
@@ -41,6 +43,7 @@ impl Variant {
             Some(Ablation::TextOnly) => method.view = Detail::Text,
             Some(Ablation::NoVerification) => method.rounds = 0,
             Some(Ablation::NoReaders) => method.without_readers = true,
+            Some(Ablation::NoNames) => method.follow_names = false,
             None => {}
         }
         method

@@ -159,8 +159,8 @@ pub(super) async fn write(
         };
         let room = sheet.room_for("graph");
         let view = match brief {
-            Brief::Traces(answers) => view::of_traces(graph, answers, focus, room),
-            _ => view::in_detail(case.method.view, graph, focus, room),
+            Brief::Traces(answers) => view::of_traces(&case.method, graph, answers, focus, room),
+            _ => view::for_writing(&case.method, graph, focus, room),
         };
         let mut fields = match brief {
             Brief::Answer | Brief::Traces(_) => {

@@ -17,6 +17,7 @@ use crate::text::{joined, one_line, short_title};
 const MOST_BATCHES: usize = 16;
 /// A sentence's number, and the marks around it.
 const NUMBER_TOKENS: usize = 7;
+const GIST_SENTENCES: usize = 3;
 
 /// A sentence is only ever a range of its document's text.
 #[derive(Clone)]
@@ -59,6 +60,18 @@ impl Pile {
     pub(super) fn sentence(&self, at: usize) -> (&Document, &str) {
         let (document, range) = &self.sentences[at];
         (&self.documents[*document], &self.documents[*document].text[range.clone()])
+    }
+
+    /// With no model: the first sentence, which says what a document is about, and those that add most of the
+    /// purpose's words, or else the second.
+    pub fn gist(document: Document, purpose: &str) -> Self {
+        let whole = Self::new(vec![document], &[]);
+        let Some((document, first)) = whole.sentences().next() else { return whole.clone() };
+        let (ranker, known) =
+            (Ranker::new(whole.sentences().map(|(_, text)| text)), format!("{} {first}", document.title));
+        let mut added = ranker.cover_beyond(&known, purpose, GIST_SENTENCES - 1);
+        added.extend(Some(1).filter(|_| added.is_empty() && whole.sentences.len() > 1));
+        whole.keep(BTreeSet::from_iter(added.into_iter().chain([0])).into_iter())
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -1,5 +1,7 @@
 //! The ReAct loop of one Searcher.
 
+mod following;
+
 use std::sync::Arc;
 
 use corrobora_retrieval::Document;
@@ -15,7 +17,7 @@ use super::turn::{Action, Lead, Situation, lead_id};
 use super::{Errand, Searcher, SearcherMessage};
 use crate::case::Case;
 use crate::event::Event;
-use crate::reader::Reading;
+use crate::reader::{Pile, Reading};
 use crate::text;
 
 const MOST_LEADS: usize = 3;
@@ -37,6 +39,11 @@ pub(super) struct Search<'a> {
     history: Vec<String>,
     asked: Asked,
     leads: Vec<Lead>,
+    tool_calls: usize,
+    /// The results that a shortlist has passed to Readers.
+    read: Vec<Document>,
+    /// The titles of the documents whose gist is quoted.
+    followed: Vec<String>,
 }
 
 impl<'a> Search<'a> {
@@ -49,6 +56,9 @@ impl<'a> Search<'a> {
             history: Vec::new(),
             asked: Asked::new(case.choices().len()),
             leads: Vec::new(),
+            tool_calls: 0,
+            read: Vec::new(),
+            followed: Vec::new(),
         }
     }
 
@@ -66,6 +76,7 @@ impl<'a> Search<'a> {
         };
         for turn in 1.. {
             let place = scope.child(format_args!("turn{turn}"));
+            self.tool_calls += 1;
             let used = match action {
                 Action::Search { search, source } => {
                     self.search(&place, &text::one_line(&search), source).await
@@ -85,7 +96,7 @@ impl<'a> Search<'a> {
                     scope.fall_short("a search", &spent);
                     Tools::Spent
                 }
-                Ok(_) if turn >= self.case.method.tool_calls_per_searcher => Tools::Spent,
+                Ok(_) if self.tool_calls >= self.case.method.tool_calls_per_searcher => Tools::Spent,
                 used => used?,
             };
             let may_use_tools = tools == Tools::Open;
@@ -146,7 +157,7 @@ impl<'a> Search<'a> {
             source: name.map(str::to_owned),
         });
         let call = async { case.sources.search(source, query, limit).await };
-        let found =
+        let mut found =
             call_tool(scope, Role::Searcher, ToolRequest::Search { query, limit, source: name }, call)
                 .await?;
         self.asked.note(query, source, found.as_ref().err());
@@ -165,8 +176,16 @@ impl<'a> Search<'a> {
         }
         let deed =
             format!("Searched: {query}{}", name.map(|name| format!(" (in {name})")).unwrap_or_default());
-        let is_fruitful = self.read(scope, deed, query, source, found).await?;
-        self.leads = if is_fruitful { Vec::new() } else { leads };
+        let named = found.as_mut().ok().filter(|_| self.follows_names_in(source));
+        let (named, first) = (named.map(|results| self.shortlist(query, results)), self.trace.quotes.len());
+        // Readers are shown the gists too, which they would otherwise make up for with worse quotes.
+        let (known, is_following) = (self.trace.quoted(), named.is_some());
+        self.quote_gists(scope, query, source, named.unwrap_or_default());
+        let failure = self.read(scope, query, source, found, known).await?;
+        if is_following {
+            self.follow(scope, query, source, first).await?;
+        }
+        self.leads = if self.note(deed, first, failure) { Vec::new() } else { leads };
         Ok(Tools::Open)
     }
 
@@ -187,45 +206,53 @@ impl<'a> Search<'a> {
         if let (Some(at), Ok([page])) = (quoted, found.as_deref()) {
             self.trace.sources[at].url = page.url.clone();
         }
-        self.read(scope, format!("Visited: {shown}"), purpose, origin, found).await?;
+        let first = self.trace.quotes.len();
+        let failure = self.read(scope, purpose, origin, found, self.trace.quoted()).await?;
+        self.note(format!("Visited: {shown}"), first, failure);
         Ok(Tools::Open)
     }
 
-    /// Whether anything new was quoted.
+    /// Gives the tool's error, if it failed.
     async fn read(
         &mut self,
         scope: &Scope,
-        deed: String,
         purpose: &str,
         origin: usize,
         found: Result<Vec<Document>, String>,
-    ) -> Result<bool, Failure> {
+        known: Vec<(String, String)>,
+    ) -> Result<Option<String>, Failure> {
         let documents = match found {
             Ok(documents) => documents,
             Err(error) => {
                 scope.warn(format!("a search or visit failed: {error}"));
-                self.history.push(format!(
-                    "{deed} (failed: {})",
-                    tokens::clip(&text::one_line(&error), ERROR_TOKENS)
-                ));
-                return Ok(false);
+                return Ok(Some(error));
             }
         };
-        let known =
-            self.trace.sources.iter().flat_map(|source| {
-                source.quotes.iter().map(|quote| (source.url.clone(), quote.text.clone()))
-            });
-        let pile = Reading { case: self.case, purpose }.quotes(scope, documents, known.collect()).await?;
+        let pile = Reading { case: self.case, purpose }.quotes(scope, documents, known).await?;
+        self.keep(scope, &pile, origin);
+        Ok(None)
+    }
+
+    fn keep(&mut self, scope: &Scope, pile: &Pile, origin: usize) {
         for (document, quote) in pile.quotes() {
             if let Some(caveat) = &document.caveat {
                 scope.warn(format!("{}: {caveat}", document.url));
             }
             self.trace.add_quote(document, quote, origin);
         }
-        let quotes = pile.sentences().len();
+    }
+
+    /// Adds a deed to the history, and says whether the trace has a quote from the `first` on.
+    fn note(&mut self, deed: String, first: usize, failure: Option<String>) -> bool {
+        if let Some(error) = failure {
+            let error = text::one_line(&error);
+            self.history.push(format!("{deed} (failed: {})", tokens::clip(&error, ERROR_TOKENS)));
+            return false;
+        }
+        let quotes = self.trace.quotes.len() - first;
         self.history.push(if quotes == 0 { format!("{deed} (nothing new)") } else { deed });
         let Errand { round, searcher, .. } = self.errand;
         self.case.events.send(Event::Quoted { round, searcher, quotes });
-        Ok(quotes > 0)
+        quotes > 0
     }
 }

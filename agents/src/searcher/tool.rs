@@ -1,5 +1,6 @@
-//! A search or a visit, as a journalled step.
+//! A search, a visit or the following of names, as a journalled step.
 
+use corrobora_retrieval::names::Trail;
 use corrobora_retrieval::{Document, SourceError};
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
@@ -15,6 +16,11 @@ pub(crate) enum ToolRequest<'a> {
         limit: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
         source: Option<&'a str>,
+    },
+    Follow {
+        query: &'a str,
+        trail: &'a Trail,
+        limit: usize,
     },
     Visit {
         url: &'a str,

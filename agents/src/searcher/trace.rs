@@ -69,6 +69,12 @@ impl Trace {
         self.sources.iter().position(|source| address::identity(&source.url) == identity)
     }
 
+    /// Each quote after its source's URL.
+    pub fn quoted(&self) -> Vec<(String, String)> {
+        let quotes = self.quotes.iter().map(|&(source, at)| (&self.sources[source], at));
+        quotes.map(|(source, at)| (source.url.clone(), source.quotes[at].text.clone())).collect()
+    }
+
     pub fn add_quote(&mut self, document: &Document, quote: Quote, origin: usize) {
         let source = self.source_at(&document.url).unwrap_or_else(|| {
             let (url, title) = (document.url.clone(), document.title.clone());

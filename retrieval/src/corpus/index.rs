@@ -1,31 +1,27 @@
 //! The tantivy index of a corpus: one entry for each passage.
 
+mod queries;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use tantivy::collector::{DocSetCollector, TopDocs};
 use tantivy::directory::MmapDirectory;
-use tantivy::query::{BooleanQuery, BoostQuery, Query, TermQuery};
-use tantivy::schema::{
-    Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
-};
-use tantivy::{DocAddress, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term, doc};
+use tantivy::schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions};
+use tantivy::{IndexReader, IndexWriter, ReloadPolicy, Term, doc};
 
 use super::files::File;
 use super::manifest::{self, Entry, Manifest};
 use super::{CorpusError, Summary};
 use crate::document::PAGE_BREAK;
 use crate::documents::{self, Contents, Unreadable};
-use crate::{Document, SearchRequest, address, sentences, words};
+use crate::{Document, address, names, sentences, words};
 
 /// Part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 2;
+pub(super) const FORMAT: u32 = 3;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
-/// Title words also count among the passage's own; this is on top.
-const TITLE_WEIGHT: f32 = 0.3;
 
 pub(super) struct Index {
     folder: PathBuf,
@@ -40,6 +36,8 @@ struct Fields {
     identity: Field,
     url: Field,
     title: Field,
+    /// Each way in which a text may name the title.
+    name: Field,
     text: Field,
     words: Field,
     page: Field,
@@ -47,12 +45,6 @@ struct Fields {
     /// The number of the document within its file, then of the passage within its document.
     record: Field,
     part: Field,
-}
-
-struct Passage {
-    /// File, record and part.
-    place: (String, u64, u64),
-    document: Document,
 }
 
 fn schema() -> (Schema, Fields) {
@@ -65,6 +57,7 @@ fn schema() -> (Schema, Fields) {
         identity: schema.add_text_field("identity", STRING),
         url: schema.add_text_field("url", STORED),
         title: schema.add_text_field("title", searched.clone() | STORED),
+        name: schema.add_text_field("name", STRING),
         text: schema.add_text_field("text", STORED),
         words: schema.add_text_field("words", searched),
         page: schema.add_u64_field("page", STORED),
@@ -205,6 +198,7 @@ impl Index {
         document: &Document,
     ) -> tantivy::Result<()> {
         let (fields, identity, mut page) = (self.fields, address::identity(&document.url), document.page);
+        let names = names::of_title(&document.title);
         for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
             let mut entry = doc!(
                 fields.file => file,
@@ -217,6 +211,7 @@ impl Index {
                 fields.record => record,
                 fields.part => part,
             );
+            names.iter().for_each(|name| entry.add_text(fields.name, name));
             if let Some(page) = &mut page {
                 entry.add_u64(fields.page, u64::from(*page));
                 *page += passage.matches(PAGE_BREAK).count() as u32;
@@ -227,76 +222,5 @@ impl Index {
             writer.add_document(entry)?;
         }
         Ok(())
-    }
-
-    /// By BM25, without repeats.
-    pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
-        let term = |field, word: &str| {
-            TermQuery::new(Term::from_field_text(field, word), IndexRecordOption::WithFreqs)
-        };
-        let mut clauses: Vec<Box<dyn Query>> = Vec::new();
-        for word in words::query_terms(&request.query) {
-            clauses.push(Box::new(term(self.fields.words, &word)));
-            clauses.push(Box::new(BoostQuery::new(Box::new(term(self.fields.title, &word)), TITLE_WEIGHT)));
-        }
-        let (query, searcher) = (BooleanQuery::union(clauses), self.reader.searcher());
-        let mut wanted = request.limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
-        let (mut found, mut seen) = (Vec::<Document>::new(), 0);
-        // Repeats and the filter may use up the best candidates, so each pass looks deeper.
-        loop {
-            let candidates = searcher.search(&query, &TopDocs::with_limit(wanted).order_by_score())?;
-            for &(_, address) in candidates.iter().skip(seen) {
-                if found.len() == request.limit {
-                    break;
-                }
-                let passage = self.passage(&searcher, address)?.document;
-                if request.filter.admits(&passage) {
-                    let is_excerpt = searcher.doc_freq(&self.identity(&passage.url))? > 1;
-                    let document = Document { is_excerpt, ..passage.excerpt(0..passage.text.len()) };
-                    found.extend(Some(document).filter(|document| !found.contains(document)));
-                }
-            }
-            if found.len() == request.limit || candidates.len() < wanted {
-                return Ok(found);
-            }
-            (seen, wanted) = (wanted, wanted * 8);
-        }
-    }
-
-    /// Every passage that has this URL, joined. Records that share a URL are one source.
-    pub fn document(&self, url: &str) -> tantivy::Result<Option<Document>> {
-        let searcher = self.reader.searcher();
-        let addresses = searcher
-            .search(&TermQuery::new(self.identity(url), IndexRecordOption::Basic), &DocSetCollector)?;
-        let mut passages = addresses
-            .into_iter()
-            .map(|address| self.passage(&searcher, address))
-            .collect::<Result<Vec<_>, _>>()?;
-        passages.sort_by(|a, b| a.place.cmp(&b.place));
-        let whole = passages.into_iter().reduce(|mut whole, Passage { place: (.., part), document }| {
-            whole.document.text += if part == 0 { "\n\n" } else { "" };
-            whole.document.text += &document.text;
-            whole
-        });
-        Ok(whole.map(|whole| whole.document))
-    }
-
-    fn identity(&self, url: &str) -> Term {
-        Term::from_field_text(self.fields.identity, &address::identity(url))
-    }
-
-    fn passage(&self, searcher: &Searcher, address: DocAddress) -> tantivy::Result<Passage> {
-        let stored: TantivyDocument = searcher.doc(address)?;
-        let text = |field| stored.get_first(field).and_then(|value| value.as_str()).unwrap_or_default();
-        let number = |field| stored.get_first(field).and_then(|value| value.as_u64()).unwrap_or_default();
-        let fields = self.fields;
-        Ok(Passage {
-            place: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
-            document: Document {
-                page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
-                published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),
-                ..Document::new(text(fields.url), text(fields.title), text(fields.text))
-            },
-        })
     }
 }

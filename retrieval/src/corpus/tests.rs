@@ -133,3 +133,25 @@ fn what_is_skipped_is_named_each_time_and_an_empty_corpus_is_an_error() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn following_gives_one_passage_for_each_new_name_chosen_by_the_words_around_it() {
+    let rows = [
+        ("Dunmore Mill", "It grinds oats."),
+        ("Tarn (band)", "They play jazz."),
+        ("Tarn (river)", "It drives many wheels."),
+        ("Ada Keel", "She was born in Leeds."),
+        ("Holm", "It is an island."),
+    ];
+    let rows = rows.map(|(title, text)| serde_json::json!({"title": title, "text": text}).to_string());
+    let folder = Folder::with(&[("rows.jsonl", rows.join("\n").as_bytes())]);
+    let (corpus, _) = folder.open().unwrap();
+    let quote = "Ada Keel built Dunmore Mill on Holm, where the Tarn turns its wheels for Ada Keel.";
+    let trail = Trail { quotes: vec![("Dunmore Mill".into(), quote.into())], followed: vec!["Holm".into()] };
+    let followed = async |limit| {
+        let found = corpus.follow(SearchRequest::new("Who was born in Leeds?", limit), trail.clone()).await;
+        Vec::from_iter(found.unwrap().into_iter().map(|document| document.title))
+    };
+    assert_eq!(followed(9).await, ["Ada Keel", "Tarn (river)"]);
+    assert_eq!(followed(1).await, ["Ada Keel"]);
+}

@@ -1,0 +1,54 @@
+//! Orders sources so that the two which best answer a question between them come last, next to it.
+
+use corrobora_retrieval::names::Titles;
+use corrobora_retrieval::relevance::Ranker;
+
+use super::searchable;
+use crate::graph::Evidence;
+
+/// Beside the percentage of the question that a pair holds: if one names the other, or the question both.
+const LINKED: u32 = 30;
+/// For each that the question names.
+const NAMED: u32 = 8;
+
+/// Positions in `sources`, from the least telling to the most.
+pub(super) fn order(sources: &[&Evidence], question: &str) -> Vec<usize> {
+    let (ranker, titles) = (
+        Ranker::new(sources.iter().map(|it| searchable(it))),
+        Titles::new(sources.iter().map(|it| &*it.title)),
+    );
+    let (share, is_asked) = (ranker.shares(question), titles.named_in(question));
+    let names = Vec::from_iter(sources.iter().map(|source| titles.named_in(&source.quotes.join("\n"))));
+    let pair = |one: usize, other: usize| {
+        let are_two = !titles.are_namesakes(one, other);
+        let asked = u32::from(is_asked[one]) + u32::from(is_asked[other] && are_two);
+        let is_linked = are_two && (names[one][other] || names[other][one] || asked == 2);
+        // Of a pair, the one that is named most likely holds the answer.
+        (share(one, other) + LINKED * u32::from(is_linked) + NAMED * asked, names[other][one])
+    };
+    let mut order = Vec::from_iter(0..sources.len());
+    order.sort_by_cached_key(|&one| {
+        (0..sources.len()).filter(|&other| other != one).map(|other| pair(one, other)).max()
+    });
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::graph::{GraphBuilder, Quote};
+
+    #[test]
+    fn a_source_that_shares_no_word_with_the_question_comes_last_if_the_best_one_names_it() {
+        let mut graph = GraphBuilder::default();
+        for (title, text) in [
+            ("Ada Keel", "She lived in Leeds."),
+            ("Dunmore Mill", "The builder was Ada Keel."),
+            ("Tarn Mill", "Its builder lived in York."),
+            ("Ferry", "It carries cars."),
+        ] {
+            graph.add_evidence(title, title, &[Quote { text: text.into(), page: None }]);
+        }
+        let sources = Vec::from_iter(graph.evidence());
+        assert_eq!(super::order(&sources, "Where was the home of the builder of Dunmore Mill?")[2..], [1, 0]);
+    }
+}

@@ -1,0 +1,139 @@
+//! What can be asked of the index.
+
+use tantivy::collector::{DocSetCollector, TopDocs};
+use tantivy::query::{BooleanQuery, BoostQuery, Occur, Query, TermQuery};
+use tantivy::schema::{Field, IndexRecordOption, Value};
+use tantivy::{DocAddress, Score, Searcher, TantivyDocument, Term};
+
+use super::Index;
+use crate::filter::Filter;
+use crate::names::{self, Trail};
+use crate::{Document, SearchRequest, address, words};
+
+/// Title words also count among the passage's own; this is on top.
+const TITLE_WEIGHT: f32 = 0.3;
+/// The words around a name choose among the documents that have it.
+const CONTEXT_WEIGHT: f32 = 0.2;
+
+struct Passage {
+    /// File, record and part.
+    place: (String, u64, u64),
+    document: Document,
+}
+
+fn term(field: Field, word: &str, weight: f32) -> Box<dyn Query> {
+    let query = TermQuery::new(Term::from_field_text(field, word), IndexRecordOption::WithFreqs);
+    Box::new(BoostQuery::new(Box::new(query), weight))
+}
+
+impl Index {
+    /// By BM25, without repeats.
+    pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
+        let query = BooleanQuery::union(self.clauses(&request.query, 1.0));
+        let found = self.best(&query, request.limit, &request.filter)?;
+        Ok(found.into_iter().map(|(_, document)| document).collect())
+    }
+
+    /// The best passage under each title that the query or a quote names, best first.
+    pub fn follow(&self, request: &SearchRequest, trail: &Trail) -> tantivy::Result<Vec<Document>> {
+        let searcher = self.reader.searcher();
+        let is_name = |name: &String| {
+            searcher.doc_freq(&Term::from_field_text(self.fields.name, name)).map(|count| count > 0)
+        };
+        let mut done: Vec<String> = trail.followed.iter().flat_map(|title| names::of_title(title)).collect();
+        let (quotes, mut found) = (trail.quotes.iter().map(|(title, text)| (&**title, &**text)), Vec::new());
+        for (title, text) in [("", &*request.query)].into_iter().chain(quotes) {
+            let own = names::of_title(title);
+            for name in names::in_text(text, is_name)? {
+                if own.contains(&name) || done.contains(&name) {
+                    continue;
+                }
+                let clauses = self.clauses(&request.query, 1.0).into_iter();
+                let clauses = clauses.chain(self.clauses(text, CONTEXT_WEIGHT)).map(|it| (Occur::Should, it));
+                let titled = (Occur::Must, term(self.fields.name, &name, 0.0));
+                let query = BooleanQuery::new(clauses.chain([titled]).collect());
+                let best = self.best(&query, 1, &request.filter)?.pop();
+                done.extend(best.iter().flat_map(|(_, document)| names::of_title(&document.title)));
+                found.extend(best);
+            }
+        }
+        found.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(found.into_iter().take(request.limit).map(|(_, document)| document).collect())
+    }
+
+    fn clauses(&self, text: &str, weight: f32) -> Vec<Box<dyn Query>> {
+        let both = |word: String| {
+            [term(self.fields.words, &word, weight), term(self.fields.title, &word, weight * TITLE_WEIGHT)]
+        };
+        words::query_terms(text).into_iter().flat_map(both).collect()
+    }
+
+    fn best(
+        &self,
+        query: &dyn Query,
+        limit: usize,
+        filter: &Filter,
+    ) -> tantivy::Result<Vec<(Score, Document)>> {
+        let searcher = self.reader.searcher();
+        let mut wanted = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
+        let (mut found, mut seen) = (Vec::<(Score, Document)>::new(), 0);
+        // Repeats and the filter may use up the best candidates, so each pass looks deeper.
+        loop {
+            let candidates = searcher.search(query, &TopDocs::with_limit(wanted).order_by_score())?;
+            for &(score, address) in candidates.iter().skip(seen) {
+                if found.len() == limit {
+                    break;
+                }
+                let passage = self.passage(&searcher, address)?.document;
+                if filter.admits(&passage) {
+                    let is_excerpt = searcher.doc_freq(&self.identity(&passage.url))? > 1;
+                    let document = Document { is_excerpt, ..passage.excerpt(0..passage.text.len()) };
+                    if found.iter().all(|(_, other)| *other != document) {
+                        found.push((score, document));
+                    }
+                }
+            }
+            if found.len() == limit || candidates.len() < wanted {
+                return Ok(found);
+            }
+            (seen, wanted) = (wanted, wanted * 8);
+        }
+    }
+
+    /// Every passage that has this URL, joined. Records that share a URL are one source.
+    pub fn document(&self, url: &str) -> tantivy::Result<Option<Document>> {
+        let searcher = self.reader.searcher();
+        let addresses = searcher
+            .search(&TermQuery::new(self.identity(url), IndexRecordOption::Basic), &DocSetCollector)?;
+        let mut passages = addresses
+            .into_iter()
+            .map(|address| self.passage(&searcher, address))
+            .collect::<Result<Vec<_>, _>>()?;
+        passages.sort_by(|a, b| a.place.cmp(&b.place));
+        let whole = passages.into_iter().reduce(|mut whole, Passage { place: (.., part), document }| {
+            whole.document.text += if part == 0 { "\n\n" } else { "" };
+            whole.document.text += &document.text;
+            whole
+        });
+        Ok(whole.map(|whole| whole.document))
+    }
+
+    fn identity(&self, url: &str) -> Term {
+        Term::from_field_text(self.fields.identity, &address::identity(url))
+    }
+
+    fn passage(&self, searcher: &Searcher, address: DocAddress) -> tantivy::Result<Passage> {
+        let stored: TantivyDocument = searcher.doc(address)?;
+        let text = |field| stored.get_first(field).and_then(|value| value.as_str()).unwrap_or_default();
+        let number = |field| stored.get_first(field).and_then(|value| value.as_u64()).unwrap_or_default();
+        let fields = self.fields;
+        Ok(Passage {
+            place: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
+            document: Document {
+                page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
+                published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),
+                ..Document::new(text(fields.url), text(fields.title), text(fields.text))
+            },
+        })
+    }
+}
