@@ -186,6 +186,16 @@ mod tests {
     }
 
     #[test]
+    fn the_usual_context_holds_every_example() {
+        let (prompts, context) = (Prompts::default(), crate::method::Method::default().context_tokens);
+        for task in Task::ALL {
+            let draft =
+                prompts.sheet(task, context, 0).draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
+            assert_eq!(draft.messages.len(), 2 + 2 * prompts.of(task).examples.len(), "{}", task.name);
+        }
+    }
+
+    #[test]
     fn a_file_replaces_one_prompt_and_a_wrong_one_is_named() {
         let prompts = overriding("read.toml", "system = 'Pick.'\nrequest = '{purpose} {sentences}'").unwrap();
         assert_eq!((prompts.0["read"].system.as_str(), &prompts.0["plan"]), ("Pick.", &BUILT_IN["plan"]));
