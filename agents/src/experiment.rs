@@ -11,7 +11,7 @@ pub mod trial;
 mod variant;
 
 pub use estimate::{Estimate, estimate};
-pub use statistics::Interval;
+pub use statistics::{Interval, mean};
 pub use summary::{Comparison, Costs, Difference, MethodResult};
 pub use trial::Scores;
 pub use variant::{Ablation, Variant, variants};

@@ -23,6 +23,7 @@ pub mod trainer;
 pub mod workshop;
 pub mod world;
 
+use corrobora_agents::experiment::mean;
 use corrobora_runtime::Failure;
 use corrobora_runtime::journal::JournalError;
 
@@ -72,11 +73,6 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
-}
-
-fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
 }
 
 #[cfg(test)]
