@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Outcome, RunStatus, Work};
+use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Format, Outcome, RunStatus, Work};
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
 
@@ -108,6 +108,10 @@ impl Terminal {
             Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
             Command::Show { run } => {
                 self.print(&history().await?.outcome(&run).await?, render::outcome_with_roles)
+            }
+            Command::Export { run, format } => {
+                let format = format.unwrap_or(if self.json { Format::Json } else { Format::Markdown });
+                write_out(&corrobora::export(&history().await?.outcome(&run).await?, format)?)
             }
             Command::Runs => self.print(history().await?.runs().await?.as_slice(), render::runs),
             Command::Delete { runs, older_than } => {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use corrobora::{Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, ModelOptions, Precision};
+use corrobora::{
+    Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, Format, ModelOptions, Precision,
+};
 
 /// Answers a question from your documents and the web, with a verbatim quote behind each citation.
 ///
@@ -80,6 +82,14 @@ pub enum Command {
     Show {
         /// An id, the start of one, or `last`
         run: String,
+    },
+    /// Print a run's answer, sources and graph as a file
+    Export {
+        /// An id, the start of one, or `last`
+        run: String,
+        /// md, html, json or dot [default: md]
+        #[arg(long, value_parser = format)]
+        format: Option<Format>,
     },
     /// Take up a run that was interrupted, failed or ended partial, with its stored settings
     Resume {
@@ -424,6 +434,10 @@ fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {
 
 fn approach(name: &str) -> Result<Approach, &'static str> {
     named(name).or(Err("give argus, searcher, rag, vote or aggregate"))
+}
+
+fn format(name: &str) -> Result<Format, &'static str> {
+    named(name).or(Err("give md, html, json or dot"))
 }
 
 fn api(name: &str) -> Result<Api, &'static str> {

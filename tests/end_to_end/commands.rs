@@ -23,8 +23,12 @@ fn a_run_is_listed_shown_replayed_without_its_corpus_and_deleted() {
 
     std::fs::remove_file(site.path(CORPUS)).unwrap();
     let calls = server.calls().len();
-    for command in ["show", "replay", "resume"] {
+    for command in ["show", "replay", "resume", "export"] {
         assert_eq!(site.command(&[command, &id[..8]]).json(), asked, "{command}");
+    }
+    for (format, opening) in [("md", "# What is"), ("html", "<!doctype html>"), ("dot", "digraph")] {
+        let exported = site.command(&["export", id, "--format", format]).ended();
+        assert!(exported.stdout.starts_with(opening.as_bytes()), "{format}");
     }
     assert_eq!(server.calls().len(), calls);
 
