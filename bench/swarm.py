@@ -34,7 +34,9 @@ def run(command: list[str], home: Path) -> tuple[dict[str, Any], float, float]:
     """The command's JSON, its wall time, and its peak memory in megabytes."""
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, cwd=home, env={**os.environ, "CORROBORA_HOME": str(home)})
+        # The peer follows no names.
+        variables = {**os.environ, "CORROBORA_HOME": str(home), "CORROBORA_FOLLOW_NAMES": "false"}
+        process = subprocess.Popen(command, stdout=output, cwd=home, env=variables)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         if status != 0:
