@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::research::Shared;
 use crate::settings::{self, Settings, Span};
 use crate::shelves::HostSources;
 use crate::{CacheMode, Corrobora, Error, ModelOptions, Source};
@@ -226,5 +227,29 @@ impl Builder {
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.explicit);
         self
+    }
+}
+
+impl Corrobora {
+    /// A handle with other settings, such as one run's own sources or budget. It shares the journal, the loaded
+    /// models, the indexes and all rate limits. If `change` names a source, it names them all.
+    ///
+    /// ```no_run
+    /// # async fn example(corrobora: corrobora::Corrobora) -> Result<(), corrobora::Error> {
+    /// let thrifty = corrobora.with(|settings| settings.corpus("minutes").max_tokens(20_000))?;
+    /// let outcome = thrifty.ask("Who chaired in May?").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn with(&self, change: impl FnOnce(Builder) -> Builder) -> Result<Self, Error> {
+        let (Builder { home, explicit, file, ambient, own }, mut shared) =
+            (change(Builder::default()), Shared::clone(&self.0));
+        if home.is_some_and(|home| home != shared.home) {
+            return Err(Error::input("`with` keeps the data folder; build another Corrobora for another"));
+        }
+        let changed = explicit.over(&file);
+        shared.settings = changed.clone().over(&shared.settings).over(&ambient);
+        shared.explicit = changed.over(&shared.explicit);
+        shared.shelves.own.0.extend(own.0);
+        Ok(Self(Arc::new(shared)))
     }
 }

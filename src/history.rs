@@ -31,7 +31,7 @@ pub struct RunSummary {
 pub enum RunStatus {
     /// A process is working on it.
     Running,
-    /// Its process ended first.
+    /// Its process ended first, or it is submitted and not yet begun.
     Interrupted,
     /// It did all its work.
     Complete,
@@ -69,20 +69,12 @@ impl Corrobora {
 
     /// Every run in the journal, newest first.
     pub async fn runs(&self) -> Result<Vec<RunSummary>, Error> {
-        let summarise = |record: RunRecord| RunSummary {
-            status: match record.state {
-                RunState::Running => RunStatus::Running,
-                RunState::Interrupted => RunStatus::Interrupted,
-                RunState::Complete => RunStatus::Complete,
-                RunState::Partial => RunStatus::Partial,
-                RunState::Failed => RunStatus::Failed,
-            },
-            run_id: record.id,
-            question: record.question,
-            started: record.started,
-            error: record.error,
-        };
         Ok(self.0.journal.runs().await.map_err(Error::journal)?.into_iter().map(summarise).collect())
+    }
+
+    /// How one run stands. `run` is an id, the start of one, or `last`.
+    pub async fn run(&self, run: &str) -> Result<RunSummary, Error> {
+        Ok(summarise(self.0.journal.find_run(run).await.map_err(Error::journal)?.record))
     }
 
     /// A run's stored outcome. `run` is an id, the start of one, or `last`.
@@ -100,6 +92,22 @@ impl Corrobora {
     /// Deletes the runs that nothing has touched for `age`, and gives their ids.
     pub async fn delete_older_than(&self, age: Duration) -> Result<Vec<String>, Error> {
         self.0.journal.delete_runs_older_than(age).await.map_err(Error::journal)
+    }
+}
+
+fn summarise(record: RunRecord) -> RunSummary {
+    RunSummary {
+        status: match record.state {
+            RunState::Running => RunStatus::Running,
+            RunState::Interrupted => RunStatus::Interrupted,
+            RunState::Complete => RunStatus::Complete,
+            RunState::Partial => RunStatus::Partial,
+            RunState::Failed => RunStatus::Failed,
+        },
+        run_id: record.id,
+        question: record.question,
+        started: record.started,
+        error: record.error,
     }
 }
 

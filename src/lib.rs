@@ -26,6 +26,7 @@
 
 #![warn(missing_docs)]
 
+mod backlog;
 mod builder;
 mod doctor;
 #[cfg(feature = "local")]

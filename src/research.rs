@@ -25,10 +25,11 @@ const LEAST_READERS: usize = 1024;
 #[derive(Clone)]
 pub struct Corrobora(pub(crate) Arc<Shared>);
 
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub home: PathBuf,
     pub journal: Journal,
-    pub equipment: Equipment,
+    pub equipment: Arc<Equipment>,
     pub shelves: Shelves,
     pub settings: Settings,
     /// The part of the settings that also outranks a resumed run's own.
@@ -45,6 +46,9 @@ pub(crate) struct Terms {
     pub method: Method,
     #[serde(alias = "corpus_warnings")]
     pub source_warnings: Vec<String>,
+    /// Nobody was waiting for it, so whoever works through submitted runs takes it up.
+    #[serde(default)]
+    pub is_submitted: bool,
 }
 
 impl Terms {
@@ -53,7 +57,7 @@ impl Terms {
             .map_err(|error| Error::input(format!("cannot store these settings: {error}")))
     }
 
-    fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
+    pub fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
         serde_json::from_str(json).map_err(|error| history::unreadable(run_id, &error))
     }
 }
@@ -73,7 +77,7 @@ impl Corrobora {
         let settings = explicit.clone().over(ambient);
         let journal = Journal::open(&home).await.map_err(Error::journal)?;
         let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
-        let equipment = Equipment::new(root.clone());
+        let equipment = Arc::new(Equipment::new(root.clone()));
         let shelves = Shelves::new(home.clone(), own);
         let swarm =
             Swarm::under(root.clone(), LEAST_READERS.max(settings.limits_of(Role::Reader).concurrency))
@@ -99,11 +103,7 @@ impl Corrobora {
             let method = shared.settings.method()?;
             method.check(&question).map_err(Error::input)?;
             let (terms, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
-            if let Some(Span(age)) = terms.settings.keep_runs {
-                shared.journal.delete_runs_older_than(age).await.map_err(Error::journal)?;
-            }
-            let lease =
-                shared.journal.start_run(&question, terms.to_json()?).await.map_err(Error::journal)?;
+            let lease = shared.enter(&question, &terms).await?;
             let inquiry = shared.inquiry(lease.run_id(), question, terms, Some(means), events, stop)?;
             shared.see_through(lease, inquiry).await
         })
@@ -123,9 +123,10 @@ impl Corrobora {
                 RunState::Running => return Err(Error::journal(JournalError::InProgress(id))),
                 _ => {}
             }
-            let Terms { settings, method, .. } = Terms::from_json(&id, &stored.settings)?;
+            let Terms { settings, method, is_submitted, .. } = Terms::from_json(&id, &stored.settings)?;
             let (terms, means) =
                 shared.prepare(shared.explicit.clone().over(&settings), method, &events).await?;
+            let terms = Terms { is_submitted, ..terms };
             let lease = shared.journal.reopen_run(&id, terms.to_json()?).await.map_err(Error::journal)?;
             let inquiry = shared.inquiry(&id, stored.record.question, terms, Some(means), events, stop)?;
             shared.see_through(lease, inquiry).await
@@ -164,7 +165,16 @@ impl Shared {
         if method.check_citations {
             models.insert(Role::Judge, self.equipment.seat(&settings, Role::Judge, events).await?);
         }
-        Ok((Terms { settings, method, source_warnings }, Means { models, sources: Arc::new(sources) }))
+        let terms = Terms { settings, method, source_warnings, is_submitted: false };
+        Ok((terms, Means { models, sources: Arc::new(sources) }))
+    }
+
+    /// Puts a new run in the journal.
+    pub async fn enter(&self, question: &str, terms: &Terms) -> Result<Lease, Error> {
+        if let Some(Span(age)) = terms.settings.keep_runs {
+            self.journal.delete_runs_older_than(age).await.map_err(Error::journal)?;
+        }
+        self.journal.start_run(question, terms.to_json()?).await.map_err(Error::journal)
     }
 
     pub fn inquiry(

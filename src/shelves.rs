@@ -28,6 +28,7 @@ impl std::fmt::Debug for HostSources {
 }
 
 /// Indexes and connections are made on first use, then shared by every run.
+#[derive(Clone)]
 pub(crate) struct Shelves {
     home: PathBuf,
     pub own: HostSources,

@@ -81,3 +81,16 @@ async fn a_host_has_its_own_source_searched_and_filtered() {
     let error = builder().build().await.unwrap().resume("last").await.unwrap_err();
     assert!(error.to_string().contains("no search service called `surveys`"), "{error}");
 }
+
+#[tokio::test]
+async fn one_run_may_have_its_own_sources_and_budget() {
+    let (site, server) = (Site::new(), Server::prompt());
+    site.write("notes/plan.md", "We will survey topic7 in July.");
+    let corrobora = host(&site, &server).await;
+    let own = corrobora.with(|settings| settings.corpus(site.path("notes")).max_tool_calls(1)).unwrap();
+    let (narrow, usual) = tokio::try_join!(own.ask(TOPIC_QUESTION), corrobora.ask(TOPIC_QUESTION)).unwrap();
+    assert!(narrow.graph.evidence[0].url.ends_with("plan.md") && narrow.usage.tool_calls == 1);
+    assert!(usual.graph.evidence[0].title.starts_with("Topic") && usual.usage.tool_calls > 1);
+    assert_eq!(corrobora.run(&narrow.run_id).await.unwrap().status, RunStatus::Partial);
+    assert_eq!(corrobora.with(|settings| settings.home("elsewhere")).unwrap_err().kind(), ErrorKind::Input);
+}
