@@ -1,9 +1,11 @@
 //! Runs one command: results go to standard output, and progress and errors to standard error.
 
 mod arguments;
+mod daemon;
 mod experiment;
 mod progress;
 mod render;
+mod serve;
 #[cfg(feature = "train")]
 mod training;
 
@@ -100,6 +102,11 @@ impl Terminal {
                     true => self.print(&corrobora.estimate(experiment).await?, experiment::estimate),
                     false => self.compare(corrobora.evaluate(experiment)).await,
                 }
+            }
+            Command::Serve { server, sources, method, model, judge, budget } => {
+                let flags =
+                    |builder| budget.apply(judge.apply(model.apply(method.apply(sources.apply(builder)))));
+                self.serve(self.configured(flags).await?, server).await
             }
             Command::Resume { run, sources, model, budget } => {
                 let corrobora = budget.apply(model.apply(sources.apply(self.builder()?))).build().await?;

@@ -62,6 +62,21 @@ pub enum Command {
         #[command(flatten)]
         budget: BudgetFlags,
     },
+    /// Answer questions over HTTP; CORROBORA_TOKEN, if set, is asked of every client
+    Serve {
+        #[command(flatten)]
+        server: super::serve::ServerFlags,
+        #[command(flatten)]
+        sources: SourceFlags,
+        #[command(flatten)]
+        method: MethodFlags,
+        #[command(flatten)]
+        model: ModelFlags,
+        #[command(flatten)]
+        judge: JudgeFlags,
+        #[command(flatten)]
+        budget: BudgetFlags,
+    },
     /// Show what a Searcher would find
     Search {
         /// Words to search for, in quotes

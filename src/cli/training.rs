@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 
 use corrobora::{Builder, Training};
 
+use super::daemon::termination;
 use super::progress::Progress;
 use super::{BAD_INPUT, Exit, FAILED, INTERRUPTED, Terminal};
 use monitor::Monitor;
@@ -48,15 +49,4 @@ impl Terminal {
             false => Err(Exit::resumable(INTERRUPTED, STOPPED, None)),
         }
     }
-}
-
-#[cfg(unix)]
-fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    let mut signal = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    Ok(async move { signal.recv().await.unwrap_or_default() })
-}
-
-#[cfg(not(unix))]
-fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(std::future::pending())
 }

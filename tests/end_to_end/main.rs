@@ -1,5 +1,6 @@
 //! The real binary and the public library, against a scripted model server on the loopback.
 
+mod api;
 mod commands;
 #[cfg(all(feature = "train", unix))]
 mod daemon;

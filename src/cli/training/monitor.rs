@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::UNIX_EPOCH;
 
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use corrobora::Event;
@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use crate::cli::daemon::exposition;
 
 #[derive(Default)]
 pub struct Monitor(watch::Sender<Standing>);
@@ -37,10 +37,9 @@ impl Monitor {
     pub async fn serve(&self, address: SocketAddr) -> std::io::Result<SocketAddr> {
         let (listener, health, metrics) =
             (tokio::net::TcpListener::bind(address).await?, self.0.clone(), self.0.clone());
-        let routes = Router::new().route("/health", get(async move || health.borrow().health())).route(
-            "/metrics",
-            get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.borrow().metrics())),
-        );
+        let routes = Router::new()
+            .route("/health", get(async move || health.borrow().health()))
+            .route("/metrics", get(async move || exposition(&metrics.borrow().metrics())));
         let address = listener.local_addr();
         tokio::spawn(axum::serve(listener, routes).into_future());
         address
@@ -88,7 +87,7 @@ impl Standing {
         (code, Json(body))
     }
 
-    fn metrics(&self) -> String {
+    fn metrics(&self) -> Registry {
         let mut registry = Registry::with_prefix("corrobora_training");
         for (name, &number) in &self.numbers {
             registry.register(name, "The latest in metrics.jsonl", ConstGauge::new(number));
@@ -103,8 +102,6 @@ impl Standing {
         }
         registry.register("pauses", "Outages since the process started", ConstCounter::new(self.pauses));
         registry.register("skipped_steps", "Steps that were not finite", ConstCounter::new(self.skipped));
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
-        text
+        registry
     }
 }

@@ -1,0 +1,67 @@
+//! Who may ask: not a page of another site, and not a stranger on the network.
+
+use std::net::SocketAddr;
+
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
+use url::{Host, Url};
+
+use super::refusal::Refusal;
+
+const TOKEN_VARIABLE: &str = "CORROBORA_TOKEN";
+const SHORTEST_TOKEN: usize = 16;
+
+pub struct Guard {
+    hosts: Vec<Host>,
+    /// Hashes are compared in constant time.
+    token: Option<blake3::Hash>,
+}
+
+impl Guard {
+    pub fn new(address: SocketAddr, names: &[String]) -> Result<Self, String> {
+        let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
+        let token = Some(token.as_encoded_bytes().trim_ascii()).filter(|token| !token.is_empty());
+        if token.is_some_and(|token| token.len() < SHORTEST_TOKEN || !token.iter().all(u8::is_ascii_graphic))
+        {
+            return Err(format!(
+                "give {TOKEN_VARIABLE} at least {SHORTEST_TOKEN} ASCII characters, with no space"
+            ));
+        } else if token.is_none() && !address.ip().is_loopback() {
+            return Err(format!("others can reach {address}; set {TOKEN_VARIABLE}, or listen on 127.0.0.1"));
+        }
+        let host = |name: &str| {
+            Host::parse(name).map_err(|_| format!("--host is {name:?}; give a name with no scheme or port"))
+        };
+        let hosts = names.iter().map(String::as_str).chain(["localhost"]).map(host);
+        Ok(Self { hosts: hosts.collect::<Result<_, _>>()?, token: token.map(blake3::hash) })
+    }
+
+    pub fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let forbidden = |why: &str| Err(Refusal(StatusCode::FORBIDDEN, why.into()));
+        let named = text(header::HOST).unwrap_or_default();
+        // Another site can point a name of its own at this machine, but it cannot pass for an address.
+        match named.parse::<Authority>().ok().and_then(|named| Host::parse(named.host()).ok()) {
+            Some(Host::Ipv4(_) | Host::Ipv6(_)) => {}
+            Some(name) if self.hosts.contains(&name) => {}
+            _ => return forbidden("this server does not go by that Host; start it with --host NAME"),
+        }
+        // Behind a proxy the scheme is not known here.
+        let is_own = |origin: Url| {
+            Url::parse(&format!("{}://{named}", origin.scheme()))
+                .is_ok_and(|own| own.origin() == origin.origin())
+        };
+        if text(header::ORIGIN).is_some_and(|origin| !Url::parse(origin).is_ok_and(is_own)) {
+            return forbidden("a page of another origin may not call this server");
+        }
+        let offered = text(header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        if self.token.is_some()
+            && offered.map(|(_, token)| blake3::hash(token.trim().as_bytes())) != self.token
+        {
+            let advice = "send the server's token, as `Authorization: Bearer TOKEN`";
+            return Err(Refusal(StatusCode::UNAUTHORIZED, advice.into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,234 @@
+//! `serve`, as its clients see it.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStderr, Command};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::server::{Reaction, Server};
+use crate::site::{CORPUS, Finish, Site};
+
+const TOKEN: &str = "a-token-for-this-test";
+
+struct Api {
+    process: Child,
+    url: String,
+    client: reqwest::Client,
+    _progress: BufReader<ChildStderr>,
+}
+
+fn serve(site: &Site, model: &Server, flags: &[&str]) -> Command {
+    let mut command = site.command(&["serve", "--corpus", CORPUS, "--model", "scripted"]);
+    command.args(["--base-url", &model.url, "--listen", "127.0.0.1:0"]).args(flags);
+    command
+}
+
+impl Api {
+    fn start(command: &mut Command) -> Self {
+        let mut process = command.spawn().unwrap();
+        let mut progress = BufReader::new(process.stderr.take().unwrap());
+        let url =
+            (&mut progress).lines().find_map(|line| Some(line.unwrap().strip_prefix("Serving ")?.to_owned()));
+        let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
+        Self { process, url: url.unwrap(), client, _progress: progress }
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url))
+    }
+
+    fn get(&self, path: &str) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+
+    fn post(&self, body: Value) -> RequestBuilder {
+        self.request(Method::POST, "/api/runs").json(&body)
+    }
+
+    /// Gives the run's path.
+    async fn ask(&self, topic: usize) -> String {
+        let (code, body) =
+            reply(self.post(json!({"question": format!("What of topic{topic}?"), "k": 1}))).await;
+        assert_eq!(code, 202, "{body}");
+        format!("/api/runs/{}", body["run_id"].as_str().unwrap())
+    }
+
+    /// Each with its id, until the run ends.
+    async fn events(&self, run: &str, last_seen: &str) -> Vec<(String, Value)> {
+        let request = self.get(&format!("{run}/events")).header("last-event-id", last_seen);
+        let text = request.send().await.unwrap().text().await.unwrap();
+        let event = |block: &str| {
+            let field = |name| block.lines().find_map(|line| line.strip_prefix(name));
+            Some((field("id: ")?.to_owned(), serde_json::from_str(field("data: ")?).unwrap()))
+        };
+        text.split("\n\n").filter_map(event).collect()
+    }
+
+    async fn ended(&self, run: &str) -> Value {
+        self.events(run, "").await.pop().unwrap().1["run"].take()
+    }
+}
+
+impl Drop for Api {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+async fn reply(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.json().await.unwrap_or_default())
+}
+
+async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !condition().await {
+        assert!(started.elapsed() < Duration::from_secs(120), "waited in vain");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+/// It never answers a request of this task.
+fn hanging_at(task: &'static str) -> Server {
+    Server::start(move |asked, _| {
+        Reaction::ReplyAfter(Duration::from_secs(3600 * u64::from(asked.task == task)))
+    })
+}
+
+#[tokio::test]
+async fn a_run_is_asked_watched_rejoined_and_fetched_as_described() {
+    let (site, model) = (Site::new(), Server::prompt());
+    let api = Api::start(&mut serve(&site, &model, &["-k", "3"]));
+    let run = api.ask(7).await;
+    let (events, (_, outcome)) = (api.events(&run, "").await, reply(api.get(&run)).await);
+    assert_eq!((&events[0].1["type"], &events[1].1["queries"][1]), (&json!("started"), &Value::Null));
+    assert_eq!(events.last().unwrap().1, json!({"type": "ended", "run": outcome}));
+    assert_eq!(outcome, site.command(&["show", "last"]).json());
+
+    assert_eq!(api.events(&run, &events[2].0).await, events[3..]);
+    assert_eq!(api.events(&run, "of-an-earlier-server-3").await, events);
+    assert_eq!(reply(api.get(&format!("{run}/events")).header("last-event-id", "end")).await.0, 204);
+    assert_eq!(reply(api.request(Method::DELETE, &run)).await, (200, outcome.clone()));
+    let metrics = api.get("/metrics").send().await.unwrap().text().await.unwrap();
+    assert!(metrics.contains("corrobora_runs_ended_total{status=\"complete\"} 1\n"), "{metrics}");
+
+    let ((_, described), (_, listed)) =
+        (reply(api.get("/openapi.json")).await, reply(api.get("/api/runs")).await);
+    let keys = |object: &Value| json!(Vec::from_iter(object.as_object().unwrap().keys()));
+    let graph = &outcome["graph"];
+    for (name, value) in [
+        ("Outcome", &outcome),
+        ("Summary", &listed[0]),
+        ("Answer", &outcome["answer"]),
+        ("Usage", &outcome["usage"]),
+        ("Query", &outcome["queries"][0]),
+        ("Evidence", &graph["evidence"][0]),
+        ("Claim", &graph["claims"][0]),
+        ("Arc", &graph["arcs"][0]),
+    ] {
+        assert_eq!(described["components"]["schemas"][name]["required"], keys(value));
+    }
+    for path in described["paths"].as_object().unwrap().keys() {
+        assert_eq!(reply(api.get(&path.replace("/api/runs/{id}", &run))).await.0, 200, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_answers_429_and_cancelling_ends_a_run_that_waits_or_works() {
+    let (site, model) = (Site::new(), hanging_at("verify"));
+    let api = Api::start(&mut serve(&site, &model, &["--jobs", "1", "--queue", "1"]));
+    let working = api.ask(7).await;
+    until(async || model.calls().iter().any(|call| call.body.to_string().contains("\"verify\""))).await;
+    let waiting = api.ask(8).await;
+    let refused = api.post(json!({"question": "One more?"})).send().await.unwrap();
+    assert_eq!((refused.status().as_u16(), refused.headers().contains_key("retry-after")), (429, true));
+    let (_, listed) = reply(api.get("/api/runs")).await;
+    let standing = listed.as_array().unwrap().iter().map(|run| json!([run["status"], run["queued"]]));
+    assert_eq!(Value::from_iter(standing), json!([["running", true], ["running", false]]));
+
+    for run in [&waiting, &working] {
+        reply(api.request(Method::DELETE, run)).await;
+        assert_eq!(api.ended(run).await["status"], "partial");
+    }
+    assert_eq!(api.ended(&working).await["answer"]["citations"], json!(["E1"]));
+    api.ask(9).await;
+}
+
+#[tokio::test]
+async fn a_killed_server_finishes_its_200_runs_and_no_others_without_repeating_a_call() {
+    let (site, first, second) = (Site::new(), hanging_at("answer"), Server::prompt());
+    let mut own = site.ask(&first, &[]).spawn().unwrap();
+    let answers = || first.calls().iter().filter(|call| call.body.to_string().contains("\"short\"")).count();
+    until(async || answers() == 1).await;
+    own.kill().and_then(|()| own.wait()).unwrap();
+    let earlier = first.calls().len();
+
+    let api = Api::start(&mut serve(&site, &first, &["--rounds", "0"]));
+    let runs = join_all((0..200).map(|topic| api.ask(topic))).await;
+    until(async || answers() == 1 + 32).await;
+    drop(api);
+
+    let api = Api::start(&mut serve(&site, &second, &[]));
+    let mut calls = 0;
+    for (topic, ended) in join_all(runs.iter().map(|run| api.ended(run))).await.iter().enumerate() {
+        assert_eq!(ended["status"], "complete");
+        assert_eq!(ended["graph"]["evidence"][0]["title"], format!("Topic{topic}"));
+        calls += ended["usage"]["model_calls"].as_u64().unwrap() as usize;
+    }
+    assert_eq!(first.calls().len() - earlier - 32 + second.calls().len(), calls);
+    assert_eq!(reply(api.get("/api/runs?limit=999")).await.1[200]["status"], "interrupted");
+}
+
+#[tokio::test]
+async fn a_run_that_fails_or_cannot_begin_says_why() {
+    let (site, model) = (Site::new(), Server::start(|_, _| Reaction::Refuse(401, "no such key")));
+    let api = Api::start(&mut serve(&site, &model, &[]));
+    for cause in ["no such key", "does not exist"] {
+        let ended = api.ended(&api.ask(7).await).await;
+        assert!(ended["status"] == "failed" && ended["error"].as_str().unwrap().contains(cause), "{ended}");
+        let _ = std::fs::remove_file(site.path(CORPUS));
+    }
+    assert!(serve(&site, &model, &[]).error(2).contains("does not exist"));
+}
+
+#[tokio::test]
+async fn bad_requests_other_sites_and_strangers_are_refused() {
+    let (site, model) = (Site::new(), Server::prompt());
+    let mut command = serve(&site, &model, &["--host", "Desk.example"]);
+    let api = Api::start(command.env("CORROBORA_TOKEN", TOKEN));
+    let list = || api.get("/api/runs");
+    for (request, code, words) in [
+        (api.post(json!({"question": "Why?", "corpus": "notes"})), 400, "unknown field `corpus`"),
+        (api.post(json!({"question": "Why?", "base_url": model.url})), 400, "unknown field `base_url`"),
+        (api.post(json!({"question": " "})), 400, "empty"),
+        (api.post(json!({"question": "Why?", "k": 65})), 400, "1 to 64"),
+        (api.post(json!({"question": "Why?", "rounds": 11})), 400, "0 to 10"),
+        (api.post(json!("Why?")), 400, "send JSON"),
+        (api.get("/api/runs?limit=all"), 400, "whole number"),
+        (api.get("/api/runs/last"), 404, "no run"),
+        (api.request(Method::PUT, "/api/runs"), 405, "openapi.json"),
+        (list().header("host", "other.example"), 403, "--host"),
+        (list().header("origin", "http://other.example"), 403, "origin"),
+        (list().header("origin", "null"), 403, "origin"),
+        (list().header("origin", &api.url), 200, ""),
+        (list().header("host", "desk.example").header("origin", "https://desk.example"), 200, ""),
+    ] {
+        let (given, body) = reply(request.bearer_auth(TOKEN)).await;
+        assert!(
+            given == code && body["error"].as_str().unwrap_or_default().contains(words),
+            "{given} {body}"
+        );
+    }
+    for (request, code) in
+        [(list(), 401), (api.get("/metrics").bearer_auth("wrong"), 401), (api.get("/health"), 200)]
+    {
+        assert_eq!(reply(request).await.0, code);
+    }
+    assert!(model.calls().is_empty());
+    assert!(command.env("CORROBORA_TOKEN", "short").error(2).contains("at least 16"));
+    let mut open = site.command(&["serve", "--corpus", CORPUS, "--listen", "0.0.0.0:0"]);
+    assert!(open.error(2).contains("set CORROBORA_TOKEN"));
+}
