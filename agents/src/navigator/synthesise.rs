@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use corrobora_runtime::{Failure, tokens};
 use futures::future::try_join_all;
 use serde::Deserialize;
 
@@ -24,7 +24,7 @@ const ANSWER_SENTENCES: usize = 3;
 const SECTION_SENTENCES: usize = 8;
 const MOST_SECTIONS: usize = 6;
 const TOKENS_PER_HEADING: usize = 32;
-/// An answer is written even when the budget is spent, in this much context.
+/// An answer is written even when the budget is spent, in this much context and its question's twice over.
 const LEAST_CONTEXT: usize = 768;
 
 #[derive(Clone)]
@@ -140,7 +140,8 @@ pub(super) async fn write(
     graph: &GraphBuilder,
     brief: &Brief,
 ) -> Result<Passage, Failure> {
-    let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(LEAST_CONTEXT);
+    let least = LEAST_CONTEXT + 2 * tokens::estimate(&case.question);
+    let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(least);
     let write = |context: usize| {
         let (sheet, focus, most) = match brief {
             Brief::Answer | Brief::Traces(_) => {
