@@ -1,9 +1,11 @@
 //! Runs that are accepted now and made later, as a service's are.
 
-use corrobora_agents::event;
-use corrobora_runtime::journal::{JournalError, RunState};
+use std::time::Duration;
 
-use crate::research::Terms;
+use corrobora_agents::event;
+use corrobora_runtime::journal::{JournalError, RunRecord, RunState};
+
+use crate::research::{Shared, Terms};
 use crate::{Corrobora, Error, Work};
 
 impl Corrobora {
@@ -21,30 +23,54 @@ impl Corrobora {
     }
 
     /// Stores a question with these settings, and gives its run's id. It counts as interrupted until
-    /// [`resume`](Self::resume) starts it.
+    /// [`resume`](Self::resume) starts it, and keeps what [`with`](Self::with) set whichever handle does so.
     pub async fn submit(&self, question: &str) -> Result<String, Error> {
         let (settings, question) = (self.0.settings.clone().pinned(), question.trim());
         let method = settings.method()?;
         method.check(question).map_err(Error::input)?;
         settings.budget()?;
-        let terms = Terms { settings, method, source_warnings: Vec::new(), is_submitted: true };
+        let submitted_with = Some(Box::new(self.0.own.clone().pinned()));
+        let terms = Terms { settings, method, source_warnings: Vec::new(), submitted_with };
         Ok(self.0.enter(question, &terms).await?.run_id().to_owned())
     }
 
     /// The ids of the [submitted](Self::submit) runs that have not ended and that no process is working on, oldest first.
     pub async fn backlog(&self) -> Result<Vec<String>, Error> {
-        let (journal, mut ids) = (&self.0.journal, Vec::new());
-        let runs = journal.runs().await.map_err(Error::journal)?.into_iter().rev();
-        for run in runs.filter(|run| run.state == RunState::Interrupted) {
-            match journal.find_run(&run.id).await {
-                // A training's runs have terms of another kind.
-                Ok(stored) if Terms::from_json(&run.id, &stored.settings).is_ok_and(|it| it.is_submitted) => {
-                    ids.push(run.id);
-                }
-                Ok(_) | Err(JournalError::UnknownRun(_)) => {}
-                Err(error) => return Err(Error::journal(error)),
-            }
+        let mut ids = Vec::new();
+        for run in self.0.journal.runs().await.map_err(Error::journal)?.into_iter().rev() {
+            ids.extend(self.0.is_waiting(&run).await?.then_some(run.id));
         }
         Ok(ids)
+    }
+}
+
+impl Shared {
+    async fn is_waiting(&self, run: &RunRecord) -> Result<bool, Error> {
+        if run.state != RunState::Interrupted {
+            return Ok(false);
+        }
+        match self.journal.find_run(&run.id).await {
+            // A training's runs have terms of another kind.
+            Ok(run) => {
+                Ok(serde_json::from_str(&run.settings).is_ok_and(|it: Terms| it.submitted_with.is_some()))
+            }
+            Err(JournalError::UnknownRun(_)) => Ok(false),
+            Err(error) => Err(Error::journal(error)),
+        }
+    }
+
+    /// Deletes the runs that nothing has touched for `age`, but for the backlog.
+    pub async fn prune(&self, age: Duration) -> Result<(), Error> {
+        let runs = self.journal.runs().await.map_err(Error::journal)?.into_iter();
+        let is_old = |run: &RunRecord| run.updated.elapsed().unwrap_or_default() >= age;
+        for run in runs.filter(|run| is_old(run) && run.state != RunState::Running) {
+            if !self.is_waiting(&run).await? {
+                match self.journal.delete_run(&run.id).await {
+                    Ok(()) | Err(JournalError::InProgress(_)) => {}
+                    Err(error) => return Err(Error::journal(error)),
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -232,7 +232,8 @@ impl Builder {
 
 impl Corrobora {
     /// A handle with other settings, such as one run's own sources or budget. It shares the journal, the loaded
-    /// models, the indexes and all rate limits. If `change` names a source, it names them all.
+    /// models, the indexes and all rate limits. A list that `change` adds to, such as the sources, starts
+    /// empty; only excluded domains stay excluded.
     ///
     /// ```no_run
     /// # async fn example(corrobora: corrobora::Corrobora) -> Result<(), corrobora::Error> {
@@ -246,9 +247,16 @@ impl Corrobora {
         if home.is_some_and(|home| home != shared.home) {
             return Err(Error::input("`with` keeps the data folder; build another Corrobora for another"));
         }
-        let changed = explicit.over(&file);
+        let mut changed = explicit.over(&file);
+        if let Some(excluded) = &mut changed.sources.exclude_domain {
+            excluded.extend(shared.settings.sources.exclude_domain.iter().flatten().cloned());
+        }
+        shared.own = changed.clone().over(&shared.own);
         shared.settings = changed.clone().over(&shared.settings).over(&ambient);
         shared.explicit = changed.over(&shared.explicit);
+        Settings::check_keys([&self.0.settings, &shared.settings].into_iter(), |name| {
+            std::env::var(name).ok()
+        })?;
         shared.shelves.own.0.extend(own.0);
         Ok(Self(Arc::new(shared)))
     }

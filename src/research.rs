@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     pub settings: Settings,
     /// The part of the settings that also outranks a resumed run's own.
     pub explicit: Settings,
+    /// The part of those that `with` set.
+    pub own: Settings,
     pub swarm: Swarm,
     #[cfg(feature = "train")]
     pub root: Supervisor,
@@ -46,9 +48,9 @@ pub(crate) struct Terms {
     pub method: Method,
     #[serde(alias = "corpus_warnings")]
     pub source_warnings: Vec<String>,
-    /// Nobody was waiting for it, so whoever works through submitted runs takes it up.
+    /// If it was submitted, what `with` had set. Whoever works through the backlog cannot know that.
     #[serde(default)]
-    pub is_submitted: bool,
+    pub submitted_with: Option<Box<Settings>>,
 }
 
 impl Terms {
@@ -57,7 +59,7 @@ impl Terms {
             .map_err(|error| Error::input(format!("cannot store these settings: {error}")))
     }
 
-    pub fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
+    fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
         serde_json::from_str(json).map_err(|error| history::unreadable(run_id, &error))
     }
 }
@@ -90,6 +92,7 @@ impl Corrobora {
             shelves,
             settings,
             explicit,
+            own: Settings::default(),
             swarm,
             #[cfg(feature = "train")]
             root,
@@ -123,10 +126,11 @@ impl Corrobora {
                 RunState::Running => return Err(Error::journal(JournalError::InProgress(id))),
                 _ => {}
             }
-            let Terms { settings, method, is_submitted, .. } = Terms::from_json(&id, &stored.settings)?;
+            let Terms { settings, method, submitted_with, .. } = Terms::from_json(&id, &stored.settings)?;
+            let own = submitted_with.iter().fold(shared.own.clone(), |own, stored| own.over(stored));
             let (terms, means) =
-                shared.prepare(shared.explicit.clone().over(&settings), method, &events).await?;
-            let terms = Terms { is_submitted, ..terms };
+                shared.prepare(own.over(&shared.explicit).over(&settings), method, &events).await?;
+            let terms = Terms { submitted_with, ..terms };
             let lease = shared.journal.reopen_run(&id, terms.to_json()?).await.map_err(Error::journal)?;
             let inquiry = shared.inquiry(&id, stored.record.question, terms, Some(means), events, stop)?;
             shared.see_through(lease, inquiry).await
@@ -165,14 +169,14 @@ impl Shared {
         if method.check_citations {
             models.insert(Role::Judge, self.equipment.seat(&settings, Role::Judge, events).await?);
         }
-        let terms = Terms { settings, method, source_warnings, is_submitted: false };
+        let terms = Terms { settings, method, source_warnings, submitted_with: None };
         Ok((terms, Means { models, sources: Arc::new(sources) }))
     }
 
     /// Puts a new run in the journal.
     pub async fn enter(&self, question: &str, terms: &Terms) -> Result<Lease, Error> {
         if let Some(Span(age)) = terms.settings.keep_runs {
-            self.journal.delete_runs_older_than(age).await.map_err(Error::journal)?;
+            self.prune(age).await?;
         }
         self.journal.start_run(question, terms.to_json()?).await.map_err(Error::journal)
     }

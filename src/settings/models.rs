@@ -296,7 +296,6 @@ impl Settings {
 
     /// Settings that are used side by side each take their own server for the only one. The general key must
     /// still go to one server at most.
-    #[cfg(feature = "train")]
     pub fn check_keys<'a>(
         all: impl Iterator<Item = &'a Self>,
         variable: impl Fn(&str) -> Option<String>,
@@ -311,7 +310,7 @@ impl Settings {
         match keyed.len() {
             0 | 1 => Ok(()),
             _ => Err(Error::input(format!(
-                "{KEY_VARIABLE} would go to several servers; set key_variable under [teacher], [judge] and [evolver]"
+                "{KEY_VARIABLE} would go to several servers; set key_variable beside each base_url"
             ))),
         }
     }

@@ -94,3 +94,20 @@ async fn one_run_may_have_its_own_sources_and_budget() {
     assert_eq!(corrobora.run(&narrow.run_id).await.unwrap().status, RunStatus::Partial);
     assert_eq!(corrobora.with(|settings| settings.home("elsewhere")).unwrap_err().kind(), ErrorKind::Input);
 }
+
+#[tokio::test]
+async fn a_submitted_run_outlasts_keep_runs_and_keeps_its_own_sources_under_any_handle() {
+    let (site, server) = (Site::new(), Server::prompt());
+    site.write("notes/plan.md", "We will survey topic7 in July.");
+    let corrobora = host(&site, &server).await;
+    let own = corrobora.with(|settings| settings.corpus(site.path("notes"))).unwrap();
+    let waiting = own.submit(TOPIC_QUESTION).await.unwrap();
+    let ended = corrobora.ask(TOPIC_QUESTION).await.unwrap().run_id;
+    let forgetful = corrobora.with(|settings| settings.keep_runs(std::time::Duration::ZERO)).unwrap();
+    forgetful.ask(TOPIC_QUESTION).await.unwrap();
+
+    assert_eq!(corrobora.run(&ended).await.unwrap_err().kind(), ErrorKind::Input);
+    assert_eq!(corrobora.backlog().await.unwrap(), [&*waiting]);
+    assert!(corrobora.resume(waiting).await.unwrap().graph.evidence[0].url.ends_with("plan.md"));
+    assert!(corrobora.backlog().await.unwrap().is_empty());
+}

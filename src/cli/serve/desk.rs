@@ -171,8 +171,8 @@ fn summary(mut run: RunSummary, stage: Option<Stage>) -> Value {
     let is_queued = stage == Some(Stage::Queued);
     match stage.filter(|_| run.status == RunStatus::Interrupted) {
         Some(Stage::Ended(Some(error))) => (run.status, run.error) = (RunStatus::Failed, Some(error)),
-        Some(_) => run.status = RunStatus::Running,
-        None => {}
+        Some(Stage::Queued | Stage::Running) => run.status = RunStatus::Running,
+        Some(Stage::Ended(None)) | None => {}
     }
     let mut summary = json!(run);
     summary["queued"] = is_queued.into();
