@@ -88,10 +88,8 @@ impl Terminal {
         // History needs no settings, so a broken corrobora.toml does not lock anyone out of it.
         let history = || Corrobora::builder().build();
         match command {
-            Command::Ask { question, sources, method, model, judge, budget } => {
-                let flags =
-                    |builder| budget.apply(judge.apply(model.apply(method.apply(sources.apply(builder)))));
-                self.answer(self.configured(flags).await?.ask(question)).await
+            Command::Ask { question, flags } => {
+                self.answer(self.configured(|builder| flags.apply(builder)).await?.ask(question)).await
             }
             Command::Eval { experiment, estimate, sources, research, model, judge, budget } => {
                 let experiment = experiment.experiment(&judge);
@@ -103,10 +101,8 @@ impl Terminal {
                     false => self.compare(corrobora.evaluate(experiment)).await,
                 }
             }
-            Command::Serve { server, sources, method, model, judge, budget } => {
-                let flags =
-                    |builder| budget.apply(judge.apply(model.apply(method.apply(sources.apply(builder)))));
-                self.serve(self.configured(flags).await?, server).await
+            Command::Serve { server, flags } => {
+                self.serve(self.configured(|builder| flags.apply(builder)).await?, server).await
             }
             Command::Resume { run, sources, model, budget } => {
                 let corrobora = budget.apply(model.apply(sources.apply(self.builder()?))).build().await?;

@@ -34,15 +34,7 @@ pub enum Command {
         /// The question, in quotes
         question: String,
         #[command(flatten)]
-        sources: SourceFlags,
-        #[command(flatten)]
-        method: MethodFlags,
-        #[command(flatten)]
-        model: ModelFlags,
-        #[command(flatten)]
-        judge: JudgeFlags,
-        #[command(flatten)]
-        budget: BudgetFlags,
+        flags: AskFlags,
     },
     /// Compare methods on a file of questions; with the same --out it resumes
     Eval {
@@ -67,15 +59,7 @@ pub enum Command {
         #[command(flatten)]
         server: super::serve::ServerFlags,
         #[command(flatten)]
-        sources: SourceFlags,
-        #[command(flatten)]
-        method: MethodFlags,
-        #[command(flatten)]
-        model: ModelFlags,
-        #[command(flatten)]
-        judge: JudgeFlags,
-        #[command(flatten)]
-        budget: BudgetFlags,
+        flags: AskFlags,
     },
     /// Show what a Searcher would find
     Search {
@@ -331,6 +315,27 @@ impl WebFlags {
     pub fn apply(self, builder: Builder) -> Builder {
         let builder = if self.jina { builder.jina(true) } else { builder };
         given!(builder, self: allow_host, contact, cache, cache_folder)
+    }
+}
+
+#[derive(Args)]
+pub struct AskFlags {
+    #[command(flatten)]
+    sources: SourceFlags,
+    #[command(flatten)]
+    method: MethodFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    judge: JudgeFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
+}
+
+impl AskFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        let Self { sources, method, model, judge, budget } = self;
+        budget.apply(judge.apply(model.apply(method.apply(sources.apply(builder)))))
     }
 }
 
