@@ -61,16 +61,12 @@ impl Shared {
 
     /// Deletes the runs that nothing has touched for `age`, but for the backlog.
     pub async fn prune(&self, age: Duration) -> Result<(), Error> {
-        let runs = self.journal.runs().await.map_err(Error::journal)?.into_iter();
-        let is_old = |run: &RunRecord| run.updated.elapsed().unwrap_or_default() >= age;
-        for run in runs.filter(|run| is_old(run) && run.state != RunState::Running) {
+        let mut unwanted = Vec::new();
+        for run in self.journal.runs_older_than(age).await.map_err(Error::journal)? {
             if !self.is_waiting(&run).await? {
-                match self.journal.delete_run(&run.id).await {
-                    Ok(()) | Err(JournalError::InProgress(_)) => {}
-                    Err(error) => return Err(Error::journal(error)),
-                }
+                unwanted.push(run);
             }
         }
-        Ok(())
+        self.journal.delete_ended(unwanted).await.map(drop).map_err(Error::journal)
     }
 }

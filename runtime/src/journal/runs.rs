@@ -164,15 +164,20 @@ impl Journal {
 
     /// Deletes the runs that nothing has touched for `age`, and gives their ids.
     pub async fn delete_runs_older_than(&self, age: Duration) -> Result<Vec<String>, JournalError> {
+        self.delete_ended(self.runs_older_than(age).await?).await
+    }
+
+    pub async fn runs_older_than(&self, age: Duration) -> Result<Vec<RunRecord>, JournalError> {
         let is_old = |run: &RunRecord| run.updated.elapsed().unwrap_or_default() >= age;
-        self.delete_ended(self.runs().await?.into_iter().filter(is_old).collect()).await
+        Ok(self.runs().await?.into_iter().filter(is_old).collect())
     }
 
     pub async fn keep_newest_runs(&self, count: usize) -> Result<(), JournalError> {
         self.delete_ended(self.runs().await?.into_iter().skip(count).collect()).await.map(drop)
     }
 
-    async fn delete_ended(&self, runs: Vec<RunRecord>) -> Result<Vec<String>, JournalError> {
+    /// Passes over those that a process is working on, and gives the ids of the rest.
+    pub async fn delete_ended(&self, runs: Vec<RunRecord>) -> Result<Vec<String>, JournalError> {
         let mut deleted = Vec::new();
         for run in runs.into_iter().filter(|run| run.state != RunState::Running) {
             match self.delete_run(&run.id).await {
