@@ -35,6 +35,7 @@ fn telling_words() -> TextAnalyzer {
 }
 
 thread_local! {
+    static ALL_WORDS: RefCell<TextAnalyzer> = RefCell::new(analyzer());
     static TELLING_WORDS: RefCell<TextAnalyzer> = RefCell::new(telling_words());
 }
 
@@ -45,8 +46,10 @@ pub(crate) struct Word {
 
 pub(crate) fn in_order(text: &str) -> Vec<Word> {
     let mut words = Vec::new();
-    analyzer().token_stream(text).process(&mut |token| {
-        words.push(Word { term: token.text.clone(), place: token.offset_from..token.offset_to });
+    ALL_WORDS.with_borrow_mut(|analyzer| {
+        analyzer.token_stream(text).process(&mut |token| {
+            words.push(Word { term: token.text.clone(), place: token.offset_from..token.offset_to });
+        });
     });
     words
 }
@@ -66,7 +69,7 @@ pub(crate) fn query_terms(query: &str) -> Vec<String> {
     };
     let telling = TELLING_WORDS.with_borrow_mut(terms_by);
     // "The Who" is nothing but common words.
-    if telling.is_empty() { terms_by(&mut analyzer()) } else { telling }
+    if telling.is_empty() { ALL_WORDS.with_borrow_mut(terms_by) } else { telling }
 }
 
 /// A question's telling words, in lower case and unstemmed, for services that match every word.
