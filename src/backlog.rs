@@ -13,9 +13,8 @@ impl Corrobora {
     /// It calls no model and no service.
     pub fn load(&self) -> Work<()> {
         let shared = self.0.clone();
-        Work::spawn(|events, _| async move {
-            let method = shared.settings.method()?;
-            method.check("Why?").map_err(Error::input)?;
+        self.0.crew.spawn(|events, _| async move {
+            let method = shared.method_for("Why?")?;
             let (terms, _) = shared.prepare(shared.settings.clone(), method, &events).await?;
             terms.source_warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
             Ok(())
@@ -26,8 +25,7 @@ impl Corrobora {
     /// [`resume`](Self::resume) starts it, and keeps what [`with`](Self::with) set whichever handle does so.
     pub async fn submit(&self, question: &str) -> Result<String, Error> {
         let (settings, question) = (self.0.settings.clone().pinned(), question.trim());
-        let method = settings.method()?;
-        method.check(question).map_err(Error::input)?;
+        let method = self.0.method_for(question)?;
         settings.budget()?;
         let submitted_with = Some(Box::new(self.0.own.clone().pinned()));
         let terms = Terms { settings, method, source_warnings: Vec::new(), submitted_with };

@@ -26,7 +26,7 @@ impl Corrobora {
     /// Tries the journal, the settings, and each source and model, which answers one tiny request.
     pub fn check(&self) -> Work<Vec<Check>> {
         let shared = self.0.clone();
-        Work::spawn(|events, _| async move {
+        self.0.crew.spawn(|events, _| async move {
             let mut tried = vec![
                 ("journal".to_owned(), journal(&shared).await),
                 ("settings".to_owned(), settings(&shared)),
@@ -127,7 +127,8 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
     let started = Instant::now();
     let reply = seat.endpoint.complete(&*seat.model, &request, |_, _| {}).await.map_err(Error::failure)?;
     let options = shared.settings.options_of(role);
-    let model = format!("{} ({})", seat.model.name(), options.server().unwrap_or("embedded"));
+    let inner = if options.place().is_some() { "the host's" } else { "embedded" };
+    let model = format!("{} ({})", seat.model.name(), options.server().unwrap_or(inner));
     corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
         Error::failed(format!(
             "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"

@@ -28,6 +28,10 @@ impl Policies {
         Self { supervisor, loaded: Default::default() }
     }
 
+    pub async fn release(&self) {
+        self.loaded.lock().await.clear();
+    }
+
     pub async fn get(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<Policy>, Error> {
         let (device, precision) = translate(options.placement());
         let model =

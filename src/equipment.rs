@@ -15,8 +15,6 @@ use corrobora_runtime::supervisor::Supervisor;
 use crate::settings::Settings;
 use crate::{Error, Event, ModelOptions};
 
-const EMBEDDED: &str = "the embedded model";
-
 pub(crate) struct Equipment {
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
     servers: Mutex<HashMap<String, Arc<ServerModel>>>,
@@ -35,6 +33,12 @@ impl Equipment {
         }
     }
 
+    pub async fn release(&self) {
+        lock(&self.servers).clear();
+        #[cfg(feature = "local")]
+        self.policies.release().await;
+    }
+
     pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
         let mut models = Models::new();
         for role in Role::ALL {
@@ -47,9 +51,12 @@ impl Equipment {
         let options = settings.options_of(role);
         let model = match settings.server_of(role, |name| std::env::var(name).ok())? {
             Some(server) => self.connect(server)?,
-            None => self.embed(&options, events).await?,
+            None => match options.hosts_model()? {
+                Some(model) => model,
+                None => self.embed(&options, events).await?,
+            },
         };
-        let place = options.server().unwrap_or(EMBEDDED);
+        let place = options.place().unwrap_or("the embedded model");
         let new_endpoint = || Arc::new(Endpoint::new(place, settings.limits_of(role)));
         let endpoint = lock(&self.endpoints).entry(place.to_owned()).or_insert_with(new_endpoint).clone();
         Ok(Seat { model, endpoint, price: options.price() })

@@ -88,7 +88,7 @@ impl Corrobora {
     /// [`Work::stop`] gives the results so far. The same [`Experiment`], with its `out`, takes it up again.
     pub fn evaluate(&self, experiment: Experiment) -> Work<Comparison> {
         let shared = self.0.clone();
-        Work::spawn(|events, stop| async move {
+        self.0.crew.spawn(|events, stop| async move {
             let plan = plan::Plan::of(&shared, experiment).await?;
             Box::pin(conduct::conduct(&shared, plan, events, stop)).await
         })

@@ -22,7 +22,8 @@
 //! }
 //! ```
 //!
-//! Everything runs on the caller's Tokio runtime, which needs its time and I/O drivers.
+//! Everything runs on the caller's Tokio runtime, which needs its time and I/O drivers. The library installs no
+//! subscriber and no signal handler, and [`Corrobora::shut_down`] ends all that it started.
 
 #![warn(missing_docs)]
 
@@ -37,6 +38,8 @@ mod experiment;
 mod export;
 mod history;
 mod lookup;
+mod model;
+mod passages;
 mod research;
 mod settings;
 mod shelves;
@@ -45,7 +48,7 @@ mod training;
 mod trials;
 mod work;
 
-/// Goes on each `impl` of [`Source`].
+/// Goes on each `impl` of [`Source`] or [`Model`].
 pub use async_trait::async_trait;
 pub use builder::Builder;
 pub use corrobora_agents::event::Event;
@@ -62,6 +65,8 @@ pub use corrobora_retrieval::filter::Filter;
 pub use corrobora_retrieval::web::CacheMode;
 pub use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
 #[cfg(feature = "train")]
+pub use corrobora_training::output::Curve;
+#[cfg(feature = "train")]
 pub use corrobora_training::reward::{Attempt, Reward};
 #[cfg(feature = "train")]
 pub use corrobora_training::rubrics::{RubricFate, RubricStep, ScoredRubric};
@@ -70,6 +75,7 @@ pub use error::{Error, ErrorKind};
 pub use experiment::Experiment;
 pub use export::{Format, export};
 pub use history::{RunStatus, RunSummary};
+pub use model::{Message, Model, ModelError, ModelReply, ModelRequest};
 pub use research::Corrobora;
 pub use settings::{Api, Device, ModelOptions, Precision};
 #[cfg(feature = "train")]

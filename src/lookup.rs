@@ -13,7 +13,7 @@ impl Corrobora {
     /// The passages that a Searcher would find: each source's in turn, best first.
     pub fn search(&self, query: impl Into<String>) -> Work<Vec<Document>> {
         let (shared, query) = (self.0.clone(), query.into());
-        Work::spawn(|events, _| async move {
+        self.0.crew.spawn(|events, _| async move {
             if query.trim().is_empty() {
                 return Err(Error::input("the query is empty; give some words to search for"));
             }
@@ -37,7 +37,7 @@ impl Corrobora {
     /// The place is trusted: it may be any file, or any host. Do not pass what a stranger typed.
     pub fn read(&self, file_or_url: impl Into<String>) -> Work<Document> {
         let (shared, place) = (self.0.clone(), file_or_url.into());
-        Work::spawn(|events, _| async move {
+        self.0.crew.spawn(|events, _| async move {
             let path = match place.contains("://").then(|| Url::parse(place.trim())) {
                 None => PathBuf::from(place),
                 Some(Ok(url)) if matches!(url.scheme(), "http" | "https") => {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corrobora_agents::method::Method;
+use corrobora_agents::method::{Earlier, Method};
 use corrobora_agents::swarm::{Inquiry, Means, Swarm};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::equipment::Equipment;
 use crate::settings::{Settings, Span};
 use crate::shelves::{HostSources, Shelves};
+use crate::work::Crew;
 use crate::{Builder, Error, Event, Outcome, Status, Work, history};
 
 /// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
@@ -37,8 +38,10 @@ pub(crate) struct Shared {
     /// The part of those that `with` set.
     pub own: Settings,
     pub swarm: Swarm,
-    #[cfg(feature = "train")]
     pub root: Supervisor,
+    pub crew: Crew,
+    /// What this handle's questions follow.
+    earlier: Option<Arc<Earlier>>,
 }
 
 /// What a run is resumed and replayed with. Stored in the journal: new fields need a default.
@@ -80,7 +83,8 @@ impl Corrobora {
         let journal = Journal::open(&home).await.map_err(Error::journal)?;
         let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
         let equipment = Arc::new(Equipment::new(root.clone()));
-        let shelves = Shelves::new(home.clone(), own);
+        let crew = Crew::default();
+        let shelves = Shelves::new(home.clone(), own, crew.tasks.clone());
         let swarm =
             Swarm::under(root.clone(), LEAST_READERS.max(settings.limits_of(Role::Reader).concurrency))
                 .await
@@ -94,22 +98,51 @@ impl Corrobora {
             explicit,
             own: Settings::default(),
             swarm,
-            #[cfg(feature = "train")]
             root,
+            crew,
+            earlier: None,
         })))
     }
 
     /// Researches a question.
     pub fn ask(&self, question: impl Into<String>) -> Work<Outcome> {
         let (shared, question) = (self.0.clone(), question.into().trim().to_owned());
-        Work::spawn(|events, stop| async move {
-            let method = shared.settings.method()?;
-            method.check(&question).map_err(Error::input)?;
+        self.0.crew.spawn(|events, stop| async move {
+            let method = shared.method_for(&question)?;
             let (terms, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
             let lease = shared.enter(&question, &terms).await?;
             let inquiry = shared.inquiry(lease.run_id(), question, terms, Some(means), events, stop)?;
             shared.see_through(lease, inquiry).await
         })
+    }
+
+    /// A handle whose questions follow up a run: each starts from that run's graph, and may say "it" or "she" of
+    /// what that run was about. `run` is an id, the start of one, or `last`.
+    ///
+    /// ```no_run
+    /// # async fn example(corrobora: corrobora::Corrobora) -> Result<(), corrobora::Error> {
+    /// let first = corrobora.ask("Who built the ferry?").await?;
+    /// let second = corrobora.following(&first.run_id).await?.ask("And who owns them now?").await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn following(&self, run: &str) -> Result<Self, Error> {
+        let stored = self.0.journal.find_run(run).await.map_err(Error::journal)?;
+        if stored.result.is_none() {
+            return Err(Error::input(format!("run {} has no answer to follow up", stored.record.id)));
+        }
+        let earlier = Some(Arc::new(history::outcome_of(stored)?.into()));
+        Ok(Self(Arc::new(Shared { earlier, ..Shared::clone(&self.0) })))
+    }
+
+    /// Ends the work of this and every related handle, stops the actors, and lets go of models, indexes and
+    /// connections. Unfinished runs stay in the journal to be resumed. It waits for an index that is being written.
+    ///
+    /// New work then fails, but past runs can still be read.
+    pub async fn shut_down(&self) {
+        self.0.crew.dismiss().await;
+        self.0.root.shut_down().await;
+        self.0.equipment.release().await;
+        self.0.shelves.release();
     }
 
     /// Takes up a run that was interrupted, failed or ended partial, repeating no finished call.
@@ -118,7 +151,7 @@ impl Corrobora {
     /// the models, sources and budgets that the builder's methods or its config file set.
     pub fn resume(&self, run: impl Into<String>) -> Work<Outcome> {
         let (shared, name) = (self.0.clone(), run.into());
-        Work::spawn(|events, stop| async move {
+        self.0.crew.spawn(|events, stop| async move {
             let stored = shared.journal.find_run(&name).await.map_err(Error::journal)?;
             let id = stored.record.id.clone();
             match stored.record.state {
@@ -140,7 +173,7 @@ impl Corrobora {
     /// Rebuilds a finished run's outcome from its steps, with no model, corpus or network.
     pub fn replay(&self, run: impl Into<String>) -> Work<Outcome> {
         let (shared, name) = (self.0.clone(), run.into());
-        Work::spawn(|events, stop| async move {
+        self.0.crew.spawn(|events, stop| async move {
             let stored = shared.journal.find_run(&name).await.map_err(Error::journal)?;
             if !matches!(stored.record.state, RunState::Complete | RunState::Partial) {
                 return Err(history::unfinished(&stored.record));
@@ -154,6 +187,12 @@ impl Corrobora {
 }
 
 impl Shared {
+    pub fn method_for(&self, question: &str) -> Result<Method, Error> {
+        let method = Method { earlier: self.earlier.clone(), ..self.settings.method()? };
+        method.check(question).map_err(Error::input)?;
+        Ok(method)
+    }
+
     /// Quick checks come first, so that a slip in a flag does not wait for a download.
     pub async fn prepare(
         &self,

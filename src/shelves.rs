@@ -11,6 +11,7 @@ use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::web::{CacheMode, Network, Web};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
+use tokio_util::task::TaskTracker;
 
 use crate::settings::SourceSettings;
 use crate::{Error, Event, Source};
@@ -33,12 +34,19 @@ pub(crate) struct Shelves {
     home: PathBuf,
     pub own: HostSources,
     corpora: Arc<Mutex<HashMap<Vec<PathBuf>, Corpus>>>,
-    network: Arc<Network>,
+    network: Arc<Mutex<Arc<Network>>>,
+    indexing: TaskTracker,
 }
 
 impl Shelves {
-    pub fn new(home: PathBuf, own: HostSources) -> Self {
-        Self { home, own, corpora: Arc::default(), network: Arc::default() }
+    pub fn new(home: PathBuf, own: HostSources, indexing: TaskTracker) -> Self {
+        Self { home, own, corpora: Arc::default(), network: Arc::default(), indexing }
+    }
+
+    /// The network takes with it the MCP servers that it started.
+    pub fn release(&self) {
+        lock(&self.corpora).clear();
+        *lock(&self.network) = Arc::default();
     }
 
     /// With warnings, such as files of the corpus that were skipped.
@@ -84,7 +92,7 @@ impl Shelves {
     }
 
     pub fn web(&self, settings: &SourceSettings) -> Result<Web, Error> {
-        Ok(Web::new(self.network.clone(), settings.policy(&self.home)?))
+        Ok(Web::new(lock(&self.network).clone(), settings.policy(&self.home)?))
     }
 
     /// Brought up to date with its files.
@@ -101,6 +109,6 @@ impl Shelves {
             lock(&corpora).insert(paths, corpus.clone());
             Ok((corpus, summary))
         };
-        tokio::task::spawn_blocking(refresh).await.map_err(Error::failed)?.map_err(Error::corpus)
+        self.indexing.spawn_blocking(refresh).await.map_err(Error::failed)?.map_err(Error::corpus)
     }
 }

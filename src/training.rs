@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use corrobora_runtime::events::Sink;
-use corrobora_training::output::rubric_history;
+use corrobora_training::output::{curves, rubric_history};
 use corrobora_training::recipe::Data;
 use serde::Serialize;
 
-use crate::{Corrobora, Error, Reward, RubricStep, Work};
+use crate::{Corrobora, Curve, Error, Reward, RubricStep, Work};
 
 /// Weeks of events that nobody reads would fill the memory.
 const UNREAD_EVENTS: usize = 8192;
@@ -122,9 +122,18 @@ impl Corrobora {
     /// more are dropped.
     pub fn train(&self, training: Training) -> Work<Trained> {
         let shared = self.0.clone();
-        Work::reporting_to(Sink::holding(UNREAD_EVENTS), |events, stop| async move {
+        self.0.crew.reporting_to(Sink::holding(UNREAD_EVENTS), |events, stop| async move {
             Box::pin(setup::train(&shared, training, events, stop)).await
         })
+    }
+
+    /// Each metric of each stage of the training in `out`, which may still be at work.
+    pub async fn curves(&self, out: impl Into<PathBuf>) -> Result<Vec<Curve>, Error> {
+        let out = out.into();
+        tokio::task::spawn_blocking(move || curves(&out))
+            .await
+            .map_err(Error::failed)?
+            .map_err(setup::explain)
     }
 
     /// The rubrics of each step of the training in `out`, oldest first, for the questions that have `text`

@@ -30,14 +30,14 @@ impl Corrobora {
     /// is SmolLM2-135M-Instruct.
     pub fn measure_speed(&self, tokens: usize) -> Work<Speeds> {
         let options = self.0.settings.every_role.clone();
-        Work::spawn(move |events, _| local::speeds(options, tokens, events))
+        self.0.crew.spawn(move |events, _| local::speeds(options, tokens, events))
     }
 
     /// Compares the device's logits, perplexity and gradient with those of f32 on the CPU, on the
     /// start of `sample` or on a built-in passage. The model is as in [`measure_speed`](Self::measure_speed).
     pub fn check_device(&self, sample: Option<String>) -> Work<Vec<Check>> {
         let options = self.0.settings.every_role.clone();
-        Work::spawn(move |events, _| local::checks(options, sample, events))
+        self.0.crew.spawn(move |events, _| local::checks(options, sample, events))
     }
 }
 

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use corrobora_runtime::events::Sink;
 use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{Error, Event};
 
@@ -20,25 +20,49 @@ pub struct Work<T> {
     stop: CancellationToken,
 }
 
-impl<T: Send + 'static> Work<T> {
-    pub(crate) fn spawn<F>(work: impl FnOnce(Sink<Event>, CancellationToken) -> F) -> Self
+/// All the work of one [`Corrobora`](crate::Corrobora), so that it can be ended together.
+#[derive(Clone, Default)]
+pub(crate) struct Crew {
+    pub tasks: TaskTracker,
+    dismissed: CancellationToken,
+}
+
+impl Crew {
+    pub fn spawn<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Sink<Event>, CancellationToken) -> F,
+    ) -> Work<T>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        Self::reporting_to(Sink::channel(), work)
+        self.reporting_to(Sink::channel(), work)
     }
 
-    pub(crate) fn reporting_to<F>(
+    pub fn reporting_to<T: Send + 'static, F>(
+        &self,
         (sink, events): (Sink<Event>, Receiver<Event>),
         work: impl FnOnce(Sink<Event>, CancellationToken) -> F,
-    ) -> Self
+    ) -> Work<T>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let stop = CancellationToken::new();
-        Self { task: AbortOnDropHandle::new(tokio::spawn(work(sink, stop.clone()))), events, stop }
+        let (stop, dismissed) = (CancellationToken::new(), self.dismissed.clone());
+        let work = Box::pin(work(sink, stop.clone()));
+        let task = self.tasks.spawn(async move {
+            let ended = dismissed.run_until_cancelled(work).await;
+            ended.unwrap_or_else(|| Err(Error::failed("Corrobora has been shut down; build another")))
+        });
+        Work { task: AbortOnDropHandle::new(task), events, stop }
     }
 
+    pub async fn dismiss(&self) {
+        self.dismissed.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl<T: Send + 'static> Work<T> {
     /// The next event, or `None` once the work has ended. Cancelling this call loses none.
     pub async fn next_event(&mut self) -> Option<Event> {
         self.events.recv().await

@@ -11,6 +11,7 @@ use crate::method::Method;
 use crate::pool::Pool;
 use crate::prompts::{Sheet, Task};
 
+#[derive(Clone)]
 pub(crate) struct Case {
     pub question: String,
     pub method: Method,

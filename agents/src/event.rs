@@ -6,7 +6,7 @@ use corrobora_runtime::events::Notice;
 use serde::Serialize;
 
 use crate::experiment::Estimate;
-use crate::graph::Claim;
+use crate::graph::{Claim, Graph};
 use crate::outcome::Query;
 
 /// Progress, for display. An actor that is restarted or resumed reports its steps again.
@@ -40,12 +40,18 @@ pub enum Event {
     /// A Searcher opens a whole source.
     #[non_exhaustive]
     Visiting { round: usize, searcher: usize, url: String },
+    /// A Searcher has a new quote. Its source gets an id when the round's traces are merged.
+    #[non_exhaustive]
+    Found { round: usize, searcher: usize, url: String, title: String, quote: String },
     /// Readers gave a Searcher this many new quotes.
     #[non_exhaustive]
     Quoted { round: usize, searcher: usize, quotes: usize },
     /// A Searcher is back, with an answer or without.
     #[non_exhaustive]
     Returned { round: usize, searcher: usize, answer: Option<String> },
+    /// The whole graph, after a round's traces are merged or its claims weighed, and as a follow-up starts.
+    #[non_exhaustive]
+    Graphed { graph: Graph },
     /// The Navigator is weighing this many claims.
     #[non_exhaustive]
     Labelling { round: usize, claims: usize },

@@ -1,10 +1,14 @@
 //! How a question is researched.
 
+use std::sync::Arc;
+
 use corrobora_retrieval::sources::Listing;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::tokens;
 use serde::{Deserialize, Serialize};
 
+use crate::graph::Graph;
+use crate::outcome::Outcome;
 use crate::prompts::Prompts;
 
 pub const MAX_SEARCHERS: usize = 4096;
@@ -52,6 +56,24 @@ pub enum Detail {
     Text,
 }
 
+/// What a follow-up starts from. It is a copy, so that the earlier run may be deleted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub run_id: String,
+    pub(crate) question: String,
+    pub(crate) answer: String,
+    pub(crate) graph: Graph,
+}
+
+impl From<Outcome> for Earlier {
+    fn from(Outcome { run_id, question, answer, graph, queries, follows, .. }: Outcome) -> Self {
+        // The first Searcher of a follow-up was sent with its question as restated.
+        let restated = follows.and(queries.into_iter().next()).map(|query| query.text);
+        let answer = if answer.short.is_empty() { answer.text } else { answer.short };
+        Self { run_id, question: restated.unwrap_or(question), answer, graph }
+    }
+}
+
 /// Everything that shapes a run's requests. Stored with the run: new fields need a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Method {
@@ -81,6 +103,8 @@ pub struct Method {
     /// In the order of the run's sources.
     #[serde(default)]
     pub sources: Vec<Listing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Arc<Earlier>>,
 }
 
 impl Default for Method {
@@ -100,6 +124,7 @@ impl Default for Method {
             check_citations: false,
             prompts: Prompts::default(),
             sources: Vec::new(),
+            earlier: None,
         }
     }
 }
@@ -125,6 +150,8 @@ impl Method {
             Err(format!("--context-tokens is {}; give at least {MIN_CONTEXT_TOKENS}", self.context_tokens))
         } else if self.tool_calls_per_searcher == 0 || self.results_per_search == 0 {
             Err("tool_calls_per_searcher and results_per_search must be at least 1".into())
+        } else if self.earlier.is_some() && self.approach != Approach::Argus {
+            Err(format!("a follow-up needs the method argus, and not {}", self.approach))
         } else if question_tokens > self.context_tokens / 6 {
             Err(format!(
                 "the question takes about {question_tokens} tokens; shorten it, or raise --context-tokens to {}",

@@ -7,6 +7,7 @@ mod label;
 mod observe;
 mod plan;
 mod research;
+mod restate;
 pub(crate) mod synthesise;
 mod verify;
 
@@ -22,6 +23,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use crate::case::Case;
 use crate::citations::Passage;
 use crate::graph::GraphBuilder;
+use crate::method::Earlier;
 use crate::outcome::Query;
 use crate::rollout::{self, Attempt, Findings};
 use crate::searcher::{Finding, Trace};
@@ -58,6 +60,7 @@ struct Navigator(Arc<Case>);
 enum NavigatorMessage {
     Lead(Job<Findings>),
     RollOut(Job<Attempt>, Arc<research::Opening>, usize),
+    Restate(Job<String>, Arc<Earlier>),
     Plan(Job<Vec<String>>, plan::Share),
     Observe(Job<Vec<Finding>>, Arc<Trace>),
     Label(Job<label::Verdict>, Arc<GraphBuilder>, label::Dossier),
@@ -92,6 +95,9 @@ impl Actor for Navigator {
                     |scope| async move { Box::pin(research::roll_out(case, &scope, &opening, number)).await },
                 )
                 .await
+            }
+            Restate(job, earlier) => {
+                job.run(|scope| async move { restate::ask(case, &scope, &earlier).await }).await
             }
             Plan(job, share) => job.run(|scope| async move { plan::ask(case, &scope, share).await }).await,
             Observe(job, trace) => {

@@ -19,6 +19,9 @@ pub struct Outcome {
     pub status: Status,
     /// As it was asked.
     pub question: String,
+    /// The run whose graph this one started from, if it is a follow-up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
     /// The best answer that the evidence gave.
     pub answer: Answer,
     /// The evidence and the claims.

@@ -34,6 +34,7 @@ macro_rules! task {
 }
 
 impl Task {
+    pub const RESTATE: Self = task!(Navigator, "restate", "earlier", "answer", "question");
     pub const PLAN: Self = task!(Navigator, "plan", "question", "count", "angle");
     pub const ACT: Self = task!(Searcher, "act", "question", "history", "notes");
     pub const READ: Self = task!(Reader, "read", "purpose", "sentences");
@@ -51,7 +52,7 @@ impl Task {
     pub const NEED: Self = task!(Judge, "need", "claim");
     pub const GROUND: Self = task!(Evolver, "ground", "question", "sources");
     pub const EVOLVE: Self = task!(Evolver, "evolve", "question", "sources", "answers", "rubrics");
-    const ALL: [Self; 17] = [
+    const ALL: [Self; 18] = [
         Self::PLAN,
         Self::ACT,
         Self::READ,
@@ -61,6 +62,7 @@ impl Task {
         Self::ANSWER,
         Self::OUTLINE,
         Self::SECTION,
+        Self::RESTATE,
         Self::COMPOSE,
         Self::JUDGE,
         Self::VERDICT,

@@ -82,6 +82,7 @@ impl Swarm {
     pub async fn examine(&self, inquiry: Inquiry) -> Result<Examined, Failure> {
         let (journal, run_id) = (inquiry.journal.clone(), inquiry.run_id.clone());
         let (question, warnings) = (inquiry.question.clone(), inquiry.warnings.clone());
+        let follows = inquiry.method.earlier.as_ref().map(|earlier| earlier.run_id.clone());
         let lead = |case: Arc<Case>, scope: Scope| async move {
             let findings = match case.method.approach {
                 Approach::Argus => navigator::lead(&case, &scope).await?,
@@ -112,6 +113,7 @@ impl Swarm {
             warnings: shortfalls.iter().cloned().chain(noted).chain(warnings).collect(),
             run_id,
             question,
+            follows,
             answer,
             graph: end.graph.clone(),
             queries,

@@ -107,6 +107,7 @@ pub fn diligent(asked: &Asked) -> Value {
         "verify" => {
             json!({"thought": "One fact is missing.", "answered": false, "gaps": [{"missing": question(0)}]})
         }
+        "restate" => json!({"question": question(0)}),
         "outline" => json!({"headings": ["Walls", "Surveys"]}),
         "judge" | "verdict" | "score" | "support" | "need" => {
             let grades =

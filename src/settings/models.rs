@@ -1,18 +1,22 @@
 //! Which model plays each role, and how it is reached.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use corrobora_runtime::budget::Price;
 use corrobora_runtime::client::{self, ServerConfig, parse_base_url};
 use corrobora_runtime::endpoint::Limits;
-use corrobora_runtime::model::Role;
+use corrobora_runtime::model::{self, Role};
 use serde::{Deserialize, Serialize};
 
 use super::{Device, Placement, Precision, Settings, Span, fill};
-use crate::Error;
+use crate::model::Hosted;
+use crate::{Error, Model};
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+/// Opens the stored name of a host's own model, so that no other program takes it for a folder or a download.
+const HOSTED: &str = "host:";
 const KEY_VARIABLE: &str = "CORROBORA_API_KEY";
 /// A provider's own variable is sent to that provider alone.
 const PROVIDER_KEY_VARIABLES: [(&str, &str); 3] = [
@@ -55,12 +59,22 @@ pub struct ModelOptions {
     device: Option<Device>,
     precision: Option<Precision>,
     kv_cache_mb: Option<usize>,
+    #[serde(skip)]
+    hosted: Option<Arc<Hosted>>,
 }
 
 impl ModelOptions {
     /// A Hugging Face name or a folder, to run embedded; or, with a base URL, the server's name for it.
     pub fn model(self, name: impl Into<String>) -> Self {
-        Self { model: Some(name.into()), ..self }
+        Self { model: Some(name.into()), hosted: None, ..self }
+    }
+
+    /// A [`Model`] of your own, which the journal knows by `name`. Prices, limits and the timeout apply to it as to a
+    /// server. A run that it began is resumed only by a program that gives it again.
+    pub fn own(self, name: &str, model: impl Model + 'static) -> Self {
+        let name = format!("{HOSTED}{name}");
+        let hosted = Some(Arc::new(Hosted { name: name.clone(), model: Box::new(model) }));
+        Self { model: Some(name), base_url: Some(String::new()), hosted, ..self }
     }
 
     /// A LoRA adapter for an embedded model, in a folder as PEFT saves it. With no model named, the
@@ -136,13 +150,33 @@ impl ModelOptions {
         if self.device.zip(lower.device).is_some_and(|(own, lower)| own != lower) {
             lower.precision = None;
         }
-        fill!(self, lower: model, adapter, base_url, api, key_variable, input_price, output_price);
+        lower.hosted.take_if(|_| self.model.is_some() && self.model != lower.model);
+        fill!(self, lower: hosted, model, adapter, base_url, api, key_variable, input_price, output_price);
         fill!(self, lower: reasoning_tokens, concurrency, requests_per_minute, timeout, device, precision, kv_cache_mb);
         self
     }
 
     pub(crate) fn server(&self) -> Option<&str> {
         self.base_url.as_deref().map(|url| url.trim().trim_end_matches('/')).filter(|url| !url.is_empty())
+    }
+
+    fn hosted_name(&self) -> Option<&str> {
+        self.model.as_deref().filter(|name| name.starts_with(HOSTED) && self.server().is_none())
+    }
+
+    /// What its limits are shared by. `None` if it is embedded.
+    pub(crate) fn place(&self) -> Option<&str> {
+        self.server().or(self.hosted_name())
+    }
+
+    pub(crate) fn hosts_model(&self) -> Result<Option<Arc<dyn model::Model>>, Error> {
+        match (self.hosted_name(), &self.hosted) {
+            (None, _) => Ok(None),
+            (Some(_), Some(hosted)) => Ok(Some(hosted.clone())),
+            (Some(name), None) => Err(Error::input(format!(
+                "the model {name} belongs to another program; go on there, or give --model"
+            ))),
+        }
     }
 
     #[cfg(feature = "local")]
@@ -152,7 +186,7 @@ impl ModelOptions {
 
     /// The model that was named to run embedded, if one was.
     pub(crate) fn embedded_name(&self) -> Option<&str> {
-        self.model.as_deref().filter(|_| self.server().is_none())
+        self.model.as_deref().filter(|_| self.place().is_none())
     }
 
     pub(crate) fn adapter_folder(&self) -> Option<&Path> {
@@ -183,7 +217,7 @@ impl ModelOptions {
         let prices = [self.input_price, self.output_price];
         if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
             Err(Error::input("input_price and output_price must be amounts of money for a million tokens"))
-        } else if self.server().is_some() && self.adapter_folder().is_some() {
+        } else if self.place().is_some() && self.adapter_folder().is_some() {
             Err(Error::input(
                 "--adapter is for an embedded model; load it into the server, and give its name there as --model",
             ))
@@ -234,8 +268,8 @@ impl Settings {
         let (own, usual) = (self.options_of(role), Limits::default());
         let all =
             Vec::from_iter(Role::ALL.into_iter().chain([Role::Judge]).map(|role| self.options_of(role)));
-        let sharing = || all.iter().filter(|other| other.server() == own.server());
-        let concurrency = match (own.server(), own.placement().device) {
+        let sharing = || all.iter().filter(|other| other.place() == own.place());
+        let concurrency = match (own.place(), own.placement().device) {
             (Some(_), _) => usual.concurrency,
             (None, Device::Cpu) => CPU_CONCURRENCY,
             (None, _) => GPU_CONCURRENCY,
@@ -318,7 +352,7 @@ impl Settings {
     pub(super) fn check_prices(&self) -> Result<(), Error> {
         let is_unpriced = |role: &Role| {
             let options = self.options_of(*role);
-            options.server().is_some() && (options.input_price.is_none() || options.output_price.is_none())
+            options.place().is_some() && (options.input_price.is_none() || options.output_price.is_none())
         };
         let judge = self.check_citations.filter(|&is_wanted| is_wanted).map(|_| Role::Judge);
         Role::ALL.into_iter().chain(judge).find(is_unpriced).map_or(Ok(()), |role| {

@@ -57,7 +57,7 @@ pub(super) async fn train(
     let settings = settings.pinned();
     let (mut method, budget) = (settings.method()?, settings.budget()?);
     let (author, own) = (method.author(), settings.options_of(method.author()));
-    if own.server().is_some() {
+    if own.place().is_some() {
         return Err(Error::input(
             "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
         ));

@@ -1,6 +1,7 @@
 //! The output folder, which one training holds at a time.
 
 pub(crate) mod checkpoint;
+mod curves;
 mod log;
 pub(crate) mod metrics;
 mod plot;
@@ -20,6 +21,7 @@ use serde_json::Value;
 
 use crate::Error;
 use checkpoint::Header;
+pub use curves::{Curve, curves};
 pub use metrics::rubric_history;
 
 const LOCK: &str = "training.lock";

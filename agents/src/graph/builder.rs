@@ -177,6 +177,29 @@ impl GraphBuilder {
     }
 }
 
+/// Every node keeps its id.
+impl From<&Graph> for GraphBuilder {
+    fn from(graph: &Graph) -> Self {
+        let urls = graph.evidence.iter().map(|source| address::identity(&source.url));
+        let mut builder = Self {
+            evidence: graph.evidence.clone(),
+            claims: graph.claims.clone(),
+            arcs: vec![BTreeMap::new(); graph.claims.len()],
+            evidence_before: vec![graph.evidence.len(); graph.claims.len()],
+            evidence_by_url: urls.zip(0..).collect(),
+            claims_by_wording: graph.claims.iter().map(|claim| text::wording(&claim.text)).zip(0..).collect(),
+        };
+        for arc in &graph.arcs {
+            if let (Ok(from), Ok(Node::Claim(claim))) = (arc.from.parse(), arc.to.parse())
+                && claim < graph.claims.len()
+            {
+                builder.link(from, claim, if arc.sign < 0 { Sign::Against } else { Sign::For });
+            }
+        }
+        builder
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,10 +10,10 @@ use futures::future::try_join_all;
 use tracing::{Instrument, info_span};
 
 use super::label::{self, Dossier};
-use super::{NavigatorMessage, delegate, plan, synthesise};
+use super::{NavigatorMessage, delegate, plan, restate, synthesise};
 use crate::case::Case;
 use crate::event::Event;
-use crate::graph::{GraphBuilder, Node};
+use crate::graph::{Graph, GraphBuilder, Node};
 use crate::outcome::Query;
 use crate::reader;
 use crate::rollout::{Attempt, Findings, Lapse, Rollout, SHADOW};
@@ -22,7 +22,12 @@ use crate::searcher::{self, Errand, Finding, Trace, errands};
 const OTHERS: [&str; 2] = [searcher::FAILING, reader::FAILING];
 
 pub(super) async fn conduct(case: &Arc<Case>, whole: &Scope) -> Result<Findings, Failure> {
-    let (scope, mut research) = (whole.reserving(synthesise::reserve(case, whole)), Research::new(case, &[]));
+    let scope = whole.reserving(synthesise::reserve(case, whole));
+    let case = &restate::case(case, &scope).await?;
+    let mut research = Research::new(case, &[]);
+    if let Some(earlier) = &case.method.earlier {
+        research.inherit(&earlier.graph).await?;
+    }
     let queries = plan::queries(case, &scope).await?;
     research.pursue(&scope, queries).await?;
     Ok(Findings { end: synthesise::answer(case, whole, &research.graph).await?, queries: research.sent })
@@ -93,6 +98,24 @@ impl<'a> Research<'a> {
         }
     }
 
+    /// Its claims are weighed again only if new evidence bears on them.
+    async fn inherit(&mut self, graph: &Graph) -> Result<(), Failure> {
+        self.graph = Arc::new(graph.into());
+        self.weighed = self.dossiers().await?.into_iter().map(|dossier| (dossier.claim, dossier)).collect();
+        self.announce();
+        Ok(())
+    }
+
+    fn announce(&self) {
+        self.case.events.send(Event::Graphed { graph: self.graph.to_graph() });
+    }
+
+    async fn dossiers(&self) -> Result<Vec<Dossier>, Failure> {
+        let (graph, leads) = (self.graph.clone(), self.leads.clone());
+        let gathered = tokio::task::spawn_blocking(move || label::dossiers(&graph, &leads)).await;
+        gathered.map_err(|error| Failure::Transient(error.to_string()))
+    }
+
     /// Goes through every round. If there is a second, it gives the graph as it was before that.
     async fn pursue(
         &mut self,
@@ -133,7 +156,9 @@ impl<'a> Research<'a> {
             }
             self.sent.push(query);
         }
+        self.announce();
         self.label(scope, round).await?;
+        self.announce();
         if round > self.case.method.rounds {
             return Ok(Vec::new());
         }
@@ -169,9 +194,7 @@ impl<'a> Research<'a> {
 
     /// Labels the claims that are new, or that have new evidence.
     async fn label(&mut self, scope: &Scope, round: usize) -> Result<(), Failure> {
-        let (graph, leads) = (self.graph.clone(), self.leads.clone());
-        let gathered = tokio::task::spawn_blocking(move || label::dossiers(&graph, &leads)).await;
-        let mut dossiers = gathered.map_err(|error| Failure::Transient(error.to_string()))?;
+        let mut dossiers = self.dossiers().await?;
         dossiers.retain(|dossier| {
             self.weighed
                 .get(&dossier.claim)

@@ -234,11 +234,18 @@ impl<'a> Search<'a> {
     }
 
     fn keep(&mut self, scope: &Scope, pile: &Pile, origin: usize) {
+        let (Errand { round, searcher, .. }, first) = (self.errand.clone(), self.trace.quotes.len());
         for (document, quote) in pile.quotes() {
             if let Some(caveat) = &document.caveat {
                 scope.warn(format!("{}: {caveat}", document.url));
             }
             self.trace.add_quote(document, quote, origin);
+        }
+        for &(source, at) in &self.trace.quotes[first..] {
+            let source = &self.trace.sources[source];
+            let (url, title, quote) =
+                (source.url.clone(), source.title.clone(), source.quotes[at].text.clone());
+            self.case.events.send(Event::Found { round, searcher, url, title, quote });
         }
     }
 

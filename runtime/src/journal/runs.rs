@@ -120,11 +120,12 @@ impl Journal {
         let (journal, wanted) = (self.clone(), name.to_owned());
         let mut found: Vec<StoredRun> = self
             .with(move |connection| {
-                let sql = format!(
-                    "SELECT {RECORD_COLUMNS}, settings, result FROM runs
-                     WHERE ?1 = '{NEWEST}' OR (?1 != '' AND substr(id, 1, length(?1)) = ?1)
-                     ORDER BY rowid DESC LIMIT iif(?1 = '{NEWEST}', 1, 2)"
-                );
+                // A range, so that the index is used: a server asks this at every poll.
+                let choice = match &*wanted {
+                    NEWEST => "?1 != '' ORDER BY rowid DESC LIMIT 1",
+                    _ => "?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2",
+                };
+                let sql = format!("SELECT {RECORD_COLUMNS}, settings, result FROM runs WHERE {choice}");
                 let stored = |row: &Row| {
                     Ok(StoredRun {
                         record: journal.record_from(row)?,

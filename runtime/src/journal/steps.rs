@@ -132,6 +132,15 @@ impl Journal {
             .await
     }
 
+    /// What its tool calls gave, oldest first.
+    pub async fn tool_outcomes(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
+        let run_id = run_id.to_owned();
+        let sql =
+            "SELECT outcome FROM steps WHERE run_id = ?1 AND kind = 'tool' AND state = 'done' ORDER BY rowid";
+        self.with(move |connection| connection.prepare(sql)?.query_map([run_id], |row| row.get(0))?.collect())
+            .await
+    }
+
     pub async fn totals(&self, run_id: &str) -> Result<Vec<RoleTotals>, JournalError> {
         let run_id = run_id.to_owned();
         let sql = "SELECT role, total(kind = 'model'), total(kind = 'tool'), total(prompt_tokens),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
+use tracing::{Instrument, field, info_span};
 
 use super::Scope;
 use crate::budget::Cost;
@@ -43,9 +44,16 @@ impl Scope {
         let on_retry = |reason: &str, wait| {
             self.notify(Notice::Retrying { step: self.key.clone(), reason: reason.to_owned(), wait });
         };
-        let started = Instant::now();
-        let outcome =
-            self.unless_stopped(at_most, seat.endpoint.complete(&*seat.model, request, on_retry)).await;
+        let span = info_span!(
+            "model_call",
+            step = self.key,
+            task = request.task,
+            model = seat.model.name(),
+            prompt_tokens = field::Empty,
+            completion_tokens = field::Empty
+        );
+        let (started, call) = (Instant::now(), seat.endpoint.complete(&*seat.model, request, on_retry));
+        let outcome = self.unless_stopped(at_most, call.instrument(span.clone())).await;
         (step.role, step.elapsed) = (Some(role), started.elapsed());
         match &outcome {
             Ok(reply) => {
@@ -54,6 +62,8 @@ impl Scope {
                 (step.kind, step.state, step.nanos) = (StepKind::Model, StepState::Done, cost.nanos);
                 (step.prompt_tokens, step.completion_tokens) = (reply.prompt_tokens, reply.completion_tokens);
                 step.model = Some(seat.model.name().to_owned());
+                span.record("prompt_tokens", reply.prompt_tokens as i64);
+                span.record("completion_tokens", reply.completion_tokens as i64);
             }
             Err(Failure::Stopped(_) | Failure::Permanent(_) | Failure::Overflow { .. }) => {}
             // Left out of the journal, so that the restarted actor tries again.
@@ -86,8 +96,8 @@ impl Scope {
                         Err(_) => Ok(Err(format!("no answer within {TOOL_DEADLINE:?}"))),
                     }
                 };
-                let started = Instant::now();
-                let outcome = self.unless_stopped(Cost::TOOL_CALL, call).await;
+                let (started, span) = (Instant::now(), info_span!("tool_call", step = self.key));
+                let outcome = self.unless_stopped(Cost::TOOL_CALL, call.instrument(span)).await;
                 if let Err(Failure::Fatal(reason)) = &outcome {
                     return Err(self.run.abort(reason));
                 }

@@ -90,9 +90,7 @@ impl Metrics {
 }
 
 pub(crate) fn plot(folder: &Path) -> Result<(), Error> {
-    let drawn = log::rows(&folder.join(FILE))
-        .map_err(Into::into)
-        .and_then(|rows| plot::curves(&Vec::from_iter(rows)));
+    let drawn = super::curves(folder).map_err(Into::into).and_then(|curves| plot::draw(&curves));
     let drawn = drawn.map_err(|error| Error::Failed(format!("cannot draw {PLOT}: {error}")))?;
     write_file(&folder.join(PLOT), drawn.as_bytes())
 }

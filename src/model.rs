@@ -1,0 +1,156 @@
+//! A host's own language model.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use corrobora_runtime::model::{self as inner, Reply, Request};
+
+/// A language model that Corrobora has no client for. Give it to [`ModelOptions::own`](crate::ModelOptions::own).
+///
+/// ```
+/// use corrobora::{Corrobora, Model, ModelError, ModelOptions, ModelReply, ModelRequest, async_trait};
+///
+/// struct Gateway;
+///
+/// #[async_trait]
+/// impl Model for Gateway {
+///     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError> {
+///         let text = call_gateway(&request.messages, &request.schema).await.map_err(ModelError::new)?;
+///         Ok(ModelReply::new(text))
+///     }
+/// }
+///
+/// let builder = Corrobora::builder().every_role(ModelOptions::default().own("gateway", Gateway));
+/// # async fn call_gateway(_: &[corrobora::Message], _: &serde_json::Value) -> std::io::Result<String> { Ok("{}".into()) }
+/// ```
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Makes one attempt. Corrobora keeps the deadline, tries again, and repairs and validates the reply.
+    /// It is called many times at once, and cancelled by dropping the future.
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError>;
+}
+
+/// What a role asks of a [`Model`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ModelRequest {
+    /// The kind of decision, named as its prompt is: `plan`, `read`, `answer` and so on.
+    pub task: String,
+    /// All but the last are the same for every request of a task.
+    pub messages: Vec<Message>,
+    /// The JSON Schema of the reply. Enforce it, or else show it to the model.
+    pub schema: serde_json::Value,
+    /// The most that the reply may take.
+    pub max_tokens: usize,
+    /// Zero asks for the likeliest reply.
+    pub temperature: f32,
+    /// For sampling, so that a run can be repeated.
+    pub seed: u32,
+}
+
+/// A turn of a chat.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// `system`, `user` or `assistant`.
+    pub role: &'static str,
+    /// Plain text.
+    pub content: String,
+}
+
+/// What a [`Model`] wrote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ModelReply {
+    text: String,
+    tokens: Option<(u64, u64)>,
+    is_cut_off: bool,
+}
+
+impl ModelReply {
+    /// A whole reply, whose tokens are estimated.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), tokens: None, is_cut_off: false }
+    }
+
+    /// The model's own counts, for budgets and costs.
+    pub fn tokens(self, prompt: u64, completion: u64) -> Self {
+        Self { tokens: Some((prompt, completion)), ..self }
+    }
+
+    /// Whether `max_tokens` ended it, and not the model.
+    pub fn cut_off(self, is_cut_off: bool) -> Self {
+        Self { is_cut_off, ..self }
+    }
+}
+
+/// Why a [`Model`] gave no reply. Its words go into the journal, so leave keys out of them.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ModelError(inner::ModelError);
+
+impl ModelError {
+    /// This call failed, and is worth another try.
+    pub fn new(message: impl ToString) -> Self {
+        Self(inner::ModelError::transient(message.to_string()))
+    }
+
+    /// Calls come too fast. Every caller holds back, for `retry_after` if it is known.
+    pub fn rate_limit(message: impl ToString, retry_after: Option<Duration>) -> Self {
+        Self(inner::ModelError::RateLimited { message: message.to_string(), retry_after })
+    }
+
+    /// The prompt does not fit the model's window, and is sent again shorter.
+    pub fn overflow() -> Self {
+        Self(inner::ModelError::Overflow { window: None })
+    }
+
+    /// Every later call would fail too, as with a bad key. The run fails at once, and can be resumed.
+    pub fn refusal(message: impl ToString) -> Self {
+        Self(inner::ModelError::Fatal(message.to_string()))
+    }
+}
+
+/// Keeps the runtime's own types out of the public interface.
+pub(crate) struct Hosted {
+    pub name: String,
+    pub model: Box<dyn Model>,
+}
+
+impl std::fmt::Debug for Hosted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.name.fmt(formatter)
+    }
+}
+
+#[async_trait]
+impl inner::Model for Hosted {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn complete(&self, request: &Request) -> Result<Reply, inner::ModelError> {
+        let message = |message: &inner::Message| Message {
+            role: match message.role {
+                inner::Speaker::System => "system",
+                inner::Speaker::User => "user",
+                inner::Speaker::Assistant => "assistant",
+            },
+            content: message.content.clone(),
+        };
+        let shown = ModelRequest {
+            task: request.task.to_owned(),
+            messages: request.messages.iter().map(message).collect(),
+            schema: request.schema.to_json(),
+            max_tokens: request.max_tokens,
+            temperature: request.temperature,
+            seed: request.seed,
+        };
+        let ModelReply { text, tokens, is_cut_off } =
+            self.model.complete(&shown).await.map_err(|error| error.0)?;
+        let estimated = Reply::estimated(request, text);
+        let (prompt_tokens, completion_tokens) =
+            tokens.unwrap_or((estimated.prompt_tokens, estimated.completion_tokens));
+        Ok(Reply { prompt_tokens, completion_tokens, cut_off: is_cut_off, ..estimated })
+    }
+}

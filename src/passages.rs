@@ -1,0 +1,47 @@
+//! The texts that a run's quotes were cut from.
+
+use std::cmp::Reverse;
+
+use corrobora_retrieval::address;
+use corrobora_runtime::Failure;
+use corrobora_runtime::journal::JournalError;
+
+use crate::research::Terms;
+use crate::{Corrobora, Document, Error};
+
+impl Corrobora {
+    /// What a run was given of the source at `url`, longest first. Each of that source's quotes occurs in one of them.
+    /// They come from the journal, so nothing is fetched.
+    ///
+    /// A follow-up has those of the runs that it follows too, unless these are deleted.
+    pub async fn passages(&self, run: &str, url: &str) -> Result<Vec<Document>, Error> {
+        let (journal, mut outcomes) = (&self.0.journal, Vec::new());
+        let mut stored = journal.find_run(run).await.map_err(Error::journal)?;
+        loop {
+            outcomes.extend(journal.tool_outcomes(&stored.record.id).await.map_err(Error::journal)?);
+            let terms = serde_json::from_str::<Terms>(&stored.settings).ok();
+            let Some(earlier) = terms.and_then(|terms| terms.method.earlier) else { break };
+            stored = match journal.find_run(&earlier.run_id).await {
+                Err(JournalError::UnknownRun(_)) => break,
+                found => found.map_err(Error::journal)?,
+            };
+        }
+        let identity = address::identity(url);
+        tokio::task::spawn_blocking(move || of_source(&outcomes, &identity)).await.map_err(Error::failed)
+    }
+}
+
+/// Without those that a longer one holds.
+fn of_source(outcomes: &[String], identity: &str) -> Vec<Document> {
+    type Stored = Result<Result<Vec<Document>, String>, Failure>;
+    let documents = outcomes.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok()?.ok()?.ok());
+    let mut found = Vec::from_iter(documents.flatten().filter(|it| address::identity(&it.url) == identity));
+    found.sort_by_key(|document| Reverse(document.text.len()));
+    let mut kept = Vec::<Document>::new();
+    for document in found {
+        if !kept.iter().any(|longer| longer.text.contains(&document.text)) {
+            kept.push(document);
+        }
+    }
+    kept
+}
