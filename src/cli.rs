@@ -1,11 +1,15 @@
 //! Runs one command: results go to standard output, and progress and errors to standard error.
 
 mod arguments;
+mod asking;
 mod daemon;
 mod experiment;
+mod http;
+mod mcp;
 mod progress;
 mod render;
 mod serve;
+mod telemetry;
 #[cfg(feature = "train")]
 mod training;
 
@@ -16,7 +20,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Format, Outcome, RunStatus, Work};
 use serde::Serialize;
-use tracing_subscriber::EnvFilter;
 
 use arguments::{Arguments, Command};
 use progress::Progress;
@@ -53,21 +56,7 @@ pub fn main() -> ExitCode {
     if matches!(arguments.command, Command::Train { .. }) {
         training::arenas::limit();
     }
-    if let Ok(filter) = EnvFilter::try_from_env("CORROBORA_LOG") {
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-        log.with_ansi(console::colors_enabled_stderr()).init();
-    }
-    let ended = tokio::runtime::Runtime::new()
-        .map_err(|error| Exit::resumable(FAILED, error, None))
-        .and_then(|runtime| {
-            let ended = runtime.block_on(
-                Terminal { json: arguments.json, quiet: arguments.quiet, config: arguments.config }
-                    .run(arguments.command),
-            );
-            // A model step or an index may still be at work, and nothing needs it to finish.
-            runtime.shutdown_background();
-            ended
-        });
+    let ended = run(arguments);
     ended.map_or_else(
         |Exit { code, message }| {
             let _ = writeln!(std::io::stderr(), "corrobora: {}", render::inert(&message));
@@ -75,6 +64,15 @@ pub fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn run(Arguments { command, json, quiet, config }: Arguments) -> Result<(), Exit> {
+    let _telemetry = telemetry::start().map_err(|problem| Exit::resumable(BAD_INPUT, problem, None))?;
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Exit::resumable(FAILED, error, None))?;
+    let ended = runtime.block_on(Terminal { json, quiet, config }.run(command));
+    // A model step or an index may still be at work, and nothing needs it to finish.
+    runtime.shutdown_background();
+    ended
 }
 
 struct Terminal {
@@ -88,8 +86,12 @@ impl Terminal {
         // History needs no settings, so a broken corrobora.toml does not lock anyone out of it.
         let history = || Corrobora::builder().build();
         match command {
-            Command::Ask { question, flags } => {
-                self.answer(self.configured(|builder| flags.apply(builder)).await?.ask(question)).await
+            Command::Ask { question, follows, flags } => {
+                let mut corrobora = self.configured(|builder| flags.apply(builder)).await?;
+                if let Some(run) = follows {
+                    corrobora = corrobora.following(&run).await?;
+                }
+                self.answer(corrobora.ask(question)).await
             }
             Command::Eval { experiment, estimate, sources, research, model, judge, budget } => {
                 let experiment = experiment.experiment(&judge);
@@ -103,6 +105,9 @@ impl Terminal {
             }
             Command::Serve { server, flags } => {
                 self.serve(self.configured(|builder| flags.apply(builder)).await?, server).await
+            }
+            Command::Mcp { server, flags } => {
+                self.mcp(self.configured(|builder| flags.apply(builder)).await?, server).await
             }
             Command::Resume { run, sources, model, budget } => {
                 let corrobora = budget.apply(model.apply(sources.apply(self.builder()?))).build().await?;

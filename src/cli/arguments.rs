@@ -33,6 +33,9 @@ pub enum Command {
     Ask {
         /// The question, in quotes
         question: String,
+        /// Start from this run's graph: an id, the start of one, or `last`
+        #[arg(long, value_name = "RUN")]
+        follows: Option<String>,
         #[command(flatten)]
         flags: AskFlags,
     },
@@ -54,10 +57,17 @@ pub enum Command {
         #[command(flatten)]
         budget: BudgetFlags,
     },
-    /// Answer questions over HTTP; CORROBORA_TOKEN, if set, is asked of every client
+    /// Answer questions on a page and over HTTP; CORROBORA_TOKEN, if set, is asked of every client
     Serve {
         #[command(flatten)]
         server: super::serve::ServerFlags,
+        #[command(flatten)]
+        flags: AskFlags,
+    },
+    /// Offer research to other agents as an MCP tool, over stdio or HTTP
+    Mcp {
+        #[command(flatten)]
+        server: super::mcp::McpFlags,
         #[command(flatten)]
         flags: AskFlags,
     },

@@ -2,10 +2,10 @@
 
 mod desk;
 mod events;
-mod guard;
 mod metrics;
-mod refusal;
+mod page;
 mod routes;
+mod trainings;
 
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
@@ -13,12 +13,11 @@ use std::num::NonZeroU16;
 use clap::Args;
 use corrobora::Corrobora;
 
-use super::daemon::termination;
+use super::http::{self, Guard};
 use super::progress::Progress;
 use super::render::counted;
-use super::{BAD_INPUT, Exit, FAILED, INTERRUPTED, Terminal};
+use super::{Exit, Terminal};
 use desk::Desk;
-use guard::Guard;
 
 const STOPPED: &str = "stopped; the next start takes up the unfinished runs";
 
@@ -40,33 +39,25 @@ pub struct ServerFlags {
     /// The most Searchers that a request may ask for
     #[arg(long, value_name = "N", default_value_t = 64)]
     max_k: usize,
+    /// A training's --out, whose curves and rubrics the page then shows; repeatable
+    #[cfg(feature = "train")]
+    #[arg(long, value_name = "DIR")]
+    training: Vec<std::path::PathBuf>,
 }
 
 impl Terminal {
     pub(super) async fn serve(&self, corrobora: Corrobora, flags: ServerFlags) -> Result<(), Exit> {
-        let failed = |error| Exit::resumable(FAILED, error, None);
-        let guard =
-            Guard::new(flags.listen, &flags.host).map_err(|it| Exit::resumable(BAD_INPUT, it, None))?;
-        let refused =
-            |error| Exit::resumable(BAD_INPUT, format!("cannot listen on {}: {error}", flags.listen), None);
-        let listener = tokio::net::TcpListener::bind(flags.listen).await.map_err(refused)?;
+        let guard = Guard::new(flags.listen, &flags.host)?;
+        let listener = http::bind(flags.listen).await?;
+        let trainings = trainings::routes(&corrobora, &flags).await?;
         self.follow(corrobora.load()).await?;
 
-        let (termination, progress) = (termination().map_err(failed)?, Progress::new(self.quiet));
+        let progress = Progress::new(self.quiet);
         let (backlog, desk) = (corrobora.backlog().await?, Desk::new(corrobora, &flags));
-        progress.line(&format!("Serving http://{}", listener.local_addr().map_err(failed)?));
         if !backlog.is_empty() {
             progress.line(&format!("Taking up {}", counted(backlog.len(), "unfinished run")));
         }
         backlog.into_iter().for_each(|id| desk.take_up(id));
-        // Runs are dropped, and not cut short: the journal has all that they have done.
-        tokio::select! {
-            served = axum::serve(listener, routes::all(desk, guard)).into_future() => served.map_err(failed),
-            Ok(()) = tokio::signal::ctrl_c() => Err(Exit::resumable(INTERRUPTED, STOPPED, None)),
-            () = termination => {
-                progress.line(&format!("corrobora: {STOPPED}"));
-                Ok(())
-            }
-        }
+        http::serve(listener, (routes::all(desk, trainings, guard), ""), progress, STOPPED).await
     }
 }

@@ -11,7 +11,7 @@ use corrobora::{Builder, Training};
 
 use super::daemon::termination;
 use super::progress::Progress;
-use super::{BAD_INPUT, Exit, FAILED, INTERRUPTED, Terminal};
+use super::{Exit, FAILED, INTERRUPTED, Terminal, http};
 use monitor::Monitor;
 
 const STOPPED: &str = "stopped; the same command takes the training up again";
@@ -26,9 +26,9 @@ impl Terminal {
         let termination = termination().map_err(|error| Exit::resumable(FAILED, error, None))?;
         let (monitor, is_terminated) = (Monitor::default(), Cell::new(false));
         if let Some(address) = listen {
-            let refused =
-                |error| Exit::resumable(BAD_INPUT, format!("cannot listen on {address}: {error}"), None);
-            let address = monitor.serve(address).await.map_err(refused)?;
+            let listener = http::bind(address).await?;
+            let address = listener.local_addr().unwrap_or(address);
+            monitor.serve(listener);
             Progress::new(self.quiet).line(&format!("Serving http://{address}/health and /metrics"));
         }
         let ending = async {

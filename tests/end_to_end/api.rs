@@ -1,7 +1,6 @@
 //! `serve`, as its clients see it.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, ChildStderr, Command};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -9,35 +8,26 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::server::{Reaction, Server};
+use crate::serving::{Serving, TOKEN, listening};
 use crate::site::{CORPUS, Finish, Site};
 
-const TOKEN: &str = "a-token-for-this-test";
-
 struct Api {
-    process: Child,
-    url: String,
+    serving: Serving,
     client: reqwest::Client,
-    _progress: BufReader<ChildStderr>,
 }
 
 fn serve(site: &Site, model: &Server, flags: &[&str]) -> Command {
-    let mut command = site.command(&["serve", "--corpus", CORPUS, "--model", "scripted"]);
-    command.args(["--base-url", &model.url, "--listen", "127.0.0.1:0"]).args(flags);
-    command
+    listening("serve", site, model, flags)
 }
 
 impl Api {
     fn start(command: &mut Command) -> Self {
-        let mut process = command.spawn().unwrap();
-        let mut progress = BufReader::new(process.stderr.take().unwrap());
-        let url =
-            (&mut progress).lines().find_map(|line| Some(line.unwrap().strip_prefix("Serving ")?.to_owned()));
         let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
-        Self { process, url: url.unwrap(), client, _progress: progress }
+        Self { serving: Serving::start(command), client }
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}{path}", self.url))
+        self.client.request(method, format!("{}{path}", self.serving.url))
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
@@ -69,12 +59,6 @@ impl Api {
 
     async fn ended(&self, run: &str) -> Value {
         self.events(run, "").await.pop().unwrap().1["run"].take()
-    }
-}
-
-impl Drop for Api {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }
 
@@ -132,8 +116,11 @@ async fn a_run_is_asked_watched_rejoined_and_fetched_as_described() {
         assert_eq!(described["components"]["schemas"][name]["required"], keys(value));
     }
     for path in described["paths"].as_object().unwrap().keys() {
-        assert_eq!(reply(api.get(&path.replace("/api/runs/{id}", &run))).await.0, 200, "{path}");
+        let asked = api.get(&path.replace("/api/runs/{id}", &run).replace("{id}", "0")).query(&[("url", "")]);
+        assert_eq!(reply(asked).await.0, if path == "/api/trainings/{id}" { 404 } else { 200 }, "{path}");
     }
+    let exported = api.get(&format!("{run}/export?format=dot")).send().await.unwrap().text().await.unwrap();
+    assert_eq!(exported, site.command(&["export", "last", "--format", "dot"]).text());
 }
 
 #[tokio::test]
@@ -206,6 +193,10 @@ async fn bad_requests_other_sites_and_strangers_are_refused() {
         (api.post(json!({"question": " "})), 400, "empty"),
         (api.post(json!({"question": "Why?", "k": 65})), 400, "1 to 64"),
         (api.post(json!({"question": "Why?", "rounds": 11})), 400, "0 to 10"),
+        (api.post(json!({"question": "Why?", "follows": "f00"})), 400, "no run matches"),
+        (api.get("/api/runs/f00/export?format=pdf"), 400, "md, html, json or dot"),
+        (api.get("/api/runs/f00/passages?url=notes"), 404, "no run"),
+        (api.get("/").header("host", "other.example"), 403, "--host"),
         (api.post(json!("Why?")), 400, "send JSON"),
         (api.get("/api/runs?limit=all"), 400, "whole number"),
         (api.get("/api/runs/last"), 404, "no run"),
@@ -213,7 +204,7 @@ async fn bad_requests_other_sites_and_strangers_are_refused() {
         (list().header("host", "other.example"), 403, "--host"),
         (list().header("origin", "http://other.example"), 403, "origin"),
         (list().header("origin", "null"), 403, "origin"),
-        (list().header("origin", &api.url), 200, ""),
+        (list().header("origin", &api.serving.url), 200, ""),
         (list().header("host", "desk.example").header("origin", "https://desk.example"), 200, ""),
     ] {
         let (given, body) = reply(request.bearer_auth(TOKEN)).await;
@@ -222,10 +213,11 @@ async fn bad_requests_other_sites_and_strangers_are_refused() {
             "{given} {body}"
         );
     }
-    for (request, code) in
-        [(list(), 401), (api.get("/metrics").bearer_auth("wrong"), 401), (api.get("/health"), 200)]
-    {
-        assert_eq!(reply(request).await.0, code);
+    for request in [list(), api.get("/api/trainings"), api.get("/metrics").bearer_auth("wrong")] {
+        assert_eq!(reply(request).await.0, 401);
+    }
+    for path in ["/health", "/", "/page/main.js"] {
+        assert_eq!(reply(api.get(path)).await.0, 200);
     }
     assert!(model.calls().is_empty());
     assert!(command.env("CORROBORA_TOKEN", "short").error(2).contains("at least 16"));

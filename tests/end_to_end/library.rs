@@ -8,7 +8,7 @@ use corrobora_agents::testing::TOPIC_QUESTION;
 use crate::server::{Reaction, Server};
 use crate::site::{CORPUS, Site};
 
-async fn host(site: &Site, server: &Server) -> Corrobora {
+pub async fn host(site: &Site, server: &Server) -> Corrobora {
     let builder = Corrobora::builder().home(site.path("home")).corpus(site.path(CORPUS));
     builder.base_url(&server.url).model("scripted").k(2).build().await.unwrap()
 }

@@ -31,9 +31,9 @@ fn serve_http(python: &str) -> (Running, String) {
 }
 
 #[test]
-#[ignore = "needs MCP_PYTHON, a Python with the `mcp` package"]
+#[ignore = "needs TEST_PYTHON, a Python with the `mcp` package"]
 fn a_real_mcp_server_is_searched_over_stdio_and_http() {
-    let (site, python) = (Site::new(), std::env::var("MCP_PYTHON").unwrap());
+    let (site, python) = (Site::new(), std::env::var("TEST_PYTHON").unwrap());
     let (stdio, (_running, http)) =
         (format!("mcp={}", shlex::try_join([&*python, SERVER]).unwrap()), serve_http(&python));
     let search = |query, service| site.command(&["search", query, "--search", service, "--cache", "off"]);

@@ -17,6 +17,8 @@ pub struct Call {
 
 pub enum Reaction {
     ReplyAfter(Duration),
+    /// Once this file is there.
+    ReplyOnCue(std::path::PathBuf),
     Say(Value),
     Refuse(u16, &'static str),
 }
@@ -67,6 +69,12 @@ async fn respond(reaction: Reaction, reply: Value) -> Response {
     let reply = match reaction {
         Reaction::ReplyAfter(latency) => {
             tokio::time::sleep(latency).await;
+            reply
+        }
+        Reaction::ReplyOnCue(file) => {
+            while !file.exists() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
             reply
         }
         Reaction::Say(other) => other,

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ServerFlags;
 use super::metrics::Metrics;
-use super::refusal::Refusal;
+use crate::cli::http::Refusal;
 
 /// The events of so many ended runs are kept, for clients that come late.
 const ENDED_KEPT: usize = 256;
@@ -144,15 +144,20 @@ impl Desk {
         self.file(id).map(|file| file.log.borrow().stage.clone())
     }
 
-    /// Its outcome, or else how it stands. Only a whole id names a run here.
+    /// Only a whole id names a run here.
+    pub async fn find(&self, id: &str) -> Result<RunSummary, Refusal> {
+        match self.corrobora.run(id).await {
+            Ok(run) if run.run_id == id => Ok(run),
+            Err(error) if error.kind() != ErrorKind::Input => Err(error.into()),
+            _ => Err(Refusal(StatusCode::NOT_FOUND, "there is no run of that id".into())),
+        }
+    }
+
+    /// Its outcome, or else how it stands.
     pub async fn view(&self, id: &str) -> Result<Value, Refusal> {
         // Before the journal is read, since a run is stored as ended before its stage says so.
         let stage = self.stage(id);
-        let run = match self.corrobora.run(id).await {
-            Ok(run) if run.run_id == id => run,
-            Err(error) if error.kind() != ErrorKind::Input => return Err(error.into()),
-            _ => return Err(Refusal(StatusCode::NOT_FOUND, "there is no run of that id".into())),
-        };
+        let run = self.find(id).await?;
         Ok(match run.status {
             RunStatus::Complete | RunStatus::Partial => json!(self.corrobora.outcome(id).await?),
             _ => summary(run, stage),

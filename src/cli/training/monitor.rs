@@ -1,7 +1,6 @@
 //! A training's health and latest numbers, over HTTP.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::time::UNIX_EPOCH;
 
 use axum::http::StatusCode;
@@ -33,16 +32,13 @@ struct Standing {
 }
 
 impl Monitor {
-    /// Until the program ends. It gives the address, whose port the system may have chosen.
-    pub async fn serve(&self, address: SocketAddr) -> std::io::Result<SocketAddr> {
-        let (listener, health, metrics) =
-            (tokio::net::TcpListener::bind(address).await?, self.0.clone(), self.0.clone());
+    /// Until the program ends.
+    pub fn serve(&self, listener: tokio::net::TcpListener) {
+        let (health, metrics) = (self.0.clone(), self.0.clone());
         let routes = Router::new()
             .route("/health", get(async move || health.borrow().health()))
             .route("/metrics", get(async move || exposition(&metrics.borrow().metrics())));
-        let address = listener.local_addr();
         tokio::spawn(axum::serve(listener, routes).into_future());
-        address
     }
 
     pub fn see(&self, event: &Event) {

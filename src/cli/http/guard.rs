@@ -2,15 +2,20 @@
 
 use std::net::SocketAddr;
 
+use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use url::{Host, Url};
 
-use super::refusal::Refusal;
+use super::Refusal;
+use crate::cli::{BAD_INPUT, Exit};
 
 const TOKEN_VARIABLE: &str = "CORROBORA_TOKEN";
 const SHORTEST_TOKEN: usize = 16;
 
+#[derive(Clone)]
 pub struct Guard {
     hosts: Vec<Host>,
     /// Hashes are compared in constant time.
@@ -18,7 +23,11 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(address: SocketAddr, names: &[String]) -> Result<Self, String> {
+    pub(in crate::cli) fn new(address: SocketAddr, names: &[String]) -> Result<Self, Exit> {
+        Self::checked(address, names).map_err(|problem| Exit::resumable(BAD_INPUT, problem, None))
+    }
+
+    fn checked(address: SocketAddr, names: &[String]) -> Result<Self, String> {
         let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
         let token = Some(token.as_encoded_bytes().trim_ascii()).filter(|token| !token.is_empty());
         if token.is_some_and(|token| token.len() < SHORTEST_TOKEN || !token.iter().all(u8::is_ascii_graphic))
@@ -36,10 +45,9 @@ impl Guard {
         Ok(Self { hosts: hosts.collect::<Result<_, _>>()?, token: token.map(blake3::hash) })
     }
 
-    pub fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let forbidden = |why: &str| Err(Refusal(StatusCode::FORBIDDEN, why.into()));
-        let named = text(header::HOST).unwrap_or_default();
+        let named = text(headers, header::HOST).unwrap_or_default();
         // Another site can point a name of its own at this machine, but it cannot pass for an address.
         match named.parse::<Authority>().ok().and_then(|named| Host::parse(named.host()).ok()) {
             Some(Host::Ipv4(_) | Host::Ipv6(_)) => {}
@@ -51,10 +59,14 @@ impl Guard {
             Url::parse(&format!("{}://{named}", origin.scheme()))
                 .is_ok_and(|own| own.origin() == origin.origin())
         };
-        if text(header::ORIGIN).is_some_and(|origin| !Url::parse(origin).is_ok_and(is_own)) {
+        if text(headers, header::ORIGIN).is_some_and(|origin| !Url::parse(origin).is_ok_and(is_own)) {
             return forbidden("a page of another origin may not call this server");
         }
-        let offered = text(header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        Ok(())
+    }
+
+    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let offered = text(headers, header::AUTHORIZATION).and_then(|it| it.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         if self.token.is_some()
             && offered.map(|(_, token)| blake3::hash(token.trim().as_bytes())) != self.token
@@ -64,4 +76,19 @@ impl Guard {
         }
         Ok(())
     }
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub async fn own_site_only(guard: State<Guard>, request: Request, next: Next) -> Result<Response, Refusal> {
+    guard.check_site(request.headers())?;
+    let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")];
+    Ok((headers, next.run(request).await).into_response())
+}
+
+pub async fn clients_only(guard: State<Guard>, request: Request, next: Next) -> Result<Response, Refusal> {
+    guard.check_token(request.headers())?;
+    own_site_only(guard, request, next).await
 }

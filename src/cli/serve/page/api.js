@@ -1,0 +1,72 @@
+// The server's routes. Paths are relative, so that a proxy may put it under a prefix.
+
+import { pause } from "./dom.js";
+
+const REJOIN_MILLISECONDS = 1500;
+
+export class Refusal extends Error {}
+
+let asking = null;
+
+function askForToken(wasWrong) {
+  const dialog = document.querySelector("#token");
+  asking ??= new Promise((resolve) => {
+    dialog.querySelector(".problem").hidden = !wasWrong;
+    dialog.onclose = () => {
+      const field = dialog.querySelector("input");
+      if (field.validity.valid) sessionStorage.token = field.value.trim();
+      field.value = "";
+      asking = null;
+      resolve();
+    };
+    dialog.showModal();
+  });
+  return asking;
+}
+
+export async function request(path, options = {}) {
+  for (;;) {
+    const token = sessionStorage.token;
+    const headers = { ...options.headers, ...(token && { authorization: `Bearer ${token}` }) };
+    const response = await fetch(`api/${path}`, { ...options, headers }).catch((error) => {
+      throw options.signal?.aborted ? error : new Error("The server cannot be reached.");
+    });
+    if (response.ok) return response;
+    if (response.status !== 401) {
+      const { error } = await response.json().catch(() => ({}));
+      // With no `error` it came from a proxy, and may pass.
+      throw error ? new Refusal(error) : new Error(`The server answered ${response.status}.`);
+    }
+    if (token === sessionStorage.token) await askForToken(Boolean(token));
+  }
+}
+
+export const json = async (path, options) => (await request(path, options)).json();
+
+// Not an EventSource, which cannot send the token. While the server is away it yields `disconnected`.
+export async function* events(id, signal) {
+  let lastId = "";
+  while (!signal.aborted) {
+    try {
+      const response = await request(`runs/${id}/events`, { signal, headers: { "last-event-id": lastId } });
+      yield { type: "connected" };
+      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+      for (let read, rest = ""; !(read = await reader.read()).done; ) {
+        const blocks = (rest + read.value).split("\n\n");
+        rest = blocks.pop();
+        for (const lines of blocks.map((block) => block.split("\n"))) {
+          const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length);
+          if (!field("data: ")) continue;
+          lastId = field("id: ");
+          const event = JSON.parse(field("data: "));
+          yield event;
+          if (event.type === "ended") return;
+        }
+      }
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+    }
+    yield { type: "disconnected" };
+    await pause(REJOIN_MILLISECONDS);
+  }
+}

@@ -1,0 +1,88 @@
+// The evidence graph, in panels of a few claims with all that bears on them. One drawing of a wide swarm's would be a tangle.
+
+import { button, counted, h } from "./dom.js";
+
+// In the order shown.
+const STATUSES = ["contradicted", "unverified", "supported"];
+const PANEL_CLAIMS = 5;
+const PANEL_GROUNDS = 8;
+const FIRST_PANELS = 3;
+const FIRST_SOURCES = 12;
+
+function panelsOf(claims, arcs) {
+  const [panels, arcsInto] = [[], new Map(claims.map(({ id }) => [id, []]))];
+  for (const arc of arcs) arcsInto.get(arc.to)?.push(arc);
+  for (const claim of claims) {
+    const own = arcsInto.get(claim.id);
+    const groundsWith = (panel) => [...new Set([...panel.grounds, ...own.map((arc) => arc.from)])];
+    let panel = panels.at(-1);
+    if (!panel || panel.claims.length === PANEL_CLAIMS || groundsWith(panel).length > PANEL_GROUNDS) {
+      panels.push((panel = { claims: [], grounds: [], arcs: [] }));
+    }
+    panel.grounds = groundsWith(panel);
+    panel.claims.push(claim);
+    panel.arcs.push(...own);
+  }
+  return panels;
+}
+
+function sourceNode({ id, url, title }, citations) {
+  const kind = citations.includes(id) ? "node cited" : id ? "node" : "node sighted";
+  return h("li", { "data-key": url },
+    button("source", { class: kind, "data-url": url }, h("span", {}, id && [h("b", {}, id), " "], h("bdi", {}, title || url))));
+}
+
+function claimNode({ id, text, status }, arcs) {
+  const side = (sign) => arcs.filter((arc) => arc.to === id && arc.sign === sign).map((arc) => arc.from).join(", ");
+  return h("li", { "data-key": id },
+    h("div", { class: `node claim ${status}` },
+      h("small", {}, h("b", {}, `${id} ${status}`), side(1) && ` · for: ${side(1)}`,
+        side(-1) && [" · ", h("b", { class: "contradicted" }, `against: ${side(-1)}`)]),
+      h("bdi", {}, text)));
+}
+
+// Each column's rows are of one height, so a node's place is a percentage.
+function panelView({ claims, grounds, arcs }, nodes, citations) {
+  const height = (at, list) => (((at + 0.5) * 100) / list.length).toFixed(1);
+  const curve = (arc) => {
+    const [from, to] = [height(grounds.indexOf(arc.from), grounds), height(claims.findIndex(({ id }) => id === arc.to), claims)];
+    return h("path", { d: `M0 ${from}C50 ${from} 50 ${to} 100 ${to}`, class: arc.sign < 0 ? "against" : "for" });
+  };
+  const ground = (node) => "url" in node
+    ? sourceNode(node, citations)
+    : h("li", { "data-key": node.id }, h("div", { class: "node" }, h("span", {}, h("b", {}, node.id), " ", h("bdi", {}, node.text))));
+  return h("figure", {},
+    h("ul", { "aria-label": "Grounds" }, grounds.map((id) => ground(nodes.get(id)))),
+    h("div", {}, h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, arcs.map(curve))),
+    h("ul", { "aria-label": "Claims" }, claims.map((claim) => claimNode(claim, arcs))));
+}
+
+export function graphView({ graph, sighted }, citations, choices) {
+  const { evidence, claims, arcs } = graph;
+  const nodes = new Map([...evidence, ...claims].map((node) => [node.id, node]));
+  const withStatus = (status) => claims.filter((claim) => claim.status === status);
+  const chosen = withStatus(choices.status).length > 0 ? choices.status : null;
+  const shown = (chosen ? [chosen] : STATUSES).flatMap(withStatus);
+
+  const [known, linked] = [new Set(evidence.map(({ url }) => url)), new Set(arcs.map((arc) => arc.from))];
+  const fresh = [...sighted.values()].filter(({ url }) => !known.has(url));
+  const loose = [...fresh, ...evidence.filter(({ id }) => !linked.has(id))];
+  const panels = panelsOf(shown, arcs);
+
+  const first = (key, list, count) => (choices.unfolded.has(key) ? list : list.slice(0, count));
+  const fold = (key, all) => button("fold", { "data-key": key, "aria-expanded": String(choices.unfolded.has(key)) },
+    choices.unfolded.has(key) ? "Show fewer" : `Show all ${all}`);
+  return h("section", { class: "graph" },
+    h("div", { class: "heading" },
+      h("h2", {}, "Evidence ", h("small", {}, counted(evidence.length + fresh.length, "source"))),
+      STATUSES.filter((status) => withStatus(status).length > 0).map((status) =>
+        button("status", { class: `chip ${status}`, "data-key": status, "data-status": status, "aria-pressed": String(status === chosen) },
+          `${withStatus(status).length} ${status}`))),
+    first("claims", panels, FIRST_PANELS).map((panel) => panelView(panel, nodes, citations)),
+    panels.length > FIRST_PANELS && fold("claims", counted(shown.length, "claim")),
+    claims.length > 0 && h("p", { class: "faint" },
+      h("small", {}, "A solid line speaks for a claim, and a dashed one against it. Claims are a model's judgement; quotes are verbatim.")),
+    loose.length > 0 && claims.length > 0 && h("h3", {}, "Other sources"),
+    h("ul", { class: "loose" }, first("sources", loose, FIRST_SOURCES).map((source) => sourceNode(source, citations))),
+    loose.length > FIRST_SOURCES && fold("sources", counted(loose.length, "source")));
+}

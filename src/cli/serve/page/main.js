@@ -1,0 +1,31 @@
+// Shows the view that the address names.
+
+import { showAsk } from "./ask.js";
+import { patch, problem } from "./dom.js";
+import { keepHistory, refreshHistory } from "./history.js";
+import { showRun } from "./run.js";
+import { showTraining } from "./training.js";
+
+const main = document.querySelector("main");
+let leaving = new AbortController();
+
+async function route() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const [, kind, id] = location.hash.match(/^#\/(runs|trainings)\/([0-9a-f]+)$/) ?? [];
+  document.title = "Corrobora";
+  document.querySelector("#source").close();
+  main.replaceChildren();
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  refreshHistory();
+  try {
+    await ({ runs: showRun, trainings: showTraining }[kind] ?? showAsk)(main, signal, id);
+  } catch (error) {
+    if (!signal.aborted) patch(main, problem(error.message));
+  }
+}
+
+addEventListener("hashchange", route);
+keepHistory();
+route();

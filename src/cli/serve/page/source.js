@@ -1,0 +1,71 @@
+// A source's text as the run had it, with its quotes marked.
+
+import { json } from "./api.js";
+import { button, counted, h, onAction } from "./dom.js";
+
+const dialog = document.querySelector("#source");
+let visited = 0;
+
+function visit(at) {
+  const marks = dialog.querySelectorAll("mark");
+  visited = at % marks.length;
+  marks.forEach((mark, place) => mark.classList.toggle("current", place === visited));
+  marks[visited]?.scrollIntoView({ block: "center" });
+}
+
+onAction(dialog, { close: () => dialog.close(), next: () => visit(visited + 1) });
+// The backdrop is the only part of it that is the dialog itself.
+dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+
+function marked(text, quotes) {
+  const places = quotes.map((quote) => [text.indexOf(quote), quote.length]).sort(([a], [b]) => a - b);
+  const shown = (from, to) => text.slice(from, to).replaceAll("\f", "\n");
+  const pieces = [];
+  let done = 0;
+  for (const [start, length] of places) {
+    if (start + length <= done) continue;
+    pieces.push(shown(done, start), h("mark", {}, shown(Math.max(start, done), start + length)));
+    done = start + length;
+  }
+  return [pieces, shown(done)];
+}
+
+function passageViews(passages, quotes) {
+  let left = quotes;
+  const views = passages.map(({ text, is_excerpt, page, published, caveat }) => {
+    const own = left.filter((quote) => text.includes(quote));
+    left = left.filter((quote) => !own.includes(quote));
+    const about = [is_excerpt ? "An excerpt" : "The whole text", page && `from page ${page}`, published, caveat];
+    return own.length > 0 && [
+      h("p", { class: "faint" }, h("small", {}, about.filter(Boolean).join(" · "))),
+      h("blockquote", { dir: "auto" }, marked(text, own)),
+    ];
+  });
+  return [views, left.length > 0 && [
+    h("p", { class: "faint" }, h("small", {}, "From a run that has been deleted, with the text around them")),
+    left.map((quote) => h("blockquote", { dir: "auto" }, h("mark", {}, quote))),
+  ]];
+}
+
+function bearing(source, { claims, arcs }) {
+  const own = arcs.filter((arc) => arc.from === source.id).sort((a, b) => a.sign - b.sign);
+  const line = ({ to, sign }) => h("li", {},
+    h("b", { class: sign < 0 ? "contradicted" : "supported" }, `${sign < 0 ? "Against" : "For"} ${to} `),
+    h("bdi", {}, claims.find(({ id }) => id === to).text));
+  return own.length > 0 && [h("h3", {}, "What it bears on"), h("ul", {}, own.map(line))];
+}
+
+export async function showSource(runId, source, graph, signal) {
+  const { id, url, title, quotes } = source;
+  const passages = await json(`runs/${runId}/passages?${new URLSearchParams({ url })}`, { signal });
+  // A record's URL may be any text, `javascript:` included.
+  const address = /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url) : url;
+  dialog.replaceChildren(
+    h("header", {},
+      h("div", {}, h("h2", { id: "source-title" }, id && `${id} `, h("bdi", {}, title || url)), h("small", {}, address)),
+      quotes.length > 1 && button("next", {}, `Next of ${counted(quotes.length, "quote")}`),
+      button("close", { autofocus: true }, "Close")),
+    h("article", { tabindex: 0 }, passageViews(passages, quotes), bearing(source, graph)));
+  dialog.showModal();
+  visit(0);
+}

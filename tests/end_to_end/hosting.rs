@@ -1,0 +1,85 @@
+//! A host's own model, several instances, and shutting down.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use corrobora::{
+    Corrobora, Event, Model, ModelError, ModelOptions, ModelReply, ModelRequest, RunStatus, Status,
+};
+use corrobora_agents::testing::{Asked, TOPIC_QUESTION, diligent};
+
+use crate::library::host;
+use crate::server::{Reaction, Server};
+use crate::site::{CORPUS, Finish, Site};
+
+/// Its first call fails.
+#[derive(Default)]
+struct Own {
+    is_warm: AtomicBool,
+    refuses: &'static str,
+}
+
+#[corrobora::async_trait]
+impl Model for Own {
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError> {
+        if !self.is_warm.swap(true, Ordering::SeqCst) {
+            return Err(ModelError::new("warming up"));
+        } else if request.task == self.refuses {
+            return Err(ModelError::refusal("the quota is spent"));
+        }
+        let (task, prompt) = (&request.task, &request.messages.last().unwrap().content);
+        let reply = diligent(&Asked { task, prompt, schema: &request.schema, seed: request.seed.into() });
+        Ok(ModelReply::new(reply.to_string()).tokens(1000, 10))
+    }
+}
+
+#[tokio::test]
+async fn a_hosts_model_plays_every_role_or_one_and_no_other_program_stands_in_for_it() {
+    let (site, server) = (Site::new(), Server::prompt());
+    let with = |model| {
+        let builder = Corrobora::builder().home(site.path("home")).corpus(site.path(CORPUS));
+        builder.every_role(ModelOptions::default().own("mine", model).prices(1000.0, 0.0)).build()
+    };
+    let refusing = with(Own { refuses: "answer", ..Own::default() }).await.unwrap();
+    assert!(refusing.ask(TOPIC_QUESTION).await.unwrap_err().to_string().contains("the quota is spent"));
+    assert!(site.command(&["resume", "last"]).error(2).contains("host:mine belongs to another program"));
+    let usage = with(Own::default()).await.unwrap().resume("last").await.unwrap().usage;
+    assert_eq!((usage.completion_tokens, usage.cost), (10 * usage.model_calls, usage.model_calls as f64));
+
+    let mixed = host(&site, &server).await;
+    let mixed =
+        mixed.with(|settings| settings.reader(ModelOptions::default().own("mine", Own::default()))).unwrap();
+    let usage = mixed.ask(TOPIC_QUESTION).await.unwrap().usage;
+    let read = &usage.roles["reader"];
+    assert!(read.model_calls > 0 && read.completion_tokens == 10 * read.model_calls);
+    assert_eq!(server.calls().len() as u64, usage.model_calls - read.model_calls);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn shutting_down_ends_one_instance_whole_and_leaves_another_at_work() {
+    let ((site, other_site), prompt) = ((Site::new(), Site::new()), Server::prompt());
+    let hanging = Server::start(|asked, _| {
+        Reaction::ReplyAfter(Duration::from_secs(3600 * u64::from(asked.task == "verify")))
+    });
+    let (ending, other) = (host(&site, &hanging).await, host(&other_site, &prompt).await);
+    let mut run = ending.with(|settings| settings.k(4)).unwrap().ask(TOPIC_QUESTION);
+    while !matches!(run.next_event().await.unwrap(), Event::Verifying { .. }) {}
+    let other_run = other.ask(TOPIC_QUESTION);
+    ending.shut_down().await;
+
+    assert_eq!(ending.run("last").await.unwrap().status, RunStatus::Interrupted);
+    for work in [run, ending.ask(TOPIC_QUESTION)] {
+        assert!(work.await.unwrap_err().to_string().contains("shut down"));
+    }
+    assert_eq!(other_run.await.unwrap().status, Status::Complete);
+    other.shut_down().await;
+    // The tasks of closed connections end when they are next polled.
+    let emptied = async {
+        while tokio::runtime::Handle::current().metrics().num_alive_tasks() > 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(20), emptied).await.expect("no task is left");
+    assert_eq!((ending.runs().await.unwrap().len(), other.runs().await.unwrap().len()), (1, 1));
+    assert!(!tracing::dispatcher::has_been_set());
+}

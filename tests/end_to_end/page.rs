@@ -1,0 +1,43 @@
+//! The page, in a real browser.
+
+#![cfg(feature = "train")]
+
+use serde_json::json;
+
+use crate::server::{Reaction, Server};
+use crate::serving::{Serving, TOKEN, client, listening};
+use crate::site::Site;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+
+#[test]
+#[ignore = "needs Chromium, and TEST_PYTHON, a Python with the `playwright` package"]
+fn a_browser_asks_watches_and_opens_a_citation_and_markup_stays_text() {
+    let site = Site::new();
+    let text = format!("The pump{MARKUP} leaks at its seal.\n\nNobody has quoted this line.");
+    site.write(
+        "pump.jsonl",
+        &json!({"url": "javascript:alert(3)", "title": MARKUP, "text": text}).to_string(),
+    );
+    let rows = (1..=3)
+        .map(|step| format!("{}\n", json!({"step": step, "stage": MARKUP, "loss": 4 - step, "kl": 0})));
+    site.write("tuning/metrics.jsonl", &String::from_iter(rows));
+    let rubric = json!({"text": MARKUP, "weight": 1, "fate": "added", "mean": 0.5, "deviation": 0.25});
+    site.write(
+        "tuning/rubrics.jsonl",
+        &json!({"step": 3, "question": "Why?", "rubrics": [rubric]}).to_string(),
+    );
+
+    let (answer_cue, never) = (site.path("answer"), site.path("never"));
+    let model = Server::start(move |asked, _| match (asked.task, asked.ids("contradicting").first()) {
+        ("answer", _) => Reaction::ReplyOnCue(answer_cue.clone()),
+        ("verify", _) if asked.prompt.contains("slowly") => Reaction::ReplyOnCue(never.clone()),
+        ("label", Some(id)) if id == "E1" => {
+            Reaction::Say(json!({"supporting": [], "contradicting": [id], "status": "contradicted"}))
+        }
+        _ => Reaction::ReplyAfter(Default::default()),
+    });
+    let mut command = listening("serve", &site, &model, &["--corpus", "pump.jsonl", "--training", "tuning"]);
+    let serving = Serving::start(command.env("CORROBORA_TOKEN", TOKEN));
+    client(&site, "page/browse.py", &[&serving.url, TOKEN, MARKUP]);
+}
