@@ -27,7 +27,7 @@ impl Corrobora {
         let (settings, question) = (self.0.settings.clone().pinned(), question.trim());
         let method = self.0.method_for(question)?;
         settings.budget()?;
-        let submitted_with = Some(Box::new(self.0.own.clone().pinned()));
+        let submitted_with = Some(Box::new(self.0.own.clone().with_absolute_paths()));
         let terms = Terms { settings, method, source_warnings: Vec::new(), submitted_with };
         Ok(self.0.enter(question, &terms).await?.run_id().to_owned())
     }

@@ -70,11 +70,12 @@ impl ModelOptions {
     }
 
     /// A [`Model`] of your own, which the journal knows by `name`. Prices, limits and the timeout apply to it as to a
-    /// server. A run that it began is resumed only by a program that gives it again.
+    /// server. A run that uses it, even one that is only submitted, is resumed only by a handle that has a model of that
+    /// name. So give different models different names.
     pub fn own(self, name: &str, model: impl Model + 'static) -> Self {
         let name = format!("{HOSTED}{name}");
         let hosted = Some(Arc::new(Hosted { name: name.clone(), model: Box::new(model) }));
-        Self { model: Some(name), base_url: Some(String::new()), hosted, ..self }
+        Self { model: Some(name), hosted, ..self }.base_url("").adapter("")
     }
 
     /// A LoRA adapter for an embedded model, in a folder as PEFT saves it. With no model named, the
@@ -158,6 +159,10 @@ impl ModelOptions {
 
     pub(crate) fn server(&self) -> Option<&str> {
         self.base_url.as_deref().map(|url| url.trim().trim_end_matches('/')).filter(|url| !url.is_empty())
+    }
+
+    fn is_embedded_under(&self, shared: &Self) -> bool {
+        if self.base_url.is_some() { self } else { shared }.server().is_none()
     }
 
     fn hosted_name(&self) -> Option<&str> {
@@ -300,7 +305,7 @@ impl Settings {
             .iter()
             .filter(|(provider, _)| *provider == host && url.scheme() == "https");
         let is_only_server =
-            Role::ALL.iter().all(|&other| self.options_of(other).server().is_none_or(|url| url == base_url));
+            Role::ALL.iter().all(|&other| self.options_of(other).place().is_none_or(|url| url == base_url));
         let general = (is_only_server || self.every_role.server() == Some(base_url)).then_some(KEY_VARIABLE);
         let candidates: Vec<&str> = match &options.key_variable {
             Some(name) => vec![name],
@@ -363,6 +368,21 @@ impl Settings {
 
     /// Fixes what the working folder and this release's defaults would otherwise decide on resuming.
     pub fn pinned(mut self) -> Self {
+        let shared = self.every_role.clone();
+        let is_named = shared.server().is_none() && shared.model.is_some();
+        for options in self.all_model_options() {
+            if options.is_embedded_under(&shared) && !is_named && options.model.is_none() {
+                options.model = options.adapted_model();
+            }
+        }
+        if shared.server().is_none() {
+            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
+        }
+        self.with_absolute_paths()
+    }
+
+    /// It adds no setting, so it suits a layer that will lie over others.
+    pub fn with_absolute_paths(mut self) -> Self {
         let absolute = |path: &Path| path.canonicalize().ok().filter(|path| path.to_str().is_some());
         self.sources.cache_folder =
             self.sources.cache_folder.map(|folder| std::path::absolute(&folder).unwrap_or(folder));
@@ -371,23 +391,13 @@ impl Settings {
             .iter_mut()
             .flatten()
             .for_each(|path| *path = absolute(path).unwrap_or_else(|| path.clone()));
-        let shared_is_embedded = self.every_role.server().is_none();
-        let is_named = shared_is_embedded && self.every_role.model.is_some();
+        let shared = self.every_role.clone();
         for options in self.all_model_options() {
-            let is_embedded =
-                if options.base_url.is_some() { options.server().is_none() } else { shared_is_embedded };
-            if is_embedded && !is_named && options.model.is_none() {
-                options.model = options.adapted_model();
-            }
             options.adapter = options.adapter.take().map(|folder| absolute(&folder).unwrap_or(folder));
-            if let Some(folder) =
-                options.model.as_ref().filter(|_| is_embedded).and_then(|name| absolute(name.as_ref()))
-            {
+            let embedded = options.model.as_ref().filter(|_| options.is_embedded_under(&shared));
+            if let Some(folder) = embedded.and_then(|name| absolute(name.as_ref())) {
                 options.model = Some(folder.to_string_lossy().into_owned());
             }
-        }
-        if shared_is_embedded {
-            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
         }
         self
     }
@@ -414,6 +424,11 @@ mod tests {
         assert_eq!(key_for(settings, Role::Searcher).unwrap(), "from CORROBORA_API_KEY");
         assert_eq!(key_for(settings, Role::Reader), None);
         assert_eq!(key_for(settings, Role::Navigator).unwrap(), "from ANTHROPIC_API_KEY");
+
+        let mut hosted: Settings = toml::from_str(settings).unwrap();
+        hosted.navigator = ModelOptions::default();
+        hosted.every_role = ModelOptions::default().model("host:own").base_url("").over(&hosted.every_role);
+        assert_eq!(hosted.server_of(Role::Reader, |_| Some("key".into())).unwrap().unwrap().key, None);
 
         let stored: Settings =
             toml::from_str("base_url = 'https://a.example'\nkey_variable = 'A_KEY'").unwrap();

@@ -91,6 +91,7 @@ async fn a_run_is_asked_watched_rejoined_and_fetched_as_described() {
     assert_eq!((&events[0].1["type"], &events[1].1["queries"][1]), (&json!("started"), &Value::Null));
     assert_eq!(events.last().unwrap().1, json!({"type": "ended", "run": outcome}));
     assert_eq!(outcome, site.command(&["show", "last"]).json());
+    assert!(model.calls().iter().all(|call| call.body["model"] == "scripted"));
 
     assert_eq!(api.events(&run, &events[2].0).await, events[3..]);
     assert_eq!(api.events(&run, "of-an-earlier-server-3").await, events);
