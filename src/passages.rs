@@ -10,8 +10,8 @@ use crate::research::Terms;
 use crate::{Corrobora, Document, Error};
 
 impl Corrobora {
-    /// What a run was given of the source at `url`, longest first. Each of that source's quotes occurs in one of them.
-    /// They come from the journal, so nothing is fetched.
+    /// What a run was given of the source at `url`, longest first. They come from the journal, so nothing is fetched.
+    /// They hold all its quotes, but for any from a search result whose address then redirected here.
     ///
     /// A follow-up has those of the runs that it follows too, unless these are deleted.
     pub async fn passages(&self, run: &str, url: &str) -> Result<Vec<Document>, Error> {

@@ -16,7 +16,7 @@ use crate::equipment::Equipment;
 use crate::settings::{Settings, Span};
 use crate::shelves::{HostSources, Shelves};
 use crate::work::Crew;
-use crate::{Builder, Error, Event, Outcome, Status, Work, history};
+use crate::{Builder, Document, Error, Event, Evidence, Outcome, Status, Work, history};
 
 /// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
 const LEAST_READERS: usize = 1024;
@@ -130,6 +130,12 @@ impl Corrobora {
         if stored.result.is_none() {
             return Err(Error::input(format!("run {} has no answer to follow up", stored.record.id)));
         }
+        let had_sources = Terms::from_json(&stored.record.id, &stored.settings)
+            .is_ok_and(|terms| !terms.settings.sources.are_unnamed());
+        if had_sources && self.0.settings.sources.are_unnamed() {
+            // The default service would be sent names from an answer that may be private.
+            return Err(Error::input("that run had sources of its own; give --corpus or --search again"));
+        }
         let earlier = Some(Arc::new(history::outcome_of(stored)?.into()));
         Ok(Self(Arc::new(Shared { earlier, ..Shared::clone(&self.0) })))
     }
@@ -190,7 +196,14 @@ impl Shared {
     pub fn method_for(&self, question: &str) -> Result<Method, Error> {
         let method = Method { earlier: self.earlier.clone(), ..self.settings.method()? };
         method.check(question).map_err(Error::input)?;
-        Ok(method)
+        let filter = self.settings.sources.filter()?;
+        let mut inherited = self.earlier.iter().flat_map(|earlier| &earlier.graph.evidence);
+        match inherited.find(|source| !filter.admits(&Document::new(&source.url, "", ""))) {
+            Some(Evidence { url, .. }) => Err(Error::input(format!(
+                "the earlier run quotes {url}, which is outside these domains; ask it as a new question"
+            ))),
+            None => Ok(method),
+        }
     }
 
     /// Quick checks come first, so that a slip in a flag does not wait for a download.

@@ -62,7 +62,7 @@ pub struct Earlier {
     pub run_id: String,
     pub(crate) question: String,
     pub(crate) answer: String,
-    pub(crate) graph: Graph,
+    pub graph: Graph,
 }
 
 impl From<Outcome> for Earlier {

@@ -147,9 +147,10 @@ impl Prompts {
         self
     }
 
-    /// Those of the roles that research.
+    /// Those that an experiment or a training researches with. Neither has follow-ups.
     pub fn of_research(&self) -> impl Serialize {
-        let tasks = Task::ALL.into_iter().filter(|task| Role::ALL.contains(&task.role));
+        let is_used = |task: &Task| Role::ALL.contains(&task.role) && task.name != Task::RESTATE.name;
+        let tasks = Task::ALL.into_iter().filter(is_used);
         tasks.map(|task| (task.name, self.of(task))).collect::<BTreeMap<_, _>>()
     }
 

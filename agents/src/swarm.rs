@@ -102,7 +102,9 @@ impl Swarm {
         };
         let (Findings { end, queries }, answer, notes, outage) = self.host(inquiry, lead).await?;
         let Notes { warnings: noted, stops, failures, .. } = notes;
-        if let Some(failure) = failures.first().filter(|_| end.graph.evidence.is_empty()) {
+        // A follow-up has evidence before it has found any.
+        let has_found = queries.iter().any(|query| !query.evidence.is_empty());
+        if let Some(failure) = failures.first().filter(|_| !has_found) {
             // "Nothing was found" would be a finding, and this is not one.
             return Ok(Examined { outcome: Err(failure.clone()), end, outage });
         }

@@ -48,7 +48,7 @@ async fn a_follow_up_keeps_the_earlier_ids_and_outlives_the_earlier_run() {
 }
 
 #[tokio::test]
-async fn only_an_answer_can_be_followed_and_only_by_argus() {
+async fn a_follow_up_that_cannot_be_made_as_asked_is_refused_or_fails() {
     let (site, server) = (Site::new(), restating(" "));
     let corrobora = host(&site, &server).await;
     let waiting = corrobora.submit(TOPIC_QUESTION).await.unwrap();
@@ -57,9 +57,14 @@ async fn only_an_answer_can_be_followed_and_only_by_argus() {
     let plain = corrobora.with(|settings| settings.method(Approach::Rag)).unwrap();
     let error = plain.following(&waiting).await.unwrap().ask("And then?").await.unwrap_err();
     assert!(error.to_string().contains("needs the method argus"), "{error}");
+    assert!(site.command(&["ask", "And then?", "--follows", "last"]).error(2).contains("give --corpus"));
+    let mut narrowed = site.ask(&server, &["--follows", "last", "--exclude-domain", "example.org"]);
+    assert!(narrowed.error(2).contains("outside these domains"));
+    let mut offline = site.ask_the_web(&server, "arxiv", &["--follows", "last", "--cache", "frozen", "-q"]);
+    assert!(offline.error(1).contains("frozen"));
 
     // A restatement that is no question is not used.
-    let outcome = site.ask(&server, &["--follows", "last"]).json();
+    let outcome = site.ask(&server, &["--follows", &waiting]).json();
     assert_eq!(
         (&outcome["follows"], &outcome["queries"][0]["text"]),
         (&json!(waiting), &json!(TOPIC_QUESTION))
