@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, json, quiet, config }: Arguments) -> Result<(), Exit> {
-    let _telemetry = telemetry::start().map_err(|problem| Exit::resumable(BAD_INPUT, problem, None))?;
+    let _telemetry = telemetry::start();
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Exit::resumable(FAILED, error, None))?;
     let ended = runtime.block_on(Terminal { json, quiet, config }.run(command));
     // A model step or an index may still be at work, and nothing needs it to finish.

@@ -75,7 +75,7 @@ pub use error::{Error, ErrorKind};
 pub use experiment::Experiment;
 pub use export::{Format, export};
 pub use history::{RunStatus, RunSummary};
-pub use model::{Message, Model, ModelError, ModelReply, ModelRequest};
+pub use model::{Message, Model, ModelError, ModelReply, ModelRequest, Speaker};
 pub use research::Corrobora;
 pub use settings::{Api, Device, ModelOptions, Precision};
 #[cfg(feature = "train")]

@@ -1,9 +1,11 @@
 //! A host's own language model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use corrobora_runtime::model::{self as inner, Reply, Request};
+use serde::{Deserialize, Serialize};
 
 /// A language model that Corrobora has no client for. Give it to [`ModelOptions::own`](crate::ModelOptions::own).
 ///
@@ -30,8 +32,22 @@ pub trait Model: Send + Sync {
     async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError>;
 }
 
-/// What a role asks of a [`Model`].
-#[derive(Clone, Debug, PartialEq)]
+#[async_trait]
+impl<M: Model + ?Sized> Model for Arc<M> {
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError> {
+        M::complete(self, request).await
+    }
+}
+
+#[async_trait]
+impl<M: Model + ?Sized> Model for Box<M> {
+    async fn complete(&self, request: &ModelRequest) -> Result<ModelReply, ModelError> {
+        M::complete(self, request).await
+    }
+}
+
+/// What a role asks of a [`Model`]. To test one, read a request from JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelRequest {
     /// The kind of decision, named as its prompt is: `plan`, `read`, `answer` and so on.
@@ -48,23 +64,40 @@ pub struct ModelRequest {
     pub seed: u32,
 }
 
-/// A turn of a chat.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+/// A turn of a chat. In JSON it is as chat completions have it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    /// `system`, `user` or `assistant`.
-    pub role: &'static str,
+    /// Whose turn it is.
+    pub role: Speaker,
     /// Plain text.
     pub content: String,
 }
 
+/// Who says a [`Message`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Speaker {
+    /// The task's instructions.
+    System,
+    /// An example's request, or the real one.
+    User,
+    /// An example's reply.
+    Assistant,
+}
+
 /// What a [`Model`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 #[must_use]
 pub struct ModelReply {
-    text: String,
-    tokens: Option<(u64, u64)>,
-    is_cut_off: bool,
+    /// It should be JSON.
+    pub text: String,
+    /// Of the prompt and of the completion, if the model counted them.
+    pub tokens: Option<(u64, u64)>,
+    /// Whether `max_tokens` ended it, and not the model.
+    pub is_cut_off: bool,
 }
 
 impl ModelReply {
@@ -76,11 +109,6 @@ impl ModelReply {
     /// The model's own counts, for budgets and costs.
     pub fn tokens(self, prompt: u64, completion: u64) -> Self {
         Self { tokens: Some((prompt, completion)), ..self }
-    }
-
-    /// Whether `max_tokens` ended it, and not the model.
-    pub fn cut_off(self, is_cut_off: bool) -> Self {
-        Self { is_cut_off, ..self }
     }
 }
 
@@ -100,9 +128,14 @@ impl ModelError {
         Self(inner::ModelError::RateLimited { message: message.to_string(), retry_after })
     }
 
-    /// The prompt does not fit the model's window, and is sent again shorter.
-    pub fn overflow() -> Self {
-        Self(inner::ModelError::Overflow { window: None })
+    /// The prompt does not fit the model's window, of so many tokens if that is known. It is sent again shorter.
+    pub fn overflow(window: Option<usize>) -> Self {
+        Self(inner::ModelError::Overflow { window })
+    }
+
+    /// This request will never be answered, as when a filter blocks it. The run goes on without it.
+    pub fn rejection(message: impl ToString) -> Self {
+        Self(inner::ModelError::Rejected(message.to_string()))
     }
 
     /// Every later call would fail too, as with a bad key. The run fails at once, and can be resumed.
@@ -132,9 +165,9 @@ impl inner::Model for Hosted {
     async fn complete(&self, request: &Request) -> Result<Reply, inner::ModelError> {
         let message = |message: &inner::Message| Message {
             role: match message.role {
-                inner::Speaker::System => "system",
-                inner::Speaker::User => "user",
-                inner::Speaker::Assistant => "assistant",
+                inner::Speaker::System => Speaker::System,
+                inner::Speaker::User => Speaker::User,
+                inner::Speaker::Assistant => Speaker::Assistant,
             },
             content: message.content.clone(),
         };

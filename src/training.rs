@@ -143,8 +143,18 @@ impl Corrobora {
         out: impl Into<PathBuf>,
         text: impl Into<String>,
     ) -> Result<Vec<RubricStep>, Error> {
+        self.latest_rubrics(out, text, usize::MAX).await
+    }
+
+    /// Only the last `most` of [those](Self::rubrics), since weeks of them would fill the memory.
+    pub async fn latest_rubrics(
+        &self,
+        out: impl Into<PathBuf>,
+        text: impl Into<String>,
+        most: usize,
+    ) -> Result<Vec<RubricStep>, Error> {
         let (out, text) = (out.into(), text.into());
-        let read = tokio::task::spawn_blocking(move || rubric_history(&out, &text)).await;
+        let read = tokio::task::spawn_blocking(move || rubric_history(&out, &text, most)).await;
         read.map_err(Error::failed)?.map_err(setup::explain)
     }
 }

@@ -13,7 +13,7 @@ pub struct Telemetry {
 }
 
 /// Outside any runtime, since the exporter's client blocks.
-pub fn start() -> Result<Telemetry, String> {
+pub fn start() -> Telemetry {
     let mut outlets = Vec::<Outlet>::new();
     if let Ok(filter) = EnvFilter::try_from_env("CORROBORA_LOG") {
         let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
@@ -21,12 +21,16 @@ pub fn start() -> Result<Telemetry, String> {
     }
     let telemetry = Telemetry {
         #[cfg(feature = "otlp")]
-        _export: otlp::start(&mut outlets)?,
+        // The variables may be meant for other programs.
+        _export: otlp::start(&mut outlets).unwrap_or_else(|problem| {
+            eprintln!("Warning: no traces are sent: {}", super::render::inert(&problem));
+            None
+        }),
     };
     if !outlets.is_empty() {
         Registry::default().with(outlets).init();
     }
-    Ok(telemetry)
+    telemetry
 }
 
 #[cfg(feature = "otlp")]
@@ -53,14 +57,15 @@ mod otlp {
         let Some((name, endpoint)) = ENDPOINTS.into_iter().find_map(|name| Some((name, set(name)?))) else {
             return Ok(None);
         };
-        if set("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+        let says = |name, word| set(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
+        if says("OTEL_SDK_DISABLED", "true") || says("OTEL_TRACES_EXPORTER", "none") {
             return Ok(None);
         } else if !url::Url::parse(&endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             // The exporter would fall back on its default address in silence.
             return Err(format!("give {name} an address such as http://localhost:4318"));
         }
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
-        let exporter = exporter.map_err(|error| format!("cannot export traces: {error}"))?;
+        let exporter = exporter.map_err(|error| error.to_string())?;
         let resource = Resource::builder().with_service_name(set("OTEL_SERVICE_NAME").unwrap_or(NAME.into()));
         let provider = SdkTracerProvider::builder()
             .with_resource(resource.build())

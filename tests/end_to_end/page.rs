@@ -30,6 +30,7 @@ fn a_browser_asks_watches_and_opens_a_citation_and_markup_stays_text() {
 
     let (answer_cue, never) = (site.path("answer"), site.path("never"));
     let model = Server::start(move |asked, _| match (asked.task, asked.ids("contradicting").first()) {
+        _ if asked.prompt.contains("in vain") => Reaction::Refuse(401, "the quota is spent"),
         ("answer", _) => Reaction::ReplyOnCue(answer_cue.clone()),
         ("verify", _) if asked.prompt.contains("slowly") => Reaction::ReplyOnCue(never.clone()),
         ("label", Some(id)) if id == "E1" => {

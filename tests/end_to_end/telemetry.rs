@@ -24,5 +24,6 @@ async fn a_runs_spans_reach_the_collector_before_the_command_ends_and_hold_none_
     for (span, count) in [("model_call", "model_calls"), ("tool_call", "tool_calls")] {
         assert_eq!(sent.matches(span).count(), outcome["usage"][count]);
     }
-    assert!(ask.env("OTEL_EXPORTER_OTLP_ENDPOINT", "collector").error(2).contains("an address such as"));
+    let ended = ask.env("OTEL_EXPORTER_OTLP_ENDPOINT", "collector").ended();
+    assert!(ended.status.success() && ended.stderr.starts_with(b"Warning: no traces are sent"));
 }

@@ -43,12 +43,8 @@ async def exercise(client: Client, revision: str) -> None:
     second = await client.call_tool("research", {"question": "And then?", "k": 1, "follows": first["run_id"]})
     assert not second.is_error, second
 
-    for arguments, words in [
-        ({"corpus": "notes"}, "unknown field"),
-        ({"k": 65}, "1 to 64"),
-        ({"follows": "last"}, "whole id"),
-    ]:
-        refused = await client.call_tool("research", {"question": "Why?", **arguments})
+    for key, value, words in [("corpus", "a", "unknown field"), ("k", 65, "1 to 64"), ("follows", "last", "whole id")]:
+        refused = await client.call_tool("research", {"question": "Why?", key: value})
         assert refused.is_error and isinstance(refused.content[0], TextContent) and words in refused.content[0].text
 
     news.clear()

@@ -83,6 +83,13 @@ def follow_up_and_stop(page: Page) -> None:
     expect(page.get_by_role("heading", level=1)).to_have_text(QUESTION)
 
 
+def a_failure_says_why(page: Page) -> None:
+    ask(page, "What of topic7, in vain?", 1)
+    expect(page.get_by_role("alert")).to_contain_text("the quota is spent")
+    page.get_by_role("button", name="Ask again").click()
+    expect(page.get_by_label("Your question")).to_have_value("What of topic7, in vain?")
+
+
 def a_wide_swarm_fits_a_phone(page: Page) -> None:
     page.set_viewport_size({"width": 360, "height": 740})
     ask(page, "What of topic7?", 64)
@@ -112,6 +119,13 @@ with sync_playwright() as playwright:
     tab.on("dialog", lambda dialog: mishaps.append(dialog.message))
     tab.on("pageerror", lambda error: mishaps.append(error))
     tab.on("request", lambda request: None if URL in request.url else mishaps.append(request.url))
-    for part in [sign_in, watch_and_open_a_citation, follow_up_and_stop, a_wide_swarm_fits_a_phone, see_the_training]:
+    for part in [
+        sign_in,
+        watch_and_open_a_citation,
+        follow_up_and_stop,
+        a_failure_says_why,
+        a_wide_swarm_fits_a_phone,
+        see_the_training,
+    ]:
         part(tab)
         assert not mishaps and tab.locator("body script, img[src=x]").count() == 0, mishaps

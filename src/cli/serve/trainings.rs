@@ -26,8 +26,9 @@ pub async fn routes(corrobora: &Corrobora, flags: &ServerFlags) -> Result<Router
     let view = async move |Path(id): Path<String>, query: RawQuery| {
         let unknown = || Refusal(StatusCode::NOT_FOUND, "there is no training of that id".into());
         let folder = id.parse().ok().and_then(|id: usize| folders.get(id)).ok_or_else(unknown)?;
-        let rubrics = corrobora.rubrics(folder, parameter(&query, "question").unwrap_or_default()).await?;
-        let rubrics = Vec::from_iter(rubrics.into_iter().rev().take(LATEST_RUBRICS));
+        let words = parameter(&query, "question").unwrap_or_default();
+        let mut rubrics = corrobora.latest_rubrics(folder, words, LATEST_RUBRICS).await?;
+        rubrics.reverse();
         Ok::<_, Refusal>(Json(json!({"curves": corrobora.curves(folder).await?, "rubrics": rubrics})))
     };
     Ok(Router::new().route("/api/trainings", get(Json(listed))).route("/api/trainings/{id}", get(view)))

@@ -1,6 +1,6 @@
 //! A row for each step, as JSON Lines, as TensorBoard events and as a plot; and each question's rubrics over time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -95,12 +95,18 @@ pub(crate) fn plot(folder: &Path) -> Result<(), Error> {
     write_file(&folder.join(PLOT), drawn.as_bytes())
 }
 
-/// Of the questions that have this text in them, in any case; oldest first. Training may be at work there.
-pub fn rubric_history(folder: &Path, text: &str) -> Result<Vec<RubricStep>, Error> {
+/// The last `most` of the questions that have this text in them, in any case; oldest first.
+/// Training may be at work there.
+pub fn rubric_history(folder: &Path, text: &str, most: usize) -> Result<Vec<RubricStep>, Error> {
     let unreadable = |error| {
         Error::Input(format!("cannot read the rubrics of a training in {}: {error}", folder.display()))
     };
     let (steps, text) =
         (log::rows::<RubricStep>(&folder.join(RUBRICS)).map_err(unreadable)?, text.to_lowercase());
-    Ok(steps.filter(|step| step.question.to_lowercase().contains(&text)).collect())
+    let mut latest = VecDeque::new();
+    for step in steps.filter(|step| step.question.to_lowercase().contains(&text)) {
+        latest.push_back(step);
+        latest.drain(..latest.len().saturating_sub(most));
+    }
+    Ok(latest.into())
 }

@@ -16,6 +16,13 @@ export const askForm = (label, rows) =>
       h("button", { class: "primary" }, "Ask")));
 
 let isSending = false;
+let draft = "";
+
+// It is shown and not sent, since a follow-up's words may not do alone.
+export function startFrom(question) {
+  draft = question;
+  location.hash = "#/";
+}
 
 export async function send(asking) {
   if (isSending) return;
@@ -50,5 +57,6 @@ export function showAsk(main, signal) {
       problem(message)));
   onAction(main, { ask: (form) => send(askingOf(form)).catch((error) => draw(error.message)) }, signal);
   draw();
-  main.querySelector("textarea").focus();
+  Object.assign(main.querySelector("textarea"), { value: draft }).focus();
+  draft = "";
 }

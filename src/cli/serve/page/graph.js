@@ -7,12 +7,15 @@ const STATUSES = ["contradicted", "unverified", "supported"];
 const PANEL_CLAIMS = 5;
 const PANEL_GROUNDS = 8;
 const FIRST_PANELS = 3;
-const FIRST_SOURCES = 12;
+const FIRST_SOURCES = 24;
 
-function panelsOf(claims, arcs) {
+// Of one status, those that the answer's sources bear on come first.
+function panelsOf(claims, arcs, citations) {
   const [panels, arcsInto] = [[], new Map(claims.map(({ id }) => [id, []]))];
   for (const arc of arcs) arcsInto.get(arc.to)?.push(arc);
-  for (const claim of claims) {
+  const isAside = ({ id }) => !arcsInto.get(id).some((arc) => citations.includes(arc.from));
+  const rank = (claim) => 2 * STATUSES.indexOf(claim.status) + isAside(claim);
+  for (const claim of [...claims].sort((a, b) => rank(a) - rank(b))) {
     const own = arcsInto.get(claim.id);
     const groundsWith = (panel) => [...new Set([...panel.grounds, ...own.map((arc) => arc.from)])];
     let panel = panels.at(-1);
@@ -23,7 +26,16 @@ function panelsOf(claims, arcs) {
     panel.claims.push(claim);
     panel.arcs.push(...own);
   }
-  return panels;
+  return panels.map(untangled);
+}
+
+// Each ground goes beside the middle of its claims.
+function untangled({ claims, grounds, arcs }) {
+  const middle = (ground) => {
+    const rows = arcs.filter((arc) => arc.from === ground).map((arc) => claims.findIndex(({ id }) => id === arc.to));
+    return rows.reduce((sum, row) => sum + row) / rows.length;
+  };
+  return { claims, arcs, grounds: grounds.sort((a, b) => middle(a) - middle(b)) };
 }
 
 function sourceNode({ id, url, title }, citations) {
@@ -62,12 +74,12 @@ export function graphView({ graph, sighted }, citations, choices) {
   const nodes = new Map([...evidence, ...claims].map((node) => [node.id, node]));
   const withStatus = (status) => claims.filter((claim) => claim.status === status);
   const chosen = withStatus(choices.status).length > 0 ? choices.status : null;
-  const shown = (chosen ? [chosen] : STATUSES).flatMap(withStatus);
+  const shown = chosen ? withStatus(chosen) : claims;
 
   const [known, linked] = [new Set(evidence.map(({ url }) => url)), new Set(arcs.map((arc) => arc.from))];
   const fresh = [...sighted.values()].filter(({ url }) => !known.has(url));
   const loose = [...fresh, ...evidence.filter(({ id }) => !linked.has(id))];
-  const panels = panelsOf(shown, arcs);
+  const panels = panelsOf(shown, arcs, citations);
 
   const first = (key, list, count) => (choices.unfolded.has(key) ? list : list.slice(0, count));
   const fold = (key, all) => button("fold", { "data-key": key, "aria-expanded": String(choices.unfolded.has(key)) },

@@ -9,6 +9,7 @@ const PAGE = 30;
 const nav = document.querySelector("nav");
 let limit = PAGE;
 let refreshes = 0;
+let known = [[], []];
 
 function entry(href, title, ...details) {
   const link = h("a", { href, "aria-current": href === location.hash && "page" }, h("span", { dir: "auto" }, title), details);
@@ -23,21 +24,25 @@ function runEntry({ run_id, question, status, queued, started }) {
 
 export async function refreshHistory() {
   const own = ++refreshes;
-  const lists = Promise.all([json(`runs?limit=${limit + 1}`), json("trainings")]);
-  const content = await lists.then(([runs, trainings]) => [
+  const lists = await Promise.all([json(`runs?limit=${limit + 1}`), json("trainings")]).catch((error) => error);
+  if (own !== refreshes) return;
+  if (Array.isArray(lists)) known = lists;
+  const [runs, trainings] = known;
+  patch(nav,
+    problem(lists.message),
     trainings.length > 0 && h("section", { "data-key": "trainings" },
       h("h2", {}, "Trainings"),
       h("ul", {}, trainings.map(({ id, name }) => entry(`#/trainings/${id}`, name)))),
     h("section", {},
       h("h2", {}, "History"),
-      runs.length > 0 ? h("ul", {}, runs.slice(0, limit).map(runEntry)) : h("p", { class: "faint" }, "No runs yet."),
-      runs.length > limit && button("older", {}, "Show older")),
-  ], (error) => problem(error.message));
-  if (own === refreshes) patch(nav, content);
+      h("ul", {}, runs.slice(0, limit).map(runEntry)),
+      runs.length === 0 && !lists.message && h("p", { class: "faint" }, "No runs yet."),
+      runs.length > limit && button("older", {}, "Show older")));
 }
 
 export function keepHistory() {
-  onAction(nav, {
+  onAction(document.body, {
+    history: () => nav.focus(),
     older() {
       limit *= 2;
       refreshHistory();

@@ -2,7 +2,7 @@
 
 import { answerView } from "./answer.js";
 import { events, json, request } from "./api.js";
-import { askForm, askingOf, send } from "./ask.js";
+import { askForm, askingOf, send, startFrom } from "./ask.js";
 import { button, h, onAction, patch, problem } from "./dom.js";
 import { graphView } from "./graph.js";
 import { refreshHistory } from "./history.js";
@@ -34,7 +34,7 @@ function runView(run, progress, choices) {
       "Follows ", h("a", { href: `#/runs/${run.follows}` }, "an earlier question"),
       restated && restated !== run.question && [", and was read as: ", h("bdi", {}, restated)]),
     standingView(run, progress, choices),
-    run.answer && [answerView(run), askForm("Ask a follow-up, which starts from this evidence", 1)],
+    run.answer && [answerView(run), askForm("Ask a follow-up", 1)],
     problem(choices.problem),
     h("div", { class: "findings", "data-key": "findings" },
       graphView(progress, run.answer?.citations ?? [], choices),
@@ -67,15 +67,16 @@ export async function showRun(main, signal, id) {
     }
     draw();
   };
-  const sourceAt = (url) => progress.graph.evidence.find((source) => source.url === url) ?? progress.sighted.get(url);
+  const graph = () => run.graph ?? progress.graph;
+  const sourceAt = (url) => graph().evidence.find((source) => source.url === url) ?? progress.sighted.get(url);
   onAction(main, {
     ask: attempt((_, form) => send({ ...askingOf(form), follows: id })),
-    again: attempt(() => send({ question: run.question })),
+    again: attempt(() => startFrom(run.question)),
     stop: attempt(async () => {
       await request(`runs/${id}`, { method: "DELETE" });
       choices.isStopping = true;
     }),
-    source: attempt(({ url }) => showSource(id, sourceAt(url), progress.graph, signal)),
+    source: attempt(({ url }) => showSource(id, sourceAt(url), graph(), signal)),
     download: attempt(({ format }) => download(id, format)),
     status: attempt(({ status }) => (choices.status = choices.status === status ? null : status)),
     searcher: attempt(({ key }) => (choices.searcher = choices.searcher === key ? null : key)),
@@ -86,6 +87,8 @@ export async function showRun(main, signal, id) {
   draw();
   for await (const event of events(id, signal)) {
     if (event.type === "started") run.queued = false;
+    // A restarted server has forgotten it.
+    if (event.type === "disconnected") choices.isStopping = false;
     if (event.type === "ended") run = event.run;
     apply(progress, event);
     redraw ??= setTimeout(draw, REDRAW_MILLISECONDS);

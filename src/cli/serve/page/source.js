@@ -19,7 +19,9 @@ dialog.addEventListener("click", (event) => event.target === dialog && dialog.cl
 
 function marked(text, quotes) {
   const places = quotes.map((quote) => [text.indexOf(quote), quote.length]).sort(([a], [b]) => a - b);
-  const shown = (from, to) => text.slice(from, to).replaceAll("\f", "\n");
+  // Lines that the file had wrapped are joined. Each character keeps its place.
+  const flowing = text.replaceAll("\f", "\n").replace(/\n(?=\p{Ll})(?<=.{60}\n)/gu, " ");
+  const shown = (from, to) => flowing.slice(from, to);
   const pieces = [];
   let done = 0;
   for (const [start, length] of places) {
@@ -42,7 +44,7 @@ function passageViews(passages, quotes) {
     ];
   });
   return [views, left.length > 0 && [
-    h("p", { class: "faint" }, h("small", {}, "From a run that has been deleted, with the text around them")),
+    h("p", { class: "faint" }, h("small", {}, "The text around these is not to be had")),
     left.map((quote) => h("blockquote", { dir: "auto" }, h("mark", {}, quote))),
   ]];
 }

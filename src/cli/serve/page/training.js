@@ -1,14 +1,17 @@
 // A training's curves and rubrics, kept up to date while it works.
 
 import { json } from "./api.js";
-import { h, onAction, patch, pause, problem } from "./dom.js";
+import { counted, h, onAction, patch, pause, problem } from "./dom.js";
 
 const REFRESH_MILLISECONDS = 15_000;
 const HEADLINES = { reward: "Reward", eval_score: "Held-out score", loss: "Loss" };
 const [LEFT, RIGHT, TOP, BOTTOM] = [52, 312, 10, 130];
 const MOST_DOTS = 24;
 
-const brief = (value) => String(Number(value.toPrecision(3)));
+function brief(value) {
+  const plain = String(Number(value.toPrecision(3)));
+  return plain.length > 6 ? value.toExponential(1) : plain;
+}
 
 function chart({ metric, points }) {
   const [steps, values] = [0, 1].map((axis) => points.map((point) => point[axis]));
@@ -37,7 +40,7 @@ function stageView(stage, curves) {
   return h("section", { "data-key": stage },
     h("h2", {}, `Stage ${stage}`),
     h("div", { class: "charts" }, headlines.map(chart)),
-    others.length > 0 && h("details", {}, h("summary", {}, `${others.length} more`), h("div", { class: "charts" }, others.map(chart))));
+    others.length > 0 && h("details", {}, h("summary", {}, counted(others.length, "other metric")), h("div", { class: "charts" }, others.map(chart))));
 }
 
 function rubricsView({ step, question, rubrics }) {
