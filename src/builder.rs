@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::research::Shared;
 use crate::settings::{self, Settings, Span};
 use crate::shelves::HostSources;
-use crate::{CacheMode, Corrobora, Error, ModelOptions, Source};
+use crate::{CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Source};
 
 /// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
 /// [environment's](Self::environment), and those stored with a run that is resumed.
@@ -216,6 +216,11 @@ impl Builder {
     /// Has each new run first delete those that nothing has touched for this long.
     pub fn keep_runs(self, age: Duration) -> Self {
         self.with(|settings| settings.keep_runs = Some(Span(age)))
+    }
+
+    /// Sends Searchers and training's rollouts to [workers](Corrobora::work), through this server.
+    pub fn nats(self, options: NatsOptions) -> Self {
+        self.with(|settings| settings.nats = options.over(&settings.nats))
     }
 
     /// Opens the journal. Models and sources are loaded when they are first needed.

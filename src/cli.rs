@@ -12,6 +12,7 @@ mod serve;
 mod telemetry;
 #[cfg(feature = "train")]
 mod training;
+mod worker;
 
 use std::io::{ErrorKind as IoErrorKind, Write};
 use std::path::PathBuf;
@@ -93,10 +94,11 @@ impl Terminal {
                 }
                 self.answer(corrobora.ask(question)).await
             }
-            Command::Eval { experiment, estimate, sources, research, model, judge, budget } => {
+            Command::Eval { experiment, estimate, sources, research, model, judge, budget, nats } => {
                 let experiment = experiment.experiment(&judge);
-                let flags =
-                    |builder| budget.apply(judge.apply(model.apply(research.apply(sources.apply(builder)))));
+                let flags = |builder| {
+                    budget.apply(judge.apply(model.apply(research.apply(sources.apply(nats.apply(builder))))))
+                };
                 let corrobora = self.configured(flags).await?;
                 match estimate {
                     true => self.print(&corrobora.estimate(experiment).await?, experiment::estimate),
@@ -109,9 +111,14 @@ impl Terminal {
             Command::Mcp { server, flags } => {
                 self.mcp(self.configured(|builder| flags.apply(builder)).await?, server).await
             }
-            Command::Resume { run, sources, model, budget } => {
-                let corrobora = budget.apply(model.apply(sources.apply(self.builder()?))).build().await?;
+            Command::Resume { run, sources, model, budget, nats } => {
+                let corrobora =
+                    budget.apply(model.apply(sources.apply(nats.apply(self.builder()?)))).build().await?;
                 self.answer(corrobora.resume(run)).await
+            }
+            Command::Worker { worker, nats, sources, model } => {
+                self.work(model.apply(sources.apply(nats.apply(self.builder()?.environment()?))), worker)
+                    .await
             }
             Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
             Command::Show { run } => {
@@ -146,8 +153,8 @@ impl Terminal {
                 self.print(&document, render::document)
             }
             #[cfg(feature = "train")]
-            Command::Train { training, listen, sources, method, model } => {
-                let builder = model.apply(method.apply(sources.apply(self.builder()?)));
+            Command::Train { training, listen, sources, method, model, nats } => {
+                let builder = model.apply(method.apply(sources.apply(nats.apply(self.builder()?))));
                 self.train(builder, training.training(), listen).await
             }
             #[cfg(feature = "train")]
@@ -236,6 +243,7 @@ impl Terminal {
                         Event::Started { .. } => Some("write the best answer so far"),
                         Event::Trained { .. } => Some("save a checkpoint"),
                         Event::Compared { .. } => Some("write the results so far"),
+                        Event::Ready { .. } => Some("finish the tasks in hand"),
                         _ => deed,
                     };
                     progress.show(&event);

@@ -1,4 +1,4 @@
-//! Models and endpoints: made on first use, then shared by every run.
+//! Models, endpoints and connections: made on first use, then shared by every run.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -12,10 +12,30 @@ use corrobora_runtime::model::{Model, Role};
 use corrobora_runtime::scope::{Models, Seat};
 use corrobora_runtime::supervisor::Supervisor;
 
+use crate::cluster::Coordinators;
 use crate::settings::Settings;
 use crate::{Error, Event, ModelOptions};
 
+/// What goes through a queue.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(any(feature = "train", feature = "nats")), expect(dead_code))]
+pub(crate) enum Labour {
+    Searchers,
+    Rollouts,
+}
+
+impl Labour {
+    #[cfg(feature = "nats")]
+    pub fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Searchers => &[Role::Searcher, Role::Reader],
+            Self::Rollouts => &Role::ALL,
+        }
+    }
+}
+
 pub(crate) struct Equipment {
+    pub coordinators: Coordinators,
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
     servers: Mutex<HashMap<String, Arc<ServerModel>>>,
     #[cfg(feature = "local")]
@@ -26,6 +46,7 @@ impl Equipment {
     #[cfg_attr(not(feature = "local"), expect(unused_variables))]
     pub fn new(supervisor: Supervisor) -> Self {
         Self {
+            coordinators: Coordinators::default(),
             endpoints: Mutex::default(),
             servers: Mutex::default(),
             #[cfg(feature = "local")]
@@ -35,16 +56,36 @@ impl Equipment {
 
     pub async fn release(&self) {
         lock(&self.servers).clear();
+        self.coordinators.release().await;
         #[cfg(feature = "local")]
         self.policies.release().await;
     }
 
     pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
+        self.seats(settings, &Role::ALL, events).await
+    }
+
+    pub async fn seats(
+        &self,
+        settings: &Settings,
+        roles: &[Role],
+        events: &Sink<Event>,
+    ) -> Result<Models, Error> {
         let mut models = Models::new();
-        for role in Role::ALL {
+        for &role in roles {
             models.insert(role, self.seat(settings, role, events).await?);
         }
         Ok(models)
+    }
+
+    /// Those that have the very model of the role that writes the answer.
+    #[cfg(any(feature = "train", feature = "nats"))]
+    pub async fn policy_roles(&self, settings: &Settings, events: &Sink<Event>) -> Result<Vec<Role>, Error> {
+        let (seats, author) = (self.models(settings, events).await?, settings.method()?.author());
+        let is_policy = |role: &Role| {
+            std::ptr::addr_eq(Arc::as_ptr(&seats[role].model), Arc::as_ptr(&seats[&author].model))
+        };
+        Ok(Role::ALL.into_iter().filter(is_policy).collect())
     }
 
     pub async fn seat(&self, settings: &Settings, role: Role, events: &Sink<Event>) -> Result<Seat, Error> {

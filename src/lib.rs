@@ -29,6 +29,11 @@
 
 mod backlog;
 mod builder;
+#[cfg(feature = "nats")]
+mod cluster;
+#[cfg(not(feature = "nats"))]
+#[path = "cluster/absent.rs"]
+mod cluster;
 mod doctor;
 #[cfg(feature = "local")]
 mod embedded;
@@ -47,6 +52,7 @@ mod shelves;
 mod training;
 mod trials;
 mod work;
+mod worker;
 
 /// Goes on each `impl` of [`Source`] or [`Model`].
 pub use async_trait::async_trait;
@@ -77,8 +83,9 @@ pub use export::{Format, export};
 pub use history::{RunStatus, RunSummary};
 pub use model::{Message, Model, ModelError, ModelReply, ModelRequest, Speaker};
 pub use research::Corrobora;
-pub use settings::{Api, Device, ModelOptions, Precision};
+pub use settings::{Api, Device, ModelOptions, NatsOptions, Precision};
 #[cfg(feature = "train")]
 pub use training::{BestWeights, Trained, Training};
 pub use trials::Speeds;
 pub use work::Work;
+pub use worker::{Shift, Worker};

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use corrobora_agents::method::{Earlier, Method};
 use corrobora_agents::swarm::{Inquiry, Means, Swarm};
+use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
 use corrobora_runtime::model::Role;
+use corrobora_runtime::queue::{InProcess, Queue};
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::equipment::Equipment;
+use crate::equipment::{Equipment, Labour};
 use crate::settings::{Settings, Span};
 use crate::shelves::{HostSources, Shelves};
 use crate::work::Crew;
-use crate::{Builder, Document, Error, Event, Evidence, Outcome, Status, Work, history};
+use crate::{Builder, Document, Error, Event, Evidence, Outcome, Status, Work, cluster, history};
 
 /// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
 const LEAST_READERS: usize = 1024;
@@ -215,14 +217,37 @@ impl Shared {
     ) -> Result<(Terms, Means), Error> {
         let settings = settings.pinned();
         settings.budget()?;
+        self.reach_queue(&settings).await?;
         let (sources, source_warnings) = self.shelves.sources(&settings.sources, events).await?;
         let method = Method { sources: sources.listings(), ..method };
         let mut models = self.equipment.models(&settings, events).await?;
         if method.check_citations {
             models.insert(Role::Judge, self.equipment.seat(&settings, Role::Judge, events).await?);
         }
+        let sources = Arc::new(sources);
+        let queue = self.queue(&settings, Labour::Searchers, &sources, events).await?;
         let terms = Terms { settings, method, source_warnings, submitted_with: None };
-        Ok((terms, Means { models, sources: Arc::new(sources) }))
+        Ok((terms, Means { models, sources, queue }))
+    }
+
+    pub async fn reach_queue(&self, settings: &Settings) -> Result<(), Error> {
+        if settings.nats.urls().is_some() {
+            Box::pin(self.equipment.coordinators.reach(&settings.nats)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn queue(
+        &self,
+        settings: &Settings,
+        labour: Labour,
+        sources: &Arc<Sources>,
+        events: &Sink<Event>,
+    ) -> Result<Arc<dyn Queue>, Error> {
+        match settings.nats.urls() {
+            Some(_) => Box::pin(cluster::queue(self, settings, labour, sources, events)).await,
+            None => Ok(Arc::new(InProcess)),
+        }
     }
 
     /// Puts a new run in the journal.

@@ -3,6 +3,7 @@
 mod ambient;
 mod devices;
 mod models;
+mod nats;
 mod services;
 mod sources;
 
@@ -22,6 +23,7 @@ pub(crate) use ambient::{default_home, from_environment, from_file};
 pub(crate) use devices::Placement;
 pub use devices::{Device, Precision};
 pub use models::{Api, ModelOptions};
+pub use nats::NatsOptions;
 pub(crate) use sources::SourceSettings;
 
 /// Fills the fields that `$upper` leaves unset from `$lower`.
@@ -55,6 +57,8 @@ pub(crate) struct Settings {
     pub max_time: Option<Span>,
     pub keep_runs: Option<Span>,
     #[serde(flatten)]
+    pub nats: NatsOptions,
+    #[serde(flatten)]
     pub every_role: ModelOptions,
     pub navigator: ModelOptions,
     pub searcher: ModelOptions,
@@ -67,6 +71,7 @@ impl Settings {
         fill!(self, lower: method, k, rounds, seed, context_tokens, report, tool_calls_per_searcher, results_per_search);
         fill!(self, lower: follow_names, check_citations, prompts, max_tokens, max_cost, max_tool_calls, max_time, keep_runs);
         self.sources = self.sources.over(&lower.sources);
+        self.nats = self.nats.over(&lower.nats);
         self.every_role = self.every_role.over(&lower.every_role);
         self.navigator = self.navigator.over(&lower.navigator);
         self.searcher = self.searcher.over(&lower.searcher);

@@ -38,6 +38,20 @@ pub(crate) struct Shelves {
     indexing: TaskTracker,
 }
 
+/// All but the corpus, which comes first in the list.
+struct Assembly {
+    sources: Sources,
+    named: Vec<(String, Arc<dyn Source>)>,
+}
+
+impl Assembly {
+    fn with(self, corpus: Option<Corpus>) -> Sources {
+        let sources =
+            corpus.into_iter().fold(self.sources, |sources, corpus| sources.with_corpus(CORPUS, corpus));
+        self.named.into_iter().fold(sources, |sources, (name, source)| sources.with(name, source))
+    }
+}
+
 impl Shelves {
     pub fn new(home: PathBuf, own: HostSources, indexing: TaskTracker) -> Self {
         Self { home, own, corpora: Arc::default(), network: Arc::default(), indexing }
@@ -55,8 +69,31 @@ impl Shelves {
         settings: &SourceSettings,
         events: &Sink<Event>,
     ) -> Result<(Sources, Vec<String>), Error> {
-        let (web, filter) = (self.web(settings)?, settings.filter()?);
-        let (mut named, mut warnings) = (Vec::<(&str, Arc<dyn Source>)>::new(), Vec::new());
+        let (assembly, mut warnings) = self.assemble(settings, self.web(settings)?)?;
+        // Last, so that a slip in a flag does not wait for an index.
+        let mut corpus = None;
+        if let Some(paths) = settings.corpus_paths() {
+            let (indexed, summary) = self.corpus(paths.clone(), events).await?;
+            corpus = Some(indexed);
+            warnings.extend(summary.warnings);
+        }
+        Ok((assembly.with(corpus), warnings))
+    }
+
+    /// For one of a worker's tasks.
+    #[cfg(feature = "nats")]
+    pub fn under(
+        &self,
+        warden: Arc<dyn corrobora_retrieval::web::Warden>,
+        settings: &SourceSettings,
+        corpus: Option<Corpus>,
+    ) -> Result<Sources, Error> {
+        Ok(self.assemble(settings, self.web(settings)?.under(warden))?.0.with(corpus))
+    }
+
+    fn assemble(&self, settings: &SourceSettings, web: Web) -> Result<(Assembly, Vec<String>), Error> {
+        let mut sources = Sources::new(settings.filter()?, web.clone());
+        let (mut named, mut warnings) = (Vec::new(), Vec::new());
         for (name, address) in settings.searched()? {
             if name == CORPUS && settings.corpus_paths().is_some() {
                 return Err(Error::input(
@@ -64,7 +101,7 @@ impl Shelves {
                 ));
             }
             if let Some(own) = self.own.0.get(name) {
-                named.push((name, own.clone()));
+                named.push((name.to_owned(), own.clone()));
                 continue;
             }
             let service = settings.service(name, address, &web)?;
@@ -78,17 +115,10 @@ impl Shelves {
             {
                 warnings.push(format!("Wikipedia takes {slow} requests a minute from strangers; with your email address or URL in CORROBORA_CONTACT it takes {fast}"));
             }
-            named.push((name, Arc::new(service)));
+            sources.guard(&service);
+            named.push((name.to_owned(), Arc::new(service)));
         }
-        let mut sources = Sources::new(filter, web);
-        // Last, so that a slip in a flag does not wait for an index.
-        if let Some(paths) = settings.corpus_paths() {
-            let (corpus, summary) = self.corpus(paths.clone(), events).await?;
-            sources = sources.with_corpus(CORPUS, corpus);
-            warnings.extend(summary.warnings);
-        }
-        let sources = named.into_iter().fold(sources, |sources, (name, source)| sources.with(name, source));
-        Ok((sources, warnings))
+        Ok((Assembly { sources, named }, warnings))
     }
 
     pub fn web(&self, settings: &SourceSettings) -> Result<Web, Error> {

@@ -1,7 +1,7 @@
 //! Training from a recipe.
 
 mod config;
-mod setup;
+pub(crate) mod setup;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,10 +11,8 @@ use corrobora_training::output::{curves, rubric_history};
 use corrobora_training::recipe::Data;
 use serde::Serialize;
 
+use crate::work::UNREAD_EVENTS;
 use crate::{Corrobora, Curve, Error, Reward, RubricStep, Work};
-
-/// Weeks of events that nobody reads would fill the memory.
-const UNREAD_EVENTS: usize = 8192;
 
 /// What to train, and where to keep it.
 #[derive(Clone)]

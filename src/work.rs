@@ -10,6 +10,9 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{Error, Event};
 
+/// For work with no end in sight. Weeks of events that nobody reads would fill the memory.
+pub(crate) const UNREAD_EVENTS: usize = 8192;
+
 /// Work that is under way. Await it for the result, after watching its events if you like.
 ///
 /// Dropping it ends the work. A run that had started stays in the journal and can be resumed.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use corrobora_retrieval::sources::{Listing, Sources};
 use corrobora_runtime::events::Sink;
+use corrobora_runtime::queue::Queue;
 use corrobora_runtime::supervisor::Supervisor;
 
 use crate::event::Event;
@@ -17,6 +18,8 @@ pub(crate) struct Case {
     pub method: Method,
     /// A replay's are empty.
     pub sources: Arc<Sources>,
+    /// Where Searchers work.
+    pub queue: Arc<dyn Queue>,
     pub supervisor: Supervisor,
     pub readers: Pool,
     pub events: Sink<Event>,

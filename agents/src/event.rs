@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use corrobora_runtime::events::Notice;
-use serde::Serialize;
+use corrobora_runtime::events::{Notice, Sink};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::experiment::Estimate;
 use crate::graph::{Claim, Graph};
@@ -108,6 +109,41 @@ pub enum Event {
     /// Training can be resumed from this step, which counts through all the stages.
     #[non_exhaustive]
     Checkpointed { step: u64 },
+    /// A worker is waiting for tasks, so many at a time.
+    #[non_exhaustive]
+    Ready { worker: String, slots: usize },
+    /// A worker has finished the task at this place in a coordinator's run. A group of rollouts has the whole run.
+    #[non_exhaustive]
+    Worked { run_id: String, place: String },
+}
+
+/// Those that a worker's Searcher has. They are read as this, so that reading an [`Event`] is not promised to hosts.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum News {
+    Searching { round: usize, searcher: usize, query: String, source: Option<String> },
+    Visiting { round: usize, searcher: usize, url: String },
+    Found { round: usize, searcher: usize, url: String, title: String, quote: String },
+    Quoted { round: usize, searcher: usize, quotes: usize },
+    Retrying { step: String, reason: String, seconds: f64 },
+    Restarting { actor: String, reason: String, seconds: f64 },
+}
+
+pub(crate) fn relay(events: &Sink<Event>) -> Sink<Value> {
+    events.adapt_some(|news| {
+        Some(match serde_json::from_value(news).ok()? {
+            News::Searching { round, searcher, query, source } => {
+                Event::Searching { round, searcher, query, source }
+            }
+            News::Visiting { round, searcher, url } => Event::Visiting { round, searcher, url },
+            News::Found { round, searcher, url, title, quote } => {
+                Event::Found { round, searcher, url, title, quote }
+            }
+            News::Quoted { round, searcher, quotes } => Event::Quoted { round, searcher, quotes },
+            News::Retrying { step, reason, seconds } => Event::Retrying { step, reason, seconds },
+            News::Restarting { actor, reason, seconds } => Event::Restarting { actor, reason, seconds },
+        })
+    })
 }
 
 pub(crate) fn of_notice(notice: Notice) -> Event {
@@ -174,4 +210,12 @@ pub fn unpaused() -> Event {
 
 pub fn checkpointed(step: u64) -> Event {
     Event::Checkpointed { step }
+}
+
+pub fn ready(worker: String, slots: usize) -> Event {
+    Event::Ready { worker, slots }
+}
+
+pub fn worked(run_id: String, place: String) -> Event {
+    Event::Worked { run_id, place }
 }

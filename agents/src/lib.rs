@@ -29,6 +29,7 @@ pub mod swarm;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod text;
+pub mod venue;
 mod view;
 
 #[cfg(test)]

@@ -3,11 +3,13 @@
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::scope::Scope;
+use serde::{Deserialize, Serialize};
 
 use crate::graph::Graph;
 use crate::method::Approach;
 use crate::outcome::{Answer, Query};
-use crate::swarm::{Inquiry, Swarm};
+use crate::swarm::Inquiry;
+use crate::venue::Venue;
 use crate::{lone, navigator};
 
 pub(crate) const PLACE: &str = "rollout";
@@ -16,7 +18,7 @@ pub(crate) const SHADOW: &str = "shadow";
 pub type Attempt = Result<Rollout, Lapse>;
 
 /// A Navigator's way from the fixed trace to an answer, or a lone Searcher's from the question.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rollout {
     /// Counts from 1.
     pub number: usize,
@@ -33,7 +35,7 @@ pub(crate) struct Findings {
     pub queries: Vec<Query>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Synthesis {
     pub answer: Answer,
     pub graph: Graph,
@@ -43,7 +45,7 @@ pub struct Synthesis {
     pub invented_citations: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statement {
     /// Without its citations.
     pub text: String,
@@ -52,7 +54,7 @@ pub struct Statement {
 }
 
 /// Why something has no result.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub enum Lapse {
     /// A model or a source did not answer. Later it may.
     #[error("{0}")]
@@ -119,25 +121,29 @@ impl Place {
     }
 }
 
-impl Swarm {
-    /// Navigators share the plan and the first round's Searchers, which run once. Each rollout adds a run's
-    /// budget to the group's.
-    pub async fn roll_out(&self, inquiry: Inquiry, size: usize) -> Result<Vec<Attempt>, Failure> {
-        let (mut budget, approach) = (Cost::default(), inquiry.method.approach);
-        (0..size).for_each(|_| budget += inquiry.budget);
-        let all = |case, scope| async move {
-            let attempts = match approach {
-                Approach::Argus => navigator::roll_out(&case, &scope, size).await,
-                Approach::Searcher => lone::roll_out(&case, &scope, size).await,
-                _ => return Err(Failure::Fatal(format!("the method `{approach}` has no rollouts"))),
-            };
-            let unless_fatal = |attempt| match attempt {
-                Ok(attempt) => Ok(attempt),
-                Err(fatal @ Failure::Fatal(_)) => Err(fatal),
-                Err(failure) => Ok(Err(Lapse::Fault(failure.to_string()))),
-            };
-            attempts.into_iter().map(unless_fatal).collect()
+impl Inquiry {
+    /// Each rollout adds a run's budget to the group's.
+    pub fn for_group_of(self, size: usize) -> Self {
+        let mut budget = Cost::default();
+        (0..size).for_each(|_| budget += self.budget);
+        Self { budget, ..self }
+    }
+}
+
+impl Venue {
+    /// Navigators share the plan and the first round's Searchers, which run once.
+    pub async fn roll_out(&self, size: usize) -> Result<Vec<Attempt>, Failure> {
+        let Self { case, scope } = self;
+        let attempts = match case.method.approach {
+            Approach::Argus => navigator::roll_out(case, scope, size).await,
+            Approach::Searcher => lone::roll_out(case, scope, size).await,
+            approach => return Err(Failure::Fatal(format!("the method `{approach}` has no rollouts"))),
         };
-        self.host(Inquiry { budget, ..inquiry }, all).await
+        let unless_fatal = |attempt| match attempt {
+            Ok(attempt) => Ok(attempt),
+            Err(fatal @ Failure::Fatal(_)) => Err(fatal),
+            Err(failure) => Ok(Err(Lapse::Fault(failure.to_string()))),
+        };
+        attempts.into_iter().map(unless_fatal).collect()
     }
 }

@@ -12,14 +12,17 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
+use corrobora_runtime::queue::Order;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::Job;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
-use crate::event::Event;
+use crate::event::{self, Event};
 use crate::outcome::Query;
 use crate::text;
+use crate::venue::Brief;
 use search::Search;
 pub(crate) use tool::{ToolRequest, call_tool};
 pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
@@ -31,7 +34,7 @@ pub(crate) const FAILING: &str = "a Searcher";
 /// Searchers with the same query would otherwise take the same steps.
 const REPEAT_TEMPERATURE: f32 = 0.8;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Errand {
     pub round: usize,
     pub searcher: usize,
@@ -58,12 +61,25 @@ pub(crate) async fn send(
     errand: Errand,
 ) -> Result<Option<Arc<Trace>>, Failure> {
     let Errand { round, searcher, .. } = errand;
-    let message = move |job| SearcherMessage::Search(job, errand.clone());
-    let trace =
-        scope.tolerate(FAILING, case.supervisor.call(scope, Searcher(case.clone()), message).await)?;
+    let order = || Order {
+        body: serde_json::json!((Brief::of(case), &errand)),
+        attachments: Vec::new(),
+        is_resumable: true,
+        news: event::relay(&case.events),
+    };
+    let trace = match case.queue.run(scope, order, go(case, scope, errand.clone())).await {
+        // The queue has waited for a worker as long as it was told to, so no restart would help.
+        Err(Failure::Transient(reason)) => return Err(Failure::Fatal(reason)),
+        trace => scope.tolerate(FAILING, trace)?,
+    };
     let answer = trace.as_ref().and_then(|trace| Some(text::one_line(&trace.answer.as_ref()?.claim)));
     case.events.send(Event::Returned { round, searcher, answer });
     Ok(trace.filter(|trace| !trace.sources.is_empty()).map(Arc::new))
+}
+
+pub(crate) async fn go(case: &Arc<Case>, scope: &Scope, errand: Errand) -> Result<Trace, Failure> {
+    let message = move |job| SearcherMessage::Search(job, errand.clone());
+    case.supervisor.call(scope, Searcher(case.clone()), message).await
 }
 
 #[derive(Clone)]

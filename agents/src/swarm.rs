@@ -8,6 +8,7 @@ use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError};
+use corrobora_runtime::queue::{InProcess, Queue};
 use corrobora_runtime::scope::{Models, Notes, Run, RunSetup, Scope};
 use corrobora_runtime::supervisor::Supervisor;
 use corrobora_runtime::{Failure, Stop};
@@ -50,6 +51,14 @@ pub struct Inquiry {
 pub struct Means {
     pub models: Models,
     pub sources: Arc<Sources>,
+    /// Where Searchers work.
+    pub queue: Arc<dyn Queue>,
+}
+
+impl Means {
+    pub fn in_process(models: Models, sources: Arc<Sources>) -> Self {
+        Self { models, sources, queue: Arc::new(InProcess) }
+    }
 }
 
 /// What runs share: the root supervisor, and the pools of Readers and Judges.
@@ -146,7 +155,10 @@ impl Swarm {
             stop,
             ..
         } = inquiry;
-        let (models, sources) = means.map(|means| (means.models, means.sources)).unzip();
+        let (models, sources, queue) = match means {
+            Some(Means { models, sources, queue }) => (Some(models), sources, queue),
+            None => (None, Arc::default(), Arc::new(InProcess) as Arc<dyn Queue>),
+        };
         let setup = RunSetup {
             journal,
             run_id: run_id.clone(),
@@ -157,16 +169,28 @@ impl Swarm {
             notices: events.adapt(event::of_notice),
         };
         let run = Run::open(setup).await.map_err(fatal)?;
-        events.send(Event::Started { run_id: run_id.clone() });
+        events.send(Event::Started { run_id });
+        let case =
+            |supervisor, readers| Case { question, method, sources, queue, supervisor, readers, events };
+        self.oversee(case, &Scope::root(run, budget), time_limit, stop, work).await
+    }
 
-        let scope = Scope::root(run.clone(), budget);
-        let (supervisor, readers) = (self.root.branch().await?, self.readers.clone());
-        let sources = sources.unwrap_or_default();
-        let case = Arc::new(Case { question, method, sources, supervisor, readers, events });
-        let work = work(case.clone(), scope).instrument(tracing::info_span!("run", id = run_id));
+    pub(crate) async fn oversee<T, F>(
+        &self,
+        case: impl FnOnce(Supervisor, Pool) -> Case,
+        scope: &Scope,
+        time_limit: Option<Duration>,
+        stop: CancellationToken,
+        work: impl FnOnce(Arc<Case>, Scope) -> F,
+    ) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let (case, run) = (Arc::new(case(self.root.branch().await?, self.readers.clone())), scope.run());
+        let work = work(case.clone(), scope.clone()).instrument(tracing::info_span!("run", id = run.id()));
         let result = tokio::select! {
             biased;
-            failure = watch(&run, time_limit, stop) => Err(failure),
+            failure = watch(run, time_limit, stop) => Err(failure),
             result = work => result,
         };
         case.supervisor.shut_down().await;

@@ -187,14 +187,8 @@ impl Rig {
         let means = model.map(|model| {
             let endpoint = Arc::new(Endpoint::new("the scripted server", Limits::default()));
             let seat = Seat { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
-            Means {
-                models: Role::ALL
-                    .into_iter()
-                    .chain([Role::Judge, Role::Evolver])
-                    .map(|role| (role, seat.clone()))
-                    .collect(),
-                sources,
-            }
+            let roles = Role::ALL.into_iter().chain([Role::Judge, Role::Evolver]);
+            Means::in_process(roles.map(|role| (role, seat.clone())).collect(), sources)
         });
         let (journal, run_id, question) = (self.journal.clone(), run_id.to_owned(), question.to_owned());
         let (warnings, events) = (Vec::new(), Sink::discard());
@@ -212,6 +206,12 @@ impl Rig {
             events,
             stop,
         }
+    }
+
+    async fn roll_out(&self, inquiry: Inquiry, size: usize) -> Result<Vec<crate::rollout::Attempt>, Failure> {
+        self.swarm
+            .at_venue(inquiry.for_group_of(size), |venue| async move { venue.roll_out(size).await })
+            .await
     }
 }
 

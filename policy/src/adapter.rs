@@ -3,6 +3,7 @@
 
 pub(crate) mod peft;
 pub(crate) mod whole;
+mod wire;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -74,7 +75,7 @@ impl Adapter {
     }
 
     /// Unique within the process.
-    pub(crate) fn version(&self) -> u64 {
+    pub fn version(&self) -> u64 {
         self.version
     }
 
@@ -88,7 +89,7 @@ impl Adapter {
                 self.values.len()
                     == shapes(config).map(|[outputs, inputs]| rank * (outputs + inputs)).sum::<usize>()
             }
-            Form::Whole(layout) => layout.fits(config),
+            Form::Whole(layout) => layout.fits(config) && layout.size() == self.values.len(),
         };
         if fits { Ok(()) } else { Err("the adapter is for a model of another shape".into()) }
     }

@@ -1,11 +1,12 @@
 //! A model's frozen weights on a device. burn's backend type goes no further than here.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::config::Config;
+use crate::folder::unusable;
 use crate::memory::Memory;
-use crate::weights::Weights;
+use crate::weights::{self, Weights};
 use crate::{Adapter, Device, LoadError, Precision, Token};
 
 /// One copy, for every adapter, for sampling and for training. Its methods block.
@@ -14,6 +15,7 @@ pub struct Network {
     pub(crate) device: Device,
     pub(crate) folder: PathBuf,
     passes: Arc<dyn Passes>,
+    fingerprint: OnceLock<String>,
 }
 
 /// From the log-probabilities, the loss's derivative by each.
@@ -66,12 +68,26 @@ impl Network {
         let (precision, _) = (device.precision(precision)?, device.probe()?);
         let config = Config::load(folder)?;
         let passes = device.load(config.clone(), &Weights::open(folder)?, precision)?;
-        Ok(Self { config, device, folder: folder.to_owned(), passes })
+        Ok(Self { config, device, folder: folder.to_owned(), passes, fingerprint: OnceLock::new() })
     }
 
     #[cfg(test)]
     pub(crate) fn of(config: Config, passes: Arc<dyn Passes>) -> Self {
-        Self { config, device: Device::Cpu, folder: PathBuf::new(), passes }
+        Self { config, device: Device::Cpu, folder: PathBuf::new(), passes, fingerprint: OnceLock::new() }
+    }
+
+    /// Of the files that decide its replies. They are read through the first time.
+    pub fn fingerprint(&self) -> Result<&str, LoadError> {
+        if let Some(known) = self.fingerprint.get() {
+            return Ok(known);
+        }
+        let (mut hasher, mut names) = (blake3::Hasher::new(), weights::file_names(&self.folder)?);
+        names.extend(["config.json", "tokenizer.json"].map(str::to_owned));
+        for path in names.iter().map(|name| self.folder.join(name)) {
+            let read = std::fs::File::open(&path).and_then(|file| hasher.update_reader(file).map(drop));
+            read.map_err(|error| unusable(&path, error))?;
+        }
+        Ok(self.fingerprint.get_or_init(|| hasher.finalize().to_hex()[..16].to_owned()))
     }
 
     /// The most tokens in a sequence.

@@ -1,6 +1,10 @@
 //! Tokens as training takes them, and as sampling gives them.
 
+mod wire;
+
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 /// Stands for minus infinity, which would make a gradient no number.
 const RULED_OUT: f32 = -1e30;
@@ -51,7 +55,8 @@ impl Choice {
 }
 
 /// A prompt and its reply, with the log-probability that the sampler gave each token that it chose.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "wire::Packed", try_from = "wire::Packed")]
 pub struct Sample {
     tokens: Vec<Token>,
     log_probabilities: Vec<f32>,

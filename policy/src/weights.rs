@@ -33,12 +33,14 @@ struct Location {
     info: TensorInfo,
 }
 
+pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>, LoadError> {
+    let is_sharded = !folder.join(SINGLE_FILE).exists() && folder.join(SHARD_INDEX).exists();
+    if is_sharded { shard_names(&folder.join(SHARD_INDEX)) } else { Ok(vec![SINGLE_FILE.to_owned()]) }
+}
+
 impl Weights {
     pub fn open(folder: &Path) -> Result<Self, LoadError> {
-        let is_sharded = !folder.join(SINGLE_FILE).exists() && folder.join(SHARD_INDEX).exists();
-        let names =
-            if is_sharded { shard_names(&folder.join(SHARD_INDEX))? } else { vec![SINGLE_FILE.to_owned()] };
-        Self::of_files(folder, &names)
+        Self::of_files(folder, &file_names(folder)?)
     }
 
     pub fn of_files(folder: &Path, names: &[String]) -> Result<Self, LoadError> {

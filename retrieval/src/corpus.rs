@@ -3,6 +3,7 @@
 mod files;
 mod index;
 mod manifest;
+mod roots;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub struct Summary {
 pub struct Corpus {
     roots: Vec<PathBuf>,
     index: Arc<Index>,
+    /// The URLs of the roots, and those of the corpus that this is a copy of.
+    aliases: Option<Arc<[Vec<String>; 2]>>,
 }
 
 /// The absolute form of a corpus path, which must exist.
@@ -59,7 +62,7 @@ impl Corpus {
         roots.sort();
         roots.dedup();
         let name = blake3::hash(format!("{} {roots:?}", index::FORMAT).as_bytes()).to_hex();
-        Ok(Self { index: Arc::new(Index::open(indexes.join(&name[..16]))?), roots })
+        Ok(Self { index: Arc::new(Index::open(indexes.join(&name[..16]))?), roots, aliases: None })
     }
 
     /// Reads the files that are new or changed and forgets those that are gone. It blocks.
@@ -81,7 +84,30 @@ impl Corpus {
 
     /// A passage of each document that the query or the trail names, best for the query first.
     pub async fn follow(&self, request: SearchRequest, trail: Trail) -> Result<Vec<Document>, SourceError> {
-        self.consult(move |index| index.follow(&request, &trail)).await
+        Ok(self.aliased(self.consult(move |index| index.follow(&request, &trail)).await?))
+    }
+
+    pub fn root_urls(&self) -> Vec<String> {
+        roots::urls(&self.roots)
+    }
+
+    /// Its files go by the URLs that they have under these [roots](Self::root_urls).
+    pub fn as_copy_of(self, root_urls: Vec<String>) -> Self {
+        Self { aliases: Some(Arc::new([self.root_urls(), root_urls])), ..self }
+    }
+
+    /// The same for every copy of these passages, wherever its files lie.
+    pub async fn fingerprint(&self) -> Result<String, SourceError> {
+        let own = self.root_urls();
+        let numbers = Vec::from_iter((0..own.len()).map(|number| number.to_string()));
+        self.consult(move |index| index.fingerprint(|url| roots::moved(url, &own, &numbers))).await
+    }
+
+    fn aliased(&self, mut documents: Vec<Document>) -> Vec<Document> {
+        if let Some([own, others]) = self.aliases.as_deref() {
+            documents.iter_mut().for_each(|document| document.url = roots::moved(&document.url, own, others));
+        }
+        documents
     }
 
     async fn consult<T: Send + 'static>(
@@ -99,13 +125,15 @@ impl Corpus {
 impl Source for Corpus {
     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
         let request = request.clone();
-        self.consult(move |index| index.search(&request)).await
+        Ok(self.aliased(self.consult(move |index| index.search(&request)).await?))
     }
 
     /// Never `None`, since a record's URL is a label and no leave to go to the web.
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
-        let wanted = url.to_owned();
+        let wanted =
+            self.aliases.as_deref().map_or(url.to_owned(), |[own, others]| roots::moved(url, others, own));
         let found = self.consult(move |index| index.document(&wanted)).await?;
+        let found = self.aliased(Vec::from_iter(found)).pop();
         found.map(Some).ok_or_else(|| SourceError::new(format!("{url} is not in the corpus")))
     }
 

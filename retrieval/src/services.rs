@@ -15,12 +15,13 @@ mod tavily;
 mod wikipedia;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use serde_json::Value;
 
-use crate::web::{Account, Api, Web};
+use crate::web::{Account, Api, Lane, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 pub use kind::{JINA, Kind, Profile};
 pub use mcp::Tool;
@@ -39,6 +40,12 @@ pub struct Service {
 impl Service {
     fn api(&self) -> Api<'_> {
         Api { web: &self.web, account: &self.account }
+    }
+
+    pub(crate) fn lane(&self) -> Arc<Lane> {
+        let Self { account, tool, .. } = self;
+        let host = if self.kind == Kind::Mcp { mcp::server(&account.base, tool) } else { account.origin() };
+        self.web.network.lane(&host, account.pace())
     }
 
     /// All that decides a result but the request. It leaves out the key and the user's name for the

@@ -1,15 +1,19 @@
 //! The sources of one run, by name, behind its filter.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
 use crate::filter::Filter;
 use crate::names::Trail;
-use crate::web::Web;
+use crate::services::Service;
+use crate::web::{Lane, Limit, Pass, Warden, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 
 /// What a Searcher knows of a source. Stored with each run.
@@ -36,6 +40,8 @@ pub struct Sources {
     entries: Vec<Entry>,
     filter: Filter,
     web: Option<Web>,
+    /// By service.
+    lanes: HashMap<String, Arc<Lane>>,
     is_tolerant: AtomicBool,
 }
 
@@ -54,6 +60,24 @@ impl Sources {
         let (name, source) = (name.into(), Arc::new(corpus.clone()));
         self.entries.push(Entry { name, source, corpus: Some(corpus), refusal: SetOnce::new() });
         self
+    }
+
+    /// As a [`Warden`], it then holds others to this service's limits, whatever their own.
+    pub fn guard(&mut self, service: &Service) {
+        self.lanes.insert(service.account.name.clone(), service.lane());
+    }
+
+    pub fn corpus(&self) -> Option<&Corpus> {
+        self.entries.iter().find_map(|entry| entry.corpus.as_ref())
+    }
+
+    fn lane(&self, limit: &Limit) -> Option<Arc<Lane>> {
+        match limit {
+            Limit::Service(name, _) if self.lanes.contains_key(name) => self.lanes.get(name).cloned(),
+            Limit::Service(name, pace) | Limit::Site(name, pace) => {
+                Some(self.web.as_ref()?.network.lane(name, *pace))
+            }
+        }
     }
 
     /// From now on a refusal fails only its own call. Over weeks, a spent quota comes back.
@@ -146,5 +170,16 @@ impl Sources {
         let all: Option<Vec<String>> =
             self.entries.iter().map(|entry| Some(entry.refusal.get()?.to_string())).collect();
         Err(all.map_or(refusal.passing(), |all| SourceError::refusal(all.join(". "))))
+    }
+}
+
+#[async_trait]
+impl Warden for Sources {
+    async fn admit(&self, limit: &Limit) -> Result<Pass, String> {
+        self.lane(limit).ok_or("is not among the run's sources")?.enter().await
+    }
+
+    fn hold_back(&self, limit: &Limit, wait: Duration) {
+        self.lane(limit).iter().for_each(|lane| lane.hold_back(wait));
     }
 }

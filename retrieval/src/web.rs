@@ -8,6 +8,7 @@ mod guard;
 mod http;
 mod jina;
 mod robots;
+mod warden;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +23,12 @@ use crate::{Document, SourceError};
 pub use cache::{Cache, CacheMode};
 use flights::Flights;
 use gate::Gate;
-pub(crate) use gate::{Fault, Pace};
+pub use gate::Pace;
+pub(crate) use gate::{Fault, Lane};
 pub use guard::AllowedHost;
 pub use http::Account;
 pub(crate) use http::{Api, Reply};
+pub use warden::{Limit, Pass, Warden};
 
 /// Past this many, what is kept about hosts that are not in use is let go.
 const REMEMBERED_HOSTS: usize = 4096;
@@ -38,7 +41,7 @@ type Pending<'a> = BoxFuture<'a, Found>;
 /// What all runs share, so that together they keep to each host's limits.
 pub struct Network {
     clients: http::Clients,
-    gates: DashMap<(String, Pace), Arc<Gate>>,
+    lanes: DashMap<(String, Pace), Arc<Lane>>,
     flights: Flights<Found>,
     robots: robots::Known,
     parsers: Semaphore,
@@ -49,12 +52,21 @@ impl Default for Network {
     fn default() -> Self {
         Self {
             clients: http::Clients::default(),
-            gates: DashMap::new(),
+            lanes: DashMap::new(),
             flights: Flights::default(),
             robots: robots::Known::default(),
             parsers: Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)),
             mcp: mcp::Connections::default(),
         }
+    }
+}
+
+impl Network {
+    pub(crate) fn lane(&self, host: &str, pace: Pace) -> Arc<Lane> {
+        if self.lanes.len() > REMEMBERED_HOSTS {
+            self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1 || lane.is_holding_back());
+        }
+        self.lanes.entry((host.to_owned(), pace)).or_insert_with(|| Arc::new(Lane::new(pace))).clone()
     }
 }
 
@@ -78,11 +90,17 @@ pub struct Policy {
 pub struct Web {
     pub(crate) network: Arc<Network>,
     pub(crate) policy: Arc<Policy>,
+    warden: Option<Arc<dyn Warden>>,
 }
 
 impl Web {
     pub fn new(network: Arc<Network>, policy: Policy) -> Self {
-        Self { network, policy: Arc::new(policy) }
+        Self { network, policy: Arc::new(policy), warden: None }
+    }
+
+    /// Every request then needs the warden's leave too.
+    pub fn under(self, warden: Arc<dyn Warden>) -> Self {
+        Self { warden: Some(warden), ..self }
     }
 
     /// What `ask` gives, from the cache or from an identical request in flight if there is one.
@@ -117,12 +135,12 @@ impl Web {
         }
     }
 
-    pub(crate) fn gate(&self, host: &str, pace: Pace) -> Arc<Gate> {
-        let gates = &self.network.gates;
-        if gates.len() > REMEMBERED_HOSTS {
-            gates.retain(|_, gate| Arc::strong_count(gate) > 1 || gate.is_holding_back());
+    pub(crate) fn gate(&self, host: &str, limit: Limit) -> Gate {
+        let (Limit::Service(_, pace) | Limit::Site(_, pace)) = limit;
+        Gate {
+            lane: self.network.lane(host, pace),
+            shared: self.warden.clone().map(|warden| (warden, limit)),
         }
-        gates.entry((host.to_owned(), pace)).or_insert_with(|| Arc::new(Gate::new(pace))).clone()
     }
 
     fn user_agent(&self) -> String {

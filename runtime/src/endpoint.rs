@@ -64,10 +64,21 @@ impl Endpoint {
         request: &Request,
         on_retry: impl Fn(&str, Duration),
     ) -> Result<Reply, Failure> {
+        self.complete_in_turn(model, request, || async {}, on_retry).await
+    }
+
+    /// Each attempt also waits for a `turn`, under a limit that is kept elsewhere.
+    pub(crate) async fn complete_in_turn<F: Future<Output = ()>>(
+        &self,
+        model: &dyn Model,
+        request: &Request,
+        turn: impl Fn() -> F,
+        on_retry: impl Fn(&str, Duration),
+    ) -> Result<Reply, Failure> {
         let mut jitter = fastrand::Rng::with_seed(request.seed.into());
         let (mut tries, mut timed_out) = (0, false);
         loop {
-            let (reason, retry_after) = match self.attempt(model, request).await {
+            let (reason, retry_after) = match self.attempt(model, request, turn()).await {
                 Some(Ok(reply)) => return Ok(reply),
                 Some(Err(ModelError::Overflow { window })) => return Err(Failure::Overflow { window }),
                 Some(Err(ModelError::Rejected(reason))) => return Err(Failure::Permanent(reason)),
@@ -121,9 +132,15 @@ impl Endpoint {
     }
 
     /// `None` when the deadline passes.
-    async fn attempt(&self, model: &dyn Model, request: &Request) -> Option<Result<Reply, ModelError>> {
+    async fn attempt(
+        &self,
+        model: &dyn Model,
+        request: &Request,
+        turn: impl Future<Output = ()>,
+    ) -> Option<Result<Reply, ModelError>> {
         let _permit = self.permits.acquire().await;
         self.wait_for_turn().await;
+        turn.await;
         let result = tokio::select! {
             biased;
             result = model.complete(request) => result,
@@ -135,7 +152,11 @@ impl Endpoint {
         Some(result)
     }
 
-    async fn wait_for_turn(&self) {
+    pub(crate) fn has_rate(&self) -> bool {
+        self.limits.requests_per_minute.is_some()
+    }
+
+    pub(crate) async fn wait_for_turn(&self) {
         let spacing = self.limits.requests_per_minute.map(|rate| Duration::from_secs(60) / rate.max(1));
         loop {
             let next_start = {

@@ -29,16 +29,17 @@ impl<E: Send + 'static> Sink<E> {
     }
 
     pub fn filter(&self, is_wanted: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        let sink = self.clone();
-        Self(Arc::new(move |event| {
-            Some(event).filter(&is_wanted).into_iter().for_each(|event| sink.send(event))
-        }))
+        self.adapt_some(move |event| Some(event).filter(&is_wanted))
     }
 
     /// A sink for a lower layer's events that feeds this one.
     pub fn adapt<F>(&self, convert: impl Fn(F) -> E + Send + Sync + 'static) -> Sink<F> {
+        self.adapt_some(move |event| Some(convert(event)))
+    }
+
+    pub fn adapt_some<F>(&self, convert: impl Fn(F) -> Option<E> + Send + Sync + 'static) -> Sink<F> {
         let sink = self.clone();
-        Sink(Arc::new(move |event| sink.send(convert(event))))
+        Sink(Arc::new(move |event| convert(event).into_iter().for_each(|event| sink.send(event))))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What every role stands on: supervision, the journal, budgets, events and models.
+//! What every role stands on: supervision, the journal, budgets, events, models and the work queue.
 //!
 //! This crate knows nothing of evidence or tensors. Programs use the `corrobora` crate, whose
 //! interface is stable; this one's is not.
@@ -11,6 +11,7 @@ mod failure;
 pub mod files;
 pub mod journal;
 pub mod model;
+pub mod queue;
 pub mod reply;
 pub mod schema;
 pub mod scope;

@@ -5,6 +5,8 @@
 //! its recorded outcome at once.
 
 mod ask;
+mod keeper;
+mod posting;
 mod pulse;
 mod run;
 mod step;
@@ -19,12 +21,16 @@ use crate::model::Role;
 use crate::{Failure, lock};
 
 pub use ask::{Draft, Typed};
+pub use keeper::{Keeper, StepId};
+pub use posting::{Posting, Report};
 pub(crate) use pulse::Pulse;
 pub use pulse::Waiting;
 pub use run::{Models, Run, RunSetup, Seat};
 pub use step::ToolError;
 pub use tally::Notes;
 use tally::Tally;
+
+const ESCALATED: &str = "escalated";
 
 #[derive(Clone)]
 pub struct Scope {
@@ -49,6 +55,10 @@ impl Scope {
 
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
     }
 
     pub fn context_tokens(&self) -> usize {
@@ -142,12 +152,33 @@ impl Scope {
     }
 
     pub(crate) fn absorb(&self, life: &Scope) {
-        self.charge(life.spent());
-        let (theirs, mut ours) = (life.notes(), lock(&self.tally.root().notes));
+        self.take_on(life.spent(), life.notes());
+    }
+
+    fn take_on(&self, spent: Cost, theirs: Notes) {
+        self.charge(spent);
+        let mut ours = lock(&self.tally.root().notes);
         ours.warnings.extend(theirs.warnings);
         ours.stops.extend(theirs.stops);
         ours.failures.extend(theirs.failures);
         ours.outages.extend(theirs.outages);
+    }
+
+    /// Gives up the job at this place. Panics and outages are not steps, so a replay learns of them from a mark.
+    pub async fn escalate(&self, reason: String, spent: Cost) -> Failure {
+        let marked = self.child(ESCALATED).mark((Failure::Permanent(reason), spent)).await;
+        marked.map_or_else(|failure| failure, |mark| self.bear(mark))
+    }
+
+    /// The failure for which it was given up before, if it was.
+    pub(crate) async fn escalated(&self) -> Result<Option<Failure>, Failure> {
+        Ok(self.child(ESCALATED).marked().await?.map(|mark| self.bear(mark)))
+    }
+
+    fn bear(&self, (failure, spent): (Failure, Cost)) -> Failure {
+        self.charge(spent);
+        self.note_outage(&failure);
+        failure
     }
 
     pub fn spent(&self) -> Cost {

@@ -11,7 +11,6 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{oneshot, watch};
 
-use crate::budget::Cost;
 use crate::events::Notice;
 use crate::scope::Scope;
 use crate::{Failure, lock};
@@ -145,14 +144,8 @@ impl Supervisor {
         T: Send + 'static,
     {
         let _waiting = scope.waiting();
-        let escalation = scope.child("escalated");
-        let escalated = |(failure, spent): (Failure, Cost)| {
-            scope.charge(spent);
-            scope.note_outage(&failure);
-            Err(failure)
-        };
-        if let Some(mark) = escalation.marked().await? {
-            return escalated(mark);
+        if let Some(failure) = scope.escalated().await? {
+            return Err(failure);
         }
 
         let (sender, result) = oneshot::channel();
@@ -183,8 +176,7 @@ impl Supervisor {
         let result = result.await.unwrap_or_else(|_| Err(shut_down()));
         let life = lock(&last_life).clone();
         if let Err(Failure::Transient(reason)) = result {
-            // Panics and outages are not steps, so a replay learns of them from this mark.
-            return escalated(escalation.mark((Failure::Permanent(reason), life.spent())).await?);
+            return Err(scope.escalate(reason, life.spent()).await);
         }
         scope.absorb(&life);
         result

@@ -8,6 +8,8 @@ use corrobora::{
     Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, Format, ModelOptions, Precision,
 };
 
+use super::worker::{NatsFlags, WorkerFlags};
+
 /// Answers a question from your documents and the web, with a verbatim quote behind each citation.
 ///
 /// Settings come from flags, then CORROBORA_ variables, then corrobora.toml.
@@ -56,6 +58,8 @@ pub enum Command {
         judge: JudgeFlags,
         #[command(flatten)]
         budget: BudgetFlags,
+        #[command(flatten)]
+        nats: NatsFlags,
     },
     /// Answer questions on a page and over HTTP; CORROBORA_TOKEN, if set, is asked of every client
     Serve {
@@ -70,6 +74,17 @@ pub enum Command {
         server: super::mcp::McpFlags,
         #[command(flatten)]
         flags: AskFlags,
+    },
+    /// Run Searchers or rollouts for other processes, through NATS; SIGTERM lets the tasks in hand finish
+    Worker {
+        #[command(flatten)]
+        worker: WorkerFlags,
+        #[command(flatten)]
+        nats: NatsFlags,
+        #[command(flatten)]
+        sources: SourceFlags,
+        #[command(flatten)]
+        model: ModelFlags,
     },
     /// Show what a Searcher would find
     Search {
@@ -110,6 +125,8 @@ pub enum Command {
         model: ModelFlags,
         #[command(flatten)]
         budget: BudgetFlags,
+        #[command(flatten)]
+        nats: NatsFlags,
     },
     /// Rebuild a run's result from the journal, with no model and no network
     Replay {
@@ -149,6 +166,8 @@ pub enum Command {
         method: MethodFlags,
         #[command(flatten)]
         model: ModelFlags,
+        #[command(flatten)]
+        nats: NatsFlags,
     },
     /// Show how a training's rubrics changed: for one question in full, or for several in short
     #[cfg(feature = "train")]
@@ -340,12 +359,14 @@ pub struct AskFlags {
     judge: JudgeFlags,
     #[command(flatten)]
     budget: BudgetFlags,
+    #[command(flatten)]
+    nats: NatsFlags,
 }
 
 impl AskFlags {
     pub fn apply(self, builder: Builder) -> Builder {
-        let Self { sources, method, model, judge, budget } = self;
-        budget.apply(judge.apply(model.apply(method.apply(sources.apply(builder)))))
+        let Self { sources, method, model, judge, budget, nats } = self;
+        budget.apply(judge.apply(model.apply(method.apply(sources.apply(nats.apply(builder))))))
     }
 }
 
@@ -453,7 +474,7 @@ impl BudgetFlags {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     in_seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("give a time such as 90s or 10m")
 }

@@ -134,6 +134,13 @@ impl Progress {
                     self.line(&format!("{stage}: held-out score {score:.3} at step {step}"))
                 });
             }
+            Event::Ready { worker, slots, .. } => {
+                self.line(&format!("Worker {worker} is ready, with {}", counted(*slots, "slot")));
+                self.set_status("Waiting for tasks");
+            }
+            Event::Worked { run_id, place, .. } => {
+                self.line(format!("Finished run {run_id} {place}").trim_end())
+            }
             Event::Paused { reason, .. } => {
                 if !std::mem::replace(&mut self.is_paused, true) {
                     self.line(&format!("Paused: {reason}"));

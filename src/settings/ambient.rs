@@ -8,8 +8,18 @@ use crate::Error;
 const FILE_NAME: &str = "corrobora.toml";
 const PREFIX: &str = "CORROBORA_";
 /// Keys whose values are text even when they look like numbers.
-const TEXT_KEYS: [&str; 9] =
-    ["model", "adapter", "base_url", "key_variable", "prompts", "contact", "cache_folder", "since", "until"];
+const TEXT_KEYS: [&str; 10] = [
+    "model",
+    "adapter",
+    "base_url",
+    "key_variable",
+    "prompts",
+    "contact",
+    "cache_folder",
+    "since",
+    "until",
+    "nats",
+];
 /// In a variable, their items have commas between them.
 const LIST_KEYS: [&str; 4] = ["search", "domain", "exclude_domain", "allow_host"];
 const DATE_KEYS: [&str; 2] = ["since", "until"];
@@ -46,7 +56,7 @@ pub(crate) fn from_table(table: toml::Table, path: &Path, prefix: &str) -> Resul
     let (folder, sources) = (path.parent().unwrap_or(Path::new("")), &mut settings.sources);
     let paths =
         sources.corpus.iter_mut().flatten().chain(&mut sources.cache_folder).chain(&mut settings.prompts);
-    paths.for_each(|path| *path = folder.join(&path));
+    paths.chain(settings.nats.files()).for_each(|path| *path = folder.join(&path));
     for options in settings.all_model_options() {
         options.adapter = options.adapter_folder().map(|path| folder.join(path)).or(options.adapter.take());
         // Without its leading dot, a name could as well be the hub's or a server's.

@@ -169,6 +169,12 @@ impl ModelOptions {
         self.model.as_deref().filter(|name| name.starts_with(HOSTED) && self.server().is_none())
     }
 
+    /// What a server or the host calls it. `None` if it is embedded.
+    #[cfg(feature = "nats")]
+    pub(crate) fn served_name(&self) -> Option<&str> {
+        self.place().and(self.model.as_deref())
+    }
+
     /// What its limits are shared by. `None` if it is embedded.
     pub(crate) fn place(&self) -> Option<&str> {
         self.server().or(self.hosted_name())
@@ -390,6 +396,7 @@ impl Settings {
             .corpus
             .iter_mut()
             .flatten()
+            .chain(self.nats.files())
             .for_each(|path| *path = absolute(path).unwrap_or_else(|| path.clone()));
         let shared = self.every_role.clone();
         for options in self.all_model_options() {

@@ -25,7 +25,8 @@ pub(super) fn write(
         .save(&folder, &Role::ALL)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", folder.display())))?;
     let config = |name: &str, weights: &Weights| {
-        let mut settings = Settings { prompts: Some(folder.clone()), ..settings.clone() };
+        let mut settings =
+            Settings { prompts: Some(folder.clone()), nats: Default::default(), ..settings.clone() };
         for &role in roles {
             let own =
                 if weights.pupils.contains(&role) { Some(&weights.folder) } else { weights.fixed.as_ref() };

@@ -1,7 +1,7 @@
 //! From a recipe and the settings to all that training works with.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use corrobora_agents::event;
@@ -10,12 +10,13 @@ use corrobora_runtime::events::Sink;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Seat;
 use corrobora_training::output::Output;
-use corrobora_training::recipe::Recipe;
+use corrobora_training::recipe::{Recipe, World};
 use corrobora_training::workshop::{Helper, Pauses, Workshop};
 use corrobora_training::{self as training, split, trainer, world};
 use tokio_util::sync::CancellationToken;
 
 use super::{Trained, Training, config};
+use crate::equipment::Labour;
 use crate::research::Shared;
 use crate::settings::{self, Settings, Span};
 use crate::{Approach, Error, Event};
@@ -29,7 +30,7 @@ pub(super) async fn train(
     let Training { recipe: path, out, steps, data, reward } = training;
     let mut recipe = Recipe::read(&path, data).map_err(explain)?;
     let table = |name, table: &toml::Table| settings::from_table(table.clone(), &path, name);
-    let mut settings = shared.explicit.clone().over(&table("research.", &recipe.research)?);
+    let settings = shared.explicit.clone().over(&table("research.", &recipe.research)?);
     let helper =
         |name, given: &Option<toml::Table>| given.as_ref().map(|given| table(name, given)).transpose();
     let teacher = helper("teacher.", &recipe.teacher)?
@@ -39,29 +40,15 @@ pub(super) async fn train(
     let panel = [helper("judge.", &recipe.judge)?, helper("evolver.", &recipe.evolver)?];
     let all = [&teacher].into_iter().chain(&panel).flatten().chain([&settings]);
     Settings::check_keys(all, |name| std::env::var(name).ok())?;
-    if recipe.world.is_none() && settings.sources.are_unnamed() {
-        return Err(Error::input(
-            "these questions have no source; give --corpus or --search, or set one under [research]",
-        ));
-    }
+    check_sources(&recipe, &settings)?;
+    shared.reach_queue(&settings).await?;
 
     let (output, seed) = (Output::open(&out).map_err(explain)?, settings.seed.unwrap_or_default());
     let changes = trainer::check(&recipe, seed, &output).map_err(explain)?;
     output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(event::skipped(warning)));
-    if let Some(world) = recipe.world.clone() {
-        let folder = output.folder().join("world");
-        let written = tokio::task::spawn_blocking(move || world::write(&world, seed, &folder)).await;
-        let world::Files { corpus, data, model } = written.map_err(Error::failed)?.map_err(explain)?;
-        (settings, recipe.data) = (in_world(settings, &corpus, model.as_deref())?, data);
-    }
-    let settings = settings.pinned();
+    let settings = settle(&mut recipe, settings, world::write, output.folder().join("world")).await?;
     let (mut method, budget) = (settings.method()?, settings.budget()?);
     let (author, own) = (method.author(), settings.options_of(method.author()));
-    if own.place().is_some() {
-        return Err(Error::input(
-            "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
-        ));
-    }
     if !matches!(method.approach, Approach::Argus | Approach::Searcher) || method.check_citations {
         return Err(Error::input(
             "only the methods `argus` and `searcher` train, and without `check_citations`",
@@ -74,9 +61,7 @@ pub(super) async fn train(
     let (sources, warnings) = shared.shelves.sources(&settings.sources, &events).await?;
     warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
     let seats = shared.equipment.models(&settings, &events).await?;
-    let is_policy =
-        |role: &Role| std::ptr::addr_eq(Arc::as_ptr(&seats[role].model), Arc::as_ptr(&seats[&author].model));
-    let roles: Vec<Role> = Role::ALL.into_iter().filter(is_policy).collect();
+    let (roles, sources) = (shared.equipment.policy_roles(&settings, &events).await?, Arc::new(sources));
     let prompts = method.prompts.clone();
     let workshop = Workshop {
         swarm: shared.swarm.clone(),
@@ -88,7 +73,8 @@ pub(super) async fn train(
         kept_runs: recipe.keep.runs,
         pauses: Pauses::new(events.clone()),
         method: Method { sources: sources.listings(), ..method },
-        sources: Arc::new(sources),
+        queue: shared.queue(&settings, Labour::Rollouts, &sources, &events).await?,
+        sources,
         origins: origins(&settings, author, output.folder()),
         time_limit: settings.max_time.map(|Span(limit)| limit),
         roles: roles.clone(),
@@ -101,6 +87,62 @@ pub(super) async fn train(
     };
     let ending = trainer::train(recipe, workshop, output.clone(), steps, stop).await.map_err(explain)?;
     config::write(settings, &roles, &prompts, ending, output.folder())
+}
+
+fn check_sources(recipe: &Recipe, settings: &Settings) -> Result<(), Error> {
+    if recipe.world.is_none() && settings.sources.are_unnamed() {
+        return Err(Error::input(
+            "these questions have no source; give --corpus or --search, or set one under [research]",
+        ));
+    }
+    Ok(())
+}
+
+/// The settings as they are used. If the recipe has a world, that is written to `folder` and gives it its data.
+async fn settle(
+    recipe: &mut Recipe,
+    mut settings: Settings,
+    write: fn(&World, u64, &Path) -> Result<world::Files, training::Error>,
+    folder: PathBuf,
+) -> Result<Settings, Error> {
+    if let Some(world) = recipe.world.clone() {
+        let seed = settings.seed.unwrap_or_default();
+        let written = tokio::task::spawn_blocking(move || write(&world, seed, &folder)).await;
+        let world::Files { corpus, data, model } = written.map_err(Error::failed)?.map_err(explain)?;
+        (settings, recipe.data) = (in_world(settings, &corpus, model.as_deref())?, data);
+    }
+    let settings = settings.pinned();
+    if settings.options_of(settings.method()?.author()).place().is_some() {
+        return Err(Error::input(
+            "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
+        ));
+    }
+    Ok(settings)
+}
+
+/// Those that a training by this recipe has. A worker is sent its questions, so it needs no file of them.
+#[cfg(feature = "nats")]
+pub(crate) async fn worker_settings(shared: &Shared, path: &Path) -> Result<Settings, Error> {
+    let sent = training::recipe::Data { train: Some(PathBuf::new()), eval: Some(PathBuf::new()) };
+    let mut recipe =
+        Recipe::read(path, Default::default()).or_else(|_| Recipe::read(path, sent)).map_err(explain)?;
+    let settings =
+        shared.explicit.clone().over(&settings::from_table(recipe.research.clone(), path, "research.")?);
+    recipe.world.take_if(|world| world.policy.is_none() && !settings.sources.are_unnamed());
+    check_sources(&recipe, &settings)?;
+    settle(&mut recipe, settings, world::write_shared, shared.home.join("worlds")).await
+}
+
+#[cfg(feature = "nats")]
+pub(crate) async fn rollout_worker(
+    shared: &Shared,
+    settings: &Settings,
+    events: &Sink<Event>,
+) -> Result<training::RolloutWorker, Error> {
+    let policy =
+        shared.equipment.policies.get(&settings.options_of(settings.method()?.author()), events).await?;
+    let roles = shared.equipment.policy_roles(settings, events).await?;
+    Ok(training::RolloutWorker::new(shared.swarm.clone(), Arc::unwrap_or_clone(policy), roles))
 }
 
 pub(super) fn explain(error: training::Error) -> Error {

@@ -1,6 +1,8 @@
 //! The real binary and the public library, against a scripted model server on the loopback.
 
 mod api;
+#[cfg(all(feature = "nats", unix))]
+mod cluster;
 mod commands;
 #[cfg(all(feature = "train", unix))]
 mod daemon;

@@ -283,22 +283,27 @@ fn a_bad_recipe_row_or_folder_is_refused_by_name_before_anything_trains() {
     assert!(refusal(&good, &["-k", "2"]).contains("`research.k` has changed from 1"));
 }
 
-#[test]
-#[ignore = "takes minutes; .ci/run runs it"]
-fn grpo_raises_the_reward_in_the_world() {
-    let (site, recipe) = (Site::new(), include_str!("../../training/recipes/world-navigator.toml"));
+pub fn short_world_recipe() -> String {
+    let recipe = include_str!("../../training/recipes/world-navigator.toml");
     let cuts = [
         ("steps = 1600", "steps = 700"),
         ("= 3000", "= 1200"),
         ("eval_questions = 200", "eval_questions = 10"),
     ];
     assert!(cuts.iter().all(|(whole, _)| recipe.contains(whole)));
-    site.write(
-        "short.toml",
-        &cuts.iter().fold(recipe.to_owned(), |recipe, (whole, cut)| recipe.replace(whole, cut)),
-    );
-    site.command(&["train", "short.toml", "--out", "out", "--steps", "30"]).json();
+    cuts.iter().fold(recipe.to_owned(), |recipe, (whole, cut)| recipe.replace(whole, cut))
+}
 
+#[test]
+#[ignore = "takes minutes; .ci/run runs the same on workers"]
+fn grpo_raises_the_reward_in_the_world() {
+    let site = Site::new();
+    site.write("short.toml", &short_world_recipe());
+    site.command(&["train", "short.toml", "--out", "out", "--steps", "30"]).json();
+    assert_reward_rose(&site);
+}
+
+pub fn assert_reward_rose(site: &Site) {
     let steps = &site.rows("out/metrics.jsonl")[700..];
     let rise = |key: &str| {
         let mean = |steps: &[Value]| steps.iter().map(|row| row[key].as_f64().unwrap()).sum::<f64>() / 10.0;

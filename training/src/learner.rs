@@ -30,6 +30,8 @@ pub(crate) struct Assignment {
     pub batches: Vec<Batch>,
     pub stage: Stage,
     pub step: usize,
+    /// How many steps old the oldest weights were that sampled the batches.
+    pub lag: usize,
 }
 
 pub(crate) struct Learned {
@@ -92,8 +94,13 @@ impl Actor for LearnerActor {
 
 pub(crate) fn learn(
     network: &Network,
-    Assignment { pupil, batches, stage, step }: &Assignment,
+    Assignment { pupil, batches, stage, step, lag }: &Assignment,
 ) -> Result<Learned, String> {
+    if let Some(ahead) = stage.grpo.as_ref().map(|grpo| grpo.ahead).filter(|ahead| lag > ahead) {
+        return Err(format!(
+            "the weights that sampled a batch were {lag} steps old, and `ahead` allows {ahead}"
+        ));
+    }
     let mut learned = Learned {
         pupil: pupil.clone(),
         measures: Measures::default(),

@@ -23,9 +23,16 @@ pub mod trainer;
 pub mod workshop;
 pub mod world;
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
 use corrobora_agents::experiment::mean;
 use corrobora_runtime::Failure;
 use corrobora_runtime::journal::JournalError;
+pub use rollouts::RolloutWorker;
+
+/// Tells this process from others, on any machine. No result depends on it.
+static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

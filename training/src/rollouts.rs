@@ -1,7 +1,9 @@
 //! A step's groups of rollouts, sampled through the real actors and graded.
 
+mod cast;
 mod episodes;
 mod models;
+mod remote;
 mod summary;
 
 use std::collections::BTreeMap;
@@ -12,9 +14,10 @@ use corrobora_agents::event;
 use corrobora_agents::method::{Approach, Method};
 use corrobora_agents::questions::Question;
 use corrobora_agents::rollout::{Lapse, Rollout};
+use corrobora_agents::venue::Venue;
 use corrobora_policy::{Policy, Sample};
-use corrobora_runtime::journal::Journal;
-use corrobora_runtime::model::Model;
+use corrobora_runtime::Failure;
+use corrobora_runtime::journal::{Journal, Lease};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::grading::{self, Graded, Mark};
@@ -26,7 +29,8 @@ use crate::recipe::{Grpo, Stage};
 use crate::rubrics::{self, Buffer, Buffers, RubricStep, ScoredRubric};
 use crate::workshop::{self, RUNS_AT_ONCE, Workshop};
 use crate::{Error, advantage, batch_of, random};
-use models::{Memo, Recorder};
+use cast::{Cast, Direction, RolledOut};
+pub use remote::RolloutWorker;
 
 /// Of a stage's first step, each on other questions.
 const TRIES_OF_A_FIRST_STEP: usize = 3;
@@ -51,6 +55,8 @@ pub(crate) struct Sampling {
 pub(crate) struct Sampled {
     /// For each role that trains. Their losses are added.
     pub episodes: Vec<Vec<Episode>>,
+    /// How many steps old the oldest weights were that sampled them.
+    pub lag: usize,
     pub metrics: BTreeMap<&'static str, f64>,
     /// Only those of this step's questions.
     pub buffers: Buffers,
@@ -71,6 +77,7 @@ struct Group {
     question: usize,
     /// For each role that trains, and each rollout, its calls.
     calls: Vec<Vec<Vec<Sample>>>,
+    version: usize,
     grades: Vec<Result<Grade, Lapse>>,
     buffer: Buffer,
     rubrics: Vec<ScoredRubric>,
@@ -90,8 +97,9 @@ impl Sampling {
     pub async fn sample(self) -> Result<Sampled, Error> {
         let (groups, train) = (self.groups().await?, &self.workshop.train);
         let mut metrics = summary::of(&groups, &self.settings);
-        metrics.insert("policy_version", self.version as f64);
-        metrics.insert("lag", (self.earlier_steps + self.step - self.version) as f64);
+        let version = groups.iter().map(|group| group.version).min().unwrap_or(self.version);
+        let lag = (self.earlier_steps + self.step).saturating_sub(version);
+        metrics.extend([("policy_version", version as f64), ("lag", lag as f64)]);
         let (mut buffers, mut rubrics, mut rewarded) = (Buffers::new(), Vec::new(), Vec::new());
         let mut random = random(self.workshop.method.seed, (&self.stage.name, self.step, "episodes"));
         for group in groups {
@@ -109,6 +117,7 @@ impl Sampling {
         }
         Ok(Sampled {
             episodes: episodes::of_groups(rewarded, &self.settings, &mut random),
+            lag,
             metrics,
             buffers,
             rubrics,
@@ -153,19 +162,10 @@ impl Sampling {
 
     async fn group(&self, at: usize, draw: usize, slot: usize) -> Result<Group, Error> {
         let (Self { workshop, journal, settings, .. }, started) = (self, Instant::now());
-        let (question, pupils): (&Question, _) = (&workshop.train[at], workshop.pupils(&self.stage));
-        let recorder = |_| Arc::new(Recorder::new(self.pupil.clone(), settings.temperature));
-        let (recorders, fixed): (Vec<_>, _) =
-            (pupils.iter().map(recorder).collect(), Arc::new(Memo::new(self.fixed.clone())));
-        let models = workshop.cast(|role| match pupils.iter().position(|&pupil| pupil == role) {
-            Some(at) => recorders[at].clone() as Arc<dyn Model>,
-            None => fixed.clone(),
-        });
+        let question = &workshop.train[at];
         let seed = random(workshop.method.seed, (&self.stage.name, self.step, draw, slot)).u64(..);
-        let (method, lease) =
-            (Method { seed, ..workshop.method.clone() }, workshop::start(journal, question).await?);
-        let inquiry = workshop.inquiry(journal, &lease, question, method, models);
-        let attempts = workshop.swarm.roll_out(inquiry, settings.rollouts).await?;
+        let lease = workshop::start(journal, question).await?;
+        let RolledOut { attempts, calls, version } = Box::pin(self.roll_out(&lease, question, seed)).await?;
         let rolled_out = started.elapsed();
 
         let (rollouts, panel) =
@@ -180,20 +180,44 @@ impl Sampling {
         let grades: Vec<_> = grades.collect();
         let step = self.earlier_steps + self.step + 1;
         let result =
-            serde_json::json!({"step": step, "policy_version": self.version, "rewards": rewards(&grades)});
+            serde_json::json!({"step": step, "policy_version": version, "rewards": rewards(&grades)});
         journal.complete_run(&lease, result.to_string()).await?;
 
-        let calls_of =
-            |recorder: &Arc<Recorder>| (1..=attempts.len()).map(|number| recorder.take(number)).collect();
         Ok(Group {
             question: at,
-            calls: recorders.iter().map(calls_of).collect(),
+            calls,
+            version,
             replies: [panel.judged.get(), panel.written.get()],
             times: [rolled_out, started.elapsed() - rolled_out],
             grades,
             buffer,
             rubrics,
         })
+    }
+
+    async fn roll_out(&self, lease: &Lease, question: &Question, seed: u64) -> Result<RolledOut, Failure> {
+        let (Self { workshop, journal, .. }, Grpo { rollouts, temperature, .. }) = (self, &self.settings);
+        let direction = &Direction {
+            rollouts: *rollouts,
+            temperature: *temperature,
+            pupils: workshop.pupils(&self.stage),
+        };
+        let cast = &Cast::new(direction.clone(), self.version, &self.pupil, &self.fixed);
+        let (method, models) =
+            (Method { seed, ..workshop.method.clone() }, workshop.cast(|role| cast.model_of(role)));
+        let inquiry = workshop.inquiry(journal, lease, question, method, models).for_group_of(*rollouts);
+        let submit = |venue: Venue| async move {
+            workshop
+                .queue
+                .run(&venue.scope, || remote::order(self, direction, &venue), cast.roll_out(&venue))
+                .await
+        };
+        let lapse = match workshop.swarm.at_venue(inquiry, submit).await {
+            Err(Failure::Transient(no_worker)) => Lapse::Outage(no_worker),
+            Err(Failure::Permanent(poisonous)) => Lapse::Fault(poisonous),
+            rolled_out => return rolled_out,
+        };
+        Ok(cast.with_calls(vec![Err(lapse); *rollouts]))
     }
 
     fn grade(&self, rollout: &Rollout, (after, before): (Mark, Option<f64>)) -> Grade {

@@ -185,7 +185,7 @@ fn stage(keys: &str) -> Stage {
 }
 
 #[test]
-fn two_roles_losses_are_added_and_one_that_is_not_finite_changes_nothing() {
+fn two_roles_losses_are_added_and_a_batch_that_is_stale_or_not_finite_changes_nothing() {
     let (case, network) = (
         expected().cases.remove(0),
         Network::load(&tiny("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap(),
@@ -202,8 +202,11 @@ fn two_roles_losses_are_added_and_one_that_is_not_finite_changes_nothing() {
             }
         };
         let batches = roles.iter().map(batch).collect();
-        learner::learn(&network, &Assignment { pupil: pupil.clone(), batches, stage: stage(""), step: 0 })
-            .unwrap()
+        learner::learn(
+            &network,
+            &Assignment { pupil: pupil.clone(), batches, stage: stage(""), step: 0, lag: 0 },
+        )
+        .unwrap()
     };
     let [searcher, reader, both] = [&[(0, -1.0)][..], &[(1, -0.5)], &[(0, -1.0), (1, -0.5)]].map(learn);
     assert_eq!(both.measures.loss, searcher.measures.loss + reader.measures.loss);
@@ -211,6 +214,13 @@ fn two_roles_losses_are_added_and_one_that_is_not_finite_changes_nothing() {
 
     let skipped = learn(&[(0, -1.0), (1, f64::NAN)]);
     assert!(skipped.is_skipped && Arc::ptr_eq(&skipped.pupil, &pupil));
+
+    let aged = |lag| {
+        let (pupil, stage) = (pupil.clone(), stage("[grpo]\nahead = 1"));
+        learner::learn(&network, &Assignment { pupil, batches: Vec::new(), stage, step: 2, lag }).err()
+    };
+    assert_eq!(aged(1), None);
+    assert!(aged(2).unwrap().contains("2 steps old"));
 }
 
 #[test]

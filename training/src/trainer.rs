@@ -189,9 +189,10 @@ impl Trainer {
     async fn step(&self, stage: &Stage, course: &Course, pipeline: &mut Pipeline) -> Result<Step, Error> {
         let (started, mut state) = (Instant::now(), self.state.clone());
         let (step, mut numbers, mut rubrics) = (state.position.stage_steps, Numbers::new(), Vec::new());
+        let mut lag = 0;
         let batches = if let Some(settings) = &stage.grpo {
             let sampled = pipeline.next().await?;
-            (numbers, rubrics) = (sampled.metrics, sampled.rubrics);
+            (numbers, rubrics, lag) = (sampled.metrics, sampled.rubrics, sampled.lag);
             numbers.insert("seconds_waiting", started.elapsed().as_secs_f64());
             numbers.insert("seconds_paused", self.workshop.pauses.take_time().as_secs_f64());
             state.remember(sampled.buffers);
@@ -208,8 +209,10 @@ impl Trainer {
             let chosen = batch_of(step, size, course.len(), self.workshop.method.seed, &stage.name);
             vec![Batch::Lessons(chosen.into_iter().map(|at| course[at].clone()).collect())]
         };
-        let (learning, assignment) =
-            (Instant::now(), Assignment { pupil: state.pupil.clone(), batches, stage: stage.clone(), step });
+        let (learning, assignment) = (
+            Instant::now(),
+            Assignment { pupil: state.pupil.clone(), batches, stage: stage.clone(), step, lag },
+        );
         let Learned {
             pupil,
             measures: Measures { loss, kl, clipped, mismatch, tokens },

@@ -16,6 +16,7 @@ use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, Lease};
 use corrobora_runtime::model::{Model, Role};
+use corrobora_runtime::queue::Queue;
 use corrobora_runtime::scope::{Models, Seat};
 use corrobora_runtime::supervisor::Supervisor;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,8 @@ pub struct Workshop {
     pub teacher: Option<Seat>,
     pub reward: Option<Arc<dyn Reward>>,
     pub sources: Arc<Sources>,
+    /// Where groups of rollouts are sampled.
+    pub queue: Arc<dyn Queue>,
     /// What tells them from other sources, and the starting weights from others.
     pub origins: serde_json::Value,
     pub method: Method,
@@ -103,7 +106,7 @@ impl Workshop {
             method,
             budget: self.budget,
             time_limit: self.time_limit,
-            means: Some(Means { models, sources: self.sources.clone() }),
+            means: Some(Means::in_process(models, self.sources.clone())),
             lenders: Vec::new(),
             warnings: Vec::new(),
             events: Sink::discard(),

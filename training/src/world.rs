@@ -38,6 +38,15 @@ pub struct Files {
     pub model: Option<PathBuf>,
 }
 
+impl Files {
+    fn of(world: &World, folder: &Path) -> Self {
+        let [corpus, train, eval] =
+            ["corpus", "train", "eval"].map(|name| folder.join(format!("{name}.jsonl")));
+        let model = world.policy.as_ref().map(|_| folder.join("untrained"));
+        Self { corpus, data: Data { train: Some(train), eval: Some(eval) }, model }
+    }
+}
+
 /// To train on, and to evaluate on.
 pub(crate) fn most_questions(world: &World) -> [usize; 2] {
     if world.long_form { [3_000, 600] } else { [20_000, 2_000] }
@@ -64,27 +73,39 @@ pub fn write(world: &World, seed: u64, folder: &Path) -> Result<Files, Error> {
     // Only evaluation knows the truth.
     train.iter_mut().for_each(|question| question.facts.clear());
 
-    let [corpus, train_file, eval_file] =
-        ["corpus", "train", "eval"].map(|name| folder.join(format!("{name}.jsonl")));
-    write_rows(&corpus, &pages)?;
-    write_rows(&train_file, &train)?;
-    write_rows(&eval_file, &eval)?;
-    let model = folder.join("untrained");
-    if let Some(shape) = &world.policy {
-        language::write_prompts(&model, world.long_form)
+    let files = Files::of(world, folder);
+    write_rows(&files.corpus, &pages)?;
+    for (file, questions) in [&files.data.train, &files.data.eval].into_iter().flatten().zip([train, eval]) {
+        write_rows(file, &questions)?;
+    }
+    if let Some((shape, model)) = world.policy.as_ref().zip(files.model.as_ref()) {
+        language::write_prompts(model, world.long_form)
             .and_then(|()| {
                 scratch::create(
-                    &model,
+                    model,
                     shape.layers.get(),
                     shape.width.get(),
                     &language::pieces(world.long_form),
                     random.u64(..),
                 )
             })
-            .map_err(crate::output::unwritable(&model))?;
+            .map_err(crate::output::unwritable(model))?;
     }
-    let data = Data { train: Some(train_file), eval: Some(eval_file) };
-    Ok(Files { corpus, data, model: world.policy.as_ref().map(|_| model) })
+    Ok(files)
+}
+
+/// Each world gets its own folder under `worlds`, which any number of processes may share.
+pub fn write_shared(world: &World, seed: u64, worlds: &Path) -> Result<Files, Error> {
+    let folder = worlds.join(crate::digest(serde_json::json!([env!("CARGO_PKG_VERSION"), world, seed])));
+    if !folder.exists() {
+        let own = folder.with_added_extension(format!("{:x}", *crate::PROCESS));
+        write(world, seed, &own)?;
+        if std::fs::rename(&own, &folder).is_err() {
+            // Another was first.
+            std::fs::remove_dir_all(&own).map_err(crate::output::unwritable(&own))?;
+        }
+    }
+    Ok(Files::of(world, &folder))
 }
 
 /// Entities that refer only to each other.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use corrobora_retrieval::address;
+use serde::{Deserialize, Serialize};
 
 use super::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 use crate::text;
@@ -45,7 +46,7 @@ pub(crate) enum Sign {
     Against = -1,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Quote {
     pub text: String,
     pub page: Option<u32>,

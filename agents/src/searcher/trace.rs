@@ -1,13 +1,14 @@
 //! What a Searcher did and found, and how that is shown to a model.
 
 use corrobora_retrieval::{Document, address};
+use serde::{Deserialize, Serialize};
 
 use super::turn::Lead;
 use crate::graph::{GraphBuilder, Node, Quote, Sign};
 use crate::prompts::fitting;
 use crate::text::{joined, one_line, short_title};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trace {
     pub query: String,
     /// In order of first quote. The first is `S1`.
@@ -17,7 +18,7 @@ pub(crate) struct Trace {
     pub answer: Option<Finding>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Quoted {
     pub url: String,
     pub title: String,
@@ -37,7 +38,7 @@ impl Quoted {
 }
 
 /// A claim, with the sources of the trace that speak for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Finding {
     pub claim: String,
     pub supporting: Vec<usize>,

@@ -19,7 +19,7 @@ fn lone() -> Trial {
 async fn roll_out(trial: &Trial, model: &Arc<Scripted>) -> Vec<Attempt> {
     let rig = Rig::new().await;
     let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-    rig.swarm.roll_out(rig.inquiry(lease.run_id(), trial, Some(model)), 3).await.unwrap()
+    rig.roll_out(rig.inquiry(lease.run_id(), trial, Some(model)), 3).await.unwrap()
 }
 
 fn composing(reply: Value) -> Arc<Scripted> {

@@ -21,7 +21,7 @@ async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow
     });
     let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
     let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-    let rollouts = rig.swarm.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
+    let rollouts = rig.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
     let rollouts: Vec<_> = rollouts.into_iter().map(Result::unwrap).collect();
 
     let shapes: Vec<_> =
@@ -55,8 +55,7 @@ async fn a_rollout_whose_searcher_fails_is_left_out_and_so_is_a_group_whose_firs
         });
         let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
         let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-        let rollouts =
-            rig.swarm.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
+        let rollouts = rig.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
         assert_eq!(rollouts.iter().map(Result::is_ok).collect::<Vec<_>>(), expected);
     }
 }

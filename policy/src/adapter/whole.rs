@@ -44,6 +44,10 @@ impl Layout {
         self.0.iter().map(|(name, (_, shape))| (&**name, &**shape))
     }
 
+    pub fn size(&self) -> usize {
+        self.0.values().map(|(place, _)| place.len()).sum()
+    }
+
     pub fn fits(&self, config: &Config) -> bool {
         Self::new(config, |name| self.0.contains_key(name)).0 == self.0
     }

@@ -5,6 +5,7 @@ mod queries;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use tantivy::directory::MmapDirectory;
 use tantivy::schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions};
@@ -27,6 +28,8 @@ pub(super) struct Index {
     folder: PathBuf,
     index: tantivy::Index,
     reader: IndexReader,
+    /// The segments that were last read through, and what came of it.
+    fingerprint: Mutex<(String, String)>,
     fields: Fields,
 }
 
@@ -99,7 +102,7 @@ impl Index {
             Ok((index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?, index))
         };
         let (reader, index) = open().map_err(|error| failed(&folder, error))?;
-        Ok(Self { folder, index, reader, fields })
+        Ok(Self { folder, index, reader, fingerprint: Mutex::default(), fields })
     }
 
     pub fn refresh(

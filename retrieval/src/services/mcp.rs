@@ -45,9 +45,13 @@ type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 #[derive(Default)]
 pub(crate) struct Connections(DashMap<String, Arc<Slot>>);
 
+pub(super) fn server(base: &url::Url, tool: &Tool) -> String {
+    format!("{base} {tool:?}")
+}
+
 pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -> Found {
     let Api { web, account } = api;
-    let server = format!("{} {tool:?}", account.base);
+    let server = server(&account.base, tool);
     let slot = web.network.mcp.0.entry(format!("{server} {:?}", account.key)).or_default().clone();
     let attempt = || async {
         let connection = connection(&slot, api, tool).await?;
@@ -68,7 +72,7 @@ pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -
         slot.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
         Err(lost(cause))
     };
-    let gate = web.gate(&server, account.pace());
+    let gate = web.gate(&server, account.limit());
     gate.call(&account.name, web.policy.timeout + STARTING, attempt)
         .await
         .map_err(|error| account.explain(error))

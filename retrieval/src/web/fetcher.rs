@@ -106,8 +106,9 @@ impl Web {
     async fn get(&self, url: &Url, errand: Errand) -> Result<Reply, SourceError> {
         let client = self.network.clients.pages(self.allows(url))?;
         let spacing = if errand == Errand::Robots { Duration::ZERO } else { self.policy.page_spacing };
-        let gate = self
-            .gate(url.host_str().unwrap_or_default(), Pace { spacing, concurrency: CONNECTIONS_PER_HOST });
+        let (host, pace) =
+            (url.host_str().unwrap_or_default(), Pace { spacing, concurrency: CONNECTIONS_PER_HOST });
+        let gate = self.gate(host, super::Limit::Site(host.to_owned(), pace));
         let attempt = || async {
             if let Errand::Page(delay) = errand {
                 gate.hold_back(delay);

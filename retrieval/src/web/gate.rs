@@ -1,12 +1,14 @@
 //! One host's rate limit, and retries through it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::{Limit, Pass, Warden};
 use crate::SourceError;
 
 const RETRIES: usize = 2;
@@ -16,8 +18,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const LONGEST_BAN: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Pace {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pace {
     /// Between the starts of requests.
     pub spacing: Duration,
     pub concurrency: usize,
@@ -36,22 +38,20 @@ pub(crate) enum Fault {
     Refused(String),
 }
 
+/// This process's limit, and the one that it shares with others.
 pub(crate) struct Gate {
+    pub lane: Arc<Lane>,
+    pub shared: Option<(Arc<dyn Warden>, Limit)>,
+}
+
+pub(crate) struct Lane {
     pace: Pace,
-    permits: Semaphore,
+    permits: Arc<Semaphore>,
     /// No request starts before this, whether for our own pace or the host's `Retry-After`.
     next_start: Mutex<Instant>,
 }
 
 impl Gate {
-    pub fn new(pace: Pace) -> Self {
-        Self { pace, permits: Semaphore::new(pace.concurrency), next_start: Mutex::new(Instant::now()) }
-    }
-
-    pub fn is_holding_back(&self) -> bool {
-        *self.next_start() > Instant::now()
-    }
-
     /// `limit` is for each attempt, and does not count the wait for a turn.
     pub async fn call<T, F: Future<Output = Result<T, Fault>>>(
         &self,
@@ -64,8 +64,7 @@ impl Gate {
         let (mut delays, mut failures, mut throttlings, mut was_silent) = (backoff.build(), 0, 0, false);
         let failed = |cause: &str| SourceError::new(format!("{name} {cause}"));
         loop {
-            let permit = self.permits.acquire().await;
-            self.wait_for_turn().await.map_err(|cause| failed(&cause))?;
+            let pass = self.enter().await.map_err(|cause| failed(&cause))?;
             let delay = delays.next().unwrap_or(FIRST_BACKOFF);
             match timeout(limit, Box::pin(attempt())).await {
                 Ok(Ok(value)) => return Ok(value),
@@ -74,7 +73,8 @@ impl Gate {
                     return Err(SourceError::refusal(format!("{name} {cause}")));
                 }
                 Ok(Err(Fault::Throttled(cause, wait))) => {
-                    let wait = wait.unwrap_or((delay * 4).max(self.pace.spacing * 4).min(LONGEST_PAUSE / 2));
+                    let wait =
+                        wait.unwrap_or((delay * 4).max(self.lane.pace.spacing * 4).min(LONGEST_PAUSE / 2));
                     self.hold_back(wait.min(LONGEST_BAN));
                     throttlings += 1;
                     if throttlings > RETRIES_WHEN_THROTTLED {
@@ -91,14 +91,48 @@ impl Gate {
                 }
                 Err(_) => was_silent = true,
             }
-            drop(permit);
+            drop(pass);
             sleep(delay).await;
         }
     }
 
     pub fn hold_back(&self, wait: Duration) {
+        self.lane.hold_back(wait);
+        self.shared
+            .iter()
+            .filter(|_| !wait.is_zero())
+            .for_each(|(warden, limit)| warden.hold_back(limit, wait));
+    }
+
+    async fn enter(&self) -> Result<Pass, String> {
+        let own = self.lane.enter().await?;
+        match &self.shared {
+            Some((warden, limit)) => Ok(Box::new((own, warden.admit(limit).await?))),
+            None => Ok(own),
+        }
+    }
+}
+
+impl Lane {
+    pub fn new(pace: Pace) -> Self {
+        let permits = Arc::new(Semaphore::new(pace.concurrency));
+        Self { pace, permits, next_start: Mutex::new(Instant::now()) }
+    }
+
+    pub fn is_holding_back(&self) -> bool {
+        *self.next_start() > Instant::now()
+    }
+
+    pub fn hold_back(&self, wait: Duration) {
         let mut next_start = self.next_start();
         *next_start = (*next_start).max(Instant::now() + wait);
+    }
+
+    pub async fn enter(self: &Arc<Self>) -> Result<Pass, String> {
+        let permit = self.permits.clone().acquire_owned().await;
+        self.wait_for_turn().await?;
+        // A lane that nobody holds may be forgotten.
+        Ok(Box::new((permit, self.clone())))
     }
 
     async fn wait_for_turn(&self) -> Result<(), String> {
@@ -139,7 +173,8 @@ mod tests {
         faults: Vec<Fault>,
         callers: usize,
     ) -> (Vec<u64>, Vec<String>) {
-        let gate = Gate::new(Pace { spacing: Duration::from_secs(pace.0), concurrency: pace.1 });
+        let lane = Arc::new(Lane::new(Pace { spacing: Duration::from_secs(pace.0), concurrency: pace.1 }));
+        let gate = Gate { lane, shared: None };
         let (opened, starts, faults) = (Instant::now(), RefCell::new(Vec::new()), RefCell::new(faults));
         let attempt = || async {
             starts.borrow_mut().push(opened.elapsed().as_secs());

@@ -84,6 +84,14 @@ impl Account {
         Pace { spacing: spacing.unwrap_or_default(), concurrency: self.concurrency }
     }
 
+    pub(crate) fn limit(&self) -> super::Limit {
+        super::Limit::Service(self.name.clone(), self.pace())
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
     /// Services echo keys in their errors, and errors go into the journal.
     pub(crate) fn explain(&self, error: SourceError) -> SourceError {
         let said = self.key.iter().fold(error.to_string(), |said, key| said.replace(key, "[key]"));
@@ -129,7 +137,7 @@ impl Api<'_> {
             let reply = Reply::whole(response).await?;
             read(&Reply { key: account.key.clone(), ..reply })
         };
-        let gate = web.gate(&account.base.origin().ascii_serialization(), account.pace());
+        let gate = web.gate(&account.origin(), account.limit());
         gate.call(&account.name, web.policy.timeout, attempt).await.map_err(|error| account.explain(error))
     }
 }

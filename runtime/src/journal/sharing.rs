@@ -2,13 +2,19 @@
 
 use rusqlite::params;
 
-use super::{Journal, JournalError, StepRecord};
+use super::{Journal, JournalError};
 use crate::budget::Cost;
 
 impl Journal {
     /// Whether one of the `lenders` had finished this very step.
-    pub async fn borrow(&self, step: &StepRecord, lenders: &[String]) -> Result<bool, JournalError> {
-        let names = [step.run_id.clone(), listed(lenders), step.key.clone(), step.request_hash.clone()];
+    pub async fn borrow(
+        &self,
+        run_id: &str,
+        key: &str,
+        request_hash: &str,
+        lenders: &[String],
+    ) -> Result<bool, JournalError> {
+        let names = [run_id, &listed(lenders), key, request_hash].map(str::to_owned);
         let sql = "INSERT INTO steps
                    SELECT ?1, key, request_hash, kind, state, role, model, prompt_tokens, completion_tokens, nanos,
                           elapsed_ms, request, outcome

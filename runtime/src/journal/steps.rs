@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::runs::now_ms;
@@ -10,7 +11,7 @@ use super::{Journal, JournalError, Shared, describe, storage};
 use crate::lock;
 use crate::model::Role;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepKind {
     Model,
     Tool,
@@ -18,7 +19,7 @@ pub enum StepKind {
     Mark,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepState {
     Done,
     /// Stands until the run is resumed.
@@ -27,7 +28,7 @@ pub enum StepState {
     GaveUp,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {
     pub run_id: String,
     pub key: String,
@@ -42,6 +43,12 @@ pub struct StepRecord {
     pub elapsed: Duration,
     pub request: String,
     pub outcome: String,
+}
+
+impl StepRecord {
+    pub(crate) fn id(&self) -> (String, String) {
+        (self.key.clone(), self.request_hash.clone())
+    }
 }
 
 /// A model call. Its request and outcome are JSON.
@@ -87,6 +94,11 @@ impl Journal {
             tokio::task::spawn_blocking(move || flush(&shared));
         }
         committed.await.map_err(|_| storage(&self.0.folder, "the program is shutting down"))?
+    }
+
+    pub async fn retire_steps(&self, run_id: &str) -> Result<(), JournalError> {
+        let (run_id, sql) = (run_id.to_owned(), "UPDATE steps SET state = 'retired' WHERE run_id = ?1");
+        self.with(move |connection| connection.execute(sql, [run_id]).map(drop)).await
     }
 
     /// The key and request hash of every step that stands.

@@ -1,16 +1,18 @@
 //! What all the scopes of one run share.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::SetOnce;
 
+use super::keeper::Journalled;
+use super::{Keeper, Posting, StepId};
 use crate::budget::Price;
 use crate::endpoint::Endpoint;
 use crate::events::{Notice, Sink};
-use crate::journal::{Journal, JournalError};
+use crate::journal::{Journal, JournalError, StepRecord};
 use crate::model::{Model, Role};
-use crate::{Failure, Stop};
+use crate::{Failure, Stop, lock};
 
 /// A role's model, and the way to it.
 #[derive(Clone)]
@@ -35,15 +37,15 @@ pub struct RunSetup {
 }
 
 pub struct Run {
-    pub(super) journal: Journal,
+    pub(super) keeper: Arc<dyn Keeper>,
     pub(super) id: String,
     models: Option<Models>,
-    pub(super) lenders: Vec<String>,
+    pub(super) has_lenders: bool,
     pub(super) seed: u64,
     pub(super) context_tokens: usize,
     pub(super) notices: Sink<Notice>,
-    /// The key and request hash of each recorded step, so that a new step costs no read.
-    pub(super) recorded: Mutex<HashSet<(String, String)>>,
+    /// So that a new step costs no read.
+    pub(super) recorded: Mutex<BTreeSet<StepId>>,
     pub(super) stop: SetOnce<Stop>,
     fatal: SetOnce<String>,
 }
@@ -51,20 +53,44 @@ pub struct Run {
 impl Run {
     pub async fn open(setup: RunSetup) -> Result<Arc<Self>, JournalError> {
         let RunSetup { journal, run_id, models, lenders, seed, context_tokens, notices } = setup;
-        let recorded = Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect());
-        let (stop, fatal) = (SetOnce::new(), SetOnce::new());
         Ok(Arc::new(Self {
-            journal,
-            id: run_id,
+            recorded: Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect()),
+            id: run_id.clone(),
+            has_lenders: !lenders.is_empty(),
+            keeper: Arc::new(Journalled { journal, run_id, lenders }),
             models,
-            lenders,
             seed,
             context_tokens,
             notices,
-            recorded,
-            stop,
-            fatal,
+            stop: SetOnce::new(),
+            fatal: SetOnce::new(),
         }))
+    }
+
+    pub(super) fn posted(
+        posting: Posting,
+        keeper: Arc<dyn Keeper>,
+        mut models: Models,
+        notices: Sink<Notice>,
+    ) -> Arc<Self> {
+        let Posting { run_id, seed, context_tokens, has_lenders, recorded, prices, .. } = posting;
+        models.iter_mut().for_each(|(role, seat)| seat.price = prices.get(role).copied().unwrap_or_default());
+        Arc::new(Self {
+            recorded: Mutex::new(recorded),
+            id: run_id,
+            has_lenders,
+            keeper,
+            models: Some(models),
+            seed,
+            context_tokens,
+            notices,
+            stop: SetOnce::new(),
+            fatal: SetOnce::new(),
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     /// Cuts short the steps in flight and refuses new ones, except those that write the answer.
@@ -89,5 +115,33 @@ impl Run {
 
     pub(super) fn seat(&self, role: Role) -> Option<&Seat> {
         self.models.as_ref()?.get(&role)
+    }
+
+    pub(super) fn seats(&self) -> impl Iterator<Item = (Role, &Seat)> {
+        self.models.iter().flatten().map(|(&role, seat)| (role, seat))
+    }
+
+    pub(super) fn has(&self, step: &StepId) -> bool {
+        lock(&self.recorded).contains(step)
+    }
+
+    pub(super) async fn outcome(&self, step: &StepId) -> Result<(String, u64), Failure> {
+        self.keeper.outcome(step).await.map_err(|error| self.abort(error))
+    }
+
+    pub(super) async fn record(&self, step: StepRecord) -> Result<(), Failure> {
+        let id = step.id();
+        self.keeper.record(step).await.map_err(|error| self.abort(error))?;
+        lock(&self.recorded).insert(id);
+        Ok(())
+    }
+
+    /// Whether the run now has the step.
+    pub(super) async fn borrow(&self, step: StepId) -> Result<bool, Failure> {
+        let is_had = self.has(&step) || self.keeper.borrow(&step).await.map_err(|error| self.abort(error))?;
+        if is_had {
+            lock(&self.recorded).insert(step);
+        }
+        Ok(is_had)
     }
 }

@@ -12,7 +12,7 @@ use crate::budget::Cost;
 use crate::events::Notice;
 use crate::journal::{StepKind, StepRecord, StepState};
 use crate::model::{Reply, Request, Role};
-use crate::{Failure, Stop, lock};
+use crate::{Failure, Stop};
 
 /// Sources keep tighter deadlines of their own; this one is for those that do not.
 const TOOL_DEADLINE: Duration = Duration::from_secs(300);
@@ -52,7 +52,9 @@ impl Scope {
             prompt_tokens = field::Empty,
             completion_tokens = field::Empty
         );
-        let (started, call) = (Instant::now(), seat.endpoint.complete(&*seat.model, request, on_retry));
+        let call =
+            seat.endpoint.complete_in_turn(&*seat.model, request, || self.run.keeper.turn(role), on_retry);
+        let started = Instant::now();
         let outcome = self.unless_stopped(at_most, call.instrument(span.clone())).await;
         (step.role, step.elapsed) = (Some(role), started.elapsed());
         match &outcome {
@@ -167,20 +169,8 @@ impl Scope {
 
     /// Only a step that this run could afford to make itself, so that lenders change no result.
     async fn borrow(&self, step: &StepRecord, at_most: Cost) -> Result<(), Failure> {
-        if self.run.lenders.is_empty() || self.refusal(at_most).is_some() {
-            return Ok(());
-        }
-        let names = (step.key.clone(), step.request_hash.clone());
-        let is_new = !lock(&self.run.recorded).contains(&names);
-        if is_new
-            && self
-                .run
-                .journal
-                .borrow(step, &self.run.lenders)
-                .await
-                .map_err(|error| self.run.abort(error))?
-        {
-            lock(&self.run.recorded).insert(names);
+        let may_borrow = self.run.has_lenders && self.refusal(at_most).is_none();
+        if may_borrow && !self.run.has(&step.id()) && self.run.borrow(step.id()).await? {
             self.pulse.progress();
         }
         Ok(())
@@ -207,20 +197,17 @@ impl Scope {
     }
 
     async fn recall<T: DeserializeOwned>(&self, step: &StepRecord) -> Result<Option<(T, u64)>, Failure> {
-        if !lock(&self.run.recorded).contains(&(step.key.clone(), step.request_hash.clone())) {
+        if !self.run.has(&step.id()) {
             return Ok(None);
         }
-        let found = self.run.journal.outcome(&step.run_id, &step.key, &step.request_hash).await;
-        let (outcome, nanos) = found.map_err(|error| self.run.abort(error))?;
+        let (outcome, nanos) = self.run.outcome(&step.id()).await?;
         let damaged = |error| self.run.abort(format!("step {} of the journal is damaged: {error}", self.key));
         Ok(Some((serde_json::from_str(&outcome).map_err(damaged)?, nanos)))
     }
 
     async fn write(&self, mut step: StepRecord, outcome: &impl Serialize) -> Result<(), Failure> {
         step.outcome = self.json(outcome)?;
-        let names = (step.key.clone(), step.request_hash.clone());
-        self.run.journal.record(step).await.map_err(|error| self.run.abort(error))?;
-        lock(&self.run.recorded).insert(names);
+        self.run.record(step).await?;
         self.pulse.progress();
         Ok(())
     }

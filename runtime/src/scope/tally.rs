@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
+
 use crate::budget::Cost;
 use crate::lock;
 
 /// Sets, so that the result does not depend on which branch spoke first.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notes {
     pub warnings: BTreeSet<String>,
     /// Limits that left work undone. These and failures make the result partial.

@@ -1,6 +1,7 @@
 use std::sync::atomic::AtomicUsize;
 
 use super::*;
+use crate::budget::Cost;
 use crate::events::Sink;
 use crate::journal::{Journal, Lease};
 use crate::model::Role;

@@ -118,6 +118,28 @@ impl Index {
         Ok(whole.map(|whole| whole.document))
     }
 
+    /// Of every passage, in any order.
+    pub fn fingerprint(&self, url_of: impl Fn(&str) -> String) -> tantivy::Result<String> {
+        let (searcher, mut known) = (self.reader.searcher(), self.fingerprint.lock()?);
+        let segments = format!("{:?}", searcher.generation().segments());
+        if known.0 != segments {
+            let mut sum = 0u64;
+            for (segment, number) in searcher.segment_readers().iter().zip(0..) {
+                for id in segment.doc_ids_alive() {
+                    let Passage { place: (.., part), document } =
+                        self.passage(&searcher, DocAddress::new(number, id))?;
+                    let Document { url, title, text, page, published, .. } = document;
+                    let head = serde_json::json!([url_of(&url), title, part, page, published]).to_string();
+                    let hash =
+                        blake3::Hasher::new().update(head.as_bytes()).update(text.as_bytes()).finalize();
+                    sum = sum.wrapping_add(u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]));
+                }
+            }
+            *known = (segments, format!("{} passages with the digest {sum:016x}", searcher.num_docs()));
+        }
+        Ok(known.1.clone())
+    }
+
     fn identity(&self, url: &str) -> Term {
         Term::from_field_text(self.fields.identity, &address::identity(url))
     }

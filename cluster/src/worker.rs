@@ -1,0 +1,253 @@
+//! The side that does the work: it takes a ticket whenever it has a slot free.
+
+mod line;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::{AckKind, Message};
+use async_trait::async_trait;
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::scope::{Posting, Report};
+use corrobora_runtime::{Failure, lock};
+use futures::{FutureExt, StreamExt};
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::protocol::{ACK_WAIT, BEAT, Commission, Denial, Greeting, Need, ROLL_CALL, TASKS, encoded};
+use crate::{Link, Profile};
+pub use line::Line;
+
+/// How long one request for a ticket stands. Draining waits for it, since a ticket may be on its way.
+const PULL: Duration = Duration::from_secs(1);
+/// After a fault of its own, so that it does not spoil every task in the queue.
+const REST: Duration = Duration::from_secs(60);
+/// The consumer of a profile that no worker has any more is then removed.
+const DISUSE: Duration = Duration::from_secs(24 * 3600);
+const MOST_WORKERS: i64 = 1 << 16;
+
+#[async_trait]
+pub trait Hands: Send + Sync {
+    /// An error is this worker's own fault, so another may succeed.
+    async fn carry_out(&self, assignment: Assignment) -> Result<Report, String>;
+}
+
+pub struct Assignment {
+    pub posting: Posting,
+    pub order: Value,
+    /// Where the coordinator's copy of the corpus lies.
+    pub corpus_roots: Vec<String>,
+    pub line: Arc<Line>,
+}
+
+pub enum Remark {
+    Ready { name: String },
+    Finished { run_id: String, place: String },
+    Warning(String),
+}
+
+struct Worker {
+    link: Arc<Link>,
+    profile: Profile,
+    hands: Arc<dyn Hands>,
+    remarks: Sink<Remark>,
+    /// Its fault, and when it will try again.
+    rest: Mutex<Option<(String, Instant)>>,
+}
+
+/// Works until `stop`, and then finishes the tasks in hand. Gives how many it did in all.
+pub async fn serve(
+    link: Link,
+    profile: Profile,
+    hands: Arc<dyn Hands>,
+    slots: usize,
+    remarks: Sink<Remark>,
+    stop: CancellationToken,
+) -> Result<u64, String> {
+    let worker = Arc::new(Worker { link: Arc::new(link), profile, hands, remarks, rest: Mutex::default() });
+    let roll_calls =
+        worker.link.client.subscribe(ROLL_CALL).await.map_err(|error| worker.link.failed(error))?;
+    let consumer = worker.consumer().await?;
+    worker.remarks.send(Remark::Ready { name: worker.link.name.clone() });
+
+    let (mut tasks, mut finished) = (JoinSet::new(), 0);
+    tokio::select! {
+        () = worker.take_tickets(consumer, slots, &mut tasks, &mut finished, &stop) => {}
+        () = worker.answer(roll_calls) => {}
+    }
+    // Without a server nothing can be handed in, and the tasks will be delivered again.
+    let mut was_up = Instant::now();
+    while !tasks.is_empty() && was_up.elapsed() < ACK_WAIT {
+        finished += u64::from(matches!(timeout(PULL, tasks.join_next()).await, Ok(Some(Ok(true)))));
+        was_up = if worker.link.is_up() { Instant::now() } else { was_up };
+    }
+    let _or_else_they_are_delivered_again = timeout(PULL, worker.link.client.flush()).await;
+    Ok(finished)
+}
+
+impl Worker {
+    /// Workers of one profile share it. It has no limit on deliveries: the coordinator counts them, since only it
+    /// knows which got anywhere.
+    async fn consumer(&self) -> Result<PullConsumer, String> {
+        let name = self.profile.digest();
+        let config = pull::Config {
+            durable_name: Some(name.clone()),
+            filter_subject: format!("{TASKS}.{name}"),
+            ack_wait: ACK_WAIT,
+            max_ack_pending: -1,
+            max_waiting: MOST_WORKERS,
+            inactive_threshold: DISUSE,
+            ..Default::default()
+        };
+        self.link
+            .tickets()
+            .await?
+            .get_or_create_consumer(&name, config)
+            .await
+            .map_err(|error| self.link.failed(error))
+    }
+
+    async fn answer(&self, mut roll_calls: async_nats::Subscriber) {
+        let mut told = HashSet::new();
+        while let Some(call) = roll_calls.next().await {
+            let (Some(reply), Ok(caller)) = (call.reply, serde_json::from_slice::<Greeting>(&call.payload))
+            else {
+                continue;
+            };
+            if let Some(reason) =
+                self.profile.objection(&caller.profile).filter(|reason| told.insert(reason.clone()))
+            {
+                self.warn(format!("this worker is refused by {}: {reason}", caller.name));
+            }
+            let trouble = self.resting().map(|(trouble, _)| trouble);
+            let greeting = Greeting { name: self.link.name.clone(), profile: self.profile.clone(), trouble };
+            let _or_else_it_calls_again = self.link.client.publish(reply, encoded(&greeting).into()).await;
+        }
+    }
+
+    fn resting(&self) -> Option<(String, Instant)> {
+        lock(&self.rest).clone().filter(|(_, until)| *until > Instant::now())
+    }
+
+    fn warn(&self, warning: String) {
+        self.remarks.send(Remark::Warning(warning));
+    }
+
+    async fn take_tickets(
+        self: &Arc<Self>,
+        mut consumer: PullConsumer,
+        slots: usize,
+        tasks: &mut JoinSet<bool>,
+        finished: &mut u64,
+        stop: &CancellationToken,
+    ) {
+        loop {
+            let ready = async {
+                while let Some(ended) =
+                    if tasks.len() < slots { tasks.try_join_next() } else { tasks.join_next().await }
+                {
+                    *finished += u64::from(ended.unwrap_or_default());
+                }
+                while let Some((_, until)) = self.resting() {
+                    sleep_until(until).await;
+                }
+                if !self.link.is_up() {
+                    self.warn(format!(
+                        "the NATS server at {} does not answer; waiting for it",
+                        self.link.address
+                    ));
+                    self.link.up().await;
+                    self.remarks.send(Remark::Ready { name: self.link.name.clone() });
+                }
+            };
+            if stop.run_until_cancelled(ready).await.is_none() {
+                return;
+            }
+            match timeout(3 * PULL, pull_one(&consumer)).await {
+                Ok(Ok(Some(ticket))) => drop(tasks.spawn(self.clone().attend(ticket))),
+                Ok(Ok(None)) => {}
+                _ if !self.link.is_up() => {}
+                // The server may have come back without its consumers.
+                _ => match self.consumer().await {
+                    Ok(again) => consumer = sleep(PULL / 4).map(|()| again).await,
+                    Err(error) => {
+                        self.warn(error);
+                        stop.run_until_cancelled(sleep(BEAT)).await;
+                    }
+                },
+            }
+        }
+    }
+
+    /// Whether it finished the task.
+    async fn attend(self: Arc<Self>, ticket: Message) -> bool {
+        let ended = match serde_json::from_slice(&ticket.payload) {
+            Err(_) => Err(Denial::Over),
+            Ok(named) => {
+                let (line, notes) = Line::new(self.link.clone(), named);
+                let keep_ticket = async {
+                    loop {
+                        sleep(BEAT).await;
+                        self.link.up().await;
+                        let _or_else_another_finds_it_claimed = ticket.ack_with(AckKind::Progress).await;
+                    }
+                };
+                tokio::select! {
+                    biased;
+                    is_finished = self.work(&line, notes) => if is_finished { Ok(()) } else { Err(Denial::Later) },
+                    denial = line.denied() => Err(denial),
+                    never = keep_ticket => never,
+                }
+            }
+        };
+        let kind = match ended {
+            Ok(()) | Err(Denial::Over) => AckKind::Ack,
+            Err(Denial::Void) => AckKind::Nak(Some(BEAT)),
+            Err(Denial::Later) => AckKind::Nak(Some(PULL)),
+        };
+        let _or_else_it_is_delivered_again = timeout(BEAT, ticket.ack_with(kind)).await;
+        ended.is_ok()
+    }
+
+    /// False if it handed the task back.
+    async fn work(&self, line: &Arc<Line>, mut notes: line::Notes) -> bool {
+        let Commission { mut posting, order, corpus_roots } =
+            line.ask(Need::Claim { worker: self.link.name.clone() }).await;
+        line.pace(std::mem::take(&mut posting.paced));
+        let (run_id, place) = (posting.run_id.clone(), posting.key.clone());
+        let work = async {
+            let assignment = Assignment { posting, order, corpus_roots, line: line.clone() };
+            let report = line.with_notes(&mut notes, self.hands.carry_out(assignment)).await;
+            match report {
+                Ok(Report { result: Err(Failure::Fatal(trouble)), .. }) | Err(trouble) => {
+                    if lock(&self.rest)
+                        .replace((trouble.clone(), Instant::now() + REST))
+                        .is_none_or(|(_, until)| until <= Instant::now())
+                    {
+                        self.warn(format!("{trouble}; taking no task for {REST:?}"));
+                    }
+                    line.hand_in(Need::HandBack(trouble)).await;
+                    false
+                }
+                Ok(report) => {
+                    line.hand_in(Need::Report(report)).await;
+                    self.remarks.send(Remark::Finished { run_id, place });
+                    true
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            is_finished = work => is_finished,
+            never = line.watch() => match never {},
+        }
+    }
+}
+
+async fn pull_one(consumer: &PullConsumer) -> Result<Option<Message>, async_nats::Error> {
+    consumer.batch().max_messages(1).expires(PULL).messages().await?.next().await.transpose()
+}

@@ -1,0 +1,47 @@
+//! A sample as JSON. A mask has a bit for every token of the vocabulary, so each is written once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Choice, Mask, Sample, Token};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Packed {
+    ids: Vec<u32>,
+    /// A position, a temperature, and a place among the masks.
+    choices: Vec<(usize, f32, Option<usize>)>,
+    log_probabilities: Vec<f32>,
+    masks: Vec<Vec<u32>>,
+}
+
+impl From<Sample> for Packed {
+    fn from(Sample { tokens, log_probabilities }: Sample) -> Self {
+        let mut masks: Vec<Vec<u32>> = Vec::new();
+        let mut place_of = |Mask(bits): &Mask| {
+            masks.iter().position(|known| **known == **bits).unwrap_or_else(|| {
+                masks.push(bits.to_vec());
+                masks.len() - 1
+            })
+        };
+        let choices = tokens.iter().enumerate().filter_map(|(position, token)| {
+            let Choice { temperature, allowed } = token.choice.as_ref()?;
+            Some((position, *temperature, allowed.as_ref().map(&mut place_of)))
+        });
+        let choices = choices.collect();
+        Self { ids: tokens.iter().map(|token| token.id).collect(), choices, log_probabilities, masks }
+    }
+}
+
+impl TryFrom<Packed> for Sample {
+    type Error = &'static str;
+
+    fn try_from(Packed { ids, choices, log_probabilities, masks }: Packed) -> Result<Self, Self::Error> {
+        let masks = Vec::from_iter(masks.into_iter().map(|bits| Mask(bits.into())));
+        let mut tokens = Vec::from_iter(ids.into_iter().map(|id| Token::plain(id, false)));
+        for (position, temperature, mask) in choices {
+            let allowed = mask.map(|at| masks.get(at).cloned().ok_or("a mask is missing")).transpose()?;
+            tokens.get_mut(position).ok_or("a token is missing")?.choice =
+                Some(Choice { temperature, allowed });
+        }
+        Self::of(tokens, log_probabilities).ok_or("each scored token needs a log-probability")
+    }
+}
