@@ -169,8 +169,9 @@ impl Corrobora {
             }
             let Terms { settings, method, submitted_with, .. } = Terms::from_json(&id, &stored.settings)?;
             let own = submitted_with.iter().fold(shared.own.clone(), |own, stored| own.over(stored));
-            let (terms, means) =
-                shared.prepare(own.over(&shared.explicit).over(&settings), method, &events).await?;
+            let mut settings = own.over(&shared.explicit).over(&settings);
+            settings.nats.recall_login(&shared.settings.nats);
+            let (terms, means) = shared.prepare(settings, method, &events).await?;
             let terms = Terms { submitted_with, ..terms };
             let lease = shared.journal.reopen_run(&id, terms.to_json()?).await.map_err(Error::journal)?;
             let inquiry = shared.inquiry(&id, stored.record.question, terms, Some(means), events, stop)?;

@@ -13,6 +13,7 @@ use crate::{Corrobora, Error, Work, cluster};
 #[must_use]
 pub struct Worker {
     pub(crate) slots: usize,
+    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
     pub(crate) recipe: Option<PathBuf>,
 }
 

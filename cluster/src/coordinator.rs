@@ -174,7 +174,7 @@ impl JetStream {
             self.tell_of_refusals();
             let is_up = link.is_up();
             let lack = match session.standing(is_up) {
-                Standing::Poisonous(reason) => return Failure::Permanent(reason),
+                Standing::GivenUp(failure) => return failure,
                 _ if !is_up => Some(format!("the NATS server at {} does not answer", link.address)),
                 Standing::Claimed => None,
                 Standing::Open => {

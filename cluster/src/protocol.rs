@@ -109,6 +109,8 @@ pub enum Denial {
     Void,
     /// The coordinator could not reach the object store.
     Later,
+    /// It is connected, and says nothing. Only a worker concludes this.
+    Mute,
 }
 
 pub fn encoded(message: &impl Serialize) -> Vec<u8> {

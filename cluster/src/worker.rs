@@ -2,7 +2,7 @@
 
 mod line;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,13 +12,15 @@ use async_trait::async_trait;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::scope::{Posting, Report};
 use corrobora_runtime::{Failure, lock};
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{ACK_WAIT, BEAT, Commission, Denial, Greeting, Need, ROLL_CALL, TASKS, encoded};
+use crate::protocol::{
+    ACK_WAIT, BEAT, Commission, Denial, Greeting, Need, ROLL_CALL, TASKS, Ticket, encoded,
+};
 use crate::{Link, Profile};
 pub use line::Line;
 
@@ -57,6 +59,10 @@ struct Worker {
     remarks: Sink<Remark>,
     /// Its fault, and when it will try again.
     rest: Mutex<Option<(String, Instant)>>,
+    /// Why it gets no tickets, if it cannot.
+    pull_error: Mutex<Option<String>>,
+    /// Coordinators that were found hung, and when. Each of their tickets would otherwise hold a slot in turn.
+    mute: Mutex<HashMap<String, Instant>>,
 }
 
 /// Works until `stop`, and then finishes the tasks in hand. Gives how many it did in all.
@@ -68,7 +74,15 @@ pub async fn serve(
     remarks: Sink<Remark>,
     stop: CancellationToken,
 ) -> Result<u64, String> {
-    let worker = Arc::new(Worker { link: Arc::new(link), profile, hands, remarks, rest: Mutex::default() });
+    let worker = Arc::new(Worker {
+        link: Arc::new(link),
+        profile,
+        hands,
+        remarks,
+        rest: Mutex::default(),
+        pull_error: Mutex::default(),
+        mute: Mutex::default(),
+    });
     let roll_calls =
         worker.link.client.subscribe(ROLL_CALL).await.map_err(|error| worker.link.failed(error))?;
     let consumer = worker.consumer().await?;
@@ -123,7 +137,8 @@ impl Worker {
             {
                 self.warn(format!("this worker is refused by {}: {reason}", caller.name));
             }
-            let trouble = self.resting().map(|(trouble, _)| trouble);
+            let trouble =
+                self.resting().map(|(trouble, _)| trouble).or_else(|| lock(&self.pull_error).clone());
             let greeting = Greeting { name: self.link.name.clone(), profile: self.profile.clone(), trouble };
             let _or_else_it_calls_again = self.link.client.publish(reply, encoded(&greeting).into()).await;
         }
@@ -145,6 +160,7 @@ impl Worker {
         finished: &mut u64,
         stop: &CancellationToken,
     ) {
+        let mut has_failed = false;
         loop {
             let ready = async {
                 while let Some(ended) =
@@ -167,27 +183,35 @@ impl Worker {
             if stop.run_until_cancelled(ready).await.is_none() {
                 return;
             }
-            match timeout(3 * PULL, pull_one(&consumer)).await {
-                Ok(Ok(Some(ticket))) => drop(tasks.spawn(self.clone().attend(ticket))),
-                Ok(Ok(None)) => {}
-                _ if !self.link.is_up() => {}
-                // The server may have come back without its consumers.
-                _ => match self.consumer().await {
-                    Ok(again) => consumer = sleep(PULL / 4).map(|()| again).await,
-                    Err(error) => {
-                        self.warn(error);
-                        stop.run_until_cancelled(sleep(BEAT)).await;
-                    }
-                },
+            let pulled = timeout(3 * PULL, pull_one(&consumer)).await.unwrap_or_else(|late| Err(late.into()));
+            let error = match pulled {
+                Ok(ticket) => {
+                    ticket.into_iter().for_each(|ticket| drop(tasks.spawn(self.clone().attend(ticket))));
+                    (*lock(&self.pull_error), has_failed) = (None, false);
+                    continue;
+                }
+                Err(_) if !self.link.is_up() => continue,
+                Err(error) => self.link.failed(error),
+            };
+            // The server may have come back without its consumers.
+            let error = self.consumer().await.map(|again| consumer = again).err().unwrap_or(error);
+            if std::mem::replace(&mut has_failed, true) {
+                if lock(&self.pull_error).replace(error.clone()).is_none() {
+                    self.warn(error);
+                }
+                stop.run_until_cancelled(sleep(PULL)).await;
             }
         }
     }
 
     /// Whether it finished the task.
     async fn attend(self: Arc<Self>, ticket: Message) -> bool {
-        let ended = match serde_json::from_slice(&ticket.payload) {
-            Err(_) => Err(Denial::Over),
-            Ok(named) => {
+        lock(&self.mute).retain(|_, found| found.elapsed() < ACK_WAIT);
+        let named = serde_json::from_slice::<Ticket>(&ticket.payload).ok();
+        let ended = match named.filter(|named| !lock(&self.mute).contains_key(&named.coordinator)) {
+            None => Err(Denial::Over),
+            Some(named) => {
+                let coordinator = named.coordinator.clone();
                 let (line, notes) = Line::new(self.link.clone(), named);
                 let keep_ticket = async {
                     loop {
@@ -199,13 +223,18 @@ impl Worker {
                 tokio::select! {
                     biased;
                     is_finished = self.work(&line, notes) => if is_finished { Ok(()) } else { Err(Denial::Later) },
-                    denial = line.denied() => Err(denial),
+                    denial = line.denied() => {
+                        if matches!(denial, Denial::Mute) {
+                            lock(&self.mute).insert(coordinator, Instant::now());
+                        }
+                        Err(denial)
+                    }
                     never = keep_ticket => never,
                 }
             }
         };
         let kind = match ended {
-            Ok(()) | Err(Denial::Over) => AckKind::Ack,
+            Ok(()) | Err(Denial::Over | Denial::Mute) => AckKind::Ack,
             Err(Denial::Void) => AckKind::Nak(Some(BEAT)),
             Err(Denial::Later) => AckKind::Nak(Some(PULL)),
         };

@@ -44,6 +44,8 @@ struct Pace {
     /// No call starts before this, whether for our own rate limit or the server's `Retry-After`.
     next_start: Instant,
     last_answer: Option<Instant>,
+    /// Why the server was given up on, if it has not answered since.
+    silence: Option<String>,
 }
 
 impl Endpoint {
@@ -52,7 +54,7 @@ impl Endpoint {
             name: name.into(),
             limits,
             permits: Semaphore::new(limits.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
-            pace: Mutex::new(Pace { next_start: Instant::now(), last_answer: None }),
+            pace: Mutex::new(Pace { next_start: Instant::now(), last_answer: None, silence: None }),
         }
     }
 
@@ -125,7 +127,9 @@ impl Endpoint {
 
     /// A server that has never answered is set up wrongly; one that has may come back.
     fn silent(&self, reason: String) -> Failure {
-        match lock(&self.pace).last_answer {
+        let mut pace = lock(&self.pace);
+        pace.silence = Some(reason.clone());
+        match pace.last_answer {
             Some(_) => Failure::Transient(reason),
             None => Failure::Fatal(reason),
         }
@@ -147,9 +151,14 @@ impl Endpoint {
             () = self.deadline(model) => return None,
         };
         if result.is_ok() {
-            lock(&self.pace).last_answer = Some(Instant::now());
+            let mut pace = lock(&self.pace);
+            (pace.last_answer, pace.silence) = (Some(Instant::now()), None);
         }
         Some(result)
+    }
+
+    pub(crate) fn silence(&self) -> Option<String> {
+        lock(&self.pace).silence.clone()
     }
 
     pub(crate) fn has_rate(&self) -> bool {

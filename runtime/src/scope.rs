@@ -166,6 +166,9 @@ impl Scope {
 
     /// Gives up the job at this place. Panics and outages are not steps, so a replay learns of them from a mark.
     pub async fn escalate(&self, reason: String, spent: Cost) -> Failure {
+        if let Some(failure) = self.run.abandonment() {
+            return failure;
+        }
         let marked = self.child(ESCALATED).mark((Failure::Permanent(reason), spent)).await;
         marked.map_or_else(|failure| failure, |mark| self.bear(mark))
     }

@@ -28,10 +28,16 @@ struct Urls(String);
 
 impl Urls {
     fn public(&self) -> String {
-        // From the last `@` of all, since a password that was not escaped may hold a comma.
-        let Some((login, hosts)) = self.0.rsplit_once('@') else { return self.0.clone() };
-        let scheme = ["tls://", "nats://"].into_iter().find(|scheme| login.contains(scheme));
-        format!("{}{hosts}", scheme.unwrap_or_default())
+        let without_login = |url: &str| {
+            let Some((login, hosts)) = url.rsplit_once('@') else { return url.to_owned() };
+            let scheme = ["tls://", "nats://"].into_iter().find(|scheme| login.contains(scheme));
+            format!("{}{hosts}", scheme.unwrap_or_default())
+        };
+        // A comma may also be part of a password that was not escaped.
+        match self.0.split(',').all(|url| url.contains("://") && url.contains('@')) {
+            true => Vec::from_iter(self.0.split(',').map(without_login)).join(","),
+            false => without_login(&self.0),
+        }
     }
 }
 
@@ -76,6 +82,13 @@ impl NatsOptions {
     pub(crate) fn over(mut self, lower: &Self) -> Self {
         fill!(self, lower: nats, nats_credentials, nats_ca, nats_certificate, nats_key, nats_wait);
         self
+    }
+
+    /// A stored address has lost its login, which `known` may have.
+    pub(crate) fn recall_login(&mut self, known: &Self) {
+        if self.nats.as_ref().zip(known.nats.as_ref()).is_some_and(|(own, known)| own.0 == known.public()) {
+            self.nats = known.nats.clone();
+        }
     }
 
     pub(crate) fn urls(&self) -> Option<&str> {
@@ -126,6 +139,7 @@ mod tests {
     fn a_login_is_neither_stored_nor_shown() {
         for (url, public) in [
             ("tls://ada:s3,cr@t@a.example:1,tls://b.example", "tls://a.example:1,tls://b.example"),
+            ("nats://u:s3@a,nats://u:s3@b", "nats://a,nats://b"),
             ("s3cret@a.example", "a.example"),
             ("nats://a.example", "nats://a.example"),
         ] {

@@ -164,8 +164,20 @@ impl Sampling {
         let (Self { workshop, journal, settings, .. }, started) = (self, Instant::now());
         let question = &workshop.train[at];
         let seed = random(workshop.method.seed, (&self.stage.name, self.step, draw, slot)).u64(..);
-        let lease = workshop::start(journal, question).await?;
-        let RolledOut { attempts, calls, version } = Box::pin(self.roll_out(&lease, question, seed)).await?;
+        let mut pause = workshop.pauses.pause();
+        let (lease, RolledOut { attempts, calls, version }) = loop {
+            let lease = workshop::start(journal, question).await?;
+            match Box::pin(self.roll_out(&lease, question, seed)).await {
+                // No group is left out for want of a worker.
+                Err(Failure::Transient(reason)) => {
+                    journal.fail_run(&lease, reason.clone()).await?;
+                    journal.keep_newest_runs(workshop.kept_runs).await?;
+                    pause.wait(reason).await;
+                }
+                rolled_out => break (lease, rolled_out?),
+            }
+        };
+        drop(pause);
         let rolled_out = started.elapsed();
 
         let (rollouts, panel) =
@@ -212,12 +224,12 @@ impl Sampling {
                 .run(&venue.scope, || remote::order(self, direction, &venue), cast.roll_out(&venue))
                 .await
         };
-        let lapse = match workshop.swarm.at_venue(inquiry, submit).await {
-            Err(Failure::Transient(no_worker)) => Lapse::Outage(no_worker),
-            Err(Failure::Permanent(poisonous)) => Lapse::Fault(poisonous),
-            rolled_out => return rolled_out,
-        };
-        Ok(cast.with_calls(vec![Err(lapse); *rollouts]))
+        match workshop.swarm.at_venue(inquiry, submit).await {
+            Err(Failure::Permanent(poisonous)) => {
+                Ok(cast.with_calls(vec![Err(Lapse::Fault(poisonous)); *rollouts]))
+            }
+            rolled_out => rolled_out,
+        }
     }
 
     fn grade(&self, rollout: &Rollout, (after, before): (Mark, Option<f64>)) -> Grade {

@@ -23,6 +23,8 @@ use crate::protocol::{Answer, BEAT, Commission, Denial, Gate, Need, Note, SILENC
 
 /// So many in a row that add nothing to the journal make a task poisonous.
 const DELIVERIES: u32 = 3;
+/// After so many that were no fault of the task's, it seems that no worker can do any.
+const MISHAPS: u32 = 8;
 
 pub(super) struct Session {
     scope: Scope,
@@ -43,6 +45,7 @@ struct State {
     /// Those that no longer stand, whose calls may still arrive.
     voided: Vec<String>,
     fruitless: u32,
+    mishaps: u32,
     last_loss: String,
     /// Why its ticket cannot be put on the server.
     posting_error: Option<String>,
@@ -66,7 +69,7 @@ struct Turn {
 pub(super) enum Standing {
     Open,
     Claimed,
-    Poisonous(String),
+    GivenUp(Failure),
 }
 
 impl State {
@@ -130,17 +133,24 @@ impl Session {
         let state = &mut *lock(&self.state);
         match &mut state.claim {
             Some(claim) if !is_server_up => claim.heard = Instant::now(),
-            Some(claim) if claim.heard.elapsed() >= SILENCE => self.take_back(state, "fell silent"),
+            Some(claim) if claim.heard.elapsed() >= SILENCE => {
+                state.fruitless =
+                    if claim.has_progressed && self.order.is_resumable { 0 } else { state.fruitless + 1 };
+                self.take_back(state, "fell silent");
+            }
             _ => {}
         }
         match state.claim {
             Some(_) => Standing::Claimed,
+            None if state.mishaps >= MISHAPS => {
+                Standing::GivenUp(Failure::Transient(state.last_loss.clone()))
+            }
             None if state.fruitless < DELIVERIES => Standing::Open,
-            None => Standing::Poisonous(format!(
+            None => Standing::GivenUp(Failure::Permanent(format!(
                 "{} was given up after {DELIVERIES} deliveries in a row came to nothing; at the last, {}",
                 self.name(),
                 state.last_loss
-            )),
+            ))),
         }
     }
 
@@ -152,11 +162,18 @@ impl Session {
     }
 
     fn take_back(&self, state: &mut State, deed: &str) {
-        let Some(Claim { id, worker, has_progressed, .. }) = state.claim.take() else { return };
+        let Some(Claim { id, worker, .. }) = state.claim.take() else { return };
         state.voided.push(id);
-        state.fruitless = if has_progressed && self.order.is_resumable { 0 } else { state.fruitless + 1 };
         state.last_loss = format!("worker {worker} {deed}");
         self.warnings.send(format!("{} is taken back, since {}", self.name(), state.last_loss));
+    }
+
+    fn mishap(&self, claim: &str, deed: &str) -> Result<(), Denial> {
+        let state = &mut *lock(&self.state);
+        state.claim(claim)?;
+        state.mishaps += 1;
+        self.take_back(state, deed);
+        Ok(())
     }
 
     pub fn note(&self, claim: &str, note: Note) {
@@ -181,7 +198,11 @@ impl Session {
         match need {
             Need::Claim { worker } => return self.commission(claim, worker).await,
             Need::Outcome(step) => return unless_ended(self.scope.outcome_of(&step).await),
-            Need::Borrow(step) => return unless_ended(self.scope.lend(&step).await),
+            Need::Borrow(step) => {
+                let _writing = self.spent.lock().await;
+                lock(&self.state).claim(claim)?;
+                return unless_ended(self.scope.lend(&step).await);
+            }
             Need::Attachment(name) => return self.attachment(claim, &name).await,
             Need::Turn(turn, gate) => {
                 let granted = lock(&self.state)
@@ -211,11 +232,10 @@ impl Session {
                 }
             }
             Need::Report(report) => {
-                let _unless_withdrawn = lock(&self.state).report.take().map(|sender| sender.send(report));
+                let _unless_withdrawn =
+                    lock(&self.state).report.take().map(|sender| sender.send(report).is_ok());
             }
-            Need::HandBack(reason) => {
-                self.take_back(&mut lock(&self.state), &format!("handed it back: {reason}"))
-            }
+            Need::HandBack(reason) => self.mishap(claim, &format!("handed it back: {reason}"))?,
             Need::Note(note) => self.note(claim, note),
         }
         Ok(Value::Null)
@@ -246,10 +266,7 @@ impl Session {
         let shelved = self.attachments.iter().find(|it| it.attachment.name == name).ok_or(Denial::Void)?;
         shelved.store().await.map(Value::from).map_err(|error| {
             // A full store would otherwise be asked for ever.
-            let mut state = lock(&self.state);
-            if state.claim(claim).is_ok() {
-                self.take_back(&mut state, &format!("could not be sent {name}: {error}"));
-            }
+            let _void_either_way = self.mishap(claim, &format!("could not be sent {name}: {error}"));
             Denial::Void
         })
     }

@@ -25,8 +25,6 @@ use crate::protocol::{Answer, BEAT, Call, DESK, Denial, Gate, Need, Note, SILENC
 const RETRY: Duration = Duration::from_millis(250);
 /// For a reply. It doubles while the server is up, since a large message takes its time.
 const FIRST_WAIT: Duration = Duration::from_secs(BEAT.as_secs() + 1);
-/// A coordinator that is connected and mute for this long has hung.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How long a coordinator may be off the server, as when both reconnect, before its task is dropped.
 const ABSENCE: Duration = Duration::from_secs(5);
 /// Failures of the object store in a row, while the server is up.
@@ -117,9 +115,9 @@ impl Line {
                 let Turns { held, next } = &*lock(&self.turns);
                 Need::Watch { held: held.iter().copied().collect(), next_turn: *next }
             };
-            if let Err(denial) = self.exchange(&self.call(need), ABSENCE).await {
+            if let Err(denial) = self.exchange(need).await {
                 // A task is over once it is handed in, and that call's own reply says how it went.
-                return if self.is_handing_in.initialized() {
+                return if matches!(denial, Denial::Over | Denial::Void) && self.is_handing_in.initialized() {
                     pending().await
                 } else {
                     self.deny(denial).await
@@ -170,18 +168,21 @@ impl Line {
     }
 
     pub(super) async fn ask<T: DeserializeOwned>(&self, need: Need) -> T {
-        // The ticket of a coordinator that has gone is dropped at once. If it has not, it posts another.
-        let absence = if matches!(need, Need::Claim { .. }) { Duration::ZERO } else { ABSENCE };
-        let answer = self.exchange(&self.call(need), absence).await;
+        let answer = self.exchange(need).await;
         match answer.and_then(|value| serde_json::from_value(value).or(Err(Denial::Void))) {
             Ok(value) => value,
             Err(denial) => self.deny(denial).await,
         }
     }
 
-    async fn exchange(&self, call: &[u8], absence: Duration) -> Answer {
+    async fn exchange(&self, need: Need) -> Answer {
+        // The ticket of a coordinator that has gone is dropped at once. If it has not, it posts another.
+        let absence = if matches!(need, Need::Claim { .. }) { Duration::ZERO } else { ABSENCE };
+        // Others may be slow, and end with the watch that goes on beside them.
+        let is_prompt = matches!(need, Need::Claim { .. } | Need::Watch { .. });
+        let call = &self.call(need);
         let (link, mut wait, mut absent_since, mut store_tries) = (&self.link, FIRST_WAIT, None, 0);
-        while wait < LONGEST_WAIT && store_tries < STORE_TRIES {
+        while store_tries < STORE_TRIES {
             link.up().await;
             let connections = link.connections();
             let reply = match link.pack(call).await {
@@ -201,6 +202,11 @@ impl Line {
                         return Err(Denial::Over);
                     }
                     None
+                }
+                Err(None)
+                    if is_prompt && wait >= SILENCE && link.is_up() && link.connections() == connections =>
+                {
+                    return Err(Denial::Mute);
                 }
                 Err(None) => {
                     wait *= 2;

@@ -41,6 +41,8 @@ pub struct Run {
     pub(super) id: String,
     models: Option<Models>,
     pub(super) has_lenders: bool,
+    /// On a worker.
+    is_posted: bool,
     pub(super) seed: u64,
     pub(super) context_tokens: usize,
     pub(super) notices: Sink<Notice>,
@@ -56,6 +58,7 @@ impl Run {
         Ok(Arc::new(Self {
             recorded: Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect()),
             id: run_id.clone(),
+            is_posted: false,
             has_lenders: !lenders.is_empty(),
             keeper: Arc::new(Journalled { journal, run_id, lenders }),
             models,
@@ -78,6 +81,7 @@ impl Run {
         Arc::new(Self {
             recorded: Mutex::new(recorded),
             id: run_id,
+            is_posted: true,
             has_lenders,
             keeper,
             models: Some(models),
@@ -119,6 +123,12 @@ impl Run {
 
     pub(super) fn seats(&self) -> impl Iterator<Item = (Role, &Seat)> {
         self.models.iter().flatten().map(|(&role, seat)| (role, seat))
+    }
+
+    /// A worker whose model is down gives its whole task up, since another worker's may not be.
+    pub(super) fn abandonment(&self) -> Option<Failure> {
+        let silence = self.seats().find_map(|(_, seat)| seat.endpoint.silence());
+        silence.filter(|_| self.is_posted).map(|reason| self.abort(reason))
     }
 
     pub(super) fn has(&self, step: &StepId) -> bool {

@@ -86,6 +86,15 @@ fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored()
     let _worker = Process::ready(nats.worker(&server, &tls).envs(login));
     let url = format!("tls://ada:open%2Fsesame@{}", nats.address);
     assert_eq!(site.ask(&server, &tls).args(["--nats", &url]).json()["status"], "complete");
+    assert_eq!(
+        site.ask(&server, &tls).args(["--nats", &url, "--max-tool-calls", "1"]).json()["status"],
+        "partial"
+    );
+    assert!(site.command(&["resume", "last"]).error(1).contains("CORROBORA_NATS_PASSWORD"));
+    assert_eq!(
+        site.command(&["resume", "last", "--max-tool-calls", "99"]).envs(login).json()["status"],
+        "complete"
+    );
     for entry in std::fs::read_dir(site.path("home")).unwrap() {
         let stored = std::fs::read(entry.unwrap().path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&stored).contains("sesame"));

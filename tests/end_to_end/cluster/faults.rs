@@ -147,3 +147,35 @@ fn a_worker_with_a_bad_key_hands_its_tasks_back() {
     let _sound = Process::ready(&mut nats.worker(&server, &[]));
     assert_eq!(substance(asking.json()), substance(Process::start(&mut site.ask(&server, &FLAGS)).json()));
 }
+
+#[test]
+#[ignore = "needs nats-server; .ci/run runs it"]
+fn a_worker_whose_model_falls_silent_hands_its_task_back() {
+    let site = Site::new();
+    let server = Server::start(|asked, call| {
+        let hangs = call.key == "cut-off" && asked.task == "act";
+        Reaction::ReplyAfter(Duration::from_secs(if hangs { 3600 } else { 0 }))
+    });
+    let (nats, flags) = (Nats::start(&site, ""), ["-k", "1", "--json"]);
+    let faulty =
+        Process::ready(nats.worker(&server, &["--timeout", "1"]).env("CORROBORA_API_KEY", "cut-off"));
+    let asking = Process::start(site.ask(&server, &flags).args(nats.flags()).args(["--nats-wait", "2m"]));
+    faulty.wait_to_say("taking no task");
+    let _sound = Process::ready(&mut nats.worker(&server, &[]));
+    assert_eq!(substance(asking.json()), substance(Process::start(&mut site.ask(&server, &flags)).json()));
+}
+
+#[test]
+#[ignore = "needs nats-server; .ci/run runs it"]
+fn a_hung_coordinator_holds_no_slot_and_goes_on_when_it_wakes() {
+    // The other run's Searcher makes four calls too.
+    survives(4 + 4, |site, nats, _, asking| {
+        asking.signal("STOP");
+        site.write("cue", "");
+        let mut another = site.ask(&Server::prompt(), &["-k", "1", "--rounds", "0"]);
+        let worked = another.args(nats.flags()).env("CORROBORA_HOME", site.path("other")).json();
+        assert_eq!(worked["status"], "complete");
+        asking.signal("CONT");
+        asking
+    });
+}
