@@ -236,8 +236,12 @@ impl Assignment<'_> {
             };
             Box::pin(swarm.judge(inquiry, place, &matters)).await.into_iter().collect::<Result<Vec<_>, _>>()
         };
-        if self.has_verdict() {
-            let said = if answer.short.is_empty() { &answer.text } else { &answer.short };
+        let said = if answer.short.is_empty() { &answer.text } else { &answer.short };
+        // Stricter than exact match, to which a sign or a decimal point is nothing.
+        let is_verbatim = |accepted: &String| accepted.trim().to_lowercase() == said.trim().to_lowercase();
+        if self.has_verdict() && answers.iter().any(is_verbatim) {
+            set_verdict(scores, Ruling { score: 1.0, is_relevant: true });
+        } else if self.has_verdict() {
             match rule("verdict", vec![Matter::Verdict { accepted: answers.clone(), answer: said.clone() }])
                 .await
             {
