@@ -31,6 +31,8 @@ const REST: Duration = Duration::from_secs(60);
 /// The consumer of a profile that no worker has any more is then removed.
 const DISUSE: Duration = Duration::from_secs(24 * 3600);
 const MOST_WORKERS: i64 = 1 << 16;
+/// The server sends no reply to a request that it forbids.
+const UNANSWERED: &str = "a request for a task got no answer; check this login's permissions";
 
 #[async_trait]
 pub trait Hands: Send + Sync {
@@ -183,7 +185,8 @@ impl Worker {
             if stop.run_until_cancelled(ready).await.is_none() {
                 return;
             }
-            let pulled = timeout(3 * PULL, pull_one(&consumer)).await.unwrap_or_else(|late| Err(late.into()));
+            let pulled =
+                timeout(3 * PULL, pull_one(&consumer)).await.unwrap_or_else(|_| Err(UNANSWERED.into()));
             let error = match pulled {
                 Ok(ticket) => {
                     ticket.into_iter().for_each(|ticket| drop(tasks.spawn(self.clone().attend(ticket))));

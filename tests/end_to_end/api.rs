@@ -11,17 +11,17 @@ use crate::server::{Reaction, Server};
 use crate::serving::{Serving, TOKEN, listening};
 use crate::site::{CORPUS, Finish, Site};
 
-struct Api {
+pub struct Api {
     serving: Serving,
     client: reqwest::Client,
 }
 
-fn serve(site: &Site, model: &Server, flags: &[&str]) -> Command {
+pub fn serve(site: &Site, model: &Server, flags: &[&str]) -> Command {
     listening("serve", site, model, flags)
 }
 
 impl Api {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
         Self { serving: Serving::start(command), client }
     }
@@ -39,7 +39,7 @@ impl Api {
     }
 
     /// Gives the run's path.
-    async fn ask(&self, topic: usize) -> String {
+    pub async fn ask(&self, topic: usize) -> String {
         let (code, body) =
             reply(self.post(json!({"question": format!("What of topic{topic}?"), "k": 1}))).await;
         assert_eq!(code, 202, "{body}");
@@ -57,7 +57,7 @@ impl Api {
         text.split("\n\n").filter_map(event).collect()
     }
 
-    async fn ended(&self, run: &str) -> Value {
+    pub async fn ended(&self, run: &str) -> Value {
         self.events(run, "").await.pop().unwrap().1["run"].take()
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::Command;
 
 use super::*;
+use crate::api::{Api, serve};
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
@@ -99,4 +100,39 @@ fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored()
         let stored = std::fs::read(entry.unwrap().path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&stored).contains("sesame"));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server; .ci/run runs it"]
+async fn a_servers_queued_runs_use_the_login_that_the_journal_lacks() {
+    let (site, server) = (Site::new(), Server::prompt());
+    let nats = Nats::start(&site, "authorization { token: sesame }");
+    let _worker = Process::ready(
+        nats.worker(&server, &[]).env("CORROBORA_NATS_TOKEN", "sesame").env("CORROBORA_API_KEY", "worker"),
+    );
+    let api = Api::start(
+        serve(&site, &server, &[]).env("CORROBORA_NATS", format!("nats://sesame@{}", nats.address)),
+    );
+    let ended = api.ended(&api.ask(7).await).await;
+    assert!(ended["status"] == "complete" && server.calls_with_key("worker") > 0, "{ended}");
+}
+
+#[test]
+#[ignore = "needs nats-server; .ci/run runs it"]
+fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
+    let (site, server) = (Site::new(), Server::prompt());
+    let nats = Nats::start(
+        &site,
+        "no_auth_user: free
+         authorization { users: [
+             { user: free, password: a },
+             { user: bound, password: b, permissions: { publish: { deny: '$JS.API.CONSUMER.MSG.NEXT.>' } } }
+         ] }",
+    );
+    let login = [("CORROBORA_NATS_USER", "bound"), ("CORROBORA_NATS_PASSWORD", "b")];
+    let worker = Process::ready(nats.worker(&server, &[]).envs(login));
+    worker.wait_to_say("a request for a task got no answer");
+    let said = site.ask(&server, &["-q", "--nats-wait", "5"]).args(nats.flags()).ended();
+    let (code, said) = (said.status.code(), String::from_utf8(said.stderr).unwrap());
+    assert!(code == Some(1) && said.contains("a request for a task got no answer"), "{said}");
 }

@@ -150,6 +150,24 @@ fn a_worker_with_a_bad_key_hands_its_tasks_back() {
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
+fn a_task_that_eight_workers_hand_back_ends_its_run_unspoilt() {
+    let site = Site::new();
+    let server = Server::start(|_, call| match &*call.key {
+        "stale" => Reaction::Refuse(401, "bad key"),
+        _ => Reaction::ReplyAfter(Duration::ZERO),
+    });
+    let (nats, flags) = (Nats::start(&site, ""), ["-k", "1", "--json"]);
+    let _faulty =
+        [(); 9].map(|()| Process::ready(nats.worker(&server, &[]).env("CORROBORA_API_KEY", "stale")));
+    let (code, said) = Process::start(site.ask(&server, &flags).args(nats.flags())).end();
+    assert_eq!((code, server.calls_with_key("stale")), (Some(1), 8), "{said}");
+    assert!(said.lines().last().unwrap().contains("handed it back"), "{said}");
+    let resumed = site.command(&["resume", "last", "--nats", ""]).json();
+    assert_eq!(substance(resumed), substance(Process::start(&mut site.ask(&server, &flags)).json()));
+}
+
+#[test]
+#[ignore = "needs nats-server; .ci/run runs it"]
 fn a_worker_whose_model_falls_silent_hands_its_task_back() {
     let site = Site::new();
     let server = Server::start(|asked, call| {

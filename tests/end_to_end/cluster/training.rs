@@ -22,7 +22,7 @@ fn train(site: &Site, out: &str) -> Command {
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
-fn a_training_waits_for_workers_outlives_one_and_ends_as_in_one_process() {
+fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_process() {
     let site = Site::new();
     site.write("recipe.toml", include_str!("../../../training/recipes/smoke-rler.toml"));
     train(&site, "alone").text();
@@ -30,9 +30,16 @@ fn a_training_waits_for_workers_outlives_one_and_ends_as_in_one_process() {
     let training = Process::start(train(&site, "spread").args(nats.flags()).args(["--nats-wait", "1"]));
     training.wait_to_say("Paused");
 
-    let mut workers = workers(&site, &nats);
-    workers[1].wait_to_say("Finished");
-    workers.pop();
+    let mut first = workers(&site, &nats);
+    first[1].wait_to_say("Finished");
+    first.pop();
+    wait_until(|| site.rows("spread/metrics.jsonl").len() >= 3);
+    let pauses = || training.said.text().matches("Paused").count();
+    let earlier = pauses();
+    drop(first);
+    wait_until(|| pauses() > earlier);
+
+    let _second = workers(&site, &nats);
     training.json();
     assert_eq!(site.training_result("spread"), site.training_result("alone"));
     assert!(!std::fs::read_to_string(site.path("spread/corrobora.toml")).unwrap().contains("nats"));
