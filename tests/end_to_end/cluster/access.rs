@@ -132,7 +132,6 @@ fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
     let login = [("CORROBORA_NATS_USER", "bound"), ("CORROBORA_NATS_PASSWORD", "b")];
     let worker = Process::ready(nats.worker(&server, &[]).envs(login));
     worker.wait_to_say("a request for a task got no answer");
-    let said = site.ask(&server, &["-q", "--nats-wait", "5"]).args(nats.flags()).ended();
-    let (code, said) = (said.status.code(), String::from_utf8(said.stderr).unwrap());
-    assert!(code == Some(1) && said.contains("a request for a task got no answer"), "{said}");
+    let said = site.ask(&server, &["-q", "--nats-wait", "5"]).args(nats.flags()).error(1);
+    assert!(said.contains("a request for a task got no answer"), "{said}");
 }

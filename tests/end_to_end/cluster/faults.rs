@@ -24,6 +24,16 @@ fn holding(site: &Site) -> (Server, Arc<AtomicUsize>) {
     (server, held)
 }
 
+fn refusing(bad_key: &'static str) -> Server {
+    Server::start(move |_, call| {
+        if call.key == bad_key {
+            Reaction::Refuse(401, "bad key")
+        } else {
+            Reaction::ReplyAfter(Duration::ZERO)
+        }
+    })
+}
+
 /// `mishap` comes with four tasks in hand and two queued. It gives the coordinator that is to finish, and ends with the cue.
 fn survives(calls_lost: usize, mishap: impl FnOnce(&Site, &mut Nats, &mut Vec<Process>, Process) -> Process) {
     let site = Site::new();
@@ -134,11 +144,7 @@ fn a_task_that_kills_every_worker_becomes_a_named_failure() {
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_worker_with_a_bad_key_hands_its_tasks_back() {
-    let site = Site::new();
-    let server = Server::start(|_, call| match &*call.key {
-        "stale" => Reaction::Refuse(401, "bad key"),
-        _ => Reaction::ReplyAfter(Duration::ZERO),
-    });
+    let (site, server) = (Site::new(), refusing("stale"));
     let nats = Nats::start(&site, "");
     let faulty = Process::ready(nats.worker(&server, &[]).env("CORROBORA_API_KEY", "stale"));
     let asking = Process::start(site.ask(&server, &FLAGS).args(nats.flags()).args(["--nats-wait", "2m"]));
@@ -151,11 +157,7 @@ fn a_worker_with_a_bad_key_hands_its_tasks_back() {
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_task_that_eight_workers_hand_back_ends_its_run_unspoilt() {
-    let site = Site::new();
-    let server = Server::start(|_, call| match &*call.key {
-        "stale" => Reaction::Refuse(401, "bad key"),
-        _ => Reaction::ReplyAfter(Duration::ZERO),
-    });
+    let (site, server) = (Site::new(), refusing("stale"));
     let (nats, flags) = (Nats::start(&site, ""), ["-k", "1", "--json"]);
     let _faulty =
         [(); 9].map(|()| Process::ready(nats.worker(&server, &[]).env("CORROBORA_API_KEY", "stale")));
