@@ -96,7 +96,11 @@ impl Link {
             max_age: LEFTOVERS,
             ..Default::default()
         };
-        self.jetstream.get_or_create_stream(config).await.map_err(|error| self.failed(error))
+        match self.jetstream.get_or_create_stream(config).await {
+            Ok(stream) => Ok(stream),
+            // Of processes that make it at the same moment, the server may refuse all but one.
+            Err(error) => self.jetstream.get_stream(STREAM).await.map_err(|_| self.failed(error)),
+        }
     }
 
     async fn store(&self) -> Result<ObjectStore, String> {
@@ -104,7 +108,11 @@ impl Link {
             return Ok(store);
         }
         let config = object_store::Config { bucket: BUCKET.into(), max_age: LEFTOVERS, ..Default::default() };
-        self.jetstream.create_object_store(config).await.map_err(|error| self.failed(error))
+        match self.jetstream.create_object_store(config).await {
+            Ok(store) => Ok(store),
+            // As with the tickets, another process may just have made it.
+            Err(error) => self.jetstream.get_object_store(BUCKET).await.map_err(|_| self.failed(error)),
+        }
     }
 
     pub(crate) async fn has(&self, name: &str) -> Result<bool, String> {
