@@ -8,12 +8,12 @@ use async_nats::Client;
 use async_nats::connection::State;
 use async_nats::jetstream::object_store::{self, ObjectStore};
 use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, Context};
+use async_nats::jetstream::{Context, ContextBuilder};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
 
 use crate::Server;
-use crate::protocol::{BUCKET, STREAM, TASKS};
+use crate::protocol::{BUCKET, SILENCE, STREAM, TASKS};
 
 /// For what a killed process left behind. Whatever is still needed is put back.
 const LEFTOVERS: Duration = Duration::from_secs(3600);
@@ -44,7 +44,8 @@ impl Link {
         let (client, address) = server.connect(&format!("corrobora {name}")).await?;
         let id = client.new_inbox().rsplit('.').next().unwrap_or_default().to_owned();
         let link = Self {
-            jetstream: jetstream::new(client.clone()),
+            // The client sets no limit, and a server may drop a request, as while a stream is being made.
+            jetstream: ContextBuilder::new().timeout(SILENCE).build(client.clone()),
             client,
             address,
             name,
@@ -165,7 +166,7 @@ impl Link {
         let Some(name) = payload.strip_prefix(REFERENCE).map(String::from_utf8_lossy) else {
             return read(payload);
         };
-        let message = self.get(&name, crate::protocol::SILENCE).await;
+        let message = self.get(&name, SILENCE).await;
         self.delete(&name).await;
         read(&message?)
     }

@@ -135,3 +135,17 @@ fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
     let said = site.ask(&server, &["-q", "--nats-wait", "5"]).args(nats.flags()).error(1);
     assert!(said.contains("a request for a task got no answer"), "{said}");
 }
+
+#[test]
+#[ignore = "needs nats-server; .ci/run runs it"]
+fn a_server_that_leaves_requests_unanswered_is_not_waited_for() {
+    let (site, server) = (Site::new(), Server::prompt());
+    // What a login may not publish is dropped without a reply.
+    let nats = Nats::start(
+        &site,
+        "no_auth_user: bound
+         authorization { users: [{ user: bound, password: b, permissions: { publish: { deny: '$JS.API.>' } } }] }",
+    );
+    let worker = Process::start(&mut nats.worker(&server, &[]));
+    worker.wait_to_say("this account the right to use it");
+}
