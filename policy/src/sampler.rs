@@ -2,17 +2,13 @@
 
 use crate::kernel::softmax;
 
-/// The likeliest token at temperature zero, and otherwise a draw with its log-probability. `None` if no
-/// token is possible.
-pub(crate) fn sample(
-    logits: &mut [f32],
-    temperature: f32,
-    random: &mut fastrand::Rng,
-) -> Option<(u32, Option<f32>)> {
+/// The likeliest token at temperature zero, and otherwise a draw. With it comes its log-probability, which for the
+/// likeliest token is that at temperature one. `None` if no token is possible.
+pub(crate) fn sample(logits: &mut [f32], temperature: f32, random: &mut fastrand::Rng) -> Option<(u32, f32)> {
     let best = Some(softmax::highest(logits)).filter(|best| best.is_finite())?;
     let likeliest = logits.iter().position(|&logit| logit == best)? as u32;
-    if temperature < f32::MIN_POSITIVE {
-        return Some((likeliest, None));
+    if is_greedy(temperature) {
+        return Some((likeliest, -softmax::weigh(logits, best, 1.0).max(1.0).ln()));
     }
     let total = Some(softmax::weigh(logits, best, temperature.recip())).filter(|total| total.is_finite())?;
     let mut remaining = random.f64() * f64::from(total);
@@ -21,7 +17,11 @@ pub(crate) fn sample(
         remaining < 0.0
     });
     let id = drawn.map_or(likeliest, |id| id as u32);
-    Some((id, Some((logits[id as usize] / total).ln())))
+    Some((id, (logits[id as usize] / total).ln()))
+}
+
+pub(crate) fn is_greedy(temperature: f32) -> bool {
+    temperature < f32::MIN_POSITIVE
 }
 
 #[cfg(test)]
@@ -41,6 +41,8 @@ mod tests {
         assert_eq!(share_of_last(0.0), 1.0);
         assert!((share_of_last(1.0) - 0.75).abs() < 0.03);
         assert!((share_of_last(0.5) - 0.9).abs() < 0.03);
+        let (_, greedy) = sample(&mut logits.clone(), 0.0, &mut random).unwrap();
+        assert!((greedy.exp() - 0.75).abs() < 1e-3);
         assert_eq!(sample(&mut [f32::NAN], 0.0, &mut random), None);
     }
 }

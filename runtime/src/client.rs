@@ -212,6 +212,7 @@ impl ServerModel {
         }
         let estimated = Reply::estimated(request, collected.text);
         Ok(Reply {
+            probability: None,
             prompt_tokens: collected.prompt_tokens.unwrap_or(estimated.prompt_tokens),
             completion_tokens: collected.completion_tokens.unwrap_or(estimated.completion_tokens),
             cached_tokens: collected.cached_tokens.min(collected.prompt_tokens).unwrap_or(0),

@@ -126,6 +126,9 @@ pub struct Reply {
     #[serde(default)]
     pub cached_tokens: u64,
     pub completion_tokens: u64,
+    /// The probability of the whole reply among those that its schema allows, if the model tells it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probability: Option<f32>,
 }
 
 impl Reply {
@@ -136,6 +139,7 @@ impl Reply {
             completion_tokens: tokens::estimate(&text) as u64,
             cached_tokens: 0,
             cut_off: false,
+            probability: None,
             text,
         }
     }

@@ -103,8 +103,14 @@ mod tests {
     use super::*;
 
     fn read(text: &str, cut_off: bool) -> Result<String, String> {
-        let reply =
-            Reply { text: text.into(), cut_off, prompt_tokens: 0, cached_tokens: 0, completion_tokens: 0 };
+        let reply = Reply {
+            text: text.into(),
+            cut_off,
+            prompt_tokens: 0,
+            cached_tokens: 0,
+            completion_tokens: 0,
+            probability: None,
+        };
         let conformed = parse(&reply, &Schema::object([("query", Schema::Text(50))]))?;
         Ok(conformed.value["query"].as_str().unwrap().to_owned())
     }

@@ -52,7 +52,7 @@ impl Passage {
     }
 
     pub fn tidied(written: Typed<Self>, prompts: &Prompts, graph: &GraphBuilder) -> Self {
-        let Typed { value: mut passage, dropped } = written;
+        let Typed { value: mut passage, dropped, .. } = written;
         passage.refused = dropped.iter().filter_map(|id| Some(id.as_str()?.to_owned())).collect();
         // Small models copy a sentence from the prompt's examples, whatever the evidence is about.
         let is_stray = |text: &str| {

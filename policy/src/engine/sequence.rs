@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::adapter::Adapter;
 use crate::chat::Prompt;
 use crate::grammar::Grammar;
-use crate::sampler::sample;
+use crate::sampler::{is_greedy, sample};
 use crate::token::{Choice, Draw, Sample};
 use crate::vocabulary::Vocabulary;
 
@@ -23,6 +23,8 @@ pub(crate) struct Sequence {
     /// The prompt, then everything generated.
     tokens: Vec<u32>,
     draws: Vec<Draw>,
+    /// The sum over the reply's tokens, without any reasoning.
+    log_probability: f32,
     shared: usize,
     prompt_length: usize,
     max_length: usize,
@@ -66,6 +68,7 @@ impl Sequence {
             phase: Phase::Replying { from: prompt.tokens.len() },
             tokens: prompt.tokens,
             draws: Vec::new(),
+            log_probability: 0.0,
             shared: prompt.shared,
             max_length,
             grammar,
@@ -123,7 +126,9 @@ impl Sequence {
         let (token, log_probability) =
             sample(logits, self.temperature, &mut self.random).ok_or("the model's output is not a number")?;
         let (position, choice) = (self.tokens.len(), Choice { temperature: self.temperature, allowed });
-        self.draws.extend(log_probability.map(|log_probability| Draw { position, choice, log_probability }));
+        if !is_greedy(self.temperature) {
+            self.draws.push(Draw { position, choice, log_probability });
+        }
         match self.phase {
             Phase::Reasoning { closing, until } => {
                 if token != closing && !self.vocabulary.is_stop(token) && self.tokens.len() < until {
@@ -137,6 +142,7 @@ impl Sequence {
             }
             Phase::Replying { .. } => {
                 self.grammar.accept(token)?;
+                self.log_probability += log_probability;
                 self.tokens.push(token);
             }
         }
@@ -153,6 +159,7 @@ impl Sequence {
             let reply = Reply {
                 text: self.vocabulary.decode(self.tokens.get(from..).unwrap_or_default()),
                 cut_off: !is_whole,
+                probability: Some(self.log_probability.exp()),
                 prompt_tokens: self.prompt_length as u64,
                 cached_tokens: self.cached.min(self.prompt_length) as u64,
                 completion_tokens: (self.tokens.len() - self.prompt_length) as u64,

@@ -89,6 +89,7 @@ async fn a_streamed_reply_is_joined_without_its_reasoning() {
     assert_eq!(
         reply,
         Reply {
+            probability: None,
             text: r#"{"query": "a"}"#.into(),
             cut_off: false,
             prompt_tokens: 11,
@@ -255,6 +256,7 @@ async fn anthropic_replies_through_a_forced_tool() {
     assert_eq!(
         reply,
         Reply {
+            probability: None,
             text: r#"{"query": "a"}"#.into(),
             cut_off: false,
             prompt_tokens: 10,

@@ -32,6 +32,8 @@ pub struct Typed<T> {
     pub value: T,
     /// List items that the model wrote and the schema does not allow.
     pub dropped: Vec<Value>,
+    /// The [reply's](crate::model::Reply::probability).
+    pub probability: Option<f32>,
 }
 
 impl Scope {
@@ -90,7 +92,13 @@ impl Scope {
             let reply = place.call_model(role, &request).await?;
             problem = match reply::parse(&reply, &request.schema) {
                 Ok(conformed) => match serde_json::from_value(conformed.value) {
-                    Ok(value) => return Ok(Typed { value, dropped: conformed.dropped }),
+                    Ok(value) => {
+                        return Ok(Typed {
+                            value,
+                            dropped: conformed.dropped,
+                            probability: reply.probability,
+                        });
+                    }
                     Err(error) => error.to_string(),
                 },
                 Err(problem) => problem,
