@@ -112,7 +112,7 @@ class Swarm:
         return {"claims": [item["claim"] for item in reply["claims"]]}
 
     async def label(self, state: Claim) -> Research:
-        reply = await self.ask("label", state["claim"], fields(supporting=IDS, contradicting=IDS, status=TEXT))
+        reply = await self.ask("label", state["claim"], fields(status=TEXT))
         return {"labels": [reply["status"]]}
 
     async def verify(self, state: Research) -> Research:
@@ -121,7 +121,9 @@ class Swarm:
 
     async def answer(self, state: Research) -> Research:
         schema = fields(sentences=listed(fields(text=TEXT, evidence=IDS), 3), short=TEXT)
-        return {"answer": (await self.ask("answer", "\n".join(state["claims"][:100]), schema))["short"]}
+        reply = await self.ask("answer", "\n".join(state["claims"][:100]), schema)
+        await asyncio.gather(*(self.label({"claim": sentence["text"]}) for sentence in reply["sentences"]))
+        return {"answer": reply["short"]}
 
     def shares(self, _: Research) -> list[Send] | str:
         firsts = range(1, self.k, QUERIES_PER_PLAN)

@@ -19,8 +19,9 @@ ROOT = Path(__file__).parent.parent
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
 QUESTION = "What is known of topic7 and topic8?"
 LATENCY_MS = 200
-# A round is read, act, read, act, observe, label. There are two, a verification between them, and an answer.
-CALLS_IN_SEQUENCE = 6 + 1 + 6 + 1
+# A round is read, act, read, act, observe, label. There are two, a verification between them,
+# an answer, and the check of its citations.
+CALLS_IN_SEQUENCE = 6 + 1 + 6 + 1 + 1
 
 
 @dataclass(frozen=True, order=True)

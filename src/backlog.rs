@@ -1,11 +1,10 @@
 //! Runs that are accepted now and made later, as a service's are.
 
-use std::time::Duration;
-
 use corrobora_agents::event;
-use corrobora_runtime::journal::{JournalError, RunRecord, RunState};
+use corrobora_runtime::journal::{RunRecord, RunState};
 
-use crate::research::{Shared, Terms};
+use crate::research::Shared;
+use crate::stored::run::RunConfig;
 use crate::{Corrobora, Error, Work};
 
 impl Corrobora {
@@ -15,8 +14,8 @@ impl Corrobora {
         let shared = self.0.clone();
         self.0.crew.spawn(|events, _| async move {
             let method = shared.method_for("Why?")?;
-            let (terms, _) = shared.prepare(shared.settings.clone(), method, &events).await?;
-            terms.source_warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
+            let (config, _) = shared.prepare(shared.settings.clone(), method, &events).await?;
+            config.source_warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
             Ok(())
         })
     }
@@ -27,44 +26,33 @@ impl Corrobora {
         let (settings, question) = (self.0.settings.clone().pinned(), question.trim());
         let method = self.0.method_for(question)?;
         settings.budget()?;
-        let submitted_with = Some(Box::new(self.0.own.clone().with_absolute_paths()));
-        let terms = Terms { settings, method, source_warnings: Vec::new(), submitted_with };
-        Ok(self.0.enter(question, &terms).await?.run_id().to_owned())
+        let submitted_with = Some(self.0.own.clone().with_absolute_paths());
+        let config = RunConfig { submitted_with, ..RunConfig::new(settings, method, Vec::new()) };
+        Ok(self.0.enter(question, &self.0.with_parent(config)).await?.run_id().to_owned())
     }
 
     /// The ids of the [submitted](Self::submit) runs that have not ended and that no process is working on, oldest first.
+    /// Those that were submitted to a `Corrobora` built with other sources are left to that one.
     pub async fn backlog(&self) -> Result<Vec<String>, Error> {
-        let mut ids = Vec::new();
+        let (own, mut ids) = (self.0.source_id(), Vec::new());
         for run in self.0.journal.runs().await.map_err(Error::journal)?.into_iter().rev() {
-            ids.extend(self.0.is_waiting(&run).await?.then_some(run.id));
+            let Some(config) = self.0.waiting(&run).await? else { continue };
+            let brought_sources = config.method.earlier.is_some()
+                || config.submitted_with.as_ref().is_some_and(|settings| !settings.sources.are_unnamed());
+            if brought_sources || config.source_id() == own {
+                ids.push(run.id);
+            }
         }
         Ok(ids)
     }
 }
 
 impl Shared {
-    async fn is_waiting(&self, run: &RunRecord) -> Result<bool, Error> {
+    /// Its settings, if it was submitted and has not ended.
+    pub async fn waiting(&self, run: &RunRecord) -> Result<Option<RunConfig>, Error> {
         if run.state != RunState::Interrupted {
-            return Ok(false);
+            return Ok(None);
         }
-        match self.journal.find_run(&run.id).await {
-            // A training's runs have terms of another kind.
-            Ok(run) => {
-                Ok(serde_json::from_str(&run.settings).is_ok_and(|it: Terms| it.submitted_with.is_some()))
-            }
-            Err(JournalError::UnknownRun(_)) => Ok(false),
-            Err(error) => Err(Error::journal(error)),
-        }
-    }
-
-    /// Deletes the runs that nothing has touched for `age`, but for the backlog.
-    pub async fn prune(&self, age: Duration) -> Result<(), Error> {
-        let mut unwanted = Vec::new();
-        for run in self.journal.runs_older_than(age).await.map_err(Error::journal)? {
-            if !self.is_waiting(&run).await? {
-                unwanted.push(run);
-            }
-        }
-        self.journal.delete_ended(unwanted).await.map(drop).map_err(Error::journal)
+        Ok(self.config_of(&run.id).await?.filter(|config| config.submitted_with.is_some()))
     }
 }

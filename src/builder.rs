@@ -5,32 +5,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::research::Shared;
-use crate::settings::{self, Settings, Span};
+use crate::settings::{self, Age, Settings, Span};
 use crate::shelves::HostSources;
 use crate::{CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Source};
 
 /// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
-/// [environment's](Self::environment), and those stored with a run that is resumed.
+/// [environment's](Self::environment), and those stored with a run that is resumed, other than its sources.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
     home: Option<PathBuf>,
     explicit: Settings,
     file: Settings,
+    config_files: Vec<PathBuf>,
     ambient: Settings,
     own: HostSources,
 }
 
 impl Builder {
-    /// Reads `CORROBORA_` variables and `corrobora.toml`, as the command line does.
+    /// Reads `CORROBORA_` variables and `corrobora.toml`, as the command line does. A file in the working folder that
+    /// could start a command, send data away or delete it is refused until it is [trusted](crate::trust).
     pub fn environment(mut self) -> Result<Self, Error> {
-        self.ambient = settings::from_environment()?.over(&self.ambient);
+        self.ambient = settings::from_environment(&self.config_files)?.over(&self.ambient);
         Ok(self)
     }
 
     /// Reads a file in the format of `corrobora.toml`.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
         self.file = settings::from_file(path.as_ref())?.over(&self.file);
+        self.config_files.push(path.as_ref().to_owned());
         Ok(self)
     }
 
@@ -83,12 +86,12 @@ impl Builder {
         self.with(|settings| settings.sources.exclude_domain.get_or_insert_default().push(domain.into()))
     }
 
-    /// Leaves out what is known to be older than a date such as `2024-03-09`, `2024-03` or `2024`.
+    /// Keeps only what is known to be published on or after a date such as `2024-03-09`, `2024-03` or `2024`.
     pub fn since(self, date: impl Into<String>) -> Self {
         self.with(|settings| settings.sources.since = Some(date.into()))
     }
 
-    /// Leaves out what is known to be newer than a date.
+    /// Keeps only what is known to be published on or before a date.
     pub fn until(self, date: impl Into<String>) -> Self {
         self.with(|settings| settings.sources.until = Some(date.into()))
     }
@@ -215,7 +218,7 @@ impl Builder {
 
     /// Has each new run first delete those that nothing has touched for this long.
     pub fn keep_runs(self, age: Duration) -> Self {
-        self.with(|settings| settings.keep_runs = Some(Span(age)))
+        self.with(|settings| settings.keep_runs = Some(Age(age)))
     }
 
     /// Sends Searchers and training's rollouts to [workers](Corrobora::work), through this server.
@@ -247,7 +250,7 @@ impl Corrobora {
     /// # Ok(()) }
     /// ```
     pub fn with(&self, change: impl FnOnce(Builder) -> Builder) -> Result<Self, Error> {
-        let (Builder { home, explicit, file, ambient, own }, mut shared) =
+        let (Builder { home, explicit, file, ambient, own, .. }, mut shared) =
             (change(Builder::default()), Shared::clone(&self.0));
         if home.is_some_and(|home| home != shared.home) {
             return Err(Error::input("`with` keeps the data folder; build another Corrobora for another"));
@@ -255,6 +258,8 @@ impl Corrobora {
         let mut changed = explicit.over(&file);
         if let Some(excluded) = &mut changed.sources.exclude_domain {
             excluded.extend(shared.settings.sources.exclude_domain.iter().flatten().cloned());
+            excluded.sort();
+            excluded.dedup();
         }
         shared.own = changed.clone().over(&shared.own);
         shared.settings = changed.clone().over(&shared.settings).over(&ambient);

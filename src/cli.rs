@@ -88,9 +88,11 @@ impl Terminal {
         let history = || Corrobora::builder().build();
         match command {
             Command::Ask { question, follows, flags } => {
+                let sources = flags.sources.clone();
                 let mut corrobora = self.configured(|builder| flags.apply(builder)).await?;
                 if let Some(run) = follows {
-                    corrobora = corrobora.following(&run).await?;
+                    // Only the sources on this command line replace the earlier run's.
+                    corrobora = corrobora.with(|builder| sources.apply(builder))?.following(&run).await?;
                 }
                 self.answer(corrobora.ask(question)).await
             }
@@ -112,8 +114,9 @@ impl Terminal {
                 self.mcp(self.configured(|builder| flags.apply(builder)).await?, server).await
             }
             Command::Resume { run, sources, model, budget, nats } => {
-                let corrobora =
-                    budget.apply(model.apply(sources.apply(nats.apply(self.builder()?)))).build().await?;
+                let given = budget.apply(model.apply(sources.apply(nats.apply(self.builder()?))));
+                // Sources replace the run's own only through `with`.
+                let corrobora = given.clone().build().await?.with(|_| given)?;
                 self.answer(corrobora.resume(run)).await
             }
             Command::Worker { worker, nats, sources, model } => {
@@ -139,6 +142,12 @@ impl Terminal {
                 }
                 self.print(deleted.as_slice(), render::deleted)
             }
+            Command::Trust { path, revoke: false } => self.print(&corrobora::trust(path)?, |file| {
+                format!("Trusted {}, until it is edited.", render::inert(&file.to_string_lossy()))
+            }),
+            Command::Trust { path, revoke: true } => self.print(&corrobora::distrust(path)?, |file| {
+                format!("{} is not trusted.", render::inert(&file.to_string_lossy()))
+            }),
             Command::Search { query, sources } => {
                 let corrobora = self.configured(|builder| sources.apply(builder)).await?;
                 self.print(self.follow(corrobora.search(query)).await?.as_slice(), render::passages)

@@ -13,7 +13,7 @@ use corrobora_runtime::scope::{Models, Seat};
 use corrobora_runtime::supervisor::Supervisor;
 
 use crate::cluster::Coordinators;
-use crate::settings::Settings;
+use crate::settings::{GeneralKey, Settings};
 use crate::{Error, Event, ModelOptions};
 
 /// What goes through a queue.
@@ -38,6 +38,7 @@ pub(crate) struct Equipment {
     pub coordinators: Coordinators,
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
     servers: Mutex<HashMap<String, Arc<ServerModel>>>,
+    general_key: GeneralKey,
     #[cfg(feature = "local")]
     pub policies: crate::embedded::Policies,
 }
@@ -49,6 +50,7 @@ impl Equipment {
             coordinators: Coordinators::default(),
             endpoints: Mutex::default(),
             servers: Mutex::default(),
+            general_key: GeneralKey::default(),
             #[cfg(feature = "local")]
             policies: crate::embedded::Policies::new(supervisor),
         }
@@ -104,6 +106,7 @@ impl Equipment {
     }
 
     fn connect(&self, server: ServerConfig) -> Result<Arc<dyn Model>, Error> {
+        self.general_key.admit(&server)?;
         let ServerConfig { api, base_url, key_variable, model, reasoning_tokens, .. } = &server;
         let identity = format!("{:?}", (api, base_url, key_variable, model, reasoning_tokens));
         Ok(match lock(&self.servers).entry(identity) {

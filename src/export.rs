@@ -28,8 +28,15 @@ pub enum Format {
     Dot,
 }
 
-/// An outcome as the text of a file.
+/// An outcome as the text of a file to pass on. Files go by their paths from the corpus's root, and those that were
+/// skipped are not named. A [sealed](Outcome::sealed) outcome is refused.
 pub fn export(outcome: &Outcome, format: Format) -> Result<String, Error> {
+    if outcome.sealed {
+        return Err(Error::input(
+            "this run's question is from a benchmark that must not be published in the clear",
+        ));
+    }
+    let outcome = &corrobora_agents::sharing::outcome(outcome);
     match format {
         Format::Markdown => Ok(markdown::document(outcome)),
         Format::Html => html::page(outcome).map_err(Error::failed),
@@ -48,7 +55,7 @@ fn one_line(text: &str) -> String {
 
 /// A record's URL may be any text, `javascript:` included.
 fn link(source: &Evidence) -> Option<Url> {
-    Url::parse(&source.url).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "file"))
+    Url::parse(&source.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn title(source: &Evidence) -> String {

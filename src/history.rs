@@ -1,10 +1,15 @@
-//! Past runs: listing, opening and deleting them.
+//! Past runs: listing and opening them.
 
-use std::time::{Duration, SystemTime};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use corrobora_runtime::journal::{JournalError, RunRecord, RunState, StoredRun};
+use corrobora_runtime::lock;
 use serde::{Serialize, Serializer};
 
+use crate::research::Shared;
+use crate::stored::run::RunConfig;
 use crate::{Corrobora, Error, Outcome};
 
 /// A run in the journal.
@@ -59,9 +64,12 @@ fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::
 
 impl Corrobora {
     /// A run's model calls as chat-format JSON Lines: `messages`, whose last is the reply, with `role` and `task`.
-    /// Replies that broke their schema are left out.
+    /// Replies that broke their schema are left out, and so is all of a [sealed](Outcome::sealed) run.
     pub async fn traces(&self, run: &str) -> Result<String, Error> {
         let id = self.0.journal.find_run(run).await.map_err(Error::journal)?.record.id;
+        if self.0.config_of(&id).await?.is_some_and(|config| config.is_sealed) {
+            return Ok(String::new());
+        }
         let lessons =
             corrobora_agents::lessons::of_run(&self.0.journal, &id).await.map_err(Error::journal)?;
         Ok(lessons.iter().map(|lesson| format!("{}\n", serde_json::json!(lesson))).collect())
@@ -79,19 +87,63 @@ impl Corrobora {
 
     /// A run's stored outcome. `run` is an id, the start of one, or `last`.
     pub async fn outcome(&self, run: &str) -> Result<Outcome, Error> {
-        outcome_of(self.0.journal.find_run(run).await.map_err(Error::journal)?)
+        self.0.outcome_of(self.0.journal.find_run(run).await.map_err(Error::journal)?)
     }
 
-    /// Deletes a run with all its steps, and gives its id.
-    pub async fn delete(&self, run: &str) -> Result<String, Error> {
-        let id = self.0.journal.find_run(run).await.map_err(Error::journal)?.record.id;
-        self.0.journal.delete_run(&id).await.map_err(Error::journal)?;
-        Ok(id)
+    /// Those of the [runs](Self::runs) that have read this handle's sources and no others. A service shows only these.
+    pub async fn runs_over_own_sources(&self) -> Result<Vec<RunSummary>, Error> {
+        let (own, mut runs) = (self.0.source_id(), Vec::new());
+        for record in self.0.journal.runs().await.map_err(Error::journal)? {
+            if self.0.source_ids_of(&record).await? == [own.as_str()] {
+                runs.push(summarise(record));
+            }
+        }
+        Ok(runs)
     }
 
-    /// Deletes the runs that nothing has touched for `age`, and gives their ids.
-    pub async fn delete_older_than(&self, age: Duration) -> Result<Vec<String>, Error> {
-        self.0.journal.delete_runs_older_than(age).await.map_err(Error::journal)
+    /// Whether a run is among [those](Self::runs_over_own_sources). `run` is an id, the start of one, or `last`.
+    pub async fn is_over_own_sources(&self, run: &str) -> Result<bool, Error> {
+        let record = self.0.journal.find_run(run).await.map_err(Error::journal)?.record;
+        Ok(self.0.source_ids_of(&record).await? == [self.0.source_id()])
+    }
+}
+
+/// By run, with the time that the run was last changed. A page asks for the list of runs every few seconds.
+pub(crate) type SourceIds = Arc<Mutex<HashMap<String, (SystemTime, Vec<String>)>>>;
+
+impl Shared {
+    pub fn source_id(&self) -> String {
+        self.settings.clone().pinned().sources.id()
+    }
+
+    /// None for a run that is gone, or whose settings cannot be read.
+    async fn source_ids_of(&self, record: &RunRecord) -> Result<Vec<String>, Error> {
+        if let Some((_, ids)) =
+            lock(&self.source_ids).get(&record.id).filter(|(updated, _)| *updated == record.updated)
+        {
+            return Ok(ids.clone());
+        }
+        let ids = self.config_of(&record.id).await?.map(|config| config.source_ids).unwrap_or_default();
+        lock(&self.source_ids).insert(record.id.clone(), (record.updated, ids.clone()));
+        Ok(ids)
+    }
+
+    /// `None` for a run that is gone, and for a training's runs, which have no settings of their own.
+    pub async fn config_of(&self, id: &str) -> Result<Option<RunConfig>, Error> {
+        match self.journal.find_run(id).await {
+            Ok(run) => Ok(RunConfig::of(&run, &self.home).ok()),
+            Err(JournalError::UnknownRun(_)) => Ok(None),
+            Err(error) => Err(Error::journal(error)),
+        }
+    }
+
+    pub fn outcome_of(&self, run: StoredRun) -> Result<Outcome, Error> {
+        let result = run.result.as_ref().ok_or_else(|| unfinished(&run.record))?;
+        let outcome = serde_json::from_str(result).map_err(|error| unreadable(&run.record.id, &error))?;
+        Ok(match RunConfig::of(&run, &self.home) {
+            Ok(config) => config.annotate(outcome),
+            Err(_) => outcome,
+        })
     }
 }
 
@@ -109,11 +161,6 @@ fn summarise(record: RunRecord) -> RunSummary {
         started: record.started,
         error: record.error,
     }
-}
-
-pub(crate) fn outcome_of(StoredRun { record, result, .. }: StoredRun) -> Result<Outcome, Error> {
-    let result = result.ok_or_else(|| unfinished(&record))?;
-    serde_json::from_str(&result).map_err(|error| unreadable(&record.id, &error))
 }
 
 pub(crate) fn unfinished(RunRecord { id, state, error, .. }: &RunRecord) -> Error {

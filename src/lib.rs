@@ -34,6 +34,7 @@ mod cluster;
 #[cfg(not(feature = "nats"))]
 #[path = "cluster/absent.rs"]
 mod cluster;
+mod deletion;
 mod doctor;
 #[cfg(feature = "local")]
 mod embedded;
@@ -41,13 +42,16 @@ mod equipment;
 mod error;
 mod experiment;
 mod export;
+mod follow_up;
 mod history;
+mod home;
 mod lookup;
 mod model;
 mod passages;
 mod research;
 mod settings;
 mod shelves;
+mod stored;
 #[cfg(feature = "train")]
 mod training;
 mod trials;
@@ -83,7 +87,9 @@ pub use export::{Format, export};
 pub use history::{RunStatus, RunSummary};
 pub use model::{Message, Model, ModelError, ModelReply, ModelRequest, Speaker};
 pub use research::Corrobora;
-pub use settings::{Api, Device, ModelOptions, NatsOptions, Precision};
+pub use settings::{
+    Api, Device, ModelOptions, NatsOptions, Precision, distrust, parse_age, parse_duration, trust,
+};
 #[cfg(feature = "train")]
 pub use training::{BestWeights, Trained, Training};
 pub use trials::Speeds;

@@ -6,7 +6,7 @@ use corrobora_retrieval::address;
 use corrobora_runtime::Failure;
 use corrobora_runtime::journal::JournalError;
 
-use crate::research::Terms;
+use crate::stored::run::RunConfig;
 use crate::{Corrobora, Document, Error};
 
 impl Corrobora {
@@ -19,8 +19,8 @@ impl Corrobora {
         let mut stored = journal.find_run(run).await.map_err(Error::journal)?;
         loop {
             outcomes.extend(journal.tool_outcomes(&stored.record.id).await.map_err(Error::journal)?);
-            let terms = serde_json::from_str::<Terms>(&stored.settings).ok();
-            let Some(earlier) = terms.and_then(|terms| terms.method.earlier) else { break };
+            let config = RunConfig::of(&stored, &self.0.home).ok();
+            let Some(earlier) = config.and_then(|config| config.method.earlier) else { break };
             stored = match journal.find_run(&earlier.run_id).await {
                 Err(JournalError::UnknownRun(_)) => break,
                 found => found.map_err(Error::journal)?,
@@ -31,11 +31,15 @@ impl Corrobora {
     }
 }
 
+/// All that the journalled outcomes of these tool calls hold.
+pub(crate) fn documents(outcomes: &[String]) -> impl Iterator<Item = Document> {
+    type Stored = Result<Result<Vec<Document>, String>, Failure>;
+    outcomes.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok()?.ok()?.ok()).flatten()
+}
+
 /// Without those that a longer one holds.
 fn of_source(outcomes: &[String], identity: &str) -> Vec<Document> {
-    type Stored = Result<Result<Vec<Document>, String>, Failure>;
-    let documents = outcomes.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok()?.ok()?.ok());
-    let mut found = Vec::from_iter(documents.flatten().filter(|it| address::identity(&it.url) == identity));
+    let mut found = Vec::from_iter(documents(outcomes).filter(|it| address::identity(&it.url) == identity));
     found.sort_by_key(|document| Reverse(document.text.len()));
     let mut kept = Vec::<Document>::new();
     for document in found {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corrobora_agents::method::{Earlier, Method};
+use corrobora_agents::method::Method;
 use corrobora_agents::swarm::{Inquiry, Means, Swarm};
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
@@ -11,14 +11,16 @@ use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
 use corrobora_runtime::model::Role;
 use corrobora_runtime::queue::{InProcess, Queue};
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
-use serde::{Deserialize, Serialize};
+
 use tokio_util::sync::CancellationToken;
 
 use crate::equipment::{Equipment, Labour};
-use crate::settings::{Settings, Span};
+use crate::follow_up::{self, Parent};
+use crate::settings::{Age, Settings, Span};
 use crate::shelves::{HostSources, Shelves};
+use crate::stored::run::RunConfig;
 use crate::work::Crew;
-use crate::{Builder, Document, Error, Event, Evidence, Outcome, Status, Work, cluster, history};
+use crate::{Builder, Error, Event, Outcome, Status, Work, cluster, history};
 
 /// Endpoints limit the calls. A resumed run may have a wider one than these settings name.
 const LEAST_READERS: usize = 1024;
@@ -43,30 +45,8 @@ pub(crate) struct Shared {
     pub root: Supervisor,
     pub crew: Crew,
     /// What this handle's questions follow.
-    earlier: Option<Arc<Earlier>>,
-}
-
-/// What a run is resumed and replayed with. Stored in the journal: new fields need a default.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Terms {
-    pub settings: Settings,
-    pub method: Method,
-    #[serde(alias = "corpus_warnings")]
-    pub source_warnings: Vec<String>,
-    /// If it was submitted, what `with` had set. Whoever works through the backlog cannot know that.
-    #[serde(default)]
-    pub submitted_with: Option<Box<Settings>>,
-}
-
-impl Terms {
-    pub fn to_json(&self) -> Result<String, Error> {
-        serde_json::to_string(self)
-            .map_err(|error| Error::input(format!("cannot store these settings: {error}")))
-    }
-
-    fn from_json(run_id: &str, json: &str) -> Result<Self, Error> {
-        serde_json::from_str(json).map_err(|error| history::unreadable(run_id, &error))
-    }
+    pub parent: Option<Arc<Parent>>,
+    pub source_ids: history::SourceIds,
 }
 
 impl Corrobora {
@@ -82,6 +62,8 @@ impl Corrobora {
         own: HostSources,
     ) -> Result<Self, Error> {
         let settings = explicit.clone().over(ambient);
+        let folder = home.clone();
+        tokio::task::spawn_blocking(move || crate::home::prepare(&folder)).await.map_err(Error::failed)??;
         let journal = Journal::open(&home).await.map_err(Error::journal)?;
         let root = Supervisor::root(RestartPolicy::default()).await.map_err(Error::failure)?;
         let equipment = Arc::new(Equipment::new(root.clone()));
@@ -102,7 +84,8 @@ impl Corrobora {
             swarm,
             root,
             crew,
-            earlier: None,
+            parent: None,
+            source_ids: Default::default(),
         })))
     }
 
@@ -111,35 +94,12 @@ impl Corrobora {
         let (shared, question) = (self.0.clone(), question.into().trim().to_owned());
         self.0.crew.spawn(|events, stop| async move {
             let method = shared.method_for(&question)?;
-            let (terms, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
-            let lease = shared.enter(&question, &terms).await?;
-            let inquiry = shared.inquiry(lease.run_id(), question, terms, Some(means), events, stop)?;
-            shared.see_through(lease, inquiry).await
+            let (config, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
+            let config = shared.with_parent(config);
+            let lease = shared.enter(&question, &config).await?;
+            let inquiry = shared.inquiry(lease.run_id(), question, &config, Some(means), events, stop)?;
+            Ok(config.annotate(shared.see_through(lease, inquiry).await?))
         })
-    }
-
-    /// A handle whose questions follow up a run: each starts from that run's graph, and may say "it" or "she" of
-    /// what that run was about. `run` is an id, the start of one, or `last`.
-    ///
-    /// ```no_run
-    /// # async fn example(corrobora: corrobora::Corrobora) -> Result<(), corrobora::Error> {
-    /// let first = corrobora.ask("Who built the ferry?").await?;
-    /// let second = corrobora.following(&first.run_id).await?.ask("And who owns them now?").await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn following(&self, run: &str) -> Result<Self, Error> {
-        let stored = self.0.journal.find_run(run).await.map_err(Error::journal)?;
-        if stored.result.is_none() {
-            return Err(Error::input(format!("run {} has no answer to follow up", stored.record.id)));
-        }
-        let had_sources = Terms::from_json(&stored.record.id, &stored.settings)
-            .is_ok_and(|terms| !terms.settings.sources.are_unnamed());
-        if had_sources && self.0.settings.sources.are_unnamed() {
-            // The default service would be sent names from an answer that may be private.
-            return Err(Error::input("that run had sources of its own; give --corpus or --search again"));
-        }
-        let earlier = Some(Arc::new(history::outcome_of(stored)?.into()));
-        Ok(Self(Arc::new(Shared { earlier, ..Shared::clone(&self.0) })))
     }
 
     /// Ends the work of this and every related handle, stops the actors, and lets go of models, indexes and
@@ -156,26 +116,25 @@ impl Corrobora {
     /// Takes up a run that was interrupted, failed or ended partial, repeating no finished call.
     ///
     /// `run` is an id, the start of one, or `last`. The run keeps its stored settings, except for
-    /// the models, sources and budgets that the builder's methods or its config file set.
+    /// the models, filters and budgets that the builder's methods or its config file set. It searches its own
+    /// sources, unless this handle was given others by [`with`](Self::with).
     pub fn resume(&self, run: impl Into<String>) -> Work<Outcome> {
         let (shared, name) = (self.0.clone(), run.into());
         self.0.crew.spawn(|events, stop| async move {
             let stored = shared.journal.find_run(&name).await.map_err(Error::journal)?;
             let id = stored.record.id.clone();
             match stored.record.state {
-                RunState::Complete => return history::outcome_of(stored),
+                RunState::Complete => return shared.outcome_of(stored),
                 RunState::Running => return Err(Error::journal(JournalError::InProgress(id))),
                 _ => {}
             }
-            let Terms { settings, method, submitted_with, .. } = Terms::from_json(&id, &stored.settings)?;
-            let own = submitted_with.iter().fold(shared.own.clone(), |own, stored| own.over(stored));
-            let mut settings = own.over(&shared.explicit).over(&settings);
-            settings.nats.recall_login(&shared.settings.nats);
-            let (terms, means) = shared.prepare(settings, method, &events).await?;
-            let terms = Terms { submitted_with, ..terms };
-            let lease = shared.journal.reopen_run(&id, terms.to_json()?).await.map_err(Error::journal)?;
-            let inquiry = shared.inquiry(&id, stored.record.question, terms, Some(means), events, stop)?;
-            shared.see_through(lease, inquiry).await
+            let earlier = RunConfig::of(&stored, &shared.home)?;
+            let settings = shared.settings_to_resume(&earlier);
+            let (config, means) = shared.prepare(settings, earlier.method.clone(), &events).await?;
+            let config = config.continuing(earlier);
+            let lease = shared.journal.reopen_run(&id, config.to_json()?).await.map_err(Error::journal)?;
+            let inquiry = shared.inquiry(&id, stored.record.question, &config, Some(means), events, stop)?;
+            Ok(config.annotate(shared.see_through(lease, inquiry).await?))
         })
     }
 
@@ -187,26 +146,37 @@ impl Corrobora {
             if !matches!(stored.record.state, RunState::Complete | RunState::Partial) {
                 return Err(history::unfinished(&stored.record));
             }
-            let terms = Terms::from_json(&stored.record.id, &stored.settings)?;
+            let config = RunConfig::of(&stored, &shared.home)?;
             let inquiry =
-                shared.inquiry(&stored.record.id, stored.record.question, terms, None, events, stop)?;
-            shared.swarm.research(inquiry).await.map_err(Error::failure)
+                shared.inquiry(&stored.record.id, stored.record.question, &config, None, events, stop)?;
+            Ok(config.annotate(shared.swarm.research(inquiry).await.map_err(Error::failure)?))
         })
     }
 }
 
 impl Shared {
     pub fn method_for(&self, question: &str) -> Result<Method, Error> {
-        let method = Method { earlier: self.earlier.clone(), ..self.settings.method()? };
+        let earlier = self.parent.as_ref().map(|parent| parent.earlier.clone());
+        let method = Method { earlier, ..self.settings.method()? };
         method.check(question).map_err(Error::input)?;
         let filter = self.settings.sources.filter()?;
-        let mut inherited = self.earlier.iter().flat_map(|earlier| &earlier.graph.evidence);
-        match inherited.find(|source| !filter.admits(&Document::new(&source.url, "", ""))) {
-            Some(Evidence { url, .. }) => Err(Error::input(format!(
-                "the earlier run quotes {url}, which is outside these domains; ask it as a new question"
-            ))),
-            None => Ok(method),
+        self.parent.as_ref().map_or(Ok(()), |parent| parent.check(&filter))?;
+        Ok(method)
+    }
+
+    /// What `with` set outranks what the run was submitted with, then comes the builder, and last what the run stored.
+    fn settings_to_resume(&self, stored: &RunConfig) -> Settings {
+        let mut given = stored.submitted_with.clone().unwrap_or_default().over(&self.explicit);
+        if self.own.sources.are_unnamed() {
+            given.sources.take_sources();
+        } else {
+            given.sources.services = self.settings.sources.services.clone();
         }
+        let mut kept = stored.settings.clone();
+        kept.sources.recall_keys(stored.source_id(), &self.settings.clone().pinned().sources);
+        let mut settings = self.own.clone().over(&given).over(&kept);
+        settings.nats.recall_login(&self.settings.nats);
+        settings
     }
 
     /// Quick checks come first, so that a slip in a flag does not wait for a download.
@@ -215,20 +185,23 @@ impl Shared {
         settings: Settings,
         method: Method,
         events: &Sink<Event>,
-    ) -> Result<(Terms, Means), Error> {
+    ) -> Result<(RunConfig, Means), Error> {
         let settings = settings.pinned();
         settings.budget()?;
         self.reach_queue(&settings).await?;
-        let (sources, source_warnings) = self.shelves.sources(&settings.sources, events).await?;
-        let method = Method { sources: sources.listings(), ..method };
+        let (sources, mut warnings) = self.shelves.sources(&settings.sources, events).await?;
+        let mut method = Method { sources: sources.listings(), ..method };
+        if let Some(earlier) = &mut method.earlier {
+            let has_only_corpus = settings.sources.searched()?.is_empty();
+            warnings.extend(follow_up::drop_stale_quotes(earlier, &sources, has_only_corpus).await?);
+        }
         let mut models = self.equipment.models(&settings, events).await?;
         if method.check_citations {
             models.insert(Role::Judge, self.equipment.seat(&settings, Role::Judge, events).await?);
         }
         let sources = Arc::new(sources);
         let queue = self.queue(&settings, Labour::Searchers, &sources, events).await?;
-        let terms = Terms { settings, method, source_warnings, submitted_with: None };
-        Ok((terms, Means { models, sources, queue }))
+        Ok((RunConfig::new(settings, method, warnings), Means { models, sources, queue }))
     }
 
     pub async fn reach_queue(&self, settings: &Settings) -> Result<(), Error> {
@@ -252,18 +225,18 @@ impl Shared {
     }
 
     /// Puts a new run in the journal.
-    pub async fn enter(&self, question: &str, terms: &Terms) -> Result<Lease, Error> {
-        if let Some(Span(age)) = terms.settings.keep_runs {
+    pub async fn enter(&self, question: &str, config: &RunConfig) -> Result<Lease, Error> {
+        if let Some(Age(age)) = config.settings.keep_runs {
             self.prune(age).await?;
         }
-        self.journal.start_run(question, terms.to_json()?).await.map_err(Error::journal)
+        self.journal.start_run(question, config.to_json()?).await.map_err(Error::journal)
     }
 
     pub fn inquiry(
         &self,
         run_id: &str,
         question: String,
-        terms: Terms,
+        config: &RunConfig,
         means: Option<Means>,
         events: Sink<Event>,
         stop: CancellationToken,
@@ -271,10 +244,10 @@ impl Shared {
         Ok(Inquiry {
             journal: self.journal.clone(),
             run_id: run_id.to_owned(),
-            budget: terms.settings.budget()?,
-            time_limit: terms.settings.max_time.map(|Span(limit)| limit),
-            method: terms.method,
-            warnings: terms.source_warnings,
+            budget: config.settings.budget()?,
+            time_limit: config.settings.max_time.map(|Span(limit)| limit),
+            method: config.method.clone(),
+            warnings: config.warnings(),
             lenders: Vec::new(),
             question,
             means,

@@ -2,19 +2,20 @@
 
 mod ambient;
 mod devices;
+mod durations;
 mod models;
 mod nats;
 mod services;
 mod sources;
+mod trust;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use corrobora_agents::method::{Approach, Method};
 use corrobora_agents::prompts::{Prompts, TRAINED_WITH};
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
 use corrobora_runtime::model::Role;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Error;
 #[cfg(feature = "train")]
@@ -22,9 +23,14 @@ pub(crate) use ambient::from_table;
 pub(crate) use ambient::{default_home, from_environment, from_file};
 pub(crate) use devices::Placement;
 pub use devices::{Device, Precision};
+pub(crate) use durations::{Age, Span};
+pub use durations::{parse_age, parse_duration};
+pub(crate) use models::GeneralKey;
 pub use models::{Api, ModelOptions};
 pub use nats::NatsOptions;
 pub(crate) use sources::SourceSettings;
+pub(crate) use trust::FOLDER as TRUST_FOLDER;
+pub use trust::{distrust, trust};
 
 /// Fills the fields that `$upper` leaves unset from `$lower`.
 macro_rules! fill {
@@ -34,7 +40,6 @@ macro_rules! fill {
 }
 use fill;
 
-/// Stored with each run too: a key may be added, but never renamed or removed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
@@ -55,7 +60,7 @@ pub(crate) struct Settings {
     pub max_cost: Option<f64>,
     pub max_tool_calls: Option<u64>,
     pub max_time: Option<Span>,
-    pub keep_runs: Option<Span>,
+    pub keep_runs: Option<Age>,
     #[serde(flatten)]
     pub nats: NatsOptions,
     #[serde(flatten)]
@@ -80,7 +85,45 @@ impl Settings {
         self
     }
 
+    /// This release's defaults for the settings that decide a result.
+    pub fn defaults() -> Self {
+        let usual = Method::default();
+        Self {
+            method: Some(usual.approach),
+            k: Some(usual.k),
+            rounds: Some(usual.rounds),
+            seed: Some(usual.seed),
+            context_tokens: Some(usual.context_tokens),
+            report: Some(usual.report),
+            check_citations: Some(usual.check_citations),
+            tool_calls_per_searcher: Some(usual.tool_calls_per_searcher),
+            results_per_search: Some(usual.results_per_search),
+            follow_names: Some(usual.follow_names),
+            sources: SourceSettings::defaults(),
+            every_role: ModelOptions::default().model(models::DEFAULT_MODEL),
+            ..Self::default()
+        }
+    }
+
+    /// Fixes what the working folder and this release's defaults would otherwise decide on resuming.
+    pub fn pinned(self) -> Self {
+        self.pinned_to(&Self::defaults())
+    }
+
+    pub fn pinned_to(mut self, defaults: &Self) -> Self {
+        // The default model is no name for a server to be asked by.
+        self.name_embedded_models(&defaults.every_role);
+        let mut settings = self.over(&Self { every_role: ModelOptions::default(), ..defaults.clone() });
+        settings.sources.command_folder = settings.sources.command_folder.or(std::env::current_dir().ok());
+        settings.with_absolute_paths()
+    }
+
     pub fn method(&self) -> Result<Method, Error> {
+        self.method_over(Prompts::default())
+    }
+
+    /// `prompts` stand in for the built-in ones.
+    pub fn method_over(&self, prompts: Prompts) -> Result<Method, Error> {
         let usual = Method::default();
         Ok(Method {
             approach: self.method.unwrap_or(usual.approach),
@@ -92,15 +135,14 @@ impl Settings {
             tool_calls_per_searcher: self.tool_calls_per_searcher.unwrap_or(usual.tool_calls_per_searcher),
             results_per_search: self.results_per_search.unwrap_or(usual.results_per_search),
             follow_names: self.follow_names.unwrap_or(usual.follow_names),
-            prompts: self.prompts().map_err(Error::input)?,
+            prompts: self.prompts(prompts).map_err(Error::input)?,
             check_citations: self.check_citations.unwrap_or(usual.check_citations),
             ..usual
         })
     }
 
     /// A trained model or adapter brings its role's. Those that the user names outrank them.
-    fn prompts(&self) -> Result<Prompts, String> {
-        let mut prompts = Prompts::default();
+    fn prompts(&self, mut prompts: Prompts) -> Result<Prompts, String> {
         for role in Role::ALL {
             let options = self.options_of(role);
             let model = options.embedded_name().map(Path::new);
@@ -141,25 +183,4 @@ fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         Written::One(one) => Some(vec![one]),
         Written::Many(many) => many,
     })
-}
-
-/// A duration, written as `90s`, `10m` or a number of seconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Span(pub Duration);
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = serde_json::Value::deserialize(deserializer)?;
-        let in_seconds = written.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let span = in_seconds.or_else(|| humantime::parse_duration(written.as_str()?).ok());
-        span.map(Self).ok_or_else(|| {
-            serde::de::Error::custom(format!("{written} is not a duration such as \"90s\" or \"30d\""))
-        })
-    }
 }

@@ -94,6 +94,9 @@ impl Shelves {
     fn assemble(&self, settings: &SourceSettings, web: Web) -> Result<(Assembly, Vec<String>), Error> {
         let mut sources = Sources::new(settings.filter()?, web.clone());
         let (mut named, mut warnings) = (Vec::new(), Vec::new());
+        if settings.filter()?.limits_dates() {
+            warnings.push("--since and --until leave out every page and file whose date is not known".into());
+        }
         for (name, address) in settings.searched()? {
             if name == CORPUS && settings.corpus_paths().is_some() {
                 return Err(Error::input(

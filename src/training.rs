@@ -96,6 +96,8 @@ pub struct Trained {
     pub is_finished: bool,
     /// If any step has been evaluated.
     pub best: Option<BestWeights>,
+    /// The releases of Corrobora that made its steps, in order.
+    pub releases: Vec<String>,
 }
 
 /// The weights with the highest held-out score, which need not be the last.

@@ -91,7 +91,7 @@ pub(crate) async fn aggregate(case: &Arc<Case>, scope: &Scope) -> Result<Finding
 
 /// Its query, and its Searcher's answer after the ids that this rests on.
 fn merged(case: &Case, trace: Option<&Trace>, graph: &mut GraphBuilder) -> (Query, Option<String>) {
-    let evidence = trace.map(|trace| trace.merge_into(graph, &[])).unwrap_or_default();
+    let evidence = trace.map(|trace| trace.merge_into(graph)).unwrap_or_default();
     let query = Query::new(1, &case.question, None).answered_by(&evidence);
     let answer = trace.and_then(|trace| trace.answer.as_ref()).map(|answer| {
         let ids = answer.supporting.iter().filter_map(|&at| query.evidence.get(at));

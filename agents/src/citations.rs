@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 mod passage;
+pub(crate) mod review;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

@@ -25,6 +25,8 @@ mod rows;
 pub mod rubric;
 pub mod scoring;
 mod searcher;
+pub mod sharing;
+pub mod support;
 pub mod swarm;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -52,7 +52,7 @@ pub(crate) async fn go(case: &Arc<Case>, scope: &Scope, errand: Errand) -> Resul
     let (context, is_first) = (scope.context_tokens(), errand.searcher == 1);
     let searching = scope.reserving(scope.cost_of(Role::Searcher, context - context / 4, context / 4));
     let (trace, mut graph) = (searcher::send(case, &searching, errand).await?, GraphBuilder::default());
-    trace.iter().for_each(|trace| drop(trace.merge_into(&mut graph, &[])));
+    trace.iter().for_each(|trace| drop(trace.merge_into(&mut graph)));
 
     let (graph, mut written) = (Arc::new(graph), None);
     if !graph.evidence().is_empty() {

@@ -1,5 +1,7 @@
 //! How a question is researched.
 
+mod stored;
+
 use std::sync::Arc;
 
 use corrobora_retrieval::sources::Listing;
@@ -7,7 +9,7 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::tokens;
 use serde::{Deserialize, Serialize};
 
-use crate::graph::Graph;
+use crate::graph::{Graph, GraphBuilder};
 use crate::outcome::Outcome;
 use crate::prompts::Prompts;
 
@@ -57,12 +59,30 @@ pub enum Detail {
 }
 
 /// What a follow-up starts from. It is a copy, so that the earlier run may be deleted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Earlier {
     pub run_id: String,
     pub(crate) question: String,
     pub(crate) answer: String,
     pub graph: Graph,
+    /// Whether its arcs stand as they are. Otherwise each is checked again.
+    pub is_checked: bool,
+}
+
+impl Earlier {
+    pub fn with_arcs_checked(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
+    }
+
+    /// `graph` is this one's, less some quotes. Sources with none left go, and so do claims that rested on them alone.
+    /// The rest are numbered afresh.
+    pub fn with_fewer_quotes(&self, graph: &Graph) -> Self {
+        Self {
+            graph: GraphBuilder::from(graph).without_unquoted().to_graph(),
+            is_checked: false,
+            ..self.clone()
+        }
+    }
 }
 
 impl From<Outcome> for Earlier {
@@ -70,14 +90,14 @@ impl From<Outcome> for Earlier {
         // The first Searcher of a follow-up was sent with its question as restated.
         let restated = follows.and(queries.into_iter().next()).map(|query| query.text);
         let answer = if answer.short.is_empty() { answer.text } else { answer.short };
-        Self { run_id, question: restated.unwrap_or(question), answer, graph }
+        Self { run_id, question: restated.unwrap_or(question), answer, graph, is_checked: true }
     }
 }
 
-/// Everything that shapes a run's requests. Stored with the run: new fields need a default.
+/// Everything that shapes a run's requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "stored::StoredMethod", from = "stored::StoredMethod")]
 pub struct Method {
-    #[serde(default, rename = "method")]
     pub approach: Approach,
     /// Searchers in the first round.
     pub k: usize,
@@ -90,20 +110,14 @@ pub struct Method {
     pub tool_calls_per_searcher: usize,
     pub results_per_search: usize,
     /// In a corpus, Searchers go on to the documents that their queries and quotes name.
-    #[serde(default)]
     pub follow_names: bool,
-    #[serde(default)]
     pub view: Detail,
     /// Searchers see their results whole, or as much of them as fits.
-    #[serde(default)]
     pub without_readers: bool,
-    #[serde(default)]
     pub check_citations: bool,
     pub prompts: Prompts,
     /// In the order of the run's sources.
-    #[serde(default)]
     pub sources: Vec<Listing>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Arc<Earlier>>,
 }
 

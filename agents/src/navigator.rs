@@ -22,7 +22,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use crate::case::Case;
 use crate::citations::Passage;
-use crate::graph::GraphBuilder;
+use crate::graph::{ClaimStatus, GraphBuilder};
 use crate::method::Earlier;
 use crate::outcome::Query;
 use crate::rollout::{self, Attempt, Findings};
@@ -63,7 +63,7 @@ enum NavigatorMessage {
     Restate(Job<String>, Arc<Earlier>),
     Plan(Job<Vec<String>>, plan::Share),
     Observe(Job<Vec<Finding>>, Arc<Trace>),
-    Label(Job<label::Verdict>, Arc<GraphBuilder>, label::Dossier),
+    Settle(Job<ClaimStatus>, Arc<GraphBuilder>, usize),
     Verify(Job<Vec<Query>>, Arc<GraphBuilder>, Arc<[Query]>),
     Outline(Job<Vec<String>>, Arc<GraphBuilder>),
     Write(Job<Passage>, Arc<GraphBuilder>, synthesise::Brief),
@@ -103,8 +103,8 @@ impl Actor for Navigator {
             Observe(job, trace) => {
                 job.run(|scope| async move { observe::ask(case, &scope, &trace).await }).await
             }
-            Label(job, graph, dossier) => {
-                job.run(|scope| async move { label::ask(case, &scope, &graph, &dossier).await }).await
+            Settle(job, graph, claim) => {
+                job.run(|scope| async move { label::settle(case, &scope, &graph, claim).await }).await
             }
             Verify(job, graph, sent) => {
                 job.run(|scope| async move { verify::ask(case, &scope, &graph, &sent).await }).await

@@ -34,6 +34,12 @@ pub struct Outcome {
     pub shortfalls: Vec<String>,
     /// All that the user should know, starting with the shortfalls.
     pub warnings: Vec<String>,
+    /// The `file:` URLs of the corpus's folders and files that the evidence lies in. Exports give paths from these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corpus: Vec<String>,
+    /// Whether the question comes from a benchmark that is published only in encrypted form. Such a run is not exported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sealed: bool,
 }
 
 /// Whether a run did all its work.

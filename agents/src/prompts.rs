@@ -40,6 +40,8 @@ impl Task {
     pub const READ: Self = task!(Reader, "read", "purpose", "sentences");
     pub const OBSERVE: Self = task!(Navigator, "observe", "question", "notes");
     pub const LABEL: Self = task!(Navigator, "label", "claim", "evidence");
+    pub const CONFIRM: Self = task!(Navigator, "confirm", "claim", "evidence");
+    pub const SETTLE: Self = task!(Navigator, "settle", "claim", "evidence");
     pub const VERIFY: Self = task!(Navigator, "verify", "question", "history", "graph");
     pub const ANSWER: Self = task!(Navigator, "answer", "question", "graph");
     pub const OUTLINE: Self = task!(Navigator, "outline", "question", "graph");
@@ -52,12 +54,14 @@ impl Task {
     pub const NEED: Self = task!(Judge, "need", "claim");
     pub const GROUND: Self = task!(Evolver, "ground", "question", "sources");
     pub const EVOLVE: Self = task!(Evolver, "evolve", "question", "sources", "answers", "rubrics");
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 20] = [
         Self::PLAN,
         Self::ACT,
         Self::READ,
         Self::OBSERVE,
         Self::LABEL,
+        Self::CONFIRM,
+        Self::SETTLE,
         Self::VERIFY,
         Self::ANSWER,
         Self::OUTLINE,
@@ -108,7 +112,15 @@ static BUILT_IN: LazyLock<BTreeMap<String, Prompt>> = LazyLock::new(|| {
 
 /// Stored with each run, so that it resumes and replays with the prompts that it began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, Prompt>")]
 pub struct Prompts(BTreeMap<String, Prompt>);
+
+/// Work that was stored before a task existed gets the built-in prompt for it.
+impl From<BTreeMap<String, Prompt>> for Prompts {
+    fn from(stored: BTreeMap<String, Prompt>) -> Self {
+        Self(BUILT_IN.clone().into_iter().chain(stored).collect())
+    }
+}
 
 impl Default for Prompts {
     fn default() -> Self {
@@ -147,11 +159,14 @@ impl Prompts {
         self
     }
 
-    /// Those that an experiment or a training researches with. Neither has follow-ups.
-    pub fn of_research(&self) -> impl Serialize {
-        let is_used = |task: &Task| Role::ALL.contains(&task.role) && task.name != Task::RESTATE.name;
-        let tasks = Task::ALL.into_iter().filter(is_used);
-        tasks.map(|task| (task.name, self.of(task))).collect::<BTreeMap<_, _>>()
+    /// Those that these roles use in an experiment or a training, by name. Neither has follow-ups.
+    pub fn used_by(&self, roles: &[Role]) -> BTreeMap<&'static str, serde_json::Value> {
+        let is_used = |task: &Task| roles.contains(&task.role) && task.name != Task::RESTATE.name;
+        Task::ALL
+            .into_iter()
+            .filter(is_used)
+            .map(|task| (task.name, serde_json::json!(self.of(task))))
+            .collect()
     }
 
     /// Those of these roles, as files that [`overridden_by`](Self::overridden_by) reads.
@@ -165,12 +180,22 @@ impl Prompts {
     }
 
     fn of(&self, task: Task) -> &Prompt {
-        self.0.get(task.name).unwrap_or_else(|| &BUILT_IN[task.name])
+        &self.0[task.name]
     }
 
     pub(crate) fn is_in_an_example(&self, text: &str) -> bool {
         let mut examples = self.0.values().flat_map(|prompt| &prompt.examples);
         examples.any(|example| example.get("reply").is_some_and(|reply| reply.contains(text)))
+    }
+
+    /// Whether any part of an example has these words or this number.
+    pub(crate) fn examples_mention(&self, value: &str) -> bool {
+        let is_whole = |text: &str, at: usize| {
+            !text[..at].ends_with(char::is_alphanumeric)
+                && !text[at + value.len()..].starts_with(char::is_alphanumeric)
+        };
+        let mut texts = self.0.values().flat_map(|prompt| &prompt.examples).flat_map(BTreeMap::values);
+        texts.any(|text| text.match_indices(value).any(|(at, _)| is_whole(text, at)))
     }
 
     pub(crate) fn sheet(&self, task: Task, context_tokens: usize, reply_tokens: usize) -> Sheet<'_> {

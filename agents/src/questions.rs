@@ -19,6 +19,9 @@ pub struct Question {
     /// A file that it comes with, and that no Searcher is given.
     #[serde(skip)]
     pub attachment: Option<String>,
+    /// Whether its file holds it encrypted, so that it stays out of what is published.
+    #[serde(skip)]
+    pub is_sealed: bool,
     pub question: String,
     /// Any one of them is right.
     pub answers: Vec<String>,

@@ -3,6 +3,7 @@
 mod packing;
 mod pile;
 mod reading;
+mod rivals;
 mod selection;
 
 use corrobora_runtime::Failure;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::case::Case;
-use crate::citations::check;
+use crate::citations::{check, review};
 use crate::event::{self, Event};
 use crate::method::{Approach, Method};
 use crate::outcome::{self, Outcome, Status};
@@ -100,12 +100,14 @@ impl Swarm {
                 Approach::Vote => Box::pin(baselines::vote(&case, &scope)).await?,
                 Approach::Aggregate => Box::pin(baselines::aggregate(&case, &scope)).await?,
             };
+            let reviewed = Box::pin(review::sentences(&case, &scope, &findings.end)).await?;
             let answer = match case.method.check_citations {
                 // Like the answer, its check is not given up for a budget.
                 true => {
-                    Box::pin(check::checked(&self.judges, &case, &scope.closing(), &findings.end)).await?
+                    Box::pin(check::checked(&self.judges, &case, &scope.closing(), &findings.end, reviewed))
+                        .await?
                 }
-                false => findings.end.answer.clone(),
+                false => review::rewritten(&findings.end, &reviewed),
             };
             Ok((findings, answer, scope.notes(), Lapse::of_outage(&scope)))
         };
@@ -129,6 +131,8 @@ impl Swarm {
             graph: end.graph.clone(),
             queries,
             shortfalls,
+            corpus: Vec::new(),
+            sealed: false,
         };
         Ok(Examined { outcome: Ok(outcome), end, outage })
     }

@@ -103,7 +103,7 @@ pub fn diligent(asked: &Asked) -> Value {
             json!({"thought": "That settles it.", "action": {"answer": finding, "sources": first("sources")}})
         }
         "observe" => json!({"claims": [{"claim": finding, "sources": first("sources")}]}),
-        "label" => json!({"supporting": first("supporting"), "contradicting": [], "status": "supported"}),
+        "label" | "settle" => json!({"status": "supported"}),
         "verify" => {
             json!({"thought": "One fact is missing.", "answered": false, "gaps": [{"missing": question(0)}]})
         }

@@ -9,8 +9,9 @@ mod names;
 mod research;
 mod rollouts;
 mod sources;
+mod support;
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -40,11 +41,13 @@ type Script = dyn Fn(&Asked, &Request) -> Turn + Send + Sync;
 struct Scripted {
     script: Box<Script>,
     requests: Mutex<Vec<Request>>,
+    /// Of every reply, once a test has set it.
+    probability: OnceLock<f32>,
 }
 
 impl Scripted {
     fn raw(script: impl Fn(&Asked, &Request) -> Turn + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { script: Box::new(script), requests: Mutex::default() })
+        Arc::new(Self { script: Box::new(script), requests: Mutex::default(), probability: OnceLock::new() })
     }
 
     /// Each reply takes a second.
@@ -81,7 +84,10 @@ impl Model for Scripted {
             request,
         );
         tokio::time::sleep(latency).await;
-        reply.map(|text| Reply::estimated(request, text))
+        reply.map(|text| Reply {
+            probability: self.probability.get().copied(),
+            ..Reply::estimated(request, text)
+        })
     }
 }
 
@@ -185,7 +191,8 @@ impl Rig {
             Arc::new(other_source.into_iter().fold(sources, |sources, other| sources.with("second", other)));
         let method = Method { sources: sources.listings(), ..method };
         let means = model.map(|model| {
-            let endpoint = Arc::new(Endpoint::new("the scripted server", Limits::default()));
+            let limits = Limits { concurrency: 4096, ..Limits::default() };
+            let endpoint = Arc::new(Endpoint::new("the scripted server", limits));
             let seat = Seat { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
             let roles = Role::ALL.into_iter().chain([Role::Judge, Role::Evolver]);
             Means::in_process(roles.map(|role| (role, seat.clone())).collect(), sources)

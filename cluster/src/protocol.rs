@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::Profile;
 
 /// Raise it with any change to these messages, to an order or to a result.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub const STREAM: &str = "CORROBORA_TASKS";
 pub const BUCKET: &str = "corrobora";

@@ -1,5 +1,6 @@
 //! A user's own files as a [`Source`], through a tantivy index that follows their changes.
 
+mod credentials;
 mod files;
 mod index;
 mod manifest;
@@ -87,6 +88,14 @@ impl Corpus {
         Ok(self.aliased(self.consult(move |index| index.follow(&request, &trail)).await?))
     }
 
+    /// The whole text that it now has under this URL.
+    pub async fn document(&self, url: &str) -> Result<Option<Document>, SourceError> {
+        let wanted =
+            self.aliases.as_deref().map_or(url.to_owned(), |[own, others]| roots::moved(url, others, own));
+        let found = self.consult(move |index| index.document(&wanted)).await?;
+        Ok(self.aliased(Vec::from_iter(found)).pop())
+    }
+
     pub fn root_urls(&self) -> Vec<String> {
         roots::urls(&self.roots)
     }
@@ -130,10 +139,7 @@ impl Source for Corpus {
 
     /// Never `None`, since a record's URL is a label and no leave to go to the web.
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
-        let wanted =
-            self.aliases.as_deref().map_or(url.to_owned(), |[own, others]| roots::moved(url, others, own));
-        let found = self.consult(move |index| index.document(&wanted)).await?;
-        let found = self.aliased(Vec::from_iter(found)).pop();
+        let found = self.document(url).await?;
         found.map(Some).ok_or_else(|| SourceError::new(format!("{url} is not in the corpus")))
     }
 

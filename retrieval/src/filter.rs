@@ -21,22 +21,37 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Domains bind web addresses only, and dates only documents that have one.
+    /// Domains bind web addresses only. Under a limit on dates, a document must be known to lie within it.
     pub fn admits(&self, document: &Document) -> bool {
-        let is_in_time = document.published.as_deref().and_then(span).is_none_or(|(first, last)| {
-            self.since.as_ref().is_none_or(|since| last.to_string() >= *since)
-                && self.until.as_ref().is_none_or(|until| first.to_string() <= *until)
+        let is_in_time = document.published.as_deref().and_then(span).is_some_and(|(first, last)| {
+            self.since.as_ref().is_none_or(|since| first.to_string() >= *since)
+                && self.until.as_ref().is_none_or(|until| last.to_string() <= *until)
         });
-        let url = Url::parse(&document.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let is_in_place = url.as_ref().and_then(Url::host_str).is_none_or(|host| {
+        (is_in_time || !self.limits_dates()) && self.admits_url(&document.url)
+    }
+
+    /// Whether it has a first or a last day.
+    pub fn limits_dates(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    /// For a document whose date is checked at another point: a result before its page is fetched, or the page of a
+    /// result that was admitted.
+    pub(crate) fn admits_if_undated(&self, document: &Document) -> bool {
+        if document.published.is_some() { self.admits(document) } else { self.admits_url(&document.url) }
+    }
+
+    /// Whether the domains allow this address.
+    pub fn admits_url(&self, url: &str) -> bool {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.as_ref().and_then(Url::host_str).is_none_or(|host| {
             let holds = |domain: &String| {
                 let below = host.trim_end_matches('.').strip_suffix(domain);
                 below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
             };
             (self.domains.is_empty() || self.domains.iter().any(holds))
                 && !self.excluded_domains.iter().any(holds)
-        });
-        is_in_time && is_in_place
+        })
     }
 
     /// Both ends of the dates in one format, for services that take no open range.
@@ -122,13 +137,14 @@ mod tests {
     }
 
     #[test]
-    fn a_date_is_admitted_if_any_of_its_days_is_in_range() {
+    fn a_date_is_admitted_only_if_all_its_days_are_known_to_be_in_range() {
         let filter = parse(&[], &[], Some("2020-06"), Some("2024-02")).unwrap();
         assert_eq!(filter.dates("%Y%m%d"), Some(("20200601".into(), "20240229".into())));
         let admits =
             |date| filter.admits(&Document { published: published(date), ..Document::new("u", "", "") });
-        assert!(["2020", "2024-02-29T23:00:00Z", "Jun 1, 2020", "3 days ago"].into_iter().all(admits));
-        let outside = ["2019", "2020-05", "1 March 2024", "Fri, 01 Mar 2024 10:00:00 GMT"];
+        assert!(["2021", "2024-02-29T23:00:00Z", "Jun 1, 2020"].into_iter().all(admits));
+        let outside =
+            ["2019", "2020", "3 days ago", "2020-05", "1 March 2024", "Fri, 01 Mar 2024 10:00:00 GMT"];
         assert!(!outside.into_iter().any(admits));
         assert!(parse(&[], &[], Some("01/02/2024"), None).unwrap_err().contains("--since"));
         assert!(parse(&[], &[], Some("2024"), Some("2023")).is_err());

@@ -10,6 +10,7 @@ pub mod documents;
 pub mod filter;
 pub mod names;
 pub mod relevance;
+pub mod secrets;
 pub mod sentences;
 pub mod services;
 mod source;
@@ -22,4 +23,4 @@ mod xml;
 
 pub use document::Document;
 pub use source::{SearchRequest, Source, SourceError};
-pub use words::keywords;
+pub use words::{is_telling, keywords, query_terms};

@@ -51,14 +51,16 @@ impl Service {
     /// All that decides a result but the request. It leaves out the key and the user's name for the
     /// service, and is a digest because caches are passed around and arguments may be private.
     fn identity(&self) -> (&str, String) {
-        let is_relative = |part: &String| Path::new(part).is_relative() && Path::new(part).exists();
-        let folder = std::env::current_dir().ok().filter(|_| self.tool.command.iter().any(is_relative));
-        let parts = serde_json::json!([
-            self.account.base.as_str(),
-            self.tool,
-            folder.as_deref().map(Path::to_string_lossy)
-        ]);
+        let folder = self.tool.folder_if_relative();
+        let parts =
+            serde_json::json!([self.account.base.as_str(), self.tool, folder.map(Path::to_string_lossy)]);
         (self.kind.profile().name, blake3::hash(parts.to_string().as_bytes()).to_string())
+    }
+
+    /// All that the service knows its caller by, other than what is in its address or command.
+    fn credentials(&self) -> Vec<String> {
+        let variables = self.tool.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        self.account.key.iter().cloned().chain(variables).collect()
     }
 
     async fn ask(&self, request: &SearchRequest) -> Found {
@@ -88,14 +90,15 @@ impl Service {
 impl Source for Service {
     async fn search(&self, request: &SearchRequest) -> Found {
         let key = ("search", self.identity(), request);
-        let listed = self.web.once(&key, Box::pin(self.ask(request)));
+        let credentials = self.credentials();
+        let listed = self.web.once(&key, &credentials, Box::pin(self.ask(request)));
         if !self.kind.is_web_engine() {
             return listed.await;
         }
         let policy = &self.web.policy;
         let opened = ("opened", &key, policy.opens_results, policy.jina.is_some(), &policy.allowed_hosts);
         let open = async { Ok(hits::open(&self.web, listed.await?, request).await) };
-        self.web.settled(&opened, Box::pin(open)).await
+        self.web.settled(&opened, &credentials, Box::pin(open)).await
     }
 
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
@@ -108,7 +111,7 @@ impl Source for Service {
             }
             _ => return Ok(None),
         };
-        Ok(self.web.once(&("open", self.identity(), url), open).await?.pop())
+        Ok(self.web.once(&("open", self.identity(), url), &self.credentials(), open).await?.pop())
     }
 
     fn description(&self) -> &str {

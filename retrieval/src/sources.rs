@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
@@ -16,13 +15,12 @@ use crate::services::Service;
 use crate::web::{Lane, Limit, Pass, Warden, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 
-/// What a Searcher knows of a source. Stored with each run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a Searcher knows of a source.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Listing {
     pub name: String,
     pub description: String,
     /// Whether it can be asked for the documents that a text names.
-    #[serde(default)]
     pub knows_names: bool,
 }
 
@@ -131,7 +129,7 @@ impl Sources {
         };
         let outside =
             || SourceError::new(format!("{url} is outside the domains or dates that were asked for"));
-        Some(document).filter(|document| self.filter.admits(document)).ok_or_else(outside)
+        Some(document).filter(|document| self.filter.admits_if_undated(document)).ok_or_else(outside)
     }
 
     /// A document that a source itself can open. Nothing is fetched from the web for it.

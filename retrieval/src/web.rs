@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 
 use crate::services::mcp;
 use crate::{Document, SourceError};
+use cache::CacheKey;
 pub use cache::{Cache, CacheMode};
 use flights::Flights;
 use gate::Gate;
@@ -105,11 +106,20 @@ impl Web {
 
     /// What `ask` gives, from the cache or from an identical request in flight if there is one.
     /// A failure is shared with those who wait for it, and never stored.
-    pub(crate) async fn once(&self, request: &impl Serialize, ask: Pending<'_>) -> Found {
-        let (cache, request) =
-            (&self.policy.cache, serde_json::to_string(request).map_err(SourceError::new)?);
+    pub(crate) async fn once(
+        &self,
+        request: &impl Serialize,
+        credentials: &[String],
+        ask: Pending<'_>,
+    ) -> Found {
+        let digest = || blake3::derive_key("corrobora cache owner", credentials.join("\n").as_bytes());
+        let key = CacheKey {
+            request: serde_json::to_string(request).map_err(SourceError::new)?,
+            owner: (!credentials.is_empty()).then(|| blake3::Hash::from(digest()).to_hex()[..16].to_owned()),
+        };
+        let cache = &self.policy.cache;
         let work = async {
-            if let Some(found) = cache.get(&request).await? {
+            if let Some(found) = cache.get(&key).await? {
                 return Ok(found);
             }
             if cache.mode == CacheMode::Frozen {
@@ -117,20 +127,27 @@ impl Web {
                     "the cache is frozen and does not hold this request; `--cache keep` adds to it",
                 ));
             }
-            cache.put(&request, ask.await?).await
+            cache.put(&key, ask.await?).await
         };
-        self.network.flights.join(format!("{cache:?} {request}"), work).await
+        self.network.flights.join(format!("{cache:?} {key:?}"), work).await
     }
 
     /// Fixes a result that is made of several requests, some of which may have failed, when the
     /// cache is one that keeps. Otherwise a page that was down would show up in a later pass.
-    pub(crate) async fn settled(&self, request: &impl Serialize, compose: Pending<'_>) -> Found {
+    pub(crate) async fn settled(
+        &self,
+        request: &impl Serialize,
+        credentials: &[String],
+        compose: Pending<'_>,
+    ) -> Found {
         match self.policy.cache.mode {
-            CacheMode::Keep => self.once(request, compose).await,
-            CacheMode::Frozen => match self.once(request, Box::pin(std::future::pending())).await {
-                Err(_) => compose.await,
-                found => found,
-            },
+            CacheMode::Keep => self.once(request, credentials, compose).await,
+            CacheMode::Frozen => {
+                match self.once(request, credentials, Box::pin(std::future::pending())).await {
+                    Err(_) => compose.await,
+                    found => found,
+                }
+            }
             _ => compose.await,
         }
     }

@@ -54,12 +54,12 @@ pub(crate) fn in_order(text: &str) -> Vec<Word> {
     words
 }
 
-pub(crate) fn is_telling(word: &str) -> bool {
+pub fn is_telling(word: &str) -> bool {
     TELLING_WORDS.with_borrow_mut(|analyzer| analyzer.token_stream(word).advance())
 }
 
 /// The distinct terms of a query. Nothing in it is syntax.
-pub(crate) fn query_terms(query: &str) -> Vec<String> {
+pub fn query_terms(query: &str) -> Vec<String> {
     let terms_by = |analyzer: &mut TextAnalyzer| {
         let mut terms = Vec::new();
         analyzer.token_stream(query).process(&mut |token| terms.push(token.text.clone()));

@@ -19,7 +19,7 @@ pub use migrations::FORMAT_VERSION;
 pub use runs::{RunRecord, RunState, StoredRun};
 pub use steps::{Exchange, RoleTotals, StepKind, StepRecord, StepState};
 
-const FILE_NAME: &str = "journal.sqlite";
+pub const FILE_NAME: &str = "journal.sqlite";
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -67,6 +67,11 @@ impl Journal {
         let path = folder.join(FILE_NAME);
         let failed = |error| storage(&folder, describe(&error));
         let mut connection = Connection::open(&path).map_err(failed)?;
+        // SQLite gives the log files that it makes later the permissions of the first.
+        for suffix in ["", "-wal", "-shm"] {
+            let file = folder.join(format!("{FILE_NAME}{suffix}"));
+            crate::files::make_private(&file).map_err(|error| storage(&folder, error))?;
+        }
         connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
         let found = migrations::version(&connection).map_err(failed)?;
         if found > FORMAT_VERSION {
@@ -74,7 +79,7 @@ impl Journal {
         }
         // A commit survives the death of the process at once, and a power cut once checkpointed.
         let pragmas = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-                       PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;";
+                       PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;";
         connection.execute_batch(pragmas).map_err(failed)?;
         migrations::migrate(&mut connection).map_err(failed)?;
         Ok(Self(Arc::new(Shared { folder, connection: Mutex::new(connection), queue: Mutex::default() })))

@@ -22,6 +22,11 @@ pub use failure::{Failure, Stop};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// The release that is running. Stored work names each release that has had a part in it.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// The release that wrote any stored work which names none.
+pub const FIRST_RELEASE: &str = "0.1.0";
+
 /// Locks past poisoning: an actor's panic is routine here, and must not spread to other actors.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -35,7 +35,7 @@ pub enum Command {
     Ask {
         /// The question, in quotes
         question: String,
-        /// Start from this run's graph: an id, the start of one, or `last`
+        /// Start from this run's graph and search its sources: an id, the start of one, or `last`
         #[arg(long, value_name = "RUN")]
         follows: Option<String>,
         #[command(flatten)]
@@ -61,7 +61,7 @@ pub enum Command {
         #[command(flatten)]
         nats: NatsFlags,
     },
-    /// Answer questions on a page and over HTTP; CORROBORA_TOKEN, if set, is asked of every client
+    /// Answer questions on a page and over HTTP, to clients that have the token in its link
     Serve {
         #[command(flatten)]
         server: super::serve::ServerFlags,
@@ -133,14 +133,23 @@ pub enum Command {
         /// An id, the start of one, or `last`
         run: String,
     },
-    /// Delete runs from the journal
+    /// Delete runs, with their text in the journal and the cache
     Delete {
         /// Ids, or the starts of them
         #[arg(required_unless_present = "older_than")]
         runs: Vec<String>,
         /// Every run untouched for this long, such as 30d
-        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "AGE", value_parser = corrobora::parse_age)]
         older_than: Option<Duration>,
+    },
+    /// Let a corrobora.toml in the working folder start commands, name servers and delete runs, until it is edited
+    Trust {
+        /// The file, or its folder
+        #[arg(default_value = ".")]
+        path: PathBuf,
+        /// Withdraw the trust
+        #[arg(long)]
+        revoke: bool,
     },
     /// Check the journal, the sources and the models; with --device, compare it with f32 on the CPU
     Doctor {
@@ -288,7 +297,7 @@ impl JudgeFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Sources (with none named, Wikipedia)")]
 pub struct SourceFlags {
     /// A file or folder of HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines; repeatable
@@ -304,10 +313,10 @@ pub struct SourceFlags {
     /// Take no result from this domain; repeatable
     #[arg(long, value_name = "DOMAIN")]
     exclude_domain: Vec<String>,
-    /// Leave out what is known to be older, such as 2024 or 2024-03-09
+    /// Keep only what is known to be from this date on, such as 2024 or 2024-03-09
     #[arg(long, value_name = "DATE")]
     since: Option<String>,
-    /// Leave out what is known to be newer
+    /// Keep only what is known to be from up to this date
     #[arg(long, value_name = "DATE")]
     until: Option<String>,
     #[command(flatten)]
@@ -320,7 +329,7 @@ impl SourceFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Web")]
 pub struct WebFlags {
     /// Fetch pages from this host or host:port though its address is not public; repeatable
@@ -350,7 +359,7 @@ impl WebFlags {
 #[derive(Args)]
 pub struct AskFlags {
     #[command(flatten)]
-    sources: SourceFlags,
+    pub sources: SourceFlags,
     #[command(flatten)]
     method: MethodFlags,
     #[command(flatten)]
@@ -435,7 +444,7 @@ pub struct ModelFlags {
     #[arg(long, value_name = "N")]
     concurrency: Option<usize>,
     /// How long the model may stay silent [default: 2m]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = corrobora::parse_duration)]
     timeout: Option<Duration>,
     /// Where an embedded model runs: cpu, cuda or wgpu [default: cpu]
     #[arg(long, value_parser = named::<Device>)]
@@ -464,7 +473,7 @@ pub struct BudgetFlags {
     #[arg(long, value_name = "N")]
     max_tool_calls: Option<u64>,
     /// Time before the answer is written, such as 90s or 10m
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = corrobora::parse_duration)]
     max_time: Option<Duration>,
 }
 
@@ -472,11 +481,6 @@ impl BudgetFlags {
     pub fn apply(self, builder: Builder) -> Builder {
         given!(builder, self: max_tokens, max_cost, max_tool_calls, max_time)
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    in_seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("give a time such as 90s or 10m")
 }
 
 fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {

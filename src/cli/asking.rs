@@ -33,8 +33,12 @@ impl Asking {
         match &self.follows {
             None => Ok(settings),
             // `last` could be another client's.
-            Some(id) if corrobora.run(id).await?.run_id == *id => Ok(settings.following(id).await?),
-            Some(_) => Err(Refusal::bad("give `follows` a run's whole id")),
+            Some(id)
+                if corrobora.run(id).await?.run_id == *id && corrobora.is_over_own_sources(id).await? =>
+            {
+                Ok(settings.following(id).await?)
+            }
+            Some(_) => Err(Refusal::bad("give `follows` the whole id of a run over this server's sources")),
         }
     }
 }

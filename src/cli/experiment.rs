@@ -81,6 +81,11 @@ fn results(comparison: &Comparison) -> String {
         );
         text += &format!("\n{}\n", style(warning).yellow());
     }
+    if comparison.releases.len() > 1 {
+        let warning =
+            format!("These runs were made by releases {} of Corrobora.", comparison.releases.join(" and "));
+        text += &format!("\n{}\n", style(inert(&warning)).yellow());
+    }
     let cost = if comparison.cost > 0.0 { format!(", cost {:.4}", comparison.cost) } else { String::new() };
     let report = inert(&comparison.out.join("report.html").to_string_lossy());
     format!(

@@ -23,12 +23,21 @@ pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener, Exit> {
 pub(super) async fn serve(
     listener: TcpListener,
     (routes, path): (Router, &str),
+    guard: &Guard,
     progress: Progress,
     parting: &str,
 ) -> Result<(), Exit> {
     let failed = |error| Exit::resumable(FAILED, error, None);
     let termination = termination().map_err(failed)?;
-    progress.line(&format!("Serving http://{}{path}", listener.local_addr().map_err(failed)?));
+    let address = listener.local_addr().map_err(failed)?;
+    match &guard.generated {
+        // Even under `--quiet`, since nobody could use the server without it.
+        Some(token) => {
+            let path = path.trim_start_matches('/');
+            Progress::new(false).line(&format!("Serving http://{address}/{path}?token={token}"));
+        }
+        None => progress.line(&format!("Serving http://{address}{path}")),
+    }
     tokio::select! {
         served = axum::serve(listener, routes).into_future() => served.map_err(failed),
         Ok(()) = tokio::signal::ctrl_c() => Err(Exit::resumable(INTERRUPTED, parting, None)),

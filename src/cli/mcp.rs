@@ -58,8 +58,8 @@ impl Terminal {
         let sessions = Arc::<LocalSessionManager>::default();
         let service = StreamableHttpService::new(move || Ok(researcher.clone()), sessions, config);
         let routes =
-            Router::new().route_service(PATH, service).layer(from_fn_with_state(guard, clients_only));
-        http::serve(listener, (routes, PATH), Progress::new(self.quiet), "stopped").await
+            Router::new().route_service(PATH, service).layer(from_fn_with_state(guard.clone(), clients_only));
+        http::serve(listener, (routes, PATH), &guard, Progress::new(self.quiet), "stopped").await
     }
 }
 

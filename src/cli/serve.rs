@@ -53,11 +53,18 @@ impl Terminal {
         self.follow(corrobora.load()).await?;
 
         let progress = Progress::new(self.quiet);
-        let (backlog, desk) = (corrobora.backlog().await?, Desk::new(corrobora, &flags));
+        let mut backlog = Vec::new();
+        for id in corrobora.backlog().await? {
+            if corrobora.is_over_own_sources(&id).await? {
+                backlog.push(id);
+            }
+        }
+        let desk = Desk::new(corrobora, &flags);
         if !backlog.is_empty() {
             progress.line(&format!("Taking up {}", counted(backlog.len(), "unfinished run")));
         }
         backlog.into_iter().for_each(|id| desk.take_up(id));
-        http::serve(listener, (routes::all(desk, trainings, guard), ""), progress, STOPPED).await
+        http::serve(listener, (routes::all(desk, trainings, guard.clone()), ""), &guard, progress, STOPPED)
+            .await
     }
 }

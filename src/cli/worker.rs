@@ -28,7 +28,7 @@ pub struct NatsFlags {
     #[arg(long, value_name = "FILE", requires = "nats_certificate")]
     nats_key: Option<PathBuf>,
     /// How long a run waits for a worker or the server [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = super::arguments::duration)]
+    #[arg(long, value_name = "TIME", value_parser = corrobora::parse_duration)]
     nats_wait: Option<Duration>,
 }
 

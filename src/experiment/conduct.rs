@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::explain;
 use super::plan::Plan;
-use crate::research::{Shared, Terms};
+use crate::research::Shared;
+use crate::stored::run::RunConfig;
 use crate::{Comparison, Error, Event};
 
 /// Of the failures, so many are reported as they happen.
@@ -26,7 +27,7 @@ struct Bench<'a> {
     shared: &'a Shared,
     plan: &'a Plan,
     folder: &'a Folder,
-    terms: Terms,
+    config: RunConfig,
     means: Means,
     events: Sink<Event>,
     started: Instant,
@@ -48,7 +49,7 @@ pub(super) async fn conduct(
     events: Sink<Event>,
     stop: CancellationToken,
 ) -> Result<Comparison, Error> {
-    let folder = Folder::open(&plan.out, plan.terms.clone()).map_err(explain)?;
+    let folder = Folder::open(&plan.out, plan.terms.clone(), plan.snapshot.clone()).map_err(explain)?;
     events.send(event::estimated(plan.out.clone(), plan.estimate));
     let attached = plan.questions.iter().filter(|question| question.attachment.is_some()).count();
     if attached > 0 {
@@ -60,14 +61,14 @@ pub(super) async fn conduct(
         if plan.estimate.runs == 0 {
             return Ok(());
         }
-        let (terms, mut means) = shared.prepare(plan.settings.clone(), plan.method.clone(), &events).await?;
+        let (config, mut means) = shared.prepare(plan.settings.clone(), plan.method.clone(), &events).await?;
         if plan.needs_judge {
             means
                 .models
-                .insert(Role::Judge, shared.equipment.seat(&terms.settings, Role::Judge, &events).await?);
+                .insert(Role::Judge, shared.equipment.seat(&config.settings, Role::Judge, &events).await?);
         }
         let (started, tally) = (Instant::now(), Mutex::default());
-        let bench = Bench { shared, plan: &plan, folder: &folder, terms, means, events, started, tally };
+        let bench = Bench { shared, plan: &plan, folder: &folder, config, means, events, started, tally };
         bench.report(&Tally::default());
         let groups = stream::iter(Vec::from_iter(plan.groups())).map(Ok);
         groups.try_for_each_concurrent(plan.jobs, |(at, keys)| Box::pin(bench.answer_all(at, keys))).await
@@ -112,9 +113,10 @@ impl Bench<'_> {
             seed: *seed,
             is_judged: plan.is_judged,
         };
-        let terms = Terms { method: assignment.method(&self.terms.method), ..self.terms.clone() };
-        let lease =
-            self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), terms.to_json()?).await?;
+        let method = assignment.method(&self.config.method);
+        let config = RunConfig { method, is_sealed: question.is_sealed, ..self.config.clone() };
+        let (lease, config) =
+            self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), config).await?;
         let entry =
             Entry { run_id: lease.run_id().to_owned(), trial: None, marking: plan.markings[at].clone(), key };
         if earlier.is_none_or(|earlier| earlier.run_id != entry.run_id) {
@@ -125,22 +127,34 @@ impl Bench<'_> {
             self.events.filter(|event| matches!(event, Event::Retrying { .. } | Event::Restarting { .. }));
         let (means, never) = (Some(self.means.clone()), CancellationToken::new());
         let inquiry =
-            shared.inquiry(lease.run_id(), question.question.clone(), terms, means, troubles, never)?;
+            shared.inquiry(lease.run_id(), question.question.clone(), &config, means, troubles, never)?;
         let inquiry = Inquiry { lenders: folder.lenders(&entry.key), ..inquiry };
         let trial = assignment.carry_out(&shared.swarm, &lease, inquiry).await.map_err(explain)?;
+        let trial = plan.shareable(at, trial);
         folder.record(Entry { trial: Some(trial.clone()), ..entry }).map_err(explain)?;
         Ok(trial)
     }
 
     /// Of the earlier run, unless that has been deleted.
-    async fn lease(&self, question: &str, earlier: Option<&str>, terms: String) -> Result<Lease, Error> {
-        let journal = &self.shared.journal;
-        let lease = match journal.find_run(earlier.unwrap_or_default()).await {
-            Ok(stored) => journal.reopen_run(&stored.record.id, terms).await,
-            Err(JournalError::UnknownRun(_)) => journal.start_run(question, terms).await,
-            Err(error) => Err(error),
-        };
-        lease.map_err(Error::journal)
+    async fn lease(
+        &self,
+        question: &str,
+        earlier: Option<&str>,
+        config: RunConfig,
+    ) -> Result<(Lease, RunConfig), Error> {
+        let Shared { journal, home, .. } = self.shared;
+        match journal.find_run(earlier.unwrap_or_default()).await {
+            Ok(stored) => {
+                let config = config.continuing(RunConfig::of(&stored, home)?);
+                let lease = journal.reopen_run(&stored.record.id, config.to_json()?).await;
+                Ok((lease.map_err(Error::journal)?, config))
+            }
+            Err(JournalError::UnknownRun(_)) => {
+                let lease = journal.start_run(question, config.to_json()?).await;
+                Ok((lease.map_err(Error::journal)?, config))
+            }
+            Err(error) => Err(Error::journal(error)),
+        }
     }
 
     fn count(&self, trial: &Trial) {

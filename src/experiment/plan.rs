@@ -15,6 +15,7 @@ use super::{Experiment, explain};
 use crate::Error;
 use crate::research::Shared;
 use crate::settings::Settings;
+use crate::stored::snapshot::Snapshot;
 
 const MOST_SEEDS: u32 = 1000;
 /// The settings that decide what is found, besides the method and the models.
@@ -38,6 +39,8 @@ pub(super) struct Plan {
     pub settings: Settings,
     pub method: Method,
     pub terms: Terms,
+    pub snapshot: serde_json::Value,
+    corpus_urls: Vec<String>,
     pub questions: Vec<Question>,
     names: Vec<(String, usize)>,
     /// For each question. It changes with anything that a finished run would have to be scored again for.
@@ -53,7 +56,7 @@ pub(super) struct Plan {
 impl Plan {
     pub async fn of(shared: &Shared, experiment: Experiment) -> Result<Self, Error> {
         let (settings, home) = (shared.settings.clone(), shared.home.clone());
-        tokio::task::spawn_blocking(move || Self::new(settings.pinned(), home, experiment))
+        tokio::task::spawn_blocking(move || Self::new(settings, home, experiment))
             .await
             .map_err(Error::failed)?
     }
@@ -75,8 +78,13 @@ impl Plan {
         } else if limit == Some(0) || jobs == Some(0) {
             return Err(Error::input("--limit and --jobs must be at least 1"));
         }
+        let fresh = || humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
+        let out = out.unwrap_or_else(|| home.join("experiments").join(fresh()));
+        let snapshot = Snapshot::of(folder::snapshot(&out).map_err(explain)?)?;
+        let asked_report = settings.report;
+        let settings = settings.pinned_to(&snapshot.defaults);
         settings.budget()?;
-        let mut method = settings.method()?;
+        let mut method = settings.method_over(snapshot.prompts.clone())?;
         methods.extend(methods.is_empty().then_some(method.approach));
         sizes.extend(sizes.is_empty().then_some(method.k));
         for &k in &sizes {
@@ -86,15 +94,16 @@ impl Plan {
         let mut questions = questions::read(&file, &method, Needs { any_key: true, ..Needs::default() })
             .map_err(Error::input)?;
         questions.truncate(limit.unwrap_or(usize::MAX));
-        method.report = settings.report.unwrap_or_else(|| questions.iter().all(|it| it.answers.is_empty()));
+        method.report = asked_report.unwrap_or_else(|| questions.iter().all(|it| it.answers.is_empty()));
         let needs_judge =
             is_judged || method.check_citations || questions.iter().any(|it| !it.rubrics.is_empty());
-        let fresh = || humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
 
         let mut plan = Self {
             title: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            out: out.unwrap_or_else(|| home.join("experiments").join(fresh())),
-            terms: terms(&settings, &method, needs_judge),
+            out,
+            terms: terms(&settings, &method, &snapshot, needs_judge),
+            snapshot: snapshot.to_json(&method.prompts)?,
+            corpus_urls: settings.sources.corpus_urls(),
             names: folder::names(&questions),
             markings: questions
                 .iter()
@@ -150,11 +159,15 @@ impl Plan {
     pub fn result(&self, at: usize, entry: &Entry) -> Option<Trial> {
         let mut trial = entry.trial.clone().filter(|_| entry.marking == self.markings[at])?;
         (trial.number, trial.id) = (at + 1, self.questions[at].id.clone());
-        Some(trial)
+        Some(self.shareable(at, trial))
+    }
+
+    pub fn shareable(&self, at: usize, trial: Trial) -> Trial {
+        trial.shareable(&self.questions[at], &self.corpus_urls)
     }
 }
 
-fn terms(settings: &Settings, method: &Method, needs_judge: bool) -> Terms {
+fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, needs_judge: bool) -> Terms {
     let (all, of_method) = (json!(settings), json!(method));
     let mut terms = Terms::from_iter(TERMS.map(|name| (name.to_owned(), all[name].clone())));
     // A report is passed around, and an address or a command may hold a secret.
@@ -169,11 +182,13 @@ fn terms(settings: &Settings, method: &Method, needs_judge: bool) -> Terms {
         "follow_names",
     ];
     terms.extend(names.map(|name| (name.to_owned(), of_method[name].clone())));
-    terms.insert("prompts".into(), folder::digest(method.prompts.of_research()).into());
-    for role in Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)) {
+    let roles = Vec::from_iter(Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)));
+    terms.extend(snapshot.prompt_terms(&method.prompts, &roles, folder::digest));
+    for role in roles {
         let options = json!(settings.options_of(role));
         let names = ["model", "adapter", "precision", "reasoning_tokens"];
         terms.extend(names.map(|name| (format!("{}.{name}", role.name()), options[name].clone())));
     }
+    terms.values_mut().for_each(folder::label_paths);
     terms
 }

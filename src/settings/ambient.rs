@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Settings;
+use super::{Settings, trust};
 use crate::Error;
 
-const FILE_NAME: &str = "corrobora.toml";
+pub(super) const FILE_NAME: &str = "corrobora.toml";
 const PREFIX: &str = "CORROBORA_";
 /// Keys whose values are text even when they look like numbers.
 const TEXT_KEYS: [&str; 10] = [
@@ -36,16 +36,53 @@ pub(crate) fn default_home() -> Result<PathBuf, Error> {
 
 /// Paths in the file are relative to it.
 pub(crate) fn from_file(path: &Path) -> Result<Settings, Error> {
+    from_table(read_table(path)?.1, path, "")
+}
+
+/// The file's text, and the table that it holds.
+pub(super) fn read_table(path: &Path) -> Result<(String, toml::Table), Error> {
     let unusable = |problem: String| Error::input(format!("cannot use {}: {problem}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+    let whole = std::fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
+    let text = whole.trim_start_matches('\u{feff}');
+    let table = text.parse().map_err(|error: toml::de::Error| {
         let line =
             error.span().and_then(|span| text.get(..span.start)).unwrap_or_default().matches('\n').count()
                 + 1;
         unusable(format!("line {line}: {}", error.message()))
     })?;
-    from_table(table, path, "")
+    Ok((whole, table))
+}
+
+/// The file that `CORROBORA_CONFIG` names, or else the working folder's, or else the data folder's.
+fn from_usual_file(named: &[PathBuf]) -> Result<Settings, Error> {
+    if let Some(named) = variable("config") {
+        return from_file(Path::new(&named));
+    }
+    let (local, own) = (Path::new(FILE_NAME), default_home().ok().map(|home| home.join(FILE_NAME)));
+    let own_settings =
+        || own.as_deref().filter(|path| path.exists()).map_or(Ok(Settings::default()), from_file);
+    let is_own = own.as_ref().is_some_and(|own| own.canonicalize().ok() == local.canonicalize().ok());
+    if !local.exists() || is_own {
+        return own_settings();
+    }
+    let (text, table) = read_table(local)?;
+    let settings = from_table(table.clone(), local, "")?;
+    let is_named = named.iter().any(|path| path.canonicalize().ok() == local.canonicalize().ok());
+    if is_named || trust::is_trusted(local, &text) {
+        return Ok(settings);
+    }
+    trust::check_harmless(&table, &settings)?;
+    // A stranger's file hides none of the user's own settings, and lifts none of their limits.
+    let own = own_settings()?;
+    let limits = Settings {
+        sources: own.sources.filters(),
+        max_tokens: own.max_tokens,
+        max_cost: own.max_cost,
+        max_tool_calls: own.max_tool_calls,
+        max_time: own.max_time,
+        ..Settings::default()
+    };
+    Ok(limits.over(&settings).over(&own))
 }
 
 /// A table of the file at `path`, whose keys start with `prefix` there.
@@ -86,13 +123,10 @@ fn layer(mut table: toml::Table) -> Result<Settings, (String, String)> {
     read("", table)
 }
 
-/// `CORROBORA_` variables, over the first `corrobora.toml` that is found.
-pub(crate) fn from_environment() -> Result<Settings, Error> {
-    let usual = [Some(PathBuf::from(FILE_NAME)), default_home().ok().map(|home| home.join(FILE_NAME))];
-    let file = variable("config")
-        .map(PathBuf::from)
-        .or_else(|| usual.into_iter().flatten().find(|path| path.exists()));
-    let file = file.as_deref().map(from_file).transpose()?.unwrap_or_default();
+/// `CORROBORA_` variables, over the first `corrobora.toml` that is found. The files that the user has `named`
+/// need no trust.
+pub(crate) fn from_environment(named: &[PathBuf]) -> Result<Settings, Error> {
+    let file = from_usual_file(named)?;
 
     let mut table = toml::Table::new();
     let unset = serde_json::to_value(Settings::default()).unwrap_or_default();

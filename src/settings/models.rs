@@ -1,7 +1,7 @@
 //! Which model plays each role, and how it is reached.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use corrobora_runtime::budget::Price;
@@ -14,7 +14,7 @@ use super::{Device, Placement, Precision, Settings, Span, fill};
 use crate::model::Hosted;
 use crate::{Error, Model};
 
-const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+pub(super) const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 /// Opens the stored name of a host's own model, so that no other program takes it for a folder or a download.
 const HOSTED: &str = "host:";
 const KEY_VARIABLE: &str = "CORROBORA_API_KEY";
@@ -29,6 +29,22 @@ const CPU_CONCURRENCY: usize = 16;
 const GPU_CONCURRENCY: usize = 64;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const MOST_REASONING_TOKENS: usize = 1 << 20;
+
+/// Remembers the one server that `CORROBORA_API_KEY` goes to.
+#[derive(Default)]
+pub(crate) struct GeneralKey(OnceLock<String>);
+
+impl GeneralKey {
+    pub fn admit(&self, server: &ServerConfig) -> Result<(), Error> {
+        let is_sent = server.key.is_some() && server.key_variable == KEY_VARIABLE;
+        if is_sent && *self.0.get_or_init(|| server.base_url.clone()) != server.base_url {
+            return Err(Error::input(format!(
+                "{KEY_VARIABLE} would go to several servers; set key_variable beside each base_url"
+            )));
+        }
+        Ok(())
+    }
+}
 
 /// The protocol that a model server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -345,19 +361,16 @@ impl Settings {
         all: impl Iterator<Item = &'a Self>,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<(), Error> {
-        let mut keyed = std::collections::BTreeSet::new();
-        for (settings, role) in all.flat_map(|settings| Role::ALL.map(|role| (settings, role))) {
-            let server = settings.server_of(role, &variable)?;
-            keyed.extend(
-                server.filter(|it| it.key.is_some() && it.key_variable == KEY_VARIABLE).map(|it| it.base_url),
-            );
+        let general_key = GeneralKey::default();
+        for settings in all {
+            for role in Role::ALL.into_iter().chain([Role::Judge]) {
+                // Any other fault is reported when the model is first needed.
+                if let Ok(Some(server)) = settings.server_of(role, &variable) {
+                    general_key.admit(&server)?;
+                }
+            }
         }
-        match keyed.len() {
-            0 | 1 => Ok(()),
-            _ => Err(Error::input(format!(
-                "{KEY_VARIABLE} would go to several servers; set key_variable beside each base_url"
-            ))),
-        }
+        Ok(())
     }
 
     pub(super) fn check_prices(&self) -> Result<(), Error> {
@@ -372,8 +385,8 @@ impl Settings {
         })
     }
 
-    /// Fixes what the working folder and this release's defaults would otherwise decide on resuming.
-    pub fn pinned(mut self) -> Self {
+    /// An embedded model with no name is that of its adapter, or else the default.
+    pub(super) fn name_embedded_models(&mut self, defaults: &ModelOptions) {
         let shared = self.every_role.clone();
         let is_named = shared.server().is_none() && shared.model.is_some();
         for options in self.all_model_options() {
@@ -382,9 +395,8 @@ impl Settings {
             }
         }
         if shared.server().is_none() {
-            self.every_role.model.get_or_insert_with(|| DEFAULT_MODEL.into());
+            self.every_role.model = self.every_role.model.take().or(defaults.model.clone());
         }
-        self.with_absolute_paths()
     }
 
     /// It adds no setting, so it suits a layer that will lie over others.

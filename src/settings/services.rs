@@ -1,14 +1,18 @@
 //! One search service's settings: a `[services.NAME]` table, and the key in the environment.
 
-use corrobora_retrieval::services::{Kind, Profile, Service, Tool};
+use corrobora_retrieval::secrets::{self, REDACTED};
+use corrobora_retrieval::services::{JINA, Kind, Profile, Service, Tool};
 use corrobora_retrieval::web::{Account, CacheMode, Web};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use url::Url;
 
 use super::SourceSettings;
 use crate::Error;
 
 const MOST_CONCURRENCY: usize = 4096;
+/// A shorter value of a variable is not hidden in errors, where it would match ordinary words.
+const SHORTEST_KEY: usize = 8;
 /// Stands in for the URL of an MCP server that is a command.
 const STDIO: &str = "stdio:";
 
@@ -23,22 +27,79 @@ pub(crate) struct ServiceOptions {
     requests_per_minute: Option<u32>,
     concurrency: Option<usize>,
     command: Vec<String>,
+    /// The variables that the command is given, by name.
+    env: Vec<String>,
     tool: Option<String>,
     query_argument: Option<String>,
-    arguments: serde_json::Map<String, serde_json::Value>,
+    arguments: serde_json::Map<String, Value>,
 }
 
 impl SourceSettings {
     /// A frozen cache sends nothing, so an experiment can be repeated by someone with no key.
     pub(super) fn options_of(&self, name: &str) -> ServiceOptions {
         let mut options = self.services.get(name).cloned().unwrap_or_default();
-        options.key_variable.take_if(|_| self.cache == Some(CacheMode::Frozen));
+        if self.cache == Some(CacheMode::Frozen) {
+            options.key_variable.take_if(|name| key_in(name).is_none());
+        }
         options
     }
 
-    pub fn service(&self, name: &str, address: Option<&str>, web: &Web) -> Result<Service, Error> {
-        let usual_name = Kind::named(name).map_or(name, |kind| kind.profile().name);
-        let mut options = self.options_of(if self.services.contains_key(name) { name } else { usual_name });
+    /// As they may be stored: with no key in an address, a command or an argument, and only the tables that are used.
+    pub fn redacted(&self) -> Self {
+        let searched = self.searched().unwrap_or_default();
+        let is_used =
+            |table: &str| table == JINA.name || searched.iter().any(|(name, _)| self.table_of(name) == table);
+        let used = self.services.iter().filter(|(table, _)| is_used(table));
+        Self {
+            search: self
+                .search
+                .as_ref()
+                .map(|entries| entries.iter().map(|it| secrets::redacted(it)).collect()),
+            services: used.map(|(table, options)| (table.clone(), options.redacted())).collect(),
+            ..self.clone()
+        }
+    }
+
+    /// What decides which documents it has. It is null for a source of the host's own.
+    pub(super) fn service_identity(&self, name: &str, address: Option<&str>) -> Value {
+        let Ok((kind, options)) = self.resolve(name, address) else { return Value::Null };
+        let tool = self.tool(&options);
+        json!([
+            kind.profile().name,
+            options.url,
+            tool,
+            tool.folder_if_relative().map(|it| it.to_string_lossy())
+        ])
+    }
+
+    pub fn has_command(&self) -> bool {
+        let searched = self.searched().unwrap_or_default();
+        searched
+            .into_iter()
+            .any(|(name, address)| self.resolve(name, address).is_ok_and(|(_, it)| !it.command.is_empty()))
+    }
+
+    fn table_of<'a>(&self, name: &'a str) -> &'a str {
+        Kind::named(name)
+            .filter(|_| !self.services.contains_key(name))
+            .map_or(name, |kind| kind.profile().name)
+    }
+
+    fn tool(&self, options: &ServiceOptions) -> Tool {
+        let given = options.env.iter().chain(&options.key_variable).filter(|_| !options.command.is_empty());
+        Tool {
+            command: options.command.clone(),
+            name: options.tool.clone(),
+            query_argument: options.query_argument.clone(),
+            arguments: options.arguments.clone(),
+            folder: self.command_folder.clone().or(std::env::current_dir().ok()),
+            variables: given.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect(),
+        }
+    }
+
+    /// Its kind, and its table with the address that came with its name.
+    fn resolve(&self, name: &str, address: Option<&str>) -> Result<(Kind, ServiceOptions), Error> {
+        let mut options = self.options_of(self.table_of(name));
         let kind_name = options.kind.as_deref().unwrap_or(name);
         let kind = Kind::named(kind_name).ok_or_else(|| {
             let known = Kind::ALL.map(|kind| kind.profile().name).join(", ");
@@ -62,6 +123,16 @@ impl SourceSettings {
                 "{name} has a `command`, which is for kind = \"mcp\" with no `url`"
             )));
         }
+        Ok((kind, options))
+    }
+
+    pub fn service(&self, name: &str, address: Option<&str>, web: &Web) -> Result<Service, Error> {
+        let (kind, options) = self.resolve(name, address)?;
+        if options.texts().iter().any(|text| text.contains(REDACTED)) {
+            return Err(Error::input(format!(
+                "the key in the address, command or arguments of {name} was not stored; name the service again with --search or --config"
+            )));
+        }
         let needs_key = kind.profile().needs_key && self.cache != Some(CacheMode::Frozen);
         let profile = Profile { needs_key, ..kind.profile() };
         let mut account =
@@ -69,18 +140,46 @@ impl SourceSettings {
         if kind == Kind::Wikipedia {
             account.remedy = "set `contact` to your email address or URL".into();
         }
-        let ServiceOptions { description, command, tool, query_argument, arguments, .. } = options;
-        Ok(Service {
-            kind,
-            account,
-            description: description.unwrap_or_else(|| profile.description.to_owned()),
-            tool: Tool { command, name: tool, query_argument, arguments },
-            web: web.clone(),
-        })
+        let tool = self.tool(&options);
+        account.secrets.extend(tool.variables.values().filter(|value| value.len() >= SHORTEST_KEY).cloned());
+        let description = options.description.unwrap_or_else(|| profile.description.to_owned());
+        Ok(Service { kind, account, description, tool, web: web.clone() })
+    }
+}
+
+fn key_in(variable: &str) -> Option<String> {
+    Some(std::env::var(variable).ok()?.trim().to_owned()).filter(|key| !key.is_empty())
+}
+
+fn redact_strings(value: &mut Value, found: &[String]) {
+    match value {
+        Value::String(text) => *text = secrets::redact(text, found),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact_strings(item, found)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact_strings(field, found)),
+        _ => {}
     }
 }
 
 impl ServiceOptions {
+    /// The parts in which a key may have been written.
+    fn texts(&self) -> [String; 3] {
+        [self.url.clone().unwrap_or_default(), self.command.join(" "), json!(self.arguments).to_string()]
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.texts().iter().flat_map(|text| secrets::find(text)).collect()
+    }
+
+    fn redacted(&self) -> Self {
+        let found = self.secrets();
+        let mut redacted = self.clone();
+        for text in redacted.url.iter_mut().chain(&mut redacted.command) {
+            *text = secrets::redact(text, &found);
+        }
+        redacted.arguments.values_mut().for_each(|value| redact_strings(value, &found));
+        redacted
+    }
+
     /// `is_known` is for a service that tells its callers apart by something other than a key.
     pub fn account(&self, name: &str, profile: &Profile, is_known: bool) -> Result<Account, Error> {
         if self.requests_per_minute == Some(0) || self.concurrency == Some(0) {
@@ -90,8 +189,6 @@ impl ServiceOptions {
         }
         let variables =
             self.key_variable.as_deref().map_or(profile.key_variables.to_vec(), |name| vec![name]);
-        let key_in =
-            |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|key| !key.is_empty());
         let (variable, key) = variables.iter().find_map(|&name| Some((name, key_in(name)?))).unzip();
         if key.is_none() && self.key_variable.is_some() {
             // It is not repeated, in case the key itself was written there.
@@ -117,6 +214,7 @@ impl ServiceOptions {
             name: name.to_owned(),
             base: self.base(name, profile)?,
             key,
+            secrets: self.secrets(),
             remedy: variable.map_or(format!("check [services.{name}]"), |variable| {
                 format!("check {variable} and its account")
             }),

@@ -1,19 +1,22 @@
 //! What is searched, and how the network is used for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use corrobora_retrieval::filter::{self, Filter};
+use corrobora_retrieval::secrets;
 use corrobora_retrieval::services::JINA;
 use corrobora_retrieval::web::{Cache, CacheMode, Policy};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::services::ServiceOptions;
 use super::{Span, fill, one_or_many};
 use crate::Error;
 
 const DEFAULT_SERVICE: &str = "wikipedia";
+const OPENS_RESULTS: bool = true;
 const CACHE_EXPIRY: Duration = Duration::from_secs(24 * 3600);
 const WEB_TIMEOUT: Duration = Duration::from_secs(30);
 /// A tool call as a whole has five minutes.
@@ -45,13 +48,72 @@ pub(crate) struct SourceSettings {
     pub cache: Option<CacheMode>,
     pub cache_expiry: Option<Span>,
     pub cache_folder: Option<PathBuf>,
+    /// Where the commands of MCP servers run: the working folder in which they were named.
+    #[serde(skip)]
+    pub command_folder: Option<PathBuf>,
 }
 
 impl SourceSettings {
+    pub(super) fn defaults() -> Self {
+        let search = Some(vec![DEFAULT_SERVICE.into()]);
+        Self { search, open_results: Some(OPENS_RESULTS), jina: Some(false), ..Self::default() }
+    }
+
+    /// Moves out the settings that say what is searched, and leaves those that say how.
+    pub fn take_sources(&mut self) -> Self {
+        Self {
+            corpus: self.corpus.take(),
+            search: self.search.take(),
+            services: std::mem::take(&mut self.services),
+            command_folder: self.command_folder.take(),
+            ..Self::default()
+        }
+    }
+
+    /// Only its domains and dates.
+    pub fn filters(&self) -> Self {
+        let mut filters = Self::default();
+        fill!(filters, self: domain, exclude_domain, since, until);
+        filters
+    }
+
+    /// A digest that is the same for any pinned settings that search the same files and services.
+    pub fn id(&self) -> String {
+        let corpus = BTreeSet::from_iter(self.corpus.iter().flatten().map(|path| path.to_string_lossy()));
+        let services = self.searched().unwrap_or_default().into_iter();
+        let services =
+            BTreeMap::from_iter(services.map(|(name, address)| (name, self.service_identity(name, address))));
+        blake3::hash(serde_json::json!([corpus, services]).to_string().as_bytes()).to_hex()[..16].to_owned()
+    }
+
+    /// Stored sources have lost their keys. If `live` names the same ones, by the stored `id`, it gives them back.
+    pub fn recall_keys(&mut self, id: &str, live: &Self) {
+        if live.id() == id {
+            self.services = live.services.clone();
+            for entry in self.search.iter_mut().flatten() {
+                let original = live.search.iter().flatten().find(|it| secrets::redacted(it) == *entry);
+                *entry = original.unwrap_or(entry).clone();
+            }
+        }
+    }
+
+    /// The URLs of the corpus's folders and files, once it is pinned.
+    pub fn corpus_urls(&self) -> Vec<String> {
+        self.corpus.iter().flatten().filter_map(|path| Some(Url::from_file_path(path).ok()?.into())).collect()
+    }
+
+    pub fn cache(&self, home: &Path) -> Cache {
+        Cache {
+            folder: self.cache_folder.clone().unwrap_or_else(|| home.join("cache")),
+            mode: self.cache.unwrap_or_default(),
+            expiry: self.cache_expiry.map_or(CACHE_EXPIRY, |Span(expiry)| expiry),
+        }
+    }
+
     /// A layer that names any source names them all, so that `--corpus` alone sends nothing out.
     pub fn over(mut self, lower: &Self) -> Self {
         if self.corpus.is_none() && self.search.is_none() {
-            fill!(self, lower: corpus, search);
+            fill!(self, lower: corpus, search, command_folder);
         }
         for (name, options) in &lower.services {
             self.services.entry(name.clone()).or_insert_with(|| options.clone());
@@ -125,16 +187,12 @@ impl SourceSettings {
         let mut allowed_hosts = allowed_hosts.map_err(Error::input)?;
         allowed_hosts.sort();
         Ok(Policy {
-            cache: Cache {
-                folder: self.cache_folder.clone().unwrap_or_else(|| home.join("cache")),
-                mode: self.cache.unwrap_or_default(),
-                expiry: or(self.cache_expiry, CACHE_EXPIRY),
-            },
+            cache: self.cache(home),
             contact: self.contact().map(str::to_owned),
             allowed_hosts,
             timeout,
             page_spacing,
-            opens_results: self.open_results.unwrap_or(true),
+            opens_results: self.open_results.unwrap_or(OPENS_RESULTS),
             jina: self.jina.unwrap_or(false).then(jina).transpose()?,
         })
     }

@@ -20,13 +20,17 @@ pub(super) fn write(
     ending: Ending,
     out: &Path,
 ) -> Result<Trained, Error> {
-    let (folder, Ending { last, best, is_whole, is_finished }) = (out.join(TRAINED_WITH), ending);
+    let (folder, Ending { last, best, is_whole, is_finished, releases }) = (out.join(TRAINED_WITH), ending);
     prompts
         .save(&folder, &Role::ALL)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", folder.display())))?;
     let config = |name: &str, weights: &Weights| {
-        let mut settings =
-            Settings { prompts: Some(folder.clone()), nats: Default::default(), ..settings.clone() };
+        let mut settings = Settings {
+            prompts: Some(folder.clone()),
+            nats: Default::default(),
+            sources: settings.sources.redacted(),
+            ..settings.clone()
+        };
         for &role in roles {
             let own =
                 if weights.pupils.contains(&role) { Some(&weights.folder) } else { weights.fixed.as_ref() };
@@ -52,5 +56,6 @@ pub(super) fn write(
         eval_score: last.eval_score,
         is_finished,
         best,
+        releases,
     })
 }

@@ -19,6 +19,7 @@ use super::{Trained, Training, config};
 use crate::equipment::Labour;
 use crate::research::Shared;
 use crate::settings::{self, Settings, Span};
+use crate::stored::snapshot::Snapshot;
 use crate::{Approach, Error, Event};
 
 pub(super) async fn train(
@@ -28,7 +29,7 @@ pub(super) async fn train(
     stop: CancellationToken,
 ) -> Result<Trained, Error> {
     let Training { recipe: path, out, steps, data, reward } = training;
-    let mut recipe = Recipe::read(&path, data).map_err(explain)?;
+    let recipe = Recipe::read(&path, data.clone()).map_err(explain)?;
     let table = |name, table: &toml::Table| settings::from_table(table.clone(), &path, name);
     let settings = shared.explicit.clone().over(&table("research.", &recipe.research)?);
     let helper =
@@ -43,11 +44,19 @@ pub(super) async fn train(
     check_sources(&recipe, &settings)?;
     shared.reach_queue(&settings).await?;
 
-    let (output, seed) = (Output::open(&out).map_err(explain)?, settings.seed.unwrap_or_default());
+    let output = Output::open(&out).map_err(explain)?;
+    let mut snapshot = Snapshot::of(output.snapshot())?;
+    if snapshot.recipe.is_null() {
+        snapshot.recipe = training::recipe::defaults::current();
+    }
+    let mut recipe = Recipe::read_with_defaults(&path, data, &snapshot.recipe).map_err(explain)?;
+    let seed = settings.seed.or(snapshot.defaults.seed).unwrap_or_default();
     let changes = trainer::check(&recipe, seed, &output).map_err(explain)?;
     output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(event::skipped(warning)));
-    let settings = settle(&mut recipe, settings, world::write, output.folder().join("world")).await?;
-    let (mut method, budget) = (settings.method()?, settings.budget()?);
+    let settings =
+        settle(&mut recipe, settings, &snapshot.defaults, world::write, output.folder().join("world"))
+            .await?;
+    let (mut method, budget) = (settings.method_over(snapshot.prompts.clone())?, settings.budget()?);
     let (author, own) = (method.author(), settings.options_of(method.author()));
     if !matches!(method.approach, Approach::Argus | Approach::Searcher) || method.check_citations {
         return Err(Error::input(
@@ -63,19 +72,26 @@ pub(super) async fn train(
     let seats = shared.equipment.models(&settings, &events).await?;
     let (roles, sources) = (shared.equipment.policy_roles(&settings, &events).await?, Arc::new(sources));
     let prompts = method.prompts.clone();
+    let helpers = helpers(shared, &recipe, panel, &events).await?;
+    let mut origins = origins(&settings, author, output.folder());
+    let all_roles = Vec::from_iter(Role::ALL.into_iter().chain(helpers.keys().copied()));
+    for (name, digest) in snapshot.prompt_terms(&prompts, &all_roles, training::digest) {
+        origins[name] = digest;
+    }
     let workshop = Workshop {
         swarm: shared.swarm.clone(),
         supervisor: shared.root.branch().await.map_err(Error::failure)?,
         policy: Arc::unwrap_or_clone(shared.equipment.policies.get(&own, &events).await?),
         base_model: own.name().to_owned(),
         teacher: seat(shared, teacher, &events).await?,
-        helpers: helpers(shared, &recipe, panel, &events).await?,
+        helpers,
         kept_runs: recipe.keep.runs,
         pauses: Pauses::new(events.clone()),
         method: Method { sources: sources.listings(), ..method },
         queue: shared.queue(&settings, Labour::Rollouts, &sources, &events).await?,
         sources,
-        origins: origins(&settings, author, output.folder()),
+        origins,
+        snapshot: snapshot.to_json(&prompts)?,
         time_limit: settings.max_time.map(|Span(limit)| limit),
         roles: roles.clone(),
         seats,
@@ -102,16 +118,17 @@ fn check_sources(recipe: &Recipe, settings: &Settings) -> Result<(), Error> {
 async fn settle(
     recipe: &mut Recipe,
     mut settings: Settings,
+    defaults: &Settings,
     write: fn(&World, u64, &Path) -> Result<world::Files, training::Error>,
     folder: PathBuf,
 ) -> Result<Settings, Error> {
     if let Some(world) = recipe.world.clone() {
-        let seed = settings.seed.unwrap_or_default();
+        let seed = settings.seed.or(defaults.seed).unwrap_or_default();
         let written = tokio::task::spawn_blocking(move || write(&world, seed, &folder)).await;
         let world::Files { corpus, data, model } = written.map_err(Error::failed)?.map_err(explain)?;
         (settings, recipe.data) = (in_world(settings, &corpus, model.as_deref())?, data);
     }
-    let settings = settings.pinned();
+    let settings = settings.pinned_to(defaults);
     if settings.options_of(settings.method()?.author()).place().is_some() {
         return Err(Error::input(
             "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
@@ -130,7 +147,8 @@ pub(crate) async fn worker_settings(shared: &Shared, path: &Path) -> Result<Sett
         shared.explicit.clone().over(&settings::from_table(recipe.research.clone(), path, "research.")?);
     recipe.world.take_if(|world| world.policy.is_none() && !settings.sources.are_unnamed());
     check_sources(&recipe, &settings)?;
-    settle(&mut recipe, settings, world::write_shared, shared.home.join("worlds")).await
+    settle(&mut recipe, settings, &Settings::defaults(), world::write_shared, shared.home.join("worlds"))
+        .await
 }
 
 #[cfg(feature = "nats")]
@@ -158,7 +176,7 @@ fn origins(settings: &Settings, author: Role, out: &Path) -> serde_json::Value {
     let name = |path: &Path| path.strip_prefix(out).unwrap_or(path).to_string_lossy().into_owned();
     let corpus: Vec<String> = sources.corpus.iter().flatten().map(|path| name(path)).collect();
     let (model, adapter) = (name(own.name().as_ref()), own.adapter_folder().map(name));
-    serde_json::json!({"model": model, "adapter": adapter, "corpus": corpus, "search": sources.search})
+    serde_json::json!({"model": model, "adapter": adapter, "corpus": corpus, "search": sources.redacted().search})
 }
 
 fn in_world(mut settings: Settings, corpus: &Path, model: Option<&Path>) -> Result<Settings, Error> {

@@ -27,14 +27,15 @@ impl Api {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}{path}", self.serving.url))
+        let request = self.client.request(method, format!("{}{path}", self.serving.url));
+        self.serving.token.iter().fold(request, |request, token| request.bearer_auth(token))
     }
 
-    fn get(&self, path: &str) -> RequestBuilder {
+    pub fn get(&self, path: &str) -> RequestBuilder {
         self.request(Method::GET, path)
     }
 
-    fn post(&self, body: Value) -> RequestBuilder {
+    pub fn post(&self, body: Value) -> RequestBuilder {
         self.request(Method::POST, "/api/runs").json(&body)
     }
 
@@ -62,7 +63,7 @@ impl Api {
     }
 }
 
-async fn reply(request: RequestBuilder) -> (u16, Value) {
+pub async fn reply(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }

@@ -37,7 +37,7 @@ fn ask_and_eval_on_three_workers_give_what_one_process_does_and_no_key_crosses()
     let (site, server) = (Site::new(), Server::start(|_, _| Reaction::ReplyAfter(Duration::from_millis(10))));
     let nats = Nats::start(&site, "");
     let heard = nats.listen();
-    site.write("corrobora.toml", "input_price = 3\noutput_price = 9");
+    site.configure("input_price = 3\noutput_price = 9");
     let keys = ["sk-first", "sk-second", "sk-third"];
     let _workers = keys.map(|key| {
         Process::ready(
@@ -96,10 +96,10 @@ fn a_copy_of_the_corpus_elsewhere_will_do_and_large_steps_go_through_the_object_
             site.write(&format!("{folder}/{}.txt", document.title), &document.text.repeat(3));
         }
     }
-    site.write(
-        "corrobora.toml",
-        &format!("results_per_search = 200\nfollow_names = false\nmodel = 'm'\nbase_url = '{}'", server.url),
-    );
+    site.configure(&format!(
+        "results_per_search = 200\nfollow_names = false\nmodel = 'm'\nbase_url = '{}'",
+        server.url
+    ));
     let _worker = Process::ready(site.command(&["worker", "--corpus", "far/away"]).args(nats.flags()));
     let ask = || {
         site.command(&[

@@ -56,10 +56,10 @@ fn the_answer_goes_to_standard_output_with_its_quotes_and_progress_to_standard_e
 #[test]
 fn flags_outrank_variables_which_outrank_the_file() {
     let (site, server) = (Site::new(), Server::prompt());
-    site.write(
-        "corrobora.toml",
-        &format!("corpus = '{CORPUS}'\nk = 3\nrounds = 0\nmodel = 'm'\nbase_url = '{}'", server.url),
-    );
+    site.configure(&format!(
+        "corpus = '{CORPUS}'\nk = 3\nrounds = 0\nmodel = 'm'\nbase_url = '{}'",
+        server.url
+    ));
     let searchers = |command: &mut std::process::Command| command.json()["queries"].as_array().unwrap().len();
     let ask = || site.command(&["ask", "What of topic7?"]);
     assert_eq!(searchers(&mut ask()), 3);
@@ -75,7 +75,7 @@ fn a_role_has_its_own_server_prompt_and_prices() {
         "[reader]\nmodel = 'small'\nbase_url = '{}'\ninput_price = 1000000\noutput_price = 0",
         readers.url
     );
-    site.write("corrobora.toml", &format!("prompts = 'mine'\n{reader}"));
+    site.configure(&format!("prompts = 'mine'\n{reader}"));
     let usage = &site.ask(&main, &[]).env("CORROBORA_API_KEY", "for-main-only").json()["usage"];
 
     assert_eq!(usage["roles"]["reader"]["model_calls"], readers.calls_with_key(""));

@@ -40,7 +40,7 @@ fn killed_at_any_moment_or_with_a_damaged_checkpoint_it_ends_as_an_unbroken_one(
     assert!(unbroken.0[1..].iter().all(|row| row["lag"] == 1 && row["mismatch"].as_f64() > Some(1e-4)));
 
     let (mut moments, mut kills) = (fastrand::Rng::with_seed(1), 0);
-    let is_half_written = |name: &String| name.ends_with(".partial");
+    let is_half_written = |name: &String| name.ends_with(".corrobora-partial");
     while kills < KILLS {
         let (mut process, steps) =
             (train(&site, "out").arg("-q").spawn().unwrap(), site.rows("out/metrics.jsonl").len());

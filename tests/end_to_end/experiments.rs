@@ -128,6 +128,7 @@ fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing
         }}))
     });
     let plain = eval(&site, &server, &["--method", "rag"]).json();
+    let calls = server.calls().len();
     let flags =
         ["--method", "rag", "--check-citations", "--judge-model", "j", "--judge-base-url", &judge.url];
     let judged = eval(&site, &server, &flags).json();
@@ -140,7 +141,7 @@ fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing
     assert_eq!((&result["citation_precision"], &result["citation_recall"]), (&json!(100.0), &json!(50.0)));
     assert_eq!(
         (server.calls().len(), &result["costs"]["tokens"]),
-        (4, &plain["results"][0]["costs"]["tokens"])
+        (calls, &plain["results"][0]["costs"]["tokens"])
     );
 }
 
@@ -169,8 +170,9 @@ fn bad_input_and_a_changed_setting_are_refused_before_any_call() {
     assert!(eval(&site, &server, &["-k", "2,0"]).error(2).contains("-k is 0"));
     assert!(eval(&site, &server, &["--seeds", "0"]).error(2).contains("--seeds"));
     eval(&site, &server, &["--method", "rag", "--limit", "1"]).json();
+    let calls = server.calls().len();
     assert!(eval(&site, &server, &["--rounds", "3"]).error(2).contains("`rounds` has changed from 1"));
     site.write("questions.csv", &format!("{QUESTIONS}What is topic5?,,\n"));
     assert!(eval(&site, &server, &[]).error(2).contains("line 6: it has no `answer`"));
-    assert_eq!(server.calls().len(), 1);
+    assert_eq!(server.calls().len(), calls);
 }

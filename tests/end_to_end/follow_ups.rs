@@ -8,7 +8,7 @@ use crate::library::host;
 use crate::server::{Reaction, Server};
 use crate::site::{Finish, Site};
 
-fn restating(question: &'static str) -> Server {
+pub fn restating(question: &'static str) -> Server {
     Server::start(move |asked, _| match asked.task {
         "restate" => Reaction::Say(json!({"question": question})),
         _ => Reaction::ReplyAfter(Default::default()),
@@ -57,7 +57,6 @@ async fn a_follow_up_that_cannot_be_made_as_asked_is_refused_or_fails() {
     let plain = corrobora.with(|settings| settings.method(Approach::Rag)).unwrap();
     let error = plain.following(&waiting).await.unwrap().ask("And then?").await.unwrap_err();
     assert!(error.to_string().contains("needs the method argus"), "{error}");
-    assert!(site.command(&["ask", "And then?", "--follows", "last"]).error(2).contains("give --corpus"));
     let mut narrowed = site.ask(&server, &["--follows", "last", "--exclude-domain", "example.org"]);
     assert!(narrowed.error(2).contains("outside these domains"));
     let mut offline = site.ask_the_web(&server, "arxiv", &["--follows", "last", "--cache", "frozen", "-q"]);

@@ -56,6 +56,8 @@ fn a_real_mcp_server_is_searched_over_stdio_and_http() {
     assert!(search("oats", &broken).error(1).contains("No module named 'no_such_module'"));
 
     let table = json!([python, SERVER]);
-    site.write("corrobora.toml", &format!("[services.shelf]\nkind = 'mcp'\ncommand = {table}\ntool = 'look_up'\narguments = {{ shelf = 'B' }}"));
+    site.configure(&format!(
+        "[services.shelf]\nkind = 'mcp'\ncommand = {table}\ntool = 'look_up'\narguments = {{ shelf = 'B' }}"
+    ));
     assert_eq!(search("oats", "shelf").json()[0]["text"], "Shelf B has oats.");
 }

@@ -29,13 +29,14 @@ fn a_browser_asks_watches_and_opens_a_citation_and_markup_stays_text() {
     );
 
     let (answer_cue, never) = (site.path("answer"), site.path("never"));
-    let model = Server::start(move |asked, _| match (asked.task, asked.ids("contradicting").first()) {
+    let model = Server::start(move |asked, _| match asked.task {
         _ if asked.prompt.contains("in vain") => Reaction::Refuse(401, "the quota is spent"),
-        ("answer", _) => Reaction::ReplyOnCue(answer_cue.clone()),
-        ("verify", _) if asked.prompt.contains("slowly") => Reaction::ReplyOnCue(never.clone()),
-        ("label", Some(id)) if id == "E1" => {
-            Reaction::Say(json!({"supporting": [], "contradicting": [id], "status": "contradicted"}))
+        "answer" => Reaction::ReplyOnCue(answer_cue.clone()),
+        "verify" if asked.prompt.contains("slowly") => Reaction::ReplyOnCue(never.clone()),
+        "observe" if asked.prompt.contains("pump") => {
+            Reaction::Say(json!({"claims": [{"claim": "The pump never leaks.", "sources": ["S1"]}]}))
         }
+        "label" if asked.prompt.contains("never leaks") => Reaction::Say(json!({"status": "contradicted"})),
         _ => Reaction::ReplyAfter(Default::default()),
     });
     let mut command = listening("serve", &site, &model, &["--corpus", "pump.jsonl", "--training", "tuning"]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use corrobora_runtime::journal::{Journal, RunState};
 
-use crate::server::{Reaction, Server};
+use crate::server::{Call, Reaction, Server};
 use crate::site::{Finish, Site, wait_until};
 
 const KILLS: usize = 50;
@@ -25,7 +25,9 @@ fn killed_at_any_moment_a_run_resumes_to_the_same_graph_and_repeats_only_calls_i
     let (site, flags) = (Site::new(), ["-k", "3", "--seed", "5", "--quiet"]);
     let unbroken = site.ask(&server, &flags).json();
     let all_calls = unbroken["usage"]["model_calls"].as_u64().unwrap();
-    let widest_step = unbroken["graph"]["claims"].as_array().unwrap().len() as u64;
+    // Checks are the only calls that outnumber the Searchers.
+    let is_check = |call: &&Call| call.body["response_format"]["json_schema"]["name"] == "label";
+    let widest_step = server.calls().iter().filter(is_check).count() as u64;
 
     let (mut moments, mut kills) = (fastrand::Rng::with_seed(1), 0);
     for attempt in 0..4 * KILLS {
@@ -128,10 +130,10 @@ fn a_config_file_mends_a_role_that_was_stored_wrongly() {
     let (site, server) = (Site::new(), Server::prompt());
     let refusing = Server::start(|_, _| Reaction::Refuse(404, "no such model"));
     let reader_at = |server: &Server| format!("[reader]\nmodel = 'small'\nbase_url = '{}'", server.url);
-    site.write("corrobora.toml", &reader_at(&refusing));
+    site.configure(&reader_at(&refusing));
     site.ask(&server, &["--quiet"]).error(1);
 
-    site.write("corrobora.toml", &reader_at(&server));
+    site.configure(&reader_at(&server));
     site.command(&["resume", "last", "--quiet"]).error(1);
     assert_eq!(site.command(&["resume", "last", "--config", "corrobora.toml"]).json()["status"], "complete");
 }

@@ -10,6 +10,8 @@ pub const TOKEN: &str = "a-token-for-this-test";
 
 pub struct Serving {
     pub url: String,
+    /// The one in its link, if it made its own.
+    pub token: Option<String>,
     process: Child,
     _progress: BufReader<ChildStderr>,
 }
@@ -27,7 +29,10 @@ impl Serving {
         let mut progress = BufReader::new(process.stderr.take().unwrap());
         let url =
             (&mut progress).lines().find_map(|line| Some(line.unwrap().strip_prefix("Serving ")?.to_owned()));
-        Self { process, url: url.unwrap(), _progress: progress }
+        let link = url.unwrap();
+        let (url, token) =
+            link.split_once("?token=").map_or((&*link, None), |(url, token)| (url, Some(token.into())));
+        Self { process, url: url.trim_end_matches('/').into(), token, _progress: progress }
     }
 }
 

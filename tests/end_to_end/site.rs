@@ -1,11 +1,12 @@
 //! A working folder with a corpus and a data folder, and the binary run in it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use corrobora_agents::testing::{TOPIC_QUESTION, topics};
-use serde_json::Value;
+use corrobora_retrieval::testing::{Answer, Call, Loopback};
+use serde_json::{Value, json};
 
 use crate::server::Server;
 
@@ -33,6 +34,19 @@ impl Site {
     pub fn write_bytes(&self, name: &str, bytes: &[u8]) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Writes the working folder's settings, and trusts them.
+    pub fn configure(&self, settings: &str) {
+        self.write("corrobora.toml", settings);
+        self.command(&["trust"]).text();
+    }
+
+    /// The files under this path that hold the text.
+    pub fn files_with(&self, name: &str, text: &str) -> Vec<PathBuf> {
+        let holds =
+            |path: &PathBuf| std::fs::read(path).unwrap().windows(text.len()).any(|it| it == text.as_bytes());
+        files_under(&self.path(name)).into_iter().filter(holds).collect()
     }
 
     pub fn rows(&self, name: &str) -> Vec<Value> {
@@ -84,6 +98,20 @@ impl Site {
         command.args(["--base-url", &server.url]).args(flags).env_remove("CORROBORA_CACHE");
         command
     }
+}
+
+pub fn files_under(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+/// A Search-R1 server whose one result is what `text` makes of the request.
+pub fn passage_server(text: impl Fn(&Call) -> String + Send + Sync + 'static) -> Loopback {
+    Loopback::start(move |call| {
+        Answer::json(json!({"result": [[{"contents": format!("Mill\n{}", text(call))}]]}))
+    })
 }
 
 pub fn wait_until(mut condition: impl FnMut() -> bool) {

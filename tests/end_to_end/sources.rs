@@ -29,7 +29,7 @@ fn searxng(engine: &Loopback) -> String {
 /// With no limit on a loopback site's rate.
 fn site() -> Site {
     let site = Site::new();
-    site.write("corrobora.toml", "page_spacing = 0");
+    site.configure("page_spacing = 0");
     site
 }
 
@@ -144,11 +144,11 @@ fn wikipedia_is_the_default_and_a_corpus_alone_sends_nothing() {
         Answer::json(json!({"query": {"pages": {"1": {"title": "Wall", "extract": FACT}}}}))
     });
     let table = format!("[services.wikipedia]\nurl = '{}'\nrequests_per_minute = 60000", wiki.url);
-    site.write("corrobora.toml", &format!("search = 'wikipedia'\n{table}"));
+    site.configure(&format!("search = 'wikipedia'\n{table}"));
     site.ask(&server, &["--cache", "on"]).json();
     assert!(wiki.calls().is_empty());
 
-    site.write("corrobora.toml", &table);
+    site.configure(&table);
     let outcome = site
         .command(&["ask", TOPIC_QUESTION, "--cache", "on", "--model", "m", "--base-url", &server.url])
         .json();
@@ -168,7 +168,7 @@ fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
         ),
         key => Answer::new(403, format!("{key} is not known")),
     });
-    site.write("corrobora.toml", "open_results = false");
+    site.configure("open_results = false");
     let ask = || site.ask_the_web(&server, &format!("serper={}", serper.url), &["-k", "16", "--quiet"]);
     assert!(ask().env_remove("SERPER_API_KEY").error(2).contains("export it as SERPER_API_KEY"));
 
@@ -182,4 +182,41 @@ fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
     let outcome =
         site.command(&["resume", "last", "--max-tool-calls", "20"]).env("SERPER_API_KEY", "good-key").json();
     assert_eq!(evidence(&outcome)[0]["quotes"], json!([FACT]));
+}
+
+#[test]
+fn a_date_filter_leaves_out_a_page_whose_date_is_not_known() {
+    let site = site();
+    let engine = engine(&["/dated", "/undated", "/later"], |call| {
+        let head = match &*call.path {
+            "/dated" => "<meta property='article:published_time' content='2019-05-01T09:00:00Z'>",
+            "/later" => "<meta property='article:published_time' content='2023-05-01T09:00:00Z'>",
+            _ => "",
+        };
+        let page = format!(
+            "<!DOCTYPE html><html><head><title>Walls</title>{head}</head><body><article><p>{FACT}</p></article></body></html>"
+        );
+        Answer::new(200, page).header("content-type", "text/html")
+    });
+    let mut search = site.command(&["search", "wall", "--search", &searxng(&engine), "--until", "2020"]);
+    let found = search.args(["--allow-host", "127.0.0.1", "--cache", "off"]).json();
+    assert_eq!(Vec::from_iter(found.as_array().unwrap().iter().map(|it| &it["url"])), [&engine.at("/dated")]);
+}
+
+#[test]
+fn a_pdf_page_whose_stream_is_damaged_is_named() {
+    let site = site();
+    let pages: [&[_]; 3] = [&[(72, 700, FACT)], &[(72, 700, "Sheep graze.")], &[(72, 700, "Oats grow.")]];
+    // The second page's stream now claims to be compressed. Its length stays, and so do the offsets.
+    let whole = String::from_utf8(pdf(&pages)).unwrap();
+    let at = whole.find("(Sheep").unwrap();
+    let (start, end) =
+        (whole[..at].rfind("<< /Length").unwrap(), at + whole[at..].find("\nendstream").unwrap());
+    let head = "<< /Length 13 /Filter /FlateDecode >>\nstream\n";
+    let damaged =
+        format!("{}{head}{}{}", &whole[..start], "x".repeat(end - start - head.len()), &whole[end..]);
+    site.write("survey.pdf", &damaged);
+    let read = site.command(&["read", "survey.pdf"]).json();
+    assert_eq!(read["caveat"], "text is missing from page 2, where the file is damaged");
+    assert!(read["text"].as_str().unwrap().contains("Oats grow."));
 }

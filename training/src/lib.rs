@@ -72,7 +72,7 @@ fn batch_of(step: usize, size: usize, count: usize, seed: u64, place: impl std::
     (start / count..end.div_ceil(count)).flat_map(pass).skip(start % count).take(size).collect()
 }
 
-fn digest(json: serde_json::Value) -> String {
+pub fn digest(json: serde_json::Value) -> String {
     blake3::hash(json.to_string().as_bytes()).to_hex()[..12].to_owned()
 }
 

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use corrobora_agents::prompts::TRAINED_WITH;
 use corrobora_policy::Adapter;
+use corrobora_runtime::RELEASE;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -81,6 +82,11 @@ impl Output {
                 "it has no training to resume, and its `{name}` would be replaced; give another --out"
             )));
         }
+        if folder.join(weights::BEST).exists() && !weights::Best::is_in(folder) {
+            return Err(unusable(
+                "its `best` is not this training's, and would be replaced; move it away".into(),
+            ));
+        }
         let opened = fs::create_dir_all(folder)
             .and_then(|()| Ok((File::create(folder.join(LOCK))?, folder.canonicalize()?)));
         let (lock, folder) = opened.map_err(|error| unusable(error.to_string()))?;
@@ -94,6 +100,21 @@ impl Output {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// `None` if there is no checkpoint, and otherwise its snapshot, if it has one.
+    pub fn snapshot(&self) -> Option<Option<Value>> {
+        self.resumed.as_ref().map(|header| header.snapshot.clone())
+    }
+
+    /// The releases that have had a part in a training that has made this many steps.
+    pub(crate) fn releases(&self, steps: usize) -> Vec<String> {
+        let Some(header) = &self.resumed else { return vec![RELEASE.into()] };
+        let mut releases = header.releases.clone();
+        if steps > header.position.steps && !releases.iter().any(|release| release == RELEASE) {
+            releases.push(RELEASE.into());
+        }
+        releases
     }
 
     pub(crate) fn lessons(&self, stage: &str) -> PathBuf {

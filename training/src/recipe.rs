@@ -1,6 +1,7 @@
 //! A recipe, as its TOML file spells it. A key may be added, but never renamed or removed.
 
 mod check;
+pub mod defaults;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -287,9 +288,19 @@ fn usual_betas() -> [f32; 2] {
 impl Recipe {
     /// Paths in the file are relative to it. `given` outranks its `[data]`.
     pub fn read(path: &Path, given: Data) -> Result<Self, Error> {
+        Self::read_with_defaults(path, given, &serde_json::Value::Null)
+    }
+
+    /// Keys that the file leaves out take their values from stored [`defaults`], where those have them.
+    pub fn read_with_defaults(path: &Path, given: Data, stored: &serde_json::Value) -> Result<Self, Error> {
         let unusable = |problem: String| Error::Input(format!("cannot use {}: {problem}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
-        let mut recipe = Self::parse(text.trim_start_matches('\u{feff}')).map_err(unusable)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let mut recipe = Self::parse(text).map_err(unusable)?;
+        if !stored.is_null() {
+            recipe =
+                defaults::parse_over(text, stored).map_err(|error| unusable(error.message().to_owned()))?;
+        }
         let of_stages = recipe.stages.iter_mut().flat_map(|stage| &mut stage.sft);
         let of_stages = of_stages.flat_map(|sft| [&mut sft.journal, &mut sft.file]);
         for named in of_stages.chain([&mut recipe.data.train, &mut recipe.data.eval]).flatten() {

@@ -46,8 +46,10 @@ pub struct Workshop {
     pub sources: Arc<Sources>,
     /// Where groups of rollouts are sampled.
     pub queue: Arc<dyn Queue>,
-    /// What tells them from other sources, and the starting weights from others.
+    /// What identifies the sources, the starting weights and the prompts.
     pub origins: serde_json::Value,
+    /// The defaults and prompts that each checkpoint keeps.
+    pub snapshot: serde_json::Value,
     pub method: Method,
     /// For each run or rollout.
     pub budget: Cost,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::scope::Scope;
 
-use super::written_out;
+use super::review::{self, Reviewed};
 use crate::case::Case;
 use crate::event::Event;
 use crate::graph::Node;
@@ -19,22 +19,25 @@ pub(crate) async fn checked(
     case: &Arc<Case>,
     scope: &Scope,
     written: &Synthesis,
+    mut reviewed: Vec<Reviewed>,
 ) -> Result<Answer, Failure> {
-    case.events.send(Event::Checking { sentences: written.statements.len() });
-    let rulings = judge::rulings(judges, case, &scope.child("check"), &Matter::of_sentences(written)).await;
-    let (mut text, mut rest, mut checks) = (String::new(), &*written.answer.text, Vec::new());
-    for (statement, ruling) in written.statements.iter().zip(rulings) {
+    case.events.send(Event::Checking { sentences: reviewed.len() });
+    let statements = reviewed.iter().map(|sentence| sentence.statement.clone()).collect();
+    let matters = Matter::of_sentences(&Synthesis { statements, ..written.clone() });
+    let rulings = judge::rulings(judges, case, &scope.child("check"), &matters).await;
+    let mut checks = Vec::new();
+    for (sentence, ruling) in reviewed.iter_mut().zip(rulings) {
         let ruling = ruling.and_then(|ruling| ruling.map_err(Failure::Permanent));
-        let support = support(statement, scope.tolerate("checking a citation", ruling)?);
-        let sentence = written_out(statement);
-        if let Some((before, after)) = rest.split_once(&sentence) {
-            text.extend([before, &sentence, mark(support)]);
-            rest = after;
+        let support = support(&sentence.statement, scope.tolerate("checking a citation", ruling)?);
+        // The Judge's approval lifts no mark, since it may be the very model that wrote the sentence.
+        if support == Support::Unneeded || !mark(support).is_empty() {
+            sentence.mark = mark(support).into();
         }
-        let citations = statement.evidence.iter().map(|&at| Node::Evidence(at).to_string()).collect();
-        checks.push(CheckedSentence { text: statement.text.clone(), citations, support });
+        let citations =
+            sentence.statement.evidence.iter().map(|&at| Node::Evidence(at).to_string()).collect();
+        checks.push(CheckedSentence { text: sentence.statement.text.clone(), citations, support });
     }
-    Ok(Answer { text: text + rest, checks, ..written.answer.clone() })
+    Ok(Answer { checks, ..review::rewritten(written, &reviewed) })
 }
 
 fn support(statement: &Statement, ruling: Option<Ruling>) -> Support {

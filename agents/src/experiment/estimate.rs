@@ -17,6 +17,10 @@ const TOKENS_PER_TRACE: usize = 200;
 const REPLY_TOKENS: u64 = 60;
 const SEARCHES: usize = 2;
 const CLAIMS_PER_SEARCHER: usize = 2;
+/// The sources that a claim, or a sentence of the answer, is checked against.
+const CHECKS_PER_STATEMENT: usize = 1;
+const TOKENS_PER_CHECK: usize = 80;
+const SENTENCES_PER_PART: usize = 2;
 const REPORT_SECTIONS: usize = 4;
 
 /// A rough forecast for the runs that are left. It takes results to be passages; whole pages cost several times as much.
@@ -64,6 +68,7 @@ type Manner = (bool, bool);
 #[derive(Clone, Copy)]
 struct Frames {
     read: usize,
+    label: usize,
     judge: usize,
     other: usize,
 }
@@ -80,7 +85,12 @@ pub fn estimate<'a>(
 ) -> Estimate {
     let (mut estimate, mut cost) = (Estimate::default(), Cost::default());
     let frame = |task| base.context_tokens - base.prompts.sheet(task, base.context_tokens, 0).room();
-    let frames = Frames { read: frame(Task::READ), judge: frame(Task::SCORE), other: frame(Task::ACT) };
+    let frames = Frames {
+        read: frame(Task::READ),
+        label: frame(Task::LABEL),
+        judge: frame(Task::SCORE),
+        other: frame(Task::ACT),
+    };
     for (question, variants) in left {
         let rulings = question.rubrics.len() + usize::from(is_judged && !question.answers.is_empty());
         let pieces = variants
@@ -113,7 +123,11 @@ fn pieces(method: &Method, frames: Frames, position: usize, rulings: usize) -> V
             (Role::Searcher, count, viewing(1)),
         ]
     };
-    let weighing = |traces| (Role::Navigator, traces * (1 + CLAIMS_PER_SEARCHER), viewing(1));
+    let checking =
+        |role, statements| (role, statements * CHECKS_PER_STATEMENT, frames.label + TOKENS_PER_CHECK);
+    let weighing = |traces| {
+        vec![(Role::Navigator, traces, viewing(1)), checking(Role::Navigator, traces * CLAIMS_PER_SEARCHER)]
+    };
 
     let mut pieces = Vec::new();
     for number in (1..=k).filter(|_| approach != Approach::Rag) {
@@ -125,11 +139,12 @@ fn pieces(method: &Method, frames: Frames, position: usize, rulings: usize) -> V
     }
     if approach == Approach::Argus {
         let planning = (Role::Navigator, usize::from(k > 1), frames.other);
-        pieces.push((Piece::Graph { k, manner }, (0, vec![planning, weighing(k)])));
+        pieces.push((Piece::Graph { k, manner }, (0, [vec![planning], weighing(k)].concat())));
         if rounds > 0 {
             let calls = [
                 searching(rounds * searches),
-                vec![weighing(rounds), (Role::Navigator, rounds, viewing(k + 1))],
+                weighing(rounds),
+                vec![(Role::Navigator, rounds, viewing(k + 1))],
             ];
             pieces.push((Piece::Verification { k, manner }, (rounds * searches, calls.concat())));
         }
@@ -142,6 +157,7 @@ fn pieces(method: &Method, frames: Frames, position: usize, rulings: usize) -> V
         rulings + 2 * parts * usize::from(method.check_citations),
         frames.judge + TOKENS_PER_TRACE,
     );
-    pieces.push((Piece::Answer(position), (usize::from(approach == Approach::Rag), vec![writing, judging])));
+    let calls = vec![writing, checking(method.author(), parts * SENTENCES_PER_PART), judging];
+    pieces.push((Piece::Answer(position), (usize::from(approach == Approach::Rag), calls)));
     pieces
 }

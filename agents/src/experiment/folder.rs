@@ -15,8 +15,9 @@ use sha2::{Digest, Sha256};
 use super::trial::Trial;
 use super::{Comparison, Error, Variant, report, spreadsheet};
 use crate::questions::Question;
+use crate::sharing;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const HEADER: &str = "experiment.json";
 const LEDGER: &str = "ledger.jsonl";
 const RESULTS: &str = "results.jsonl";
@@ -30,6 +31,57 @@ pub type Terms = BTreeMap<String, Value>;
 struct Header {
     version: u32,
     terms: Terms,
+    /// The defaults and prompts that it began with. Format 1 has none.
+    #[serde(default)]
+    snapshot: Option<Value>,
+}
+
+impl Header {
+    fn read(folder: &Path) -> Result<Option<Self>, Error> {
+        let Ok(bytes) = fs::read(folder.join(HEADER)) else { return Ok(None) };
+        let mut header: Self =
+            serde_json::from_slice(&bytes).map_err(|error| refused(folder, format!("{HEADER}: {error}")))?;
+        if header.version > FORMAT_VERSION {
+            return Err(refused(folder, "a later release made it; upgrade Corrobora"));
+        }
+        if header.version == 1 {
+            migrate_format_1(&mut header.terms);
+        }
+        Ok(Some(header))
+    }
+}
+
+/// Format 1 held absolute paths, and left out the defaults of the sources.
+fn migrate_format_1(terms: &mut Terms) {
+    let is_unset =
+        |terms: &Terms, name: &str| terms.get(name).is_none_or(|it| it.is_null() || *it == json!([]));
+    if is_unset(terms, "corpus") && is_unset(terms, "search") {
+        terms.insert("search".into(), json!(["wikipedia"]));
+    }
+    for (name, default) in [("open_results", true), ("jina", false)] {
+        if is_unset(terms, name) {
+            terms.insert(name.into(), default.into());
+        }
+    }
+    terms.values_mut().for_each(label_paths);
+}
+
+/// Replaces each absolute path by its [label](sharing::path_label), since the folder is passed on.
+pub fn label_paths(term: &mut Value) {
+    match term {
+        Value::String(text) => *text = sharing::path_label(text),
+        Value::Array(items) => items.iter_mut().for_each(label_paths),
+        _ => {}
+    }
+}
+
+fn refused(folder: &Path, problem: impl std::fmt::Display) -> Error {
+    Error::Input(format!("cannot use {}: {problem}", folder.display()))
+}
+
+/// `None` if the folder holds no experiment, and otherwise that experiment's snapshot, if it has one.
+pub fn snapshot(folder: &Path) -> Result<Option<Option<Value>>, Error> {
+    Ok(Header::read(folder)?.map(|header| header.snapshot))
 }
 
 /// Names a run by what it is of, so that questions may be added, reordered or left out.
@@ -74,8 +126,8 @@ pub fn names(questions: &[Question]) -> Vec<(String, usize)> {
 
 /// What `path` holds, if these terms may go on from it. Nothing is written.
 pub fn entries(path: &Path, terms: &Terms) -> Result<HashMap<Key, Entry>, Error> {
-    let refused = |problem: String| Error::Input(format!("cannot use {}: {problem}", path.display()));
-    let Ok(header) = fs::read(path.join(HEADER)) else {
+    let refused = |problem: String| refused(path, problem);
+    let Some(header) = Header::read(path)? else {
         let is_taken = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|it| it.len() > 0);
         return [LEDGER, RESULTS, SUMMARY, REPORT].into_iter().find(is_taken).map_or(
             Ok(HashMap::new()),
@@ -86,11 +138,6 @@ pub fn entries(path: &Path, terms: &Terms) -> Result<HashMap<Key, Entry>, Error>
             },
         );
     };
-    let header: Header =
-        serde_json::from_slice(&header).map_err(|error| refused(format!("{HEADER}: {error}")))?;
-    if header.version > FORMAT_VERSION {
-        return Err(refused("a later release made it; upgrade Corrobora".into()));
-    }
     let ledger = match fs::read(path.join(LEDGER)) {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
             return Err(refused(format!("{LEDGER}: {error}")));
@@ -112,7 +159,7 @@ pub fn entries(path: &Path, terms: &Terms) -> Result<HashMap<Key, Entry>, Error>
 }
 
 impl Folder {
-    pub fn open(path: &Path, terms: Terms) -> Result<Self, Error> {
+    pub fn open(path: &Path, terms: Terms, snapshot: Value) -> Result<Self, Error> {
         let unusable = |error| Error::Input(format!("cannot write to {}: {error}", path.display()));
         entries(path, &terms)?;
         fs::create_dir_all(path).map_err(unusable)?;
@@ -127,7 +174,10 @@ impl Folder {
         let entries = entries(path, &terms)?;
         // The line break ends any line that was cut short.
         if entries.is_empty() { file.set_len(0) } else { file.write_all(b"\n") }.map_err(unusable)?;
-        let header = format!("{:#}\n", json!(Header { version: FORMAT_VERSION, terms: terms.clone() }));
+        let header = format!(
+            "{:#}\n",
+            json!(Header { version: FORMAT_VERSION, terms: terms.clone(), snapshot: Some(snapshot) })
+        );
         write_whole(&path.join(HEADER), header.as_bytes()).map_err(unusable)?;
         Ok(Self { path: path.to_owned(), terms, ledger: Mutex::new((file, entries)) })
     }

@@ -34,6 +34,8 @@ pub struct Comparison {
     pub tokens: u64,
     /// The same in money.
     pub cost: f64,
+    /// The releases of Corrobora that made its runs. Runs of two releases may differ by more than their methods.
+    pub releases: Vec<String>,
 }
 
 /// Means over questions, of each question's mean over seeds.
@@ -126,6 +128,7 @@ impl Comparison {
             results: variants.iter().zip(&groups).map(|(&variant, trials)| result(variant, trials)).collect(),
             tokens: trials.iter().map(|it| it.spent().0).fold(0, u64::saturating_add),
             cost: trials.iter().fold(0.0, |sum, it| sum + it.spent().1),
+            releases: Vec::from_iter(BTreeSet::from_iter(trials.iter().map(|it| it.release.clone()))),
             out,
             is_finished,
             differences,

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use corrobora_retrieval::address;
-use corrobora_runtime::Failure;
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::Lease;
+use corrobora_runtime::{FIRST_RELEASE, Failure, RELEASE};
 use serde::{Deserialize, Serialize};
 
 use super::statistics::mean;
@@ -18,8 +18,11 @@ use crate::method::Method;
 use crate::outcome::{self, Answer, Outcome, Status, Support, Usage};
 use crate::questions::Question;
 use crate::rollout::{Lapse, Synthesis};
-use crate::scoring;
 use crate::swarm::{Examined, Inquiry, Swarm};
+use crate::{scoring, sharing};
+
+/// Stands in for the text of a sealed question and its answer.
+const SEALED: &str = "(sealed)";
 
 /// Each is from 0 to 100, and absent where it does not apply or the Judge gave no ruling.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +91,9 @@ pub struct Trial {
     pub variant: Variant,
     pub seed: u64,
     pub run_id: String,
+    /// The release that finished and scored it.
+    #[serde(default = "first_release")]
+    pub release: String,
     pub status: Ending,
     /// Why it failed, fell short or was not judged.
     pub problems: Vec<String>,
@@ -114,7 +120,31 @@ pub enum Ending {
     Failed,
 }
 
+fn first_release() -> String {
+    FIRST_RELEASE.into()
+}
+
 impl Trial {
+    /// Without this machine's paths, and of a sealed question without any text. `roots` are the corpus's URLs.
+    pub fn shareable(mut self, question: &Question, roots: &[String]) -> Self {
+        if question.is_sealed {
+            self.question = SEALED.into();
+            self.answer = Answer { short: SEALED.into(), ..Answer::default() };
+            self.accepted.clear();
+            self.cited.clear();
+            // An error may repeat a query.
+            self.problems.fill(format!("`corrobora show {}` says what went wrong", self.run_id));
+            self.problems.dedup();
+        }
+        for source in &mut self.cited {
+            source.url = sharing::relative_url(&source.url, roots);
+        }
+        for problem in &mut self.problems {
+            *problem = sharing::without_paths(problem, roots);
+        }
+        self
+    }
+
     /// Tokens and money that no other run had paid.
     pub fn spent(&self) -> (u64, f64) {
         let tokens = self.usage.prompt_tokens.saturating_add(self.usage.completion_tokens);
@@ -186,6 +216,7 @@ impl Assignment<'_> {
             variant: self.variant,
             seed: self.seed,
             run_id: run_id.clone(),
+            release: RELEASE.into(),
             is_provisional: status == Ending::Failed || outage.is_some() || lapse.is_some(),
             cited: end
                 .graph

@@ -134,7 +134,31 @@ impl GraphBuilder {
         self.arcs[claim].iter().map(|(node, sign)| (*node, *sign))
     }
 
-    /// Takes the model's label, unless no evidence stands behind it.
+    pub fn unlink(&mut self, from: Node, claim: usize) {
+        self.arcs[claim].remove(&from);
+    }
+
+    /// A copy without the sources that have no quote, and the claims that no remaining source has an arc to.
+    pub fn without_unquoted(&self) -> Self {
+        let mut kept = Self::default();
+        let mut positions = HashMap::new();
+        for (at, source) in self.evidence.iter().enumerate().filter(|(_, source)| !source.quotes.is_empty()) {
+            let new = kept.add_evidence(&source.url, &source.title, &[]);
+            kept.evidence[new] = Evidence { id: Node::Evidence(new).to_string(), ..source.clone() };
+            positions.insert(Node::Evidence(at), Node::Evidence(new));
+        }
+        for (at, claim) in self.claims.iter().enumerate() {
+            for (from, sign) in self.arcs_into(at) {
+                if let Some(&from) = positions.get(&from) {
+                    let new = kept.add_claim(&claim.text);
+                    kept.link(from, new, sign);
+                }
+            }
+        }
+        kept
+    }
+
+    /// Sets the status, unless no evidence stands behind it.
     pub fn label(&mut self, claim: usize, status: ClaimStatus) {
         let is_sourced =
             |node| self.rests_on(node, |sign| sign == Sign::For, |node| matches!(node, Node::Evidence(_)));

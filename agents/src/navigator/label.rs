@@ -1,116 +1,204 @@
-//! Label: the model weighs one claim against all that bears on it, from any Searcher.
+//! Label: each claim is checked against each source that may bear on it, one pair to a call. Its status follows from
+//! the arcs that this gives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use futures::future::try_join_all;
 use serde::Deserialize;
 
+use super::{NavigatorMessage, delegate};
 use crate::case::Case;
+use crate::event::Event;
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
-use crate::prompts::{Task, fitting};
+use crate::prompts::Task;
+use crate::support::content::Content;
+use crate::support::premise::Premise;
+use crate::support::{self, Verdict};
 use crate::view;
 
+/// Of the sources that were cited for a claim or fetched to settle it, the latest so many are checked in a round.
+const MOST_PROPOSED: usize = 8;
+/// Beside those, so many that share most words with it, from any Searcher.
 const RELATED_SOURCES: usize = 4;
-const RELATED_CLAIMS: usize = 2;
-const MOST_SOURCES: usize = 12;
-const REPLY_TOKENS: usize = 128;
+const SETTLING_SOURCES: usize = 12;
+/// A model that tells its probability must be this sure to call a dispute settled.
+const SETTLING_PROBABILITY: f32 = 0.9;
+const REPLY_TOKENS: usize = 24;
 
-/// What a claim is weighed against.
-#[derive(Clone)]
-pub(super) struct Dossier {
-    pub claim: usize,
-    /// Most telling first, each with the number of quotes that it has.
-    evidence: Vec<(usize, usize)>,
-    /// Earlier claims only, so that no two are offered as grounds for each other.
-    claims: Vec<usize>,
+/// The pairs of a claim and a source that are to be checked, and those that have been.
+#[derive(Clone, Default)]
+pub(super) struct Labeller {
+    /// By claim.
+    proposed: BTreeMap<usize, Vec<usize>>,
+    /// For each pair, the quotes that it was last checked on.
+    checked: BTreeMap<(usize, usize), Vec<String>>,
 }
 
-impl Dossier {
-    /// More quotes from the same sources may settle a doubt, but seldom unsettle a supported claim.
-    pub fn adds_to(&self, old: &Dossier, status: ClaimStatus) -> bool {
-        let was_weighed = |new: &(usize, usize)| {
-            old.evidence.iter().any(|old| old == new || (old.0 == new.0 && status == ClaimStatus::Supported))
-        };
-        !self.evidence.iter().all(was_weighed)
+struct Pair {
+    claim: usize,
+    source: usize,
+    quotes: Vec<String>,
+}
+
+impl Labeller {
+    /// A proposal is no arc. It only has the pair checked.
+    pub fn propose(&mut self, claim: usize, sources: impl IntoIterator<Item = usize>) {
+        self.proposed.entry(claim).or_default().extend(sources);
+    }
+
+    /// Takes an earlier run's graph as it stands, so that only new evidence is checked.
+    pub async fn accept(&mut self, graph: &Arc<GraphBuilder>) -> Result<(), Failure> {
+        for Pair { claim, source, quotes } in self.open_pairs(graph).await? {
+            self.checked.insert((claim, source), quotes);
+        }
+        Ok(())
+    }
+
+    /// Turns an earlier run's arcs into proposals.
+    pub fn reopen(&mut self, graph: &mut GraphBuilder) {
+        for claim in 0..graph.claims().len() {
+            for (from, _) in Vec::from_iter(graph.arcs_into(claim)) {
+                graph.unlink(from, claim);
+                if let Node::Evidence(source) = from {
+                    self.propose(claim, [source]);
+                }
+            }
+            graph.label(claim, ClaimStatus::Unverified);
+        }
+    }
+
+    /// Checks the pairs that are new or have new quotes, and labels their claims.
+    pub async fn label(
+        &mut self,
+        case: &Arc<Case>,
+        scope: &Scope,
+        graph: &mut Arc<GraphBuilder>,
+        round: usize,
+    ) -> Result<(), Failure> {
+        let pairs = self.open_pairs(graph).await?;
+        let claims = BTreeSet::from_iter(pairs.iter().map(|pair| pair.claim));
+        case.events.send(Event::Labelling { round, claims: claims.len() });
+
+        let useful = scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0);
+        let (places, shown) = (scope.allot("label", pairs.len(), useful), &**graph);
+        let checks = pairs.iter().zip(&places).map(|(pair, place)| async move {
+            let (source, claim) = (&shown.evidence()[pair.source], &shown.claims()[pair.claim].text);
+            place.tolerate("labelling a claim", support::check(case, place, &[source], claim).await)
+        });
+        let verdicts = try_join_all(checks.collect::<Vec<_>>()).await?;
+        for (Pair { claim, source, quotes }, verdict) in pairs.into_iter().zip(verdicts) {
+            let (from, graph) = (Node::Evidence(source), Arc::make_mut(graph));
+            match verdict {
+                None => continue,
+                Some(Verdict::Supported) => graph.link(from, claim, Sign::For),
+                Some(Verdict::Contradicted) => graph.link(from, claim, Sign::Against),
+                // An arc that other quotes of this source gave still stands on those.
+                Some(Verdict::Likely | Verdict::Unknown) => {}
+            }
+            self.checked.insert((claim, source), quotes);
+        }
+
+        let places = scope.allot(
+            "settle",
+            claims.iter().filter(|&&claim| may_be_settled(graph, claim)).count(),
+            useful,
+        );
+        let mut places = places.iter();
+        let statuses = claims.iter().map(|&claim| {
+            let (place, graph) =
+                (may_be_settled(graph, claim).then(|| places.next()).flatten(), graph.clone());
+            status(case, place, graph, claim)
+        });
+        let statuses = try_join_all(statuses.collect::<Vec<_>>()).await?;
+        let graph = Arc::make_mut(graph);
+        for (claim, status) in claims.into_iter().zip(statuses) {
+            graph.label(claim, status);
+            case.events.send(Event::Labelled { claim: graph.claims()[claim].clone() });
+        }
+        Ok(())
+    }
+
+    async fn open_pairs(&self, graph: &Arc<GraphBuilder>) -> Result<Vec<Pair>, Failure> {
+        let (labeller, graph) = (self.clone(), graph.clone());
+        let found = tokio::task::spawn_blocking(move || labeller.find_open_pairs(&graph)).await;
+        found.map_err(|error| Failure::Transient(error.to_string()))
+    }
+
+    fn find_open_pairs(&self, graph: &GraphBuilder) -> Vec<Pair> {
+        let ranker = Ranker::new(graph.evidence().iter().map(view::searchable));
+        let mut pairs = Vec::new();
+        for (claim, node) in graph.claims().iter().enumerate() {
+            let statement = Content::of(&node.text);
+            let proposed = self.proposed.get(&claim).into_iter().flatten().rev().take(MOST_PROPOSED);
+            let proposed = BTreeSet::from_iter(proposed.copied());
+            let related = BTreeSet::from_iter(ranker.best(&node.text, RELATED_SOURCES));
+            for &source in proposed.union(&related) {
+                let premise = Premise::new(&[&graph.evidence()[source]], &statement);
+                let may_bear = proposed.contains(&source) || support::is_related(&premise, &statement);
+                if may_bear && self.checked.get(&(claim, source)) != Some(&premise.lines) {
+                    pairs.push(Pair { claim, source, quotes: premise.lines });
+                }
+            }
+        }
+        pairs
     }
 }
 
-pub(super) fn dossiers(graph: &GraphBuilder, leads: &BTreeMap<usize, Vec<usize>>) -> Vec<Dossier> {
-    let sources = Ranker::new(graph.evidence().iter().map(view::searchable));
-    let claims = Ranker::new(graph.claims().iter().map(|claim| &claim.text));
-    let dossier = |(claim, text): (usize, &str)| {
-        let linked = |wanted| view::sources_of(graph, claim, wanted).take(MOST_SOURCES / 3);
-        let fetched = leads.get(&claim).into_iter().flatten().rev().take(MOST_SOURCES / 3).copied();
-        let candidates = linked(Sign::For)
-            .chain(linked(Sign::Against))
-            .chain(fetched)
-            .chain(sources.best(text, RELATED_SOURCES));
-        let mut evidence = Vec::new();
-        for source in candidates.map(|source| (source, graph.evidence()[source].quotes.len())) {
-            if evidence.len() < MOST_SOURCES && !evidence.contains(&source) {
-                evidence.push(source);
-            }
-        }
-        let related = claims.best(text, 4 * RELATED_CLAIMS).into_iter().filter(|&other| other < claim);
-        Dossier { claim, evidence, claims: related.take(RELATED_CLAIMS).collect() }
-    };
-    graph.claims().iter().map(|claim| claim.text.as_str()).enumerate().map(dossier).collect()
+fn count(graph: &GraphBuilder, claim: usize, sign: Sign) -> usize {
+    view::sources_of(graph, claim, sign).count()
+}
+
+/// Two sources that disagree are always a dispute. It takes a further one to settle it.
+fn may_be_settled(graph: &GraphBuilder, claim: usize) -> bool {
+    (1..count(graph, claim, Sign::For)).contains(&count(graph, claim, Sign::Against))
+}
+
+/// `place` is where the model is asked whether the claim's dispute is settled, if it may be.
+async fn status(
+    case: &Arc<Case>,
+    place: Option<&Scope>,
+    graph: Arc<GraphBuilder>,
+    claim: usize,
+) -> Result<ClaimStatus, Failure> {
+    if let Some(place) = place {
+        let settled =
+            delegate(case, place, move |job| NavigatorMessage::Settle(job, graph.clone(), claim)).await;
+        return Ok(place.tolerate("settling a dispute", settled)?.unwrap_or(ClaimStatus::Contradicted));
+    }
+    Ok(match (count(&graph, claim, Sign::For), count(&graph, claim, Sign::Against)) {
+        (_, 1..) => ClaimStatus::Contradicted,
+        (1.., 0) => ClaimStatus::Supported,
+        (0, 0) => ClaimStatus::Unverified,
+    })
 }
 
 #[derive(Deserialize)]
-pub(super) struct Verdict {
-    #[serde(default)]
-    supporting: Vec<String>,
-    #[serde(default)]
-    contradicting: Vec<String>,
-    pub status: ClaimStatus,
+struct Settlement {
+    status: ClaimStatus,
 }
 
-impl Verdict {
-    pub fn link(&self, graph: &mut GraphBuilder, claim: usize) {
-        let nodes = |ids: &[String]| ids.iter().filter_map(|id| id.parse().ok()).collect::<Vec<Node>>();
-        nodes(&self.supporting).into_iter().for_each(|node| graph.link(node, claim, Sign::For));
-        for node in nodes(&self.contradicting) {
-            // Turning a source against a claim that it is said to support is a slip, not a finding.
-            let is_for = graph.arcs_into(claim).any(|arc| arc == (node, Sign::For));
-            if !(is_for && self.status == ClaimStatus::Supported) {
-                graph.link(node, claim, Sign::Against);
-            }
-        }
-    }
-}
-
-pub(super) async fn ask(
+pub(super) async fn settle(
     case: &Case,
     scope: &Scope,
     graph: &GraphBuilder,
-    dossier: &Dossier,
-) -> Result<Verdict, Failure> {
-    let claim = &graph.claims()[dossier.claim].text;
+    claim: usize,
+) -> Result<ClaimStatus, Failure> {
+    let side = |sign| view::sources_of(graph, claim, sign).take(SETTLING_SOURCES / 2);
+    let sources = Vec::from_iter(side(Sign::For).chain(side(Sign::Against)));
+    let claim = &graph.claims()[claim].text;
     let write = |context| {
-        let sheet = case.sheet(Task::LABEL, context, REPLY_TOKENS).with("claim", claim);
-        let mut room = sheet.room_for("evidence");
-        let sources: Vec<usize> = dossier.evidence.iter().map(|(source, _)| *source).collect();
-        let (mut text, shown) = view::quotes(graph, &sources, claim, &mut room);
-        let mut ids: Vec<Node> = shown.into_iter().map(Node::Evidence).collect();
-        let source_count = ids.len();
-        for &other in &dossier.claims {
-            let line = format!("{} (claim): {}", Node::Claim(other), graph.claims()[other].text);
-            if fitting(&mut room, &line) {
-                text += &(line + "\n");
-                ids.push(Node::Claim(other));
-            }
-        }
-        let sides = [("supporting", &ids[..]), ("contradicting", &ids[..source_count])];
-        let sides = sides.into_iter().filter(|(_, ids)| !ids.is_empty());
-        let mut fields: Vec<_> =
-            sides.map(|(side, ids)| (side, Schema::list(Schema::choice(ids), 0, ids.len().min(4)))).collect();
-        fields.push(("status", Schema::choice(ClaimStatus::ALL)));
-        sheet.with_all("evidence", &text).draft(Schema::object(fields), 0.0)
+        let sheet = case.sheet(Task::SETTLE, context, REPLY_TOKENS).with("claim", claim);
+        let (evidence, _) = view::quotes(graph, &sources, claim, &mut sheet.room_for("evidence"));
+        let status = Schema::choice([ClaimStatus::Supported, ClaimStatus::Contradicted]);
+        sheet.with_all("evidence", &evidence).draft(Schema::object([("status", status)]), 0.0)
     };
-    Ok(scope.ask(Role::Navigator, write).await?.value)
+    let reply = scope.ask::<Settlement>(Role::Navigator, write).await?;
+    let is_sure = reply.probability.is_none_or(|probability| probability >= SETTLING_PROBABILITY);
+    Ok(if is_sure { reply.value.status } else { ClaimStatus::Contradicted })
 }

@@ -1,16 +1,21 @@
-//! Observe: a trace becomes evidence, claims and arcs.
+//! Observe: a trace's quotes become claims.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::case::Case;
+use crate::graph::GraphBuilder;
 use crate::prompts::Task;
 use crate::searcher::{CLAIM_CHARACTERS, Finding, Trace, source_id, sources_named};
+use crate::support::grounding::{self, Grounding};
+use crate::support::{self, Verdict};
 
 const CLAIMS_PER_WINDOW: usize = 3;
 const CLAIMS_PER_REPORT_WINDOW: usize = 6;
@@ -57,4 +62,37 @@ pub(super) async fn ask(case: &Case, scope: &Scope, trace: &Trace) -> Result<Vec
         start += shown.into_inner();
     }
     Ok(findings)
+}
+
+/// Of these findings and the Searcher's answer, those that come from the trace's quotes.
+pub(super) async fn grounded(
+    case: &Arc<Case>,
+    scope: &Scope,
+    trace: &Trace,
+    findings: Vec<Finding>,
+) -> Result<Vec<Finding>, Failure> {
+    let (mut grounded, mut unclear) = (Vec::new(), Vec::new());
+    for finding in findings.into_iter().chain(trace.answer.clone()) {
+        match grounding::of_claim(&finding.claim, trace.texts(), &case.question, &case.method.prompts) {
+            Grounding::InQuotes => grounded.push(finding),
+            Grounding::Unclear if finding.claim.contains(char::is_alphanumeric) => unclear.push(finding),
+            Grounding::Unclear | Grounding::FromExample => {}
+        }
+    }
+    let mut graph = GraphBuilder::default();
+    let (positions, graph) = (&trace.merge_into(&mut graph), &graph);
+    let places =
+        scope.allot("ground", unclear.len(), scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0));
+    let checks = unclear.into_iter().zip(&places).map(|(finding, place)| async move {
+        let cited = finding.supporting.iter().filter_map(|&source| positions.get(source));
+        let cited = Vec::from_iter(cited.map(|&source| &graph.evidence()[source]));
+        if cited.is_empty() {
+            return Ok(None);
+        }
+        let verdict =
+            place.tolerate("checking a claim", support::check(case, place, &cited, &finding.claim).await)?;
+        Ok::<_, Failure>((verdict == Some(Verdict::Supported)).then_some(finding))
+    });
+    grounded.extend(try_join_all(checks.collect::<Vec<_>>()).await?.into_iter().flatten());
+    Ok(grounded)
 }

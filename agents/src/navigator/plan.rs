@@ -14,6 +14,7 @@ use crate::case::Case;
 use crate::outcome::Query;
 use crate::prompts::Task;
 use crate::searcher::QUERY_CHARACTERS;
+use crate::support::grounding::is_copied_query;
 
 const QUERIES_PER_CALL: usize = 8;
 const TOKENS_PER_QUERY: usize = 64;
@@ -52,7 +53,10 @@ pub(super) async fn queries(case: &Arc<Case>, scope: &Scope) -> Result<Vec<Query
         place.tolerate("planning", delegate(case, place, move |job| NavigatorMessage::Plan(job, share)).await)
     });
     let planned = try_join_all(calls.collect::<Vec<_>>()).await?.into_iter().flatten().flatten();
-    let planned = planned.filter(|query| query.contains(char::is_alphanumeric));
+    let planned = planned.filter(|query| {
+        query.contains(char::is_alphanumeric)
+            && !is_copied_query(query, [&*case.question], &case.method.prompts)
+    });
 
     let question = || case.question.clone();
     let texts = [question()].into_iter().chain(planned).chain(std::iter::repeat_with(question));

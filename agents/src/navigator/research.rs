@@ -1,19 +1,18 @@
 //! The Navigator's loop: send Searchers, merge what they bring, label, look for gaps, and again.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use corrobora_runtime::Failure;
-use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use futures::future::try_join_all;
 use tracing::{Instrument, info_span};
 
-use super::label::{self, Dossier};
-use super::{NavigatorMessage, delegate, plan, restate, synthesise};
+use super::label::Labeller;
+use super::{NavigatorMessage, delegate, observe, plan, restate, synthesise};
 use crate::case::Case;
 use crate::event::Event;
-use crate::graph::{Graph, GraphBuilder, Node};
+use crate::graph::{GraphBuilder, Node};
+use crate::method::Earlier;
 use crate::outcome::Query;
 use crate::reader;
 use crate::rollout::{Attempt, Findings, Lapse, Rollout, SHADOW};
@@ -26,7 +25,7 @@ pub(super) async fn conduct(case: &Arc<Case>, whole: &Scope) -> Result<Findings,
     let case = &restate::case(case, &scope).await?;
     let mut research = Research::new(case, &[]);
     if let Some(earlier) = &case.method.earlier {
-        research.inherit(&earlier.graph).await?;
+        research.inherit(earlier).await?;
     }
     let queries = plan::queries(case, &scope).await?;
     research.pursue(&scope, queries).await?;
@@ -78,42 +77,28 @@ struct Research<'a> {
     fixed: &'a [Option<Arc<Trace>>],
     graph: Arc<GraphBuilder>,
     sent: Vec<Query>,
-    /// For a claim in doubt, the evidence that was fetched to settle it.
-    leads: BTreeMap<usize, Vec<usize>>,
-    /// What each claim was last labelled on.
-    weighed: BTreeMap<usize, Dossier>,
+    labeller: Labeller,
 }
 
 type Observed = (Arc<Trace>, Vec<Finding>);
 
 impl<'a> Research<'a> {
     fn new(case: &'a Arc<Case>, fixed: &'a [Option<Arc<Trace>>]) -> Self {
-        Self {
-            case,
-            fixed,
-            graph: Arc::default(),
-            sent: Vec::new(),
-            leads: BTreeMap::new(),
-            weighed: BTreeMap::new(),
-        }
+        Self { case, fixed, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
     }
 
-    /// Its claims are weighed again only if new evidence bears on them.
-    async fn inherit(&mut self, graph: &Graph) -> Result<(), Failure> {
-        self.graph = Arc::new(graph.into());
-        self.weighed = self.dossiers().await?.into_iter().map(|dossier| (dossier.claim, dossier)).collect();
+    async fn inherit(&mut self, earlier: &Earlier) -> Result<(), Failure> {
+        self.graph = Arc::new((&earlier.graph).into());
+        match earlier.is_checked {
+            true => self.labeller.accept(&self.graph).await?,
+            false => self.labeller.reopen(Arc::make_mut(&mut self.graph)),
+        }
         self.announce();
         Ok(())
     }
 
     fn announce(&self) {
         self.case.events.send(Event::Graphed { graph: self.graph.to_graph() });
-    }
-
-    async fn dossiers(&self) -> Result<Vec<Dossier>, Failure> {
-        let (graph, leads) = (self.graph.clone(), self.leads.clone());
-        let gathered = tokio::task::spawn_blocking(move || label::dossiers(&graph, &leads)).await;
-        gathered.map_err(|error| Failure::Transient(error.to_string()))
     }
 
     /// Goes through every round. If there is a second, it gives the graph as it was before that.
@@ -146,18 +131,23 @@ impl<'a> Research<'a> {
         // In the order of the queries, whichever Searcher came back first.
         for (mut query, observed) in queries.into_iter().zip(observed) {
             if let Some((trace, findings)) = observed {
-                let evidence = trace.merge_into(Arc::make_mut(&mut self.graph), &findings);
+                let graph = Arc::make_mut(&mut self.graph);
+                let evidence = trace.merge_into(graph);
+                for Finding { claim, supporting } in findings {
+                    let cited = supporting.into_iter().filter_map(|source| evidence.get(source).copied());
+                    self.labeller.propose(graph.add_claim(&claim), cited);
+                }
                 query = query.answered_by(&evidence);
                 if let Some(Ok(Node::Claim(claim))) =
                     query.gap.as_ref().and_then(|gap| Some(gap.claim.as_ref()?.parse()))
                 {
-                    self.leads.entry(claim).or_default().extend(evidence);
+                    self.labeller.propose(claim, evidence);
                 }
             }
             self.sent.push(query);
         }
         self.announce();
-        self.label(scope, round).await?;
+        self.labeller.label(self.case, scope, &mut self.graph, round).await?;
         self.announce();
         if round > self.case.method.rounds {
             return Ok(Vec::new());
@@ -189,44 +179,8 @@ impl<'a> Research<'a> {
         let observed = trace.clone();
         let message = move |job| NavigatorMessage::Observe(job, observed.clone());
         let findings = delegate(self.case, &scope.child("observe"), message).await;
-        Ok(Some((trace, scope.tolerate("observing a trace", findings)?.unwrap_or_default())))
-    }
-
-    /// Labels the claims that are new, or that have new evidence.
-    async fn label(&mut self, scope: &Scope, round: usize) -> Result<(), Failure> {
-        let mut dossiers = self.dossiers().await?;
-        dossiers.retain(|dossier| {
-            self.weighed
-                .get(&dossier.claim)
-                .is_none_or(|old| dossier.adds_to(old, self.graph.claims()[dossier.claim].status))
-        });
-        self.case.events.send(Event::Labelling { round, claims: dossiers.len() });
-
-        let places = scope.allot(
-            "label",
-            dossiers.len(),
-            scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0),
-        );
-        let verdicts = dossiers.iter().zip(&places).map(|(dossier, place)| {
-            let (case, graph, dossier) = (self.case, self.graph.clone(), dossier.clone());
-            let message = move |job| NavigatorMessage::Label(job, graph.clone(), dossier.clone());
-            async move { place.tolerate("labelling a claim", delegate(case, place, message).await) }
-        });
-        let verdicts = try_join_all(verdicts.collect::<Vec<_>>()).await?;
-        let verdicts: Vec<_> = dossiers
-            .into_iter()
-            .zip(verdicts)
-            .filter_map(|(dossier, verdict)| Some((dossier, verdict?)))
-            .collect();
-
-        // All the arcs first, since a label may rest on another claim's evidence.
-        let graph = Arc::make_mut(&mut self.graph);
-        verdicts.iter().for_each(|(dossier, verdict)| verdict.link(graph, dossier.claim));
-        for (dossier, verdict) in verdicts {
-            graph.label(dossier.claim, verdict.status);
-            self.case.events.send(Event::Labelled { claim: graph.claims()[dossier.claim].clone() });
-            self.weighed.insert(dossier.claim, dossier);
-        }
-        Ok(())
+        let findings = scope.tolerate("observing a trace", findings)?.unwrap_or_default();
+        let findings = observe::grounded(self.case, scope, &trace, findings).await?;
+        Ok(Some((trace, findings)))
     }
 }

@@ -12,6 +12,7 @@ use super::{NavigatorMessage, delegate};
 use crate::case::Case;
 use crate::method::Earlier;
 use crate::prompts::Task;
+use crate::support::grounding::is_copied_query;
 use crate::text::one_line;
 
 /// How much longer it may grow by the names that are put in.
@@ -26,10 +27,15 @@ struct Restated {
 /// The case to research: the same, unless it follows another.
 pub(super) async fn case(case: &Arc<Case>, scope: &Scope) -> Result<Arc<Case>, Failure> {
     let Some(earlier) = case.method.earlier.clone() else { return Ok(case.clone()) };
+    let known = [case.question.clone(), earlier.question.clone(), earlier.answer.clone()];
     let (place, message) =
         (scope.child("restate"), move |job| NavigatorMessage::Restate(job, earlier.clone()));
     let restated = scope.tolerate("restating the question", delegate(case, &place, message).await)?;
-    Ok(match restated.filter(|question| case.method.check(question).is_ok()) {
+    let is_usable = |question: &String| {
+        case.method.check(question).is_ok()
+            && !is_copied_query(question, known.iter().map(String::as_str), &case.method.prompts)
+    };
+    Ok(match restated.filter(is_usable) {
         Some(question) => Arc::new(Case { question, ..Case::clone(case) }),
         None => case.clone(),
     })

@@ -13,6 +13,7 @@ use crate::graph::{ClaimStatus, GraphBuilder};
 use crate::outcome::{Gap, GapKind, Query};
 use crate::prompts::Task;
 use crate::searcher::{QUERY_CHARACTERS, THOUGHT_CHARACTERS};
+use crate::support::grounding::is_copied_query;
 use crate::text;
 use crate::view;
 
@@ -95,9 +96,15 @@ pub(super) async fn ask(
         };
         Query::new(round, &query, Some(Gap { kind, claim }))
     });
+    let is_copied = |query: &Query| {
+        let texts = graph.evidence().iter().flat_map(|source| source.quotes.iter().chain([&source.title]));
+        is_copied_query(&query.text, texts.chain([&case.question]).map(String::as_str), &case.method.prompts)
+    };
     Ok(queries
         .filter(|query| {
-            query.text.contains(char::is_alphanumeric) && asked.insert(text::wording(&query.text))
+            query.text.contains(char::is_alphanumeric)
+                && !is_copied(query)
+                && asked.insert(text::wording(&query.text))
         })
         .collect())
 }

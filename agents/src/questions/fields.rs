@@ -38,7 +38,9 @@ static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn question(row: Value) -> Result<Question, String> {
     let Value::Object(fields) = row else { return Err("it is not an object".into()) };
     let fields = fields.into_iter().map(|(key, value)| (plain_key(&key), value)).collect();
-    let row = Value::Object(decrypted(with_ground_truth(fields)?)?);
+    let fields = with_ground_truth(fields)?;
+    let is_sealed = is_encrypted(&fields);
+    let row = Value::Object(if is_sealed { decrypted(fields)? } else { fields });
     let asked = row["messages"].as_array().into_iter().flatten().rfind(|message| message["role"] == "user");
     let question =
         QUESTION_KEYS.iter().find_map(|key| row[key].as_str()).or_else(|| asked?["content"].as_str());
@@ -49,6 +51,7 @@ pub(super) fn question(row: Value) -> Result<Question, String> {
     Ok(Question {
         id: first(&ID_KEYS),
         attachment: first(&["file_name"]),
+        is_sealed,
         question: question.ok_or("it has no text in `question`")?.to_owned(),
         answers,
         gold_urls: gold_urls(&row)?,
@@ -73,13 +76,17 @@ fn with_ground_truth(mut fields: Map<String, Value>) -> Result<Map<String, Value
     Ok(fields)
 }
 
+fn cipher(value: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(value.as_str()?.trim()).ok()
+}
+
+fn is_encrypted(fields: &Map<String, Value>) -> bool {
+    let question = QUESTION_KEYS.iter().find_map(|key| cipher(fields.get(*key)?));
+    question.is_some_and(|bytes| bytes.len() >= LEAST_CIPHER_BYTES)
+}
+
 /// BrowseComp's texts are base64, over XOR with the repeated SHA-256 of `canary`. SEAL-0 has that column, and plain texts.
 fn decrypted(mut fields: Map<String, Value>) -> Result<Map<String, Value>, String> {
-    let cipher = |value: &Value| BASE64_STANDARD.decode(value.as_str()?.trim()).ok();
-    let question = QUESTION_KEYS.iter().find_map(|key| cipher(fields.get(*key)?));
-    if question.is_none_or(|bytes| bytes.len() < LEAST_CIPHER_BYTES) {
-        return Ok(fields);
-    }
     let canary = fields.get("canary").and_then(Value::as_str);
     let key = Sha256::digest(canary.ok_or("its question looks encrypted, and it has no `canary`")?);
     let is_secret = |name: &str| QUESTION_KEYS.contains(&name) || ANSWER_KEYS.contains(&name);

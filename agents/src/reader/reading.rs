@@ -9,6 +9,7 @@ use corrobora_runtime::scope::Scope;
 use futures::future::join_all;
 
 use super::pile::{Batches, Pile};
+use super::rivals;
 use super::selection::Selection;
 use crate::case::Case;
 use crate::prompts::{Sheet, Task};
@@ -47,7 +48,13 @@ impl Reading<'_> {
             };
             // Many calls choose many sentences, so their choices are read again while that helps.
             if chosen.len() <= MOST_QUOTES || chosen.len() * 4 > pile.sentences().len() * 3 {
-                return Ok(pile.keep(chosen.into_iter().take(MOST_QUOTES)));
+                let mut chosen = BTreeSet::from_iter(chosen.into_iter().take(MOST_QUOTES));
+                let purpose = self.purpose.to_owned();
+                return compute(scope, pile.bytes(), move || {
+                    chosen.extend(rivals::of(&pile, &chosen, &purpose));
+                    pile.keep(chosen.into_iter())
+                })
+                .await;
             }
             pile = pile.keep(chosen.into_iter());
         }

@@ -18,6 +18,7 @@ use super::{Errand, Searcher, SearcherMessage};
 use crate::case::Case;
 use crate::event::Event;
 use crate::reader::{Pile, Reading};
+use crate::support::grounding::is_copied_query;
 use crate::text;
 
 const MOST_LEADS: usize = 3;
@@ -147,6 +148,13 @@ impl<'a> Search<'a> {
 
     async fn search(&mut self, scope: &Scope, query: &str, wanted: Option<String>) -> Result<Tools, Failure> {
         let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
+        if is_copied_query(
+            query,
+            self.trace.texts().chain([&*self.errand.query, &*case.question]),
+            &case.method.prompts,
+        ) {
+            return Ok(Tools::Looping);
+        }
         let wanted = case.choices().iter().position(|Listing { name, .. }| Some(name) == wanted.as_ref());
         let Some(source) = self.asked.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
         let (name, limit) = (self.name_of(source), case.method.results_per_search);

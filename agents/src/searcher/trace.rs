@@ -4,7 +4,7 @@ use corrobora_retrieval::{Document, address};
 use serde::{Deserialize, Serialize};
 
 use super::turn::Lead;
-use crate::graph::{GraphBuilder, Node, Quote, Sign};
+use crate::graph::{GraphBuilder, Quote};
 use crate::prompts::fitting;
 use crate::text::{joined, one_line, short_title};
 
@@ -37,7 +37,7 @@ impl Quoted {
     }
 }
 
-/// A claim, with the sources of the trace that speak for it.
+/// A claim, with the sources of the trace that the model cited for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Finding {
     pub claim: String,
@@ -95,24 +95,19 @@ impl Trace {
         }
     }
 
-    /// Adds its sources, the claims seen in it and its Searcher's answer. Gives its evidence.
-    pub fn merge_into(&self, graph: &mut GraphBuilder, findings: &[Finding]) -> Vec<usize> {
-        let evidence: Vec<usize> = self
-            .sources
+    /// Adds its sources, and gives their positions among the evidence.
+    pub fn merge_into(&self, graph: &mut GraphBuilder) -> Vec<usize> {
+        self.sources
             .iter()
             .map(|source| graph.add_evidence(&source.url, &source.title, &source.quotes))
-            .collect();
-        let findings = findings.iter().chain(&self.answer);
-        for finding in findings.filter(|finding| finding.claim.contains(char::is_alphanumeric)) {
-            let claim = graph.add_claim(&finding.claim);
-            for &source in finding.supporting.iter().filter_map(|&source| evidence.get(source)) {
-                // An arc that is there already may have been weighed, so it keeps its sign.
-                if !graph.arcs_into(claim).any(|(node, _)| node == Node::Evidence(source)) {
-                    graph.link(Node::Evidence(source), claim, Sign::For);
-                }
-            }
-        }
-        evidence
+            .collect()
+    }
+
+    /// Every title and quote.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.sources
+            .iter()
+            .flat_map(|source| source.quotes.iter().map(|quote| &*quote.text).chain([&*source.title]))
     }
 
     /// As many of `wanted` as fit in `room`, from its start. The first is clipped if it must be.

@@ -39,7 +39,8 @@ async fn rag_answers_in_one_call_from_whole_passages() {
     let (mut trial, model) = (by(Approach::Rag, 4), Scripted::new(diligent));
     trial.source = shelf(&[("Seven", "Topic7 is a wall. It is grey."), ("Eight", "Topic8 is a pier.")]);
     let usage = run(&trial, &model).await.usage;
-    assert_eq!((usage.model_calls, usage.tool_calls), (1, 1));
+    let checks = model.prompts("label").len() as u64;
+    assert_eq!((usage.model_calls - checks, usage.tool_calls), (1, 1));
     assert!(model.prompts("answer")[0].contains("(Seven): Topic7 is a wall. It is grey.\n"));
 }
 
@@ -103,9 +104,10 @@ async fn a_run_with_lenders_makes_fewer_calls_and_ends_as_it_would_alone() {
         let borrowing = Trial { lenders: lenders.clone(), ..alone };
         let outcome = rig.run(&borrowing, &model).await.unwrap();
         assert_eq!(Outcome { run_id: expected.run_id.clone(), ..outcome.clone() }, expected);
+        // The answer, and the check of its one sentence.
         assert_eq!(
             (calls(&model) - before, outcome.status == Status::Complete),
-            (1, budget == Cost::UNLIMITED)
+            (2, budget == Cost::UNLIMITED)
         );
 
         let (usage, borrowed) =

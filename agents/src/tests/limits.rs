@@ -33,7 +33,7 @@ async fn sixty_searchers_take_no_longer_than_two() {
         started.elapsed().as_secs()
     };
     // Each call takes a second. `bench/` takes its critical path from these counts.
-    assert_eq!([time(1).await, time(2).await, time(60).await], [14, 15, 15]);
+    assert_eq!([time(1).await, time(2).await, time(60).await], [15, 16, 16]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,15 +12,17 @@ const POSTCARD: (&str, &str) = ("postcard", "The mill opened in 1902.");
 const DEED: (&str, &str) = ("deed", "Land registry deed: grinding began 1874.");
 const QUESTION: &str = "When was the mill opened?";
 
-/// Quotes all that it finds, answers 1874, and leaves labels and gaps to the test.
-fn miller(label: impl Fn(&str) -> Value + Send + Sync + 'static, gaps: Value) -> Arc<Scripted> {
+/// Quotes all that it finds, answers 1874, and leaves its gaps to the test.
+fn miller(gaps: Value) -> Arc<Scripted> {
     Scripted::new(move |asked| match asked.task {
         "read" => json!({"facts": "Years.", "sentences": [1, 2]}),
         "act" => {
             json!({"thought": "So.", "action": {"answer": "The mill opened in 1874.", "sources": ["S1"]}})
         }
         "observe" => json!({"claims": []}),
-        "label" => label(asked.prompt),
+        "label" | "settle" if asked.prompt.contains("registry") => json!({"status": "supported"}),
+        "label" if asked.prompt.contains("1902") => json!({"status": "contradicted"}),
+        "label" => json!({"status": "supported"}),
         "verify" if asked.prompt.contains("registry") => {
             json!({"thought": "Settled.", "answered": true, "gaps": []})
         }
@@ -31,19 +33,14 @@ fn miller(label: impl Fn(&str) -> Value + Send + Sync + 'static, gaps: Value) ->
     })
 }
 
-fn verdict(status: &str, supporting: &[&str], contradicting: &[&str]) -> Value {
-    json!({"supporting": supporting, "contradicting": contradicting, "status": status})
-}
-
 #[tokio::test(start_paused = true)]
 async fn each_kind_of_gap_sends_a_searcher_after_its_query() {
     let query = "What does the land registry say?";
-    for (status, gap, kind, claim) in [
-        ("unverified", json!({"unverified": "C1", "question": query}), GapKind::Unverified, Some("C1")),
-        ("contradicted", json!({"contradicted": "C1", "question": query}), GapKind::Contradicted, Some("C1")),
-        ("supported", json!({"missing": query}), GapKind::Missing, None),
+    for (gap, kind, claim) in [
+        (json!({"contradicted": "C1", "question": query}), GapKind::Contradicted, Some("C1")),
+        (json!({"missing": query}), GapKind::Missing, None),
     ] {
-        let model = miller(move |_| verdict(status, &["E1"], &["E2"]), json!([gap]));
+        let model = miller(json!([gap]));
         let outcome = run(&Trial::about(QUESTION, &[GUIDE, POSTCARD, DEED], 3), &model).await;
 
         let gap = Some(Gap { kind, claim: claim.map(str::to_owned) });
@@ -55,12 +52,7 @@ async fn each_kind_of_gap_sends_a_searcher_after_its_query() {
 
 #[tokio::test(start_paused = true)]
 async fn an_authority_found_in_round_two_resolves_a_contradiction() {
-    let label = |prompt: &str| match prompt.contains("E3 (deed)") {
-        true => verdict("supported", &["E1", "E3"], &["E2"]),
-        false => verdict("contradicted", &["E1"], &["E2"]),
-    };
-    let model =
-        miller(label, json!([{"contradicted": "C1", "question": "What does the land registry say?"}]));
+    let model = miller(json!([{"contradicted": "C1", "question": "What does the land registry say?"}]));
     let pages = [GUIDE, POSTCARD, DEED];
 
     let unverified = run(&Trial::about(QUESTION, &pages, 0), &model).await;
@@ -143,7 +135,7 @@ async fn a_source_cannot_pose_as_part_of_a_prompt() {
 async fn the_answer_is_asked_for_in_the_language_of_the_question() {
     let (question, model) = ("Cầu Long Biên được xây năm nào?", Scripted::new(diligent));
     run(&Trial::about(question, &[("bridge", "Cầu Long Biên được xây năm 1899.")], 0), &model).await;
-    let messages = lock(&model.requests).pop().unwrap().messages;
+    let messages = lock(&model.requests).drain(..).find(|it| it.task == "answer").unwrap().messages;
     assert!(messages[0].content.contains("in the question's language"));
     assert!(messages.last().unwrap().content.ends_with(question));
 }

@@ -82,9 +82,7 @@ async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
         let reply = match (asked.task, request.origin.key.ends_with("#1")) {
             ("verify", true) => "Let me see.".into(),
             ("verify", false) => "```json\n{'gaps': [], 'answered': 'yes', 'thought': 'Done.',}\n```".into(),
-            ("label", _) => {
-                json!({"supporting": ["E99"], "contradicting": [], "status": "supported"}).to_string()
-            }
+            ("observe", _) => json!({"claims": [{"claim": "A wall.", "sources": ["S99"]}]}).to_string(),
             _ => diligent(asked).to_string(),
         };
         (Duration::ZERO, Ok(reply))
@@ -97,5 +95,5 @@ async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
         of_task.map(|lesson| lesson.messages.last().unwrap().content.clone()).collect::<Vec<_>>()
     };
     assert_eq!(replies("verify"), [r#"{"thought": "Done.", "answered": true, "gaps": []}"#]);
-    assert_eq!((replies("label").len(), replies("act").len()), (0, 2));
+    assert_eq!((replies("observe").len(), replies("act").len()), (0, 2));
 }

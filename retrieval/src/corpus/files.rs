@@ -1,12 +1,15 @@
 //! Which files a corpus holds.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::Metadata;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 use walkdir::WalkDir;
+
+use super::credentials;
 
 /// Word's lock files and the shadow folder of archives made on a Mac count as hidden too.
 const HIDDEN: [&str; 3] = [".", "~$", "__MACOSX"];
@@ -23,29 +26,47 @@ pub(super) struct Stamp {
     changed: String,
 }
 
-/// The files by their URLs, and warnings about paths that cannot be followed.
+/// The files by their URLs, and warnings about the paths that are left out or cannot be followed.
 pub(super) fn scan(roots: &[PathBuf]) -> (BTreeMap<String, File>, Vec<String>) {
     let (mut files, mut warnings) = (BTreeMap::new(), Vec::new());
-    let is_visible = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !HIDDEN.iter().any(|start| name.starts_with(start))
-    };
-    for entry in roots.iter().flat_map(|root| {
-        WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
-    }) {
-        let (metadata, path) = match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-            Ok((metadata, _)) if !metadata.is_file() => continue,
-            Ok(found) => found,
-            Err(error) => {
-                warnings.push(format!("skipped a path: {error}"));
-                continue;
+    for root in roots {
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
+        while let Some(entry) = walk.next() {
+            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok(found) => found,
+                Err(error) => {
+                    warnings.push(format!("skipped a path: {error}"));
+                    continue;
+                }
+            };
+            let target = entry.path_is_symlink().then(|| entry.path().canonicalize().ok()).flatten();
+            let mut names = target.as_deref().into_iter().chain([entry.path()]);
+            let skipped = |cause| format!("skipped {}: {cause}", entry.path().display());
+            if target.as_deref().is_some_and(|target| is_hidden_from(root, target)) {
+                warnings.push(skipped("it is a link to a hidden file or folder"));
+                if metadata.is_dir() {
+                    walk.skip_current_dir();
+                }
+            } else if metadata.is_file() && names.any(credentials::has_their_name) {
+                warnings.push(skipped(credentials::CAUSE));
+            } else if let (true, Ok(url)) = (metadata.is_file(), Url::from_file_path(entry.path())) {
+                files.insert(url.into(), File { path: entry.path().to_owned(), stamp: Stamp::of(&metadata) });
             }
-        };
-        if let Ok(url) = Url::from_file_path(&path) {
-            files.insert(url.into(), File { path, stamp: Stamp::of(&metadata) });
         }
     }
     (files, warnings)
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    HIDDEN.iter().any(|start| name.starts_with(start))
+}
+
+/// Hidden folders that the root itself lies in do not count, since the user chose them.
+fn is_hidden_from(root: &Path, target: &Path) -> bool {
+    let shared = root.iter().zip(target).take_while(|(a, b)| a == b).count();
+    target.iter().skip(shared).any(is_hidden)
 }
 
 impl Stamp {

@@ -13,13 +13,13 @@ use tantivy::{IndexReader, IndexWriter, ReloadPolicy, Term, doc};
 
 use super::files::File;
 use super::manifest::{self, Entry, Manifest};
-use super::{CorpusError, Summary};
+use super::{CorpusError, Summary, credentials};
 use crate::document::PAGE_BREAK;
 use crate::documents::{self, Contents, Unreadable};
 use crate::{Document, address, names, sentences, words};
 
 /// Part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 3;
+pub(super) const FORMAT: u32 = 4;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
@@ -168,7 +168,12 @@ impl Index {
         progress: &dyn Fn(u64),
     ) -> tantivy::Result<Entry> {
         let (name, mut record, mut read, mut caveats) = (file.path.display(), 0, 0, Vec::new());
+        let mut withheld = 0;
         let add = |document: Document| {
+            if credentials::are_in(&document.text) {
+                withheld += 1;
+                return Ok(());
+            }
             self.add_document(writer, url, record, &document)?;
             let before = read;
             (record, read) = (record + 1, read + document.text.len() as u64);
@@ -186,7 +191,11 @@ impl Index {
             Err(Unreadable::OtherKind) => Vec::new(),
             Err(cause) => vec![format!("skipped {name}: {cause}")],
         };
-        if record == 0 && warnings.is_empty() && !is_other_kind {
+        if withheld > 0 && record > 0 {
+            warnings.push(format!("skipped {name}, {withheld} of its records: they hold keys or passwords"));
+        } else if withheld > 0 {
+            warnings.push(format!("skipped {name}: {}", credentials::CAUSE));
+        } else if record == 0 && warnings.is_empty() && !is_other_kind {
             warnings.push(format!("skipped {name}: it has no text"));
         }
         warnings.append(&mut caveats);

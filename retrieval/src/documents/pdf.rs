@@ -3,6 +3,7 @@
 
 mod lines;
 mod prose;
+mod streams;
 
 use pdf_oxide::PdfDocument;
 use pdf_oxide::layout::TextSpan;
@@ -14,6 +15,7 @@ use lines::Line;
 /// How far from the end a whole file has its closing mark.
 const TAIL_BYTES: usize = 4096;
 const MOST_TITLE_BYTES: usize = 300;
+const MOST_PAGES_NAMED: usize = 12;
 
 enum Page {
     Lines(Vec<Line>),
@@ -31,28 +33,44 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     if file.is_encrypted() && !file.is_authenticated() && !file.authenticate(b"").unwrap_or(false) {
         return Err("it needs a password; save a copy without one".into());
     }
-    let mut first_error = None;
-    let read = |index| {
-        page(&file, index).unwrap_or_else(|error| {
-            first_error.get_or_insert((index + 1, damaged(error)));
-            Page::Lines(Vec::new())
-        })
-    };
-    let pages: Vec<Page> = (0..file.page_count().map_err(damaged)?).map(read).collect();
-
-    let texts = texts_of(&pages);
-    let blank = texts.iter().filter(|text| !text.contains(char::is_alphanumeric)).count();
-    if blank == texts.len() {
-        let scanned = || "it has no text; if it is a scan, put it through OCR first".into();
-        return Err(first_error.map_or_else(scanned, |(_, error)| error));
+    let (mut pages, mut damaged_pages) = (Vec::new(), Vec::new());
+    for index in 0..file.page_count().map_err(damaged)? {
+        let page = page(&file, index);
+        if page.is_err() || streams::are_damaged(&file, index) {
+            damaged_pages.push(index + 1);
+        }
+        pages.push(page.unwrap_or(Page::Lines(Vec::new())));
     }
-    let caveat = match first_error {
-        Some((number, error)) => Some(format!("page {number} was left out: {error}")),
-        None => (blank * 2 >= texts.len())
-            .then(|| format!("{blank} of its {} pages have no text, and may be scans", texts.len())),
-    };
+    let texts = texts_of(&pages);
+    let blank = texts.iter().zip(1..).filter(|(text, _)| !text.contains(char::is_alphanumeric));
+    let mut blank_pages = Vec::from_iter(blank.map(|(_, number)| number));
+    if blank_pages.len() == texts.len() {
+        return Err(match damaged_pages.is_empty() {
+            true => "it has no text; if it is a scan, put it through OCR first".into(),
+            false => "it is damaged, and none of its text can be read; download or save it again".into(),
+        });
+    }
+    // A page that draws nothing at all is meant to be blank.
+    let draws =
+        |number: usize| !file.get_page_content_data(number - 1).is_ok_and(|it| it.trim_ascii().is_empty());
+    blank_pages.retain(|&number| !damaged_pages.contains(&number) && draws(number));
+    let caveats = [
+        listed(&damaged_pages)
+            .map(|pages| format!("text is missing from {pages}, where the file is damaged")),
+        listed(&blank_pages).map(|pages| format!("no text was found on {pages}, which may be scanned")),
+    ];
+    let caveat = caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"));
     let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
     Ok(Article { title: pages.first().and_then(title), text, published: None, caveat })
+}
+
+/// Such as `page 2` or `pages 2, 5`.
+fn listed(pages: &[usize]) -> Option<String> {
+    let mut numbers = Vec::from_iter(pages.iter().take(MOST_PAGES_NAMED).map(usize::to_string)).join(", ");
+    if pages.len() > MOST_PAGES_NAMED {
+        numbers += &format!(" and {} more", pages.len() - MOST_PAGES_NAMED);
+    }
+    pages.first().map(|_| format!("page{} {numbers}", if pages.len() == 1 { "" } else { "s" }))
 }
 
 fn page(file: &PdfDocument, index: usize) -> pdf_oxide::Result<Page> {

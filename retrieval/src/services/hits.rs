@@ -23,7 +23,7 @@ pub(super) fn hit(url: &Value, title: &Value, snippet: String, date: &Value) -> 
 /// The best passages of each page, or its snippet if the page cannot be had.
 pub(super) async fn open(web: &Web, mut hits: Vec<Document>, request: &SearchRequest) -> Vec<Document> {
     let mut seen = HashSet::new();
-    hits.retain(|hit| request.filter.admits(hit) && seen.insert(address::identity(&hit.url)));
+    hits.retain(|hit| request.filter.admits_if_undated(hit) && seen.insert(address::identity(&hit.url)));
     hits.truncate(request.limit);
     let open = async |hit: Document| {
         if !web.policy.opens_results {

@@ -3,6 +3,8 @@
 mod results;
 mod signature;
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,8 +25,17 @@ use signature::Signature;
 /// On top of a call's time: a server may have to start, and an older one may ignore the first probe.
 const STARTING: Duration = Duration::from_secs(30);
 
+/// The variables that a command inherits: what programs need to start, find their files and reach the network.
+#[rustfmt::skip]
+const INHERITED: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH",
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH", "JAVA_HOME",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+    "APPDATA", "LOCALAPPDATA", "COMSPEC", "PATHEXT", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
+];
+
 /// Which tool to call, and how. What is not given is told from the server's list.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Tool {
     /// A program and its arguments. With none, the server is at the account's URL.
     pub command: Vec<String>,
@@ -32,6 +43,21 @@ pub struct Tool {
     pub query_argument: Option<String>,
     /// Sent with every call.
     pub arguments: serde_json::Map<String, serde_json::Value>,
+    /// Where the command runs. With none, in this process's working folder.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+    /// The variables that the user gave to this command, with their values.
+    #[serde(skip)]
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Tool {
+    /// The command's folder, if the command names a file by a path that is relative to it.
+    pub fn folder_if_relative(&self) -> Option<&Path> {
+        let is_in =
+            |folder: &Path, part: &String| Path::new(part).is_relative() && folder.join(part).exists();
+        self.folder.as_deref().filter(|folder| self.command.iter().any(|part| is_in(folder, part)))
+    }
 }
 
 struct Connection {
@@ -46,13 +72,14 @@ type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 pub(crate) struct Connections(DashMap<String, Arc<Slot>>);
 
 pub(super) fn server(base: &url::Url, tool: &Tool) -> String {
-    format!("{base} {tool:?}")
+    format!("{base} {}", serde_json::json!(tool))
 }
 
 pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -> Found {
     let Api { web, account } = api;
     let server = server(&account.base, tool);
-    let slot = web.network.mcp.0.entry(format!("{server} {:?}", account.key)).or_default().clone();
+    let identity = format!("{server} {:?}", (&account.key, &tool.variables, &tool.folder));
+    let slot = web.network.mcp.0.entry(identity).or_default().clone();
     let attempt = || async {
         let connection = connection(&slot, api, tool).await?;
         let Connection { client, signature } = &*connection;
@@ -84,11 +111,12 @@ async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connec
         return Ok(connection);
     }
     let client = match tool.command.split_first() {
-        Some((program, arguments)) => start(program, arguments).await?,
+        Some((program, arguments)) => start(program, arguments, tool).await?,
         None => {
             let config = StreamableHttpClientTransportConfig::with_uri(api.account.base.as_str());
             let config = api.key().iter().fold(config, |config, &key| config.auth_header(key));
-            let transport = StreamableHttpClientTransport::from_config(config);
+            let http = api.client().map_err(|error| Fault::Failed(error.to_string()))?;
+            let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
             ().serve_with_lifecycle(transport, either_revision()).await.map_err(lost)?
         }
     };
@@ -97,9 +125,19 @@ async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connec
     Ok(slot.insert(Arc::new(Connection { client, signature })).clone())
 }
 
-async fn start(program: &str, arguments: &[String]) -> Result<RunningService<RoleClient, ()>, Fault> {
+async fn start(
+    program: &str,
+    arguments: &[String],
+    tool: &Tool,
+) -> Result<RunningService<RoleClient, ()>, Fault> {
     let mut command = tokio::process::Command::new(program);
-    command.args(arguments).kill_on_drop(true);
+    let is_inherited =
+        |name: &std::ffi::OsStr| INHERITED.iter().any(|known| name.eq_ignore_ascii_case(known));
+    let inherited = std::env::vars_os().filter(|(name, _)| is_inherited(name));
+    command.args(arguments).env_clear().envs(inherited).envs(&tool.variables).kill_on_drop(true);
+    if let Some(folder) = &tool.folder {
+        command.current_dir(folder);
+    }
     let unstarted =
         |cause: &dyn std::fmt::Display| Fault::Refused(format!("did not start as `{program}`: {cause}"));
     let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();

@@ -1,16 +1,20 @@
 //! Results on disk, a JSON file for each request.
 //!
 //! `recent/` expires. `kept/` is what experiments saw: ordinary runs neither read nor change it.
+//!
+//! A result that was fetched with a key is given only to that key. The exception is a frozen run, which gets all of
+//! `kept/`, since that folder is made to be handed on.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::Found;
-use crate::{Document, SourceError};
+use crate::{Document, SourceError, address};
 
 const RECENT: &str = "recent";
 const KEPT: &str = "kept";
@@ -42,25 +46,36 @@ pub struct Cache {
 /// Users keep these: a new field needs a default.
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    request: String,
+    #[serde(flatten)]
+    key: CacheKey,
     documents: Vec<Document>,
 }
 
+/// What an entry is found by.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct CacheKey {
+    /// As JSON.
+    pub request: String,
+    /// A digest of the credentials that it is sent with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+}
+
 impl Cache {
-    pub(super) async fn get(&self, request: &str) -> Result<Option<Vec<Document>>, SourceError> {
-        self.blocking(request, |cache, request| {
-            let recent = cache.path(RECENT, request);
+    pub(super) async fn get(&self, key: &CacheKey) -> Result<Option<Vec<Document>>, SourceError> {
+        self.blocking(key, |cache, key| {
+            let recent = cache.path(RECENT, &key.request, key.owner.as_deref());
             let is_usable =
                 cache.mode == CacheMode::Frozen || age(&recent).is_some_and(|age| age < cache.expiry);
-            let recent = || is_usable.then(|| read(&recent).ok()).flatten();
+            let recent = || Some(is_usable.then(|| read(&recent).ok())??.documents);
             match cache.mode {
                 CacheMode::Off => Ok(None),
                 CacheMode::On => Ok(recent()),
-                CacheMode::Keep | CacheMode::Frozen => match read(&cache.path(KEPT, request)) {
+                CacheMode::Keep | CacheMode::Frozen => match read(&cache.kept_path(key)) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                        recent().map(|documents| cache.store(request, documents)).transpose()
+                        recent().map(|documents| cache.store(key, documents)).transpose()
                     }
-                    kept => kept.map(Some),
+                    kept => kept.map(|entry| Some(entry.documents)),
                 },
             }
         })
@@ -68,17 +83,41 @@ impl Cache {
     }
 
     /// Gives back the documents, or those that another process kept first.
-    pub(super) async fn put(&self, request: &str, documents: Vec<Document>) -> Found {
-        self.blocking(request, |cache, request| cache.store(request, documents)).await
+    pub(super) async fn put(&self, key: &CacheKey, documents: Vec<Document>) -> Found {
+        self.blocking(key, |cache, key| cache.store(key, documents)).await
     }
 
-    fn store(&self, request: &str, documents: Vec<Document>) -> io::Result<Vec<Document>> {
-        let entry = Entry { request: request.to_owned(), documents };
-        let kept = self.path(KEPT, request);
+    /// Deletes the recent entries that were written by `until` for any of these queries and URLs, and those of the pages
+    /// that they led to. It blocks.
+    pub fn forget(&self, mut subjects: HashSet<String>, until: SystemTime) -> io::Result<()> {
+        let is_old_enough =
+            |path: &PathBuf| fs::metadata(path).and_then(|it| it.modified()).is_ok_and(|at| at <= until);
+        let mut left = Vec::from_iter(self.recent_files().filter(is_old_enough));
+        // The first pass finds the searches, whose results name the pages that the second finds.
+        for _ in 0..2 {
+            for path in std::mem::take(&mut left) {
+                let Ok(Entry { key, documents }) = read(&path) else { continue };
+                let request = serde_json::from_str(&key.request).unwrap_or_default();
+                if !mentions(&request, &subjects) {
+                    left.push(path);
+                    continue;
+                }
+                subjects.extend(documents.into_iter().flat_map(|it| [address::identity(&it.url), it.url]));
+                match fs::remove_file(&path) {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&self, key: &CacheKey, documents: Vec<Document>) -> io::Result<Vec<Document>> {
+        let entry = Entry { key: key.clone(), documents };
         match self.mode {
             CacheMode::Off => {}
             CacheMode::On => {
-                let path = self.path(RECENT, request);
+                let path = self.path(RECENT, &key.request, key.owner.as_deref());
                 // A result is no worse for not being stored.
                 if let Err(error) = draft(&path, &entry).and_then(|file| Ok(file.persist(&path)?)) {
                     tracing::warn!(%error, "the cache cannot be written");
@@ -86,9 +125,16 @@ impl Cache {
                 self.sweep();
             }
             CacheMode::Keep | CacheMode::Frozen => {
+                let kept = self.kept_path(key);
                 let durable = draft(&kept, &entry).and_then(|file| file.as_file().sync_data().map(|()| file));
                 match durable.and_then(|file| Ok(file.persist_noclobber(&kept)?)) {
-                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return read(&kept),
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                        // Under another key, the path has now changed.
+                        return match self.kept_path(key) == kept {
+                            true => Ok(read(&kept)?.documents),
+                            false => self.store(key, entry.documents),
+                        };
+                    }
                     // A frozen cache may well be read-only.
                     Err(error) if self.mode == CacheMode::Keep => return Err(error),
                     _ => {}
@@ -103,34 +149,54 @@ impl Cache {
         if age(&marker).is_some_and(|age| age < SWEEP_EVERY) || fs::write(&marker, "\n").is_err() {
             return;
         }
-        let files = walkdir::WalkDir::new(self.folder.join(RECENT)).min_depth(2).max_depth(2);
-        // The folder is the user's choice, so only files named as ours are touched.
-        let is_ours = |path: &Path| {
-            blake3::Hash::from_hex(path.file_stem().unwrap_or_default().as_encoded_bytes()).is_ok()
-        };
-        for path in files.into_iter().flatten().map(walkdir::DirEntry::into_path) {
-            if is_ours(&path) && age(&path).is_some_and(|age| age > self.expiry) {
-                let _ = fs::remove_file(path);
-            }
+        for path in self.recent_files().filter(|path| age(path).is_some_and(|age| age > self.expiry)) {
+            let _ = fs::remove_file(path);
         }
     }
 
-    fn path(&self, shelf: &str, request: &str) -> PathBuf {
-        let name = blake3::hash(request.as_bytes()).to_hex();
+    /// The folder is the user's choice, so only files named as ours count.
+    fn recent_files(&self) -> impl Iterator<Item = PathBuf> {
+        let files = walkdir::WalkDir::new(self.folder.join(RECENT)).min_depth(2).max_depth(2);
+        let is_ours = |path: &PathBuf| {
+            blake3::Hash::from_hex(path.file_stem().unwrap_or_default().as_encoded_bytes()).is_ok()
+        };
+        files.into_iter().flatten().map(walkdir::DirEntry::into_path).filter(is_ours)
+    }
+
+    /// The first key to keep a request has the path that needs no key. Any other has a path of its own.
+    fn kept_path(&self, CacheKey { request, owner }: &CacheKey) -> PathBuf {
+        let own = self.path(KEPT, request, Some(owner.as_deref().unwrap_or_default()));
+        let first = self.path(KEPT, request, None);
+        let is_anothers =
+            || read(&first).is_ok_and(|entry| entry.key.owner.is_some() && entry.key.owner != *owner);
+        if own.exists() || (self.mode == CacheMode::Keep && is_anothers()) { own } else { first }
+    }
+
+    fn path(&self, shelf: &str, request: &str, owner: Option<&str>) -> PathBuf {
+        let owner = owner.map(|owner| format!(" {owner}")).unwrap_or_default();
+        let name = blake3::hash(format!("{request}{owner}").as_bytes()).to_hex();
         self.folder.join(shelf).join(&name[..2]).join(format!("{name}.json"))
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
-        request: &str,
-        work: impl FnOnce(&Self, &str) -> io::Result<T> + Send + 'static,
+        key: &CacheKey,
+        work: impl FnOnce(&Self, &CacheKey) -> io::Result<T> + Send + 'static,
     ) -> Result<T, SourceError> {
-        let (cache, request) = (self.clone(), request.to_owned());
-        let done =
-            tokio::task::spawn_blocking(move || work(&cache, &request)).await.map_err(SourceError::new)?;
+        let (cache, key) = (self.clone(), key.clone());
+        let done = tokio::task::spawn_blocking(move || work(&cache, &key)).await.map_err(SourceError::new)?;
         done.map_err(|error| {
             SourceError::new(format!("cannot use the cache in {}: {error}", self.folder.display()))
         })
+    }
+}
+
+/// Whether a request is for one of these queries or URLs. Its first item names only its kind.
+fn mentions(request: &serde_json::Value, subjects: &HashSet<String>) -> bool {
+    match request {
+        serde_json::Value::String(text) => subjects.contains(text),
+        serde_json::Value::Array(items) => items.iter().skip(1).any(|item| mentions(item, subjects)),
+        request => request["query"].as_str().is_some_and(|query| subjects.contains(query)),
     }
 }
 
@@ -138,9 +204,9 @@ fn age(path: &Path) -> Option<Duration> {
     Some(fs::metadata(path).ok()?.modified().ok()?.elapsed().unwrap_or_default())
 }
 
-fn read(path: &Path) -> io::Result<Vec<Document>> {
+fn read(path: &Path) -> io::Result<Entry> {
     let damaged = |_| io::Error::other(format!("{} is damaged; delete it", path.display()));
-    Ok(serde_json::from_slice::<Entry>(&fs::read(path)?).map_err(damaged)?.documents)
+    serde_json::from_slice(&fs::read(path)?).map_err(damaged)
 }
 
 /// Beside its place, to be moved there whole.

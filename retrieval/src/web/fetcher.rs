@@ -60,7 +60,8 @@ impl Web {
         };
         // What one run was allowed to see is not shown to a run that is not.
         let request = ("page", address::identity(url.as_str()), jina.is_some(), allowed_hosts);
-        self.once(&request, Box::pin(ask))
+        let credentials = Vec::from_iter(jina.and_then(|account| account.key.clone()));
+        self.once(&request, &credentials, Box::pin(ask))
             .await?
             .pop()
             .ok_or_else(|| SourceError::new(format!("{url} has no text")))

@@ -10,8 +10,8 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::{Fault, Pace, Web, guard};
-use crate::SourceError;
 use crate::documents::fragment_text;
+use crate::{SourceError, secrets};
 
 /// After decompression.
 pub(super) const MAX_BYTES: usize = 32 << 20;
@@ -72,6 +72,8 @@ pub struct Account {
     pub name: String,
     pub base: Url,
     pub key: Option<String>,
+    /// Those in its address, command or arguments.
+    pub secrets: Vec<String>,
     /// What to do when the service turns us away.
     pub remedy: String,
     pub requests_per_minute: Option<u32>,
@@ -92,9 +94,13 @@ impl Account {
         self.base.origin().ascii_serialization()
     }
 
+    fn all_secrets(&self) -> Vec<String> {
+        self.key.iter().chain(&self.secrets).cloned().collect()
+    }
+
     /// Services echo keys in their errors, and errors go into the journal.
     pub(crate) fn explain(&self, error: SourceError) -> SourceError {
-        let said = self.key.iter().fold(error.to_string(), |said, key| said.replace(key, "[key]"));
+        let said = secrets::redact(&error.to_string(), &self.all_secrets());
         if error.is_refusal() {
             SourceError::refusal(format!("{said}; {}", self.remedy))
         } else {
@@ -123,6 +129,10 @@ impl Api<'_> {
         self.account.key.as_deref()
     }
 
+    pub fn client(&self) -> Result<&Client, SourceError> {
+        self.web.network.clients.services(&self.account.base)
+    }
+
     /// `read` is inside the retries, since many failures come with a status of 200.
     pub async fn call<T>(
         &self,
@@ -130,12 +140,12 @@ impl Api<'_> {
         read: impl Fn(&Reply) -> Result<T, Fault>,
     ) -> Result<T, SourceError> {
         let Self { web, account } = self;
-        let client = web.network.clients.services(&account.base)?;
+        let client = self.client()?;
         let attempt = || async {
             let response =
                 request(client).header(USER_AGENT, web.user_agent()).send().await.map_err(unreached)?;
             let reply = Reply::whole(response).await?;
-            read(&Reply { key: account.key.clone(), ..reply })
+            read(&Reply { secrets: account.all_secrets(), ..reply })
         };
         let gate = web.gate(&account.origin(), account.limit());
         gate.call(&account.name, web.policy.timeout, attempt).await.map_err(|error| account.explain(error))
@@ -147,7 +157,7 @@ pub(crate) struct Reply {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     /// Blanked before a complaint is cut short, or a part of it could remain.
-    key: Option<String>,
+    secrets: Vec<String>,
 }
 
 impl Reply {
@@ -174,7 +184,7 @@ impl Reply {
             status: response.status().as_u16(),
             headers: std::mem::take(response.headers_mut()),
             body,
-            key: None,
+            secrets: Vec::new(),
         })
     }
 
@@ -229,7 +239,7 @@ impl Reply {
         ];
         let said =
             places.iter().find_map(|place| json.pointer(place)?.as_str()).map_or(self.text(), Into::into);
-        let said = self.key.iter().fold(said.into_owned(), |said, key| said.replace(key, "[key]"));
+        let said = secrets::redact(&said, &self.secrets);
         let said = fragment_text(&said[..said.floor_char_boundary(20 * COMPLAINT_BYTES)]);
         said[..said.floor_char_boundary(COMPLAINT_BYTES)].to_owned()
     }

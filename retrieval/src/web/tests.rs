@@ -25,6 +25,7 @@ pub(crate) fn account(name: &str, site: &Loopback) -> Account {
         name: name.into(),
         base: site.url.parse().unwrap(),
         key: Some("s3cret".into()),
+        secrets: Vec::new(),
         remedy: "check THE_KEY".into(),
         requests_per_minute: None,
         concurrency: 8,

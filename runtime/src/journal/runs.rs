@@ -163,9 +163,15 @@ impl Journal {
         .await
     }
 
-    /// Deletes the runs that nothing has touched for `age`, and gives their ids.
-    pub async fn delete_runs_older_than(&self, age: Duration) -> Result<Vec<String>, JournalError> {
-        self.delete_ended(self.runs_older_than(age).await?).await
+    /// Empties the write-ahead log, which still holds the pages of deleted runs.
+    pub async fn truncate_log(&self) -> Result<(), JournalError> {
+        self.with(|connection| connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))).await
+    }
+
+    /// Rewrites the file. Deleting zeroes a row, but not the copies that SQLite left when it moved the row between pages.
+    pub async fn rewrite(&self) -> Result<(), JournalError> {
+        self.with(|connection| connection.execute_batch("VACUUM")).await?;
+        self.truncate_log().await
     }
 
     pub async fn runs_older_than(&self, age: Duration) -> Result<Vec<RunRecord>, JournalError> {

@@ -153,6 +153,14 @@ impl Journal {
             .await
     }
 
+    /// The requests of all its tool calls, whatever came of them.
+    pub async fn tool_requests(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
+        let run_id = run_id.to_owned();
+        let sql = "SELECT request FROM steps WHERE run_id = ?1 AND kind = 'tool'";
+        self.with(move |connection| connection.prepare(sql)?.query_map([run_id], |row| row.get(0))?.collect())
+            .await
+    }
+
     pub async fn totals(&self, run_id: &str) -> Result<Vec<RoleTotals>, JournalError> {
         let run_id = run_id.to_owned();
         let sql = "SELECT role, total(kind = 'model'), total(kind = 'tool'), total(prompt_tokens),

@@ -36,12 +36,14 @@ async fn a_live_run_cannot_be_taken_over_or_deleted_but_an_abandoned_one_can() {
 
     assert_eq!(other.find_run(&id[..4]).await.unwrap().record.state, RunState::Running);
     assert_eq!(other.reopen_run(&id, "{}".into()).await.err(), Some(JournalError::InProgress(id.clone())));
-    assert!(other.delete_runs_older_than(Duration::ZERO).await.unwrap().is_empty());
+    let delete_older_than =
+        async |age| other.delete_ended(other.runs_older_than(age).await.unwrap()).await.unwrap();
+    assert!(delete_older_than(Duration::ZERO).await.is_empty());
 
     drop(lease);
     assert_eq!(other.find_run("last").await.unwrap().record.state, RunState::Interrupted);
-    assert!(other.delete_runs_older_than(Duration::from_secs(3600)).await.unwrap().is_empty());
-    assert_eq!(other.delete_runs_older_than(Duration::ZERO).await.unwrap(), [id.as_str()]);
+    assert!(delete_older_than(Duration::from_secs(3600)).await.is_empty());
+    assert_eq!(delete_older_than(Duration::ZERO).await, [id.as_str()]);
     assert_eq!(other.find_run(&id).await.err(), Some(JournalError::UnknownRun(id)));
 }
 

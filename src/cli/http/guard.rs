@@ -1,4 +1,4 @@
-//! Who may ask: not a page of another site, and not a stranger on the network.
+//! Who may ask: not a page of another site, and nobody without the token, on this machine or another.
 
 use std::net::SocketAddr;
 
@@ -14,12 +14,16 @@ use crate::cli::{BAD_INPUT, Exit};
 
 const TOKEN_VARIABLE: &str = "CORROBORA_TOKEN";
 const SHORTEST_TOKEN: usize = 16;
+/// In hexadecimal digits.
+const GENERATED_LENGTH: usize = 48;
 
 #[derive(Clone)]
 pub struct Guard {
     hosts: Vec<Host>,
     /// Hashes are compared in constant time.
-    token: Option<blake3::Hash>,
+    token: blake3::Hash,
+    /// The token, if it was made here and so has to be shown to the user.
+    pub generated: Option<String>,
 }
 
 impl Guard {
@@ -42,7 +46,15 @@ impl Guard {
             Host::parse(name).map_err(|_| format!("--host is {name:?}; give a name with no scheme or port"))
         };
         let hosts = names.iter().map(String::as_str).chain(["localhost"]).map(host);
-        Ok(Self { hosts: hosts.collect::<Result<_, _>>()?, token: token.map(blake3::hash) })
+        let mut random = [0; 32];
+        getrandom::fill(&mut random)
+            .map_err(|error| format!("cannot make a token ({error}); set {TOKEN_VARIABLE}"))?;
+        let generated = blake3::Hash::from(random).to_hex()[..GENERATED_LENGTH].to_owned();
+        Ok(Self {
+            hosts: hosts.collect::<Result<_, _>>()?,
+            token: blake3::hash(token.unwrap_or(generated.as_bytes())),
+            generated: token.is_none().then_some(generated),
+        })
     }
 
     fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
@@ -65,12 +77,14 @@ impl Guard {
         Ok(())
     }
 
-    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let offered = text(headers, header::AUTHORIZATION).and_then(|it| it.split_once(' '));
-        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        if self.token.is_some()
-            && offered.map(|(_, token)| blake3::hash(token.trim().as_bytes())) != self.token
-        {
+    /// It may be in the header or, as in the printed link, in the query.
+    fn check_token(&self, request: &Request) -> Result<(), Refusal> {
+        let in_header = text(request.headers(), header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        let in_header = in_header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let in_query = query.find(|(name, _)| name == "token").map(|(_, token)| token);
+        let offered = in_header.map(|(_, token)| token.trim()).or(in_query.as_deref());
+        if offered.map(|token| blake3::hash(token.as_bytes())) != Some(self.token) {
             let advice = "send the server's token, as `Authorization: Bearer TOKEN`";
             return Err(Refusal(StatusCode::UNAUTHORIZED, advice.into()));
         }
@@ -89,6 +103,6 @@ pub async fn own_site_only(guard: State<Guard>, request: Request, next: Next) ->
 }
 
 pub async fn clients_only(guard: State<Guard>, request: Request, next: Next) -> Result<Response, Refusal> {
-    guard.check_token(request.headers())?;
+    guard.check_token(&request)?;
     own_site_only(guard, request, next).await
 }

@@ -144,10 +144,10 @@ impl Desk {
         self.file(id).map(|file| file.log.borrow().stage.clone())
     }
 
-    /// Only a whole id names a run here.
+    /// Only a whole id names a run here, and only a run over this server's sources.
     pub async fn find(&self, id: &str) -> Result<RunSummary, Refusal> {
         match self.corrobora.run(id).await {
-            Ok(run) if run.run_id == id => Ok(run),
+            Ok(run) if run.run_id == id && self.corrobora.is_over_own_sources(id).await? => Ok(run),
             Err(error) if error.kind() != ErrorKind::Input => Err(error.into()),
             _ => Err(Refusal(StatusCode::NOT_FOUND, "there is no run of that id".into())),
         }
@@ -166,7 +166,7 @@ impl Desk {
 
     /// Newest first.
     pub async fn list(&self, limit: usize) -> Result<Vec<Value>, Refusal> {
-        let runs = self.corrobora.runs().await?.into_iter().take(limit);
+        let runs = self.corrobora.runs_over_own_sources().await?.into_iter().take(limit);
         Ok(runs.map(|run| (self.stage(&run.run_id), run)).map(|(stage, run)| summary(run, stage)).collect())
     }
 }

@@ -23,8 +23,15 @@ pub fn trained(trained: &Trained) -> String {
             located(&best.weights, &best.config)
         )
     });
+    let releases = match &trained.releases[..] {
+        [_, _, ..] => format!(
+            " Its steps were made by releases {} of Corrobora.",
+            inert(&trained.releases.join(" and "))
+        ),
+        _ => String::new(),
+    };
     format!(
-        "Trained for {}.{score}\n{}{}",
+        "Trained for {}.{score}{releases}\n{}{}",
         counted(trained.steps, "step"),
         located(&trained.weights, &trained.config),
         String::from_iter(best)

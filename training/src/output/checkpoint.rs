@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use corrobora_policy::Adapter;
+use corrobora_retrieval::secrets;
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Terms, write_file};
 use crate::Error;
@@ -14,7 +16,7 @@ use crate::learner::Pupil;
 use crate::optimiser::AdamW;
 use crate::rubrics::Buffers;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// How far training has come. Every random draw and every batch follows from it and the seed.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -31,6 +33,27 @@ pub(crate) struct Header {
     updates: u32,
     /// Those of the whole recipe, and of the stages that have begun.
     pub terms: Terms,
+    /// The defaults and prompts that the training began with. Format 1 has none.
+    #[serde(default)]
+    pub snapshot: Option<Value>,
+    /// Those that have made its steps.
+    #[serde(default = "first_release")]
+    pub releases: Vec<String>,
+}
+
+fn first_release() -> Vec<String> {
+    vec![corrobora_runtime::FIRST_RELEASE.into()]
+}
+
+impl Header {
+    /// Format 1 held each service's address or command whole.
+    fn migrated(mut self) -> Self {
+        let services = self.terms.get_mut("research.search").and_then(Value::as_array_mut);
+        for service in services.filter(|_| self.snapshot.is_none()).into_iter().flatten() {
+            *service = secrets::redacted(service.as_str().unwrap_or_default()).into();
+        }
+        self
+    }
 }
 
 #[derive(Clone)]
@@ -74,7 +97,10 @@ pub(super) fn header(path: &Path) -> Result<Header, Unreadable> {
     let is_whole =
         notes.get("blake3") == Some(&checksum(file.iter().map(|(name, part)| (name, part.data()))));
     let header = file.tensor("header").ok().filter(|_| is_whole);
-    header.and_then(|header| serde_json::from_slice(header.data()).ok()).ok_or(Unreadable::Damaged)
+    header
+        .and_then(|header| serde_json::from_slice(header.data()).ok())
+        .map(Header::migrated)
+        .ok_or(Unreadable::Damaged)
 }
 
 impl State {
@@ -83,9 +109,21 @@ impl State {
         Self { position, pupil: Arc::new(pupil), reference: adapter, earlier: Vec::new(), buffers }
     }
 
-    pub fn save(&self, path: &Path, terms: Terms) -> Result<(), Error> {
+    pub fn save(
+        &self,
+        path: &Path,
+        terms: Terms,
+        snapshot: Value,
+        releases: Vec<String>,
+    ) -> Result<(), Error> {
         let Pupil { adapter, optimiser } = &*self.pupil;
-        let header = Header { position: self.position, updates: optimiser.updates, terms };
+        let header = Header {
+            position: self.position,
+            updates: optimiser.updates,
+            terms,
+            snapshot: Some(snapshot),
+            releases,
+        };
         let texts = [("header", serde_json::json!(header)), ("rubrics", serde_json::json!(self.buffers))];
         let texts = texts.map(|(name, json)| (name, json.to_string()));
         let numbers = [

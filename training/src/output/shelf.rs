@@ -57,6 +57,7 @@ pub(crate) fn prune(out: &Path, count: usize, best: Option<usize>) -> Result<(),
     let old =
         list(out).into_iter().skip(count).filter(|&steps| Some(steps) != best).map(|steps| path(out, steps));
     let all = fs::read_dir(out.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
-    let partial = all.filter(|path| path.extension().is_some_and(|end| end == "partial"));
+    let partial =
+        all.filter(|path| path.extension().is_some_and(|end| end == corrobora_runtime::files::PARTIAL));
     old.chain(partial).try_for_each(|path| fs::remove_file(&path).map_err(unwritable(&path)))
 }

@@ -8,12 +8,13 @@ use corrobora_agents::prompts::TRAINED_WITH;
 use corrobora_policy::Adapter;
 use serde::{Deserialize, Serialize};
 
-use super::unwritable;
+use super::{shelf, unwritable};
 use crate::Error;
 use crate::workshop::Workshop;
 
 pub(crate) const BEST: &str = "best";
 const RECORD: &str = "evaluation.json";
+const REPLACED: &str = "old";
 
 /// It lies with the weights, so the two always agree. New fields need a default.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,11 +27,15 @@ pub(crate) struct Best {
 }
 
 impl Best {
+    pub fn is_in(out: &Path) -> bool {
+        out.join(BEST).join(RECORD).exists()
+    }
+
     pub fn read(out: &Path) -> Option<Self> {
-        let (folder, old) = (out.join(BEST), out.join(BEST).with_added_extension("old"));
+        let folder = out.join(BEST);
         if !folder.exists() {
             // An export was killed between its two renames, or there has been none.
-            fs::rename(old, &folder).ok()?;
+            fs::rename(staging(out, &folder).join(REPLACED), &folder).ok()?;
         }
         serde_json::from_slice(&fs::read(folder.join(RECORD)).ok()?).ok()
     }
@@ -41,27 +46,66 @@ impl Best {
     }
 }
 
-/// With the prompts that it was trained with. The old folder stays until the new one is whole and on the disk.
+/// Where the weights for `folder` are written first. It is among the checkpoints, where no name is the user's.
+fn staging(out: &Path, folder: &Path) -> PathBuf {
+    out.join(shelf::FOLDER).join("staging").join(folder.strip_prefix(out).unwrap_or(folder))
+}
+
+/// With the prompts that it was trained with. The old folder stays until the new one is whole and on the disk, and
+/// whatever the user has added to it is carried over.
 pub(crate) fn export(
     workshop: &Workshop,
     adapter: &Adapter,
+    out: &Path,
     folder: &Path,
     best: Option<&Best>,
 ) -> Result<(), Error> {
-    let [partial, old] = ["partial", "old"].map(|end| folder.with_added_extension(end));
-    let clear = |path: &Path| path.exists().then(|| fs::remove_dir_all(path)).transpose().map(drop);
+    let [new, old] = ["new", REPLACED].map(|name| staging(out, folder).join(name));
     let write = || {
-        clear(&partial)?;
-        workshop.method.prompts.save(&partial.join(TRAINED_WITH), &workshop.roles)?;
-        adapter.save(&partial, workshop.policy.network(), &workshop.base_model)?;
-        best.map(|best| fs::write(partial.join(RECORD), serde_json::json!(best).to_string())).transpose()?;
-        sync(&partial)?;
-        if folder.exists() {
-            clear(&old).and_then(|()| fs::rename(folder, &old))?;
+        // What a killed export left.
+        if old.exists() && folder.exists() {
+            carry_over(&old, folder)?;
         }
-        fs::rename(&partial, folder).and_then(|()| clear(&old))
+        if new.exists() {
+            fs::remove_dir_all(&new)?;
+        }
+        workshop.method.prompts.save(&new.join(TRAINED_WITH), &workshop.roles)?;
+        adapter.save(&new, workshop.policy.network(), &workshop.base_model)?;
+        best.map(|best| fs::write(new.join(RECORD), serde_json::json!(best).to_string())).transpose()?;
+        sync(&new)?;
+        if folder.exists() {
+            fs::rename(folder, &old)?;
+        }
+        folder.parent().map(fs::create_dir_all).transpose()?;
+        fs::rename(&new, folder)?;
+        if old.exists() {
+            carry_over(&old, folder)?;
+        }
+        fs::remove_dir_all(staging(out, folder))?;
+        // The folders above it go too, unless another export's remains are in them.
+        let above = staging(out, folder);
+        let _ = above
+            .ancestors()
+            .skip(1)
+            .take_while(|it| !it.ends_with(shelf::FOLDER))
+            .try_for_each(fs::remove_dir);
+        Ok(())
     };
     write().map_err(unwritable(folder))
+}
+
+/// Moves what `new` lacks from `old`, and removes the rest of `old`.
+fn carry_over(old: &Path, new: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(old)? {
+        let entry = entry?;
+        let place = new.join(entry.file_name());
+        if !place.exists() {
+            fs::rename(entry.path(), place)?;
+        } else if entry.file_type()?.is_dir() {
+            carry_over(&entry.path(), &place)?;
+        }
+    }
+    fs::remove_dir_all(old)
 }
 
 fn sync(path: &Path) -> io::Result<()> {

@@ -238,11 +238,9 @@ impl Rules for Gold {
             "observe" => observe(request),
             "label" => {
                 let claim = words(request.origin.slot("claim"));
-                let stating =
-                    lines(request, "evidence").into_iter().filter(|line| holds(&words(line.text), &claim));
-                let supporting = ids(request, "supporting", stating);
-                let status = if supporting.is_empty() { "unverified" } else { "supported" };
-                json!({"supporting": supporting, "contradicting": [], "status": status})
+                let is_stated =
+                    lines(request, "evidence").iter().any(|line| holds(&words(line.text), &claim));
+                json!({"status": if is_stated { "supported" } else { "unverified" }})
             }
             "verify" => {
                 let gaps = Vec::from_iter(

@@ -22,6 +22,8 @@ pub struct Ending {
     pub best: Option<Weights>,
     pub is_whole: bool,
     pub is_finished: bool,
+    /// Those that made its steps.
+    pub releases: Vec<String>,
 }
 
 pub struct Weights {
@@ -54,10 +56,15 @@ impl Trainer {
             [output.stage(&self.recipe.stages[position.stage].name), output.weights(&state.reference)];
         self.metrics.sync()?;
         blocking(move || {
-            state.save(&shelf::path(output.folder(), position.steps), terms)?;
+            state.save(
+                &shelf::path(output.folder(), position.steps),
+                terms,
+                workshop.snapshot.clone(),
+                output.releases(position.steps),
+            )?;
             shelf::prune(output.folder(), keep, best)?;
             for folder in folders.iter().filter(|_| with_weights) {
-                weights::export(&workshop, &state.pupil.adapter, folder, None)?;
+                weights::export(&workshop, &state.pupil.adapter, output.folder(), folder, None)?;
             }
             metrics::plot(output.folder())
         })
@@ -96,11 +103,13 @@ impl Trainer {
             eval_score,
             measure,
         };
-        let (workshop, adapter, folder) =
-            (self.workshop.clone(), self.state.pupil.adapter.clone(), self.output.folder().join(BEST));
+        let (workshop, adapter, out) =
+            (self.workshop.clone(), self.state.pupil.adapter.clone(), self.output.folder().to_owned());
         self.best = Some(
-            blocking(move || weights::export(&workshop, &adapter, &folder, Some(&best)).map(|()| best))
-                .await?,
+            blocking(move || {
+                weights::export(&workshop, &adapter, &out, &out.join(BEST), Some(&best)).map(|()| best)
+            })
+            .await?,
         );
         Ok(true)
     }
@@ -127,6 +136,7 @@ impl Trainer {
             ),
             best: best.and_then(of_best),
             is_whole: state.reference.is_whole(),
+            releases: output.releases(state.position.steps),
             is_finished,
         }
     }

@@ -72,7 +72,7 @@ pub(super) fn of_recipe(recipe: &Recipe, seed: u64, stages: usize) -> Terms {
 
 pub(super) fn of_workshop(workshop: &Workshop) -> Terms {
     let mut research = json!(workshop.method);
-    research["prompts"] = digest(json!(workshop.method.prompts.of_research())).into();
+    research.as_object_mut().map(|fields| fields.remove("prompts"));
     for (key, value) in workshop.origins.as_object().into_iter().flatten() {
         research[key] = value.clone();
     }

@@ -51,6 +51,10 @@ const PHRASES: &[&str] = &[
     r#"{"text": ""#, r#"", "evidence": [""#, r#"", ""#, r#""]}"#, r#""}"#, "]}",
 ];
 
+/// These have no tokens of their own: a change to the tokens would scramble the weights of a training that is resumed.
+const RARE_PROMPTS: [(&str, &str); 2] =
+    [("confirm", "{claim}\n{evidence}"), ("settle", "{claim}\n{evidence}")];
+
 /// How a long-form question opens.
 pub(super) const WHO: &str = "Who is ";
 const LONG_FORM_PROMPT: (&str, &str) = ("compose", "{question}\n{notes}");
@@ -124,8 +128,10 @@ pub(super) fn pieces(long_form: bool) -> Vec<String> {
 pub(super) fn write_prompts(model: &Path, long_form: bool) -> std::io::Result<()> {
     let folder = model.join(TRAINED_WITH);
     std::fs::create_dir_all(&folder)?;
-    PROMPTS.into_iter().chain(long_form.then_some(LONG_FORM_PROMPT)).try_for_each(|(task, request)| {
-        let prompt = toml::toml! { system = task request = request };
-        std::fs::write(folder.join(task).with_extension("toml"), prompt.to_string())
-    })
+    PROMPTS.into_iter().chain(RARE_PROMPTS).chain(long_form.then_some(LONG_FORM_PROMPT)).try_for_each(
+        |(task, request)| {
+            let prompt = toml::toml! { system = task request = request };
+            std::fs::write(folder.join(task).with_extension("toml"), prompt.to_string())
+        },
+    )
 }

@@ -32,7 +32,8 @@ impl Rules for Formats {
                 let seen = facts(request, "notes").into_iter().take(room(request, "claims"));
                 json!({"claims": seen.map(|it| citing("claim", "sources", &it)).collect::<Vec<_>>()})
             }
-            "label" => label(request)?,
+            "label" => label(request),
+            "settle" => settle(request),
             "verify" => verify(request),
             "answer" => answer(request, "graph"),
             _ => return None,
@@ -107,18 +108,23 @@ fn read(request: &Request) -> Value {
     json!({"facts": "read", "sentences": ids(request, "sentences", seen.iter().map(|(line, _)| *line))})
 }
 
-fn label(request: &Request) -> Option<Value> {
-    let claim = Fact::read(request.origin.slot("claim"))?;
-    let bearing = facts(request, "evidence").into_iter();
-    let bearing =
-        bearing.filter(|(_, fact)| (fact.relation, fact.subject) == (claim.relation, claim.subject));
-    let (agreeing, differing): (Vec<_>, Vec<_>) = bearing.partition(|(_, fact)| fact.value == claim.value);
-    let is_settled = differing.is_empty() || agreeing.iter().any(|(_, fact)| fact.is_registered);
-    Some(json!({
-        "supporting": ids(request, "supporting", agreeing.iter().map(|(line, _)| *line)),
-        "contradicting": ids(request, "contradicting", differing.iter().map(|(line, _)| *line)),
-        "status": if is_settled { "supported" } else { "contradicted" },
-    }))
+/// The facts in the evidence that give the claim's value, and those that give another.
+fn sides(request: &Request) -> (Vec<Fact<'_>>, Vec<Fact<'_>>) {
+    let Some(claim) = Fact::read(request.origin.slot("claim")) else { return Default::default() };
+    let shown = facts(request, "evidence").into_iter().map(|(_, fact)| fact);
+    let bearing = shown.filter(|fact| (fact.relation, fact.subject) == (claim.relation, claim.subject));
+    bearing.partition(|fact| fact.value == claim.value)
+}
+
+fn label(request: &Request) -> Value {
+    let (agreeing, differing) = sides(request);
+    let otherwise = if differing.is_empty() { "unverified" } else { "contradicted" };
+    json!({"status": if agreeing.is_empty() { otherwise } else { "supported" }})
+}
+
+fn settle(request: &Request) -> Value {
+    let is_settled = sides(request).0.iter().any(|fact| fact.is_registered);
+    json!({"status": if is_settled { "supported" } else { "contradicted" }})
 }
 
 fn verify(request: &Request) -> Value {

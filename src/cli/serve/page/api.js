@@ -6,6 +6,13 @@ const REJOIN_MILLISECONDS = 1500;
 
 export class Refusal extends Error {}
 
+// The link that the server prints holds the token. It is taken out of the address, and so out of bookmarks and the history.
+const linked = new URLSearchParams(location.search).get("token");
+if (linked) {
+  sessionStorage.token = linked;
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
 let asking = null;
 
 function askForToken(wasWrong) {

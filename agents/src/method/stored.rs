@@ -1,0 +1,112 @@
+//! A [`Method`] as journals and checkpoints hold it. These names are part of those formats, so the working type can change
+//! while they stay. A new field needs a default that gives older work the behaviour that it had.
+
+use std::sync::Arc;
+
+use corrobora_retrieval::sources::Listing;
+use serde::{Deserialize, Serialize};
+
+use super::{Approach, Detail, Earlier, Method};
+use crate::graph::Graph;
+use crate::prompts::Prompts;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredMethod {
+    method: Approach,
+    k: usize,
+    rounds: usize,
+    seed: u64,
+    context_tokens: usize,
+    report: bool,
+    tool_calls_per_searcher: usize,
+    results_per_search: usize,
+    follow_names: bool,
+    view: Detail,
+    without_readers: bool,
+    check_citations: bool,
+    /// Each in the format of a prompt file.
+    prompts: Prompts,
+    sources: Vec<StoredSource>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    earlier: Option<StoredParent>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSource {
+    name: String,
+    description: String,
+    knows_names: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredParent {
+    run_id: String,
+    question: String,
+    answer: String,
+    /// As in a result's JSON.
+    graph: Graph,
+    #[serde(default)]
+    is_checked: bool,
+}
+
+impl From<Method> for StoredMethod {
+    fn from(method: Method) -> Self {
+        let source =
+            |Listing { name, description, knows_names }| StoredSource { name, description, knows_names };
+        let parent = |Earlier { run_id, question, answer, graph, is_checked }| StoredParent {
+            run_id,
+            question,
+            answer,
+            graph,
+            is_checked,
+        };
+        Self {
+            method: method.approach,
+            k: method.k,
+            rounds: method.rounds,
+            seed: method.seed,
+            context_tokens: method.context_tokens,
+            report: method.report,
+            tool_calls_per_searcher: method.tool_calls_per_searcher,
+            results_per_search: method.results_per_search,
+            follow_names: method.follow_names,
+            view: method.view,
+            without_readers: method.without_readers,
+            check_citations: method.check_citations,
+            prompts: method.prompts,
+            sources: method.sources.into_iter().map(source).collect(),
+            earlier: method.earlier.map(Arc::unwrap_or_clone).map(parent),
+        }
+    }
+}
+
+impl From<StoredMethod> for Method {
+    fn from(stored: StoredMethod) -> Self {
+        let source =
+            |StoredSource { name, description, knows_names }| Listing { name, description, knows_names };
+        let parent = |StoredParent { run_id, question, answer, graph, is_checked }| Earlier {
+            run_id,
+            question,
+            answer,
+            graph,
+            is_checked,
+        };
+        Self {
+            approach: stored.method,
+            k: stored.k,
+            rounds: stored.rounds,
+            seed: stored.seed,
+            context_tokens: stored.context_tokens,
+            report: stored.report,
+            tool_calls_per_searcher: stored.tool_calls_per_searcher,
+            results_per_search: stored.results_per_search,
+            follow_names: stored.follow_names,
+            view: stored.view,
+            without_readers: stored.without_readers,
+            check_citations: stored.check_citations,
+            prompts: stored.prompts,
+            sources: stored.sources.into_iter().map(source).collect(),
+            earlier: stored.earlier.map(parent).map(Arc::new),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The defaults and prompts that an experiment or a training began with.
+//!
+//! Both are resumed by giving the same command again. What that command leaves unsaid is taken from here, and not from the
+//! running release.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use corrobora_agents::prompts::Prompts;
+use corrobora_runtime::model::Role;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::StoredSettings;
+use crate::Error;
+use crate::settings::Settings;
+
+/// The prompts that format 1 kept one digest of.
+const FORMAT_1_PROMPTS: [&str; 10] =
+    ["act", "answer", "compose", "label", "observe", "outline", "plan", "read", "section", "verify"];
+
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub defaults: Settings,
+    pub prompts: Prompts,
+    /// The defaults of a recipe's keys, once a training has stored them.
+    pub recipe: Value,
+    is_format_1: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    defaults: StoredSettings,
+    prompts: Prompts,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    recipe: Value,
+}
+
+impl Snapshot {
+    /// From what an output folder holds: `None` for new work, and `Some(None)` for work in format 1.
+    pub fn of(stored: Option<Option<Value>>) -> Result<Self, Error> {
+        match stored {
+            None => Ok(Self {
+                defaults: Settings::defaults(),
+                prompts: Prompts::default(),
+                recipe: Value::Null,
+                is_format_1: false,
+            }),
+            Some(None) => Ok(Self::of_format_1().clone()),
+            Some(Some(json)) => serde_json::from_value(json).and_then(Self::load).map_err(|error| {
+                Error::input(format!("cannot read the settings that are stored in --out: {error}"))
+            }),
+        }
+    }
+
+    /// Format 1 stored none. These are the built-in ones of the release that wrote it.
+    pub(super) fn of_format_1() -> &'static Self {
+        static SNAPSHOT: LazyLock<Snapshot> = LazyLock::new(|| {
+            let snapshot = serde_json::from_str(include_str!("format1.json")).and_then(Snapshot::load);
+            Snapshot { is_format_1: true, ..snapshot.expect("the migration data is well formed") }
+        });
+        &SNAPSHOT
+    }
+
+    fn load(Record { defaults, prompts, recipe }: Record) -> serde_json::Result<Self> {
+        Ok(Self { defaults: StoredSettings::load(defaults)?, prompts, recipe, is_format_1: false })
+    }
+
+    /// What to store for work that uses these `prompts`.
+    pub fn to_json(&self, prompts: &Prompts) -> Result<Value, Error> {
+        let defaults = StoredSettings::of(&self.defaults).map_err(Error::failed)?;
+        Ok(json!(Record { defaults, prompts: prompts.clone(), recipe: self.recipe.clone() }))
+    }
+
+    /// Digests of the prompts that these roles use, under the names by which a change to one is refused.
+    pub fn prompt_terms(
+        &self,
+        prompts: &Prompts,
+        roles: &[Role],
+        digest: fn(Value) -> String,
+    ) -> BTreeMap<String, Value> {
+        let mut used = prompts.used_by(roles);
+        let term =
+            |(name, prompt): (&&str, &Value)| (format!("prompt.{name}"), digest(prompt.clone()).into());
+        let mut terms = BTreeMap::from_iter(used.iter().map(term));
+        if self.is_format_1 {
+            used.retain(|name, _| FORMAT_1_PROMPTS.contains(name));
+            terms.insert("prompts".into(), digest(json!(used)).into());
+        }
+        terms
+    }
+}
