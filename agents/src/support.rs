@@ -3,9 +3,10 @@
 //! 1. A statement that is a quote, word for word, is supported with no call.
 //! 2. The model is shown the statement and the closest quotes, and nothing else.
 //! 3. Its "supported" stands only if the quotes hold the statement's dates and figures.
-//! 4. If the model tells its probability and is unsure, the quotes must also hold the statement's names and agree with
-//!    it in negation. It is then asked a yes-or-no question, which small models answer far better. The probability of
-//!    "Yes" and the share of the statement's words in the quotes must together pass a threshold.
+//! 4. If the model tells its probability and is unsure, the quotes must also hold the statement's names and most of
+//!    each clause, and agree with it in negation. It is then asked a yes-or-no question, which small models answer
+//!    better. The probability of "Yes" and the share of the statement's words in the quotes must together pass a
+//!    threshold.
 //! 5. If the closest quote has another value in place of one of the statement's, the model is asked about the statement
 //!    with that value. Support for that one contradicts this one. Small models seldom see a contradiction unaided.
 
@@ -31,6 +32,10 @@ const SURE_PROBABILITY: f32 = 0.995;
 const COVERAGE_WEIGHT: f32 = 6.0;
 /// This and the weight were set on labelled pairs, as `docs/measurements.md` describes.
 const SUPPORT_THRESHOLD: f32 = 2.2;
+/// Below the threshold, these two probabilities tell a paraphrase from a statement with one word wrong. The default model
+/// leans to "supported" and to "No" whatever it is shown.
+const LIKELY_LABEL: f32 = 0.88;
+const LIKELY_YES: f32 = 0.02;
 /// The least share of a statement's words that quotes hold if they bear on it.
 const RELATED_COVERAGE: f32 = 0.5;
 
@@ -67,12 +72,9 @@ pub(crate) async fn check(
     };
     if is_worth_asking && may_support(&premise, &Content::of(&rival.statement)) {
         let scope = &scope.child("rival");
-        // A second guess would add nothing to the yes-or-no question.
-        let label = match is_guess(label) {
-            true => Label { status: ClaimStatus::Supported, ..label },
-            false => checker::label(case, scope, &premise, &rival.statement).await?,
-        };
-        if weigh(case, scope, label, &premise, &rival.statement).await? == Verdict::Supported {
+        let label = checker::label(case, scope, &premise, &rival.statement).await?;
+        let verdict = weigh(case, scope, label, &premise, &rival.statement).await?;
+        if matches!(verdict, Verdict::Supported | Verdict::Likely) {
             return Ok(Verdict::Contradicted);
         }
     }
@@ -112,12 +114,26 @@ async fn weigh(
             _ => Verdict::Unknown,
         });
     }
-    if label.status != ClaimStatus::Supported || !may_support(premise, statement) {
+    // Small models lean away from this label, so it takes less to believe it.
+    if label.status == ClaimStatus::Contradicted && label.probability >= Some(LIKELY_LABEL) {
+        let bears_on_it = premise.has_names(statement) && premise.shares_predicate(statement);
+        return Ok(if bears_on_it { Verdict::Contradicted } else { Verdict::Unknown });
+    }
+    // One clause that the quotes lack hardly lowers the coverage of a long statement.
+    let is_covered = |clause: Content| clause.coverage(&premise.terms) > RELATED_COVERAGE;
+    let has_every_clause = Content::of_clauses(text).all(is_covered);
+    if label.status != ClaimStatus::Supported || !may_support(premise, statement) || !has_every_clause {
         return Ok(Verdict::Unknown);
     }
     let yes = checker::confirm(case, &scope.child("confirm"), premise, text).await?.clamp(1e-4, 1.0 - 1e-4);
-    let score = (yes / (1.0 - yes)).ln() + COVERAGE_WEIGHT * statement.coverage(&premise.terms);
-    Ok(if score >= SUPPORT_THRESHOLD { Verdict::Supported } else { Verdict::Likely })
+    let coverage = statement.coverage(&premise.terms);
+    Ok(if (yes / (1.0 - yes)).ln() + COVERAGE_WEIGHT * coverage >= SUPPORT_THRESHOLD {
+        Verdict::Supported
+    } else if label.probability >= Some(LIKELY_LABEL) && yes >= LIKELY_YES {
+        Verdict::Likely
+    } else {
+        Verdict::Unknown
+    })
 }
 
 #[cfg(feature = "testing")]

@@ -49,7 +49,9 @@ struct Arbitrary;
 #[async_trait]
 impl Reward for Arbitrary {
     async fn score(&self, attempt: &Attempt) -> Result<f64, Box<dyn std::error::Error + Send + Sync>> {
-        match attempt.answer.text.bytes().map(usize::from).sum::<usize>() % 10 {
+        // With the graph in it, equal answers seldom fail together, which would pause the training.
+        let text = json!([attempt.answer.text, attempt.graph]).to_string();
+        match text.bytes().map(usize::from).sum::<usize>() % 10 {
             0 => Err("unreadable".into()),
             tenths => Ok(tenths as f64 / 10.0),
         }

@@ -53,11 +53,14 @@ pub(crate) async fn sentences(
             text: &statement.text,
             content: Content::of(&statement.text),
         };
-        review.run(&statement.evidence, ranker.best(&statement.text, RELATED_SOURCES))
+        review.run(
+            &statement.evidence,
+            ranker.order(&statement.text).into_iter().take(RELATED_SOURCES).collect(),
+        )
     });
     let mut reviewed = try_join_all(reviews.collect::<Vec<_>>()).await?;
-    // A source's dissent is given once, and not at all if the answer already has it.
-    let mut given = Vec::from_iter(reviewed.iter().map(|it| it.statement.clone()));
+    // A dispute is named once, at the first sentence that takes a side in it.
+    let mut given = Vec::new();
     for sentence in &mut reviewed {
         let is_in = |given: &Statement, dissent: &Statement| {
             given.evidence.contains(&dissent.evidence[0])
@@ -67,7 +70,7 @@ pub(crate) async fn sentences(
                     .is_none()
         };
         sentence.dissent.retain(|dissent| !given.iter().any(|given| is_in(given, dissent)));
-        given.extend(sentence.dissent.iter().cloned());
+        given.extend([&sentence.statement].into_iter().chain(&sentence.dissent).cloned());
     }
     Ok(reviewed)
 }
@@ -147,7 +150,11 @@ impl Review<'_> {
         against: &BTreeSet<usize>,
         likely: Vec<usize>,
     ) -> Result<(Vec<usize>, String), Failure> {
-        let contributing = self.contributing(candidates);
+        // A source that contradicts the sentence cannot supply a part of it.
+        let agreeing = |sources: &[usize]| {
+            Vec::from_iter(sources.iter().copied().filter(|source| !against.contains(source)))
+        };
+        let (cited, contributing) = (agreeing(cited), self.contributing(&agreeing(candidates)));
         let mut unsure = likely;
         if contributing.len() > 1 {
             match self.check(&self.scope.child("contributing"), &contributing).await? {
@@ -157,13 +164,12 @@ impl Review<'_> {
             }
         }
         // A comparison or a translation rests on sources that share few of its words.
-        let is_untried = cited.len() > 1
-            && cited.iter().any(|source| !contributing.contains(source) && !against.contains(source));
+        let is_untried = cited.len() > 1 && cited.iter().any(|source| !contributing.contains(source));
         if unsure.is_empty()
             && is_untried
-            && self.check(&self.scope.child("cited"), cited).await? == Verdict::Supported
+            && self.check(&self.scope.child("cited"), &cited).await? == Verdict::Supported
         {
-            return Ok((cited.to_vec(), String::new()));
+            return Ok((cited, String::new()));
         }
         if !unsure.is_empty() {
             return Ok((unsure, " [unverified]".into()));

@@ -137,7 +137,7 @@ impl Labeller {
             let statement = Content::of(&node.text);
             let proposed = self.proposed.get(&claim).into_iter().flatten().rev().take(MOST_PROPOSED);
             let proposed = BTreeSet::from_iter(proposed.copied());
-            let related = BTreeSet::from_iter(ranker.best(&node.text, RELATED_SOURCES));
+            let related = BTreeSet::from_iter(ranker.order(&node.text).into_iter().take(RELATED_SOURCES));
             for &source in proposed.union(&related) {
                 let premise = Premise::new(&[&graph.evidence()[source]], &statement);
                 let may_bear = proposed.contains(&source) || support::is_related(&premise, &statement);

@@ -39,6 +39,11 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is well formed")
 });
 
+static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"[.;] |,? (?:and|but) (?:it|its|he|she|they|his|her|their|is|was|were|has|had) ")
+        .expect("the pattern is well formed")
+});
+
 /// A negation, and the few words after it.
 static NEGATION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)(?:\b(?:no|not|never|none|neither|nor|without|cannot|unable)|n['’]t)((?: \w+){1,3})";
@@ -113,6 +118,11 @@ impl Content {
             value.kind != Kind::Name || !opens_sentence || value.terms.len() > 1
         });
         content
+    }
+
+    /// Of each clause that has any.
+    pub fn of_clauses(text: &str) -> impl Iterator<Item = Self> {
+        CLAUSE_BREAK.split(text).map(Self::of).filter(|clause| !clause.terms.is_empty())
     }
 
     /// Capitalised words in a row are one name.

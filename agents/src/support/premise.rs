@@ -110,12 +110,8 @@ impl Premise {
                 .rev()
                 .max_by_key(|(_, quote)| (closeness(quote), value.terms.is_subset(&quote.terms)))?;
             let other = other_value(value, statement, content)?;
-            let statement = format!(
-                "{}{}{}",
-                &text[..value.place.start],
-                &quote[other.place.clone()],
-                &text[value.place.end..]
-            );
+            let ending = shared_ending(&text[value.place.end..], value.kind, content);
+            let statement = [&text[..value.place.start], &quote[other.place.clone()], ending].concat();
             Some(Rival { statement, kind: value.kind, quote: quote.clone() })
         })
     }
@@ -125,6 +121,30 @@ impl Premise {
 pub(crate) fn other_value<'a>(value: &Value, statement: &Content, quote: &'a Content) -> Option<&'a Value> {
     let is_rival = |other: &&Value| other.kind == value.kind && !other.terms.is_subset(&statement.terms);
     quote.values.iter().find(is_rival).filter(|_| !value.terms.is_subset(&quote.terms))
+}
+
+/// What a statement says after a date or a figure, up to the first word that the quote lacks. Two sources seldom go on
+/// alike, as in "employs 320 people at its furnaces" and "employs 275 people, most of them at night".
+fn shared_ending<'a>(ending: &'a str, kind: Kind, quote: &Content) -> &'a str {
+    let has = |content: &Content, kind| content.values.iter().any(|value| value.kind == kind);
+    let whole = Content::of(ending);
+    // Figures for another time or place do not conflict.
+    let is_qualified = has(&whole, Kind::Date) || has(&whole, Kind::Name) || has(quote, Kind::Date);
+    let words = ending.split_inclusive(' ').map(|word| (word, Content::of(word).terms));
+    let (mut end, mut kept) = (0, 0);
+    for (word, terms) in words {
+        if !terms.is_subset(&quote.terms) {
+            // The words straight after a figure say what it counts, as in "12 horses" and "46 metres deep".
+            let ends_phrase = kept > 0 && (end > kept || ending[..kept].ends_with(", "));
+            let may_cut = kind == Kind::Date || (kind != Kind::Name && !is_qualified && ends_phrase);
+            return if may_cut { ending[..kept].trim_end_matches([' ', ',']) } else { ending };
+        }
+        end += word.len();
+        if !terms.is_empty() {
+            kept = end;
+        }
+    }
+    ending
 }
 
 /// Positions among the quotes.
@@ -143,4 +163,39 @@ fn choose(quotes: &[Content], title: &BTreeSet<String>, statement: &Content) -> 
         chosen.extend(others.into_iter().take(MOST_QUOTES - chosen.len()));
     }
     chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rival(quote: &str, text: &str) -> String {
+        let quotes = vec![quote.into()];
+        let source =
+            Evidence { id: "E1".into(), url: String::new(), title: String::new(), quotes, pages: Vec::new() };
+        let statement = Content::of(text);
+        Premise::new(&[&source], &statement).rival(text, &statement).unwrap().statement
+    }
+
+    #[test]
+    fn a_rival_statement_ends_where_its_sources_part_unless_the_rest_qualifies_its_figure() {
+        let quote = "The mill employs 275 people, most of them at night.";
+        assert_eq!(
+            rival(quote, "The mill employs 320 people at its furnaces."),
+            "The mill employs 275 people"
+        );
+        assert_eq!(
+            rival(quote, "The mill employs 320 people in Orrin."),
+            "The mill employs 275 people in Orrin."
+        );
+        assert_eq!(rival(quote, "The mill employs 12 horses."), "The mill employs 275 horses.");
+        assert_eq!(
+            rival("The pier is 90 metres long.", "The pier is 4 metres high."),
+            "The pier is 90 metres high."
+        );
+        assert_eq!(
+            rival("It opened in 1902 as a cafe.", "It opened in 1874 with a feast."),
+            "It opened in 1902"
+        );
+    }
 }

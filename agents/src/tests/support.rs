@@ -45,14 +45,14 @@ async fn a_claim_stays_unverified_while_the_model_is_unsure() {
     assert_eq!((sure.graph.claims[0].status, signs(&sure)), (ClaimStatus::Supported, vec![1]));
     assert_eq!(sure.answer.text, "The mill opened in 1874 [E1].");
 
-    let unsure = run(&trial, &stating(CLAIM, 1, "supported", Some(0.99))).await;
+    let unsure = run(&trial, &stating(CLAIM, 1, "supported", Some(0.97))).await;
     assert_eq!((unsure.graph.claims[0].status, signs(&unsure)), (ClaimStatus::Unverified, vec![]));
     assert_eq!(unsure.answer.text, "The mill opened in 1874 [E1]. [unverified]");
     assert_eq!(unsure.queries[1].gap.as_ref().unwrap().kind, GapKind::Unverified);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unsure_model_cannot_make_a_quote_support_its_negation() {
+async fn an_unsure_model_cannot_make_a_quote_support_its_negation_or_a_further_clause() {
     let status = async |quote, claim| {
         let model = stating(claim, 1, "supported", Some(0.5));
         run(&Trial::about(QUESTION, &[("guide", quote)], 0), &model).await.graph.claims[0].status
@@ -60,6 +60,20 @@ async fn an_unsure_model_cannot_make_a_quote_support_its_negation() {
     assert_eq!(status("In 1874 the mill opened.", CLAIM).await, ClaimStatus::Supported);
     assert_eq!(status("The mill hadn't opened in 1874.", CLAIM).await, ClaimStatus::Unverified);
     assert_eq!(status(CLAIM, "The mill never opened in 1874.").await, ClaimStatus::Unverified);
+    let extended = "The mill opened in 1874, and it was sold.";
+    assert_eq!(status(CLAIM, extended).await, ClaimStatus::Unverified);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_sources_that_disagree_do_not_support_a_sentence_between_them() {
+    let pages = [
+        ("Orrin Mill", "Orrin Mill opened in 1874."),
+        ("Walks", "Orrin Mill opened in 1902, the miller says."),
+    ];
+    let model = stating("Orrin Mill opened in 1874, the miller says.", 2, "supported", Some(0.97));
+    let text = run(&Trial::about("When was Orrin Mill opened?", &pages, 0), &model).await.answer.text;
+    let (sentence, dissent) = text.split_once("Another source disagrees").unwrap();
+    assert!(sentence.contains("[un") && !sentence.contains("[E2]") && dissent.contains("[E2]"), "{text}");
 }
 
 #[tokio::test(start_paused = true)]
