@@ -11,10 +11,10 @@ use crate::api::{Api, serve};
 fn with_no_worker_or_no_server_the_user_is_told_and_the_run_is_kept() {
     let (site, server) = (Site::new(), Server::prompt());
     let mut nats = Nats::start(&site, "");
-    let said = site.ask(&server, &["-q", "--nats-wait", "2"]).args(nats.flags()).error(1);
+    let said = site.ask(&server, &["-q", "--nats-wait", "2s"]).args(nats.flags()).error(1);
     assert!(said.contains("no worker is connected") && said.contains("corrobora resume"), "{said}");
 
-    let mut resuming = Process::start(&mut site.command(&["resume", "last", "--nats-wait", "5"]));
+    let mut resuming = Process::start(&mut site.command(&["resume", "last", "--nats-wait", "5s"]));
     resuming.wait_to_say("no worker is connected");
     nats.kill();
     let (code, said) = resuming.end();
@@ -132,7 +132,7 @@ fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
     let login = [("CORROBORA_NATS_USER", "bound"), ("CORROBORA_NATS_PASSWORD", "b")];
     let worker = Process::ready(nats.worker(&server, &[]).envs(login));
     worker.wait_to_say("a request for a task got no answer");
-    let said = site.ask(&server, &["-q", "--nats-wait", "5"]).args(nats.flags()).error(1);
+    let said = site.ask(&server, &["-q", "--nats-wait", "5s"]).args(nats.flags()).error(1);
     assert!(said.contains("a request for a task got no answer"), "{said}");
 }
 

@@ -178,7 +178,7 @@ fn a_worker_whose_model_falls_silent_hands_its_task_back() {
     });
     let (nats, flags) = (Nats::start(&site, ""), ["-k", "1", "--json"]);
     let faulty =
-        Process::ready(nats.worker(&server, &["--timeout", "1"]).env("CORROBORA_API_KEY", "cut-off"));
+        Process::ready(nats.worker(&server, &["--timeout", "1s"]).env("CORROBORA_API_KEY", "cut-off"));
     let asking = Process::start(site.ask(&server, &flags).args(nats.flags()).args(["--nats-wait", "2m"]));
     faulty.wait_to_say("taking no task");
     let _sound = Process::ready(&mut nats.worker(&server, &[]));

@@ -27,7 +27,7 @@ fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_pro
     site.write("recipe.toml", include_str!("../../../training/recipes/smoke-rler.toml"));
     train(&site, "alone").text();
     let nats = Nats::start(&site, "");
-    let training = Process::start(train(&site, "spread").args(nats.flags()).args(["--nats-wait", "1"]));
+    let training = Process::start(train(&site, "spread").args(nats.flags()).args(["--nats-wait", "1s"]));
     training.wait_to_say("Paused");
 
     let mut first = workers(&site, &nats);
