@@ -17,10 +17,15 @@ pub struct Site(tempfile::TempDir);
 impl Site {
     pub fn new() -> Self {
         let site = Self(tempfile::tempdir().unwrap());
-        let rows =
-            topics().into_iter().take(300).map(|document| serde_json::to_string(&document).unwrap() + "\n");
-        site.write(CORPUS, &rows.collect::<String>());
+        site.write_topics(300);
         site
+    }
+
+    /// Makes the corpus hold the first so many of the [`topics`].
+    pub fn write_topics(&self, count: usize) {
+        let documents = topics().into_iter().take(count);
+        let rows = documents.map(|document| serde_json::to_string(&document).unwrap() + "\n");
+        self.write(CORPUS, &rows.collect::<String>());
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -108,6 +108,8 @@ fn a_killed_server_is_waited_for_even_if_it_loses_its_disk() {
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_task_that_kills_every_worker_becomes_a_named_failure() {
     let (site, poison) = (Site::new(), Arc::<Mutex<Option<u64>>>::default());
+    // Either Searcher may be the first to act, so the other must find evidence whatever it searches for.
+    site.write_topics(usize::MAX);
     let (victims, poisoned) = std::sync::mpsc::channel();
     let server = Server::start(move |asked, call| {
         if asked.task != "act" || *poison.lock().unwrap().get_or_insert(asked.seed) != asked.seed {
