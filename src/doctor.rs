@@ -76,7 +76,7 @@ async fn sources(shared: &Shared, events: &Sink<Event>) -> Vec<(String, Result<S
         Err(error) => return vec![("sources".into(), Err(error))],
     };
     if let Some(paths) = settings.corpus_paths() {
-        let summary = shared.shelves.corpus(paths.clone(), events).await.map(|(_, summary)| {
+        let summary = shared.shelves.corpus((paths.clone(), Vec::new()), events).await.map(|(_, summary)| {
             format!(
                 "files: {}, passages: {}, skipped: {}",
                 summary.files,

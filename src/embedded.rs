@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use corrobora_agents::event;
 use corrobora_policy::hub::{Hub, Progress};
-use corrobora_policy::{self as policy, Adapter, Description, LoadError, Options, Policy};
+use corrobora_policy::{self as policy, Description, LoadError, LoadedModel, Options, Policy};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::supervisor::Supervisor;
 
@@ -17,11 +17,15 @@ use crate::{Device, Error, Event, ModelOptions, Precision};
 /// Each model is loaded once, whatever adapters are put on it.
 pub(crate) struct Policies {
     supervisor: Supervisor,
-    /// By model and adapter. Held while one loads, so that runs which start together load it once.
-    loaded: tokio::sync::Mutex<HashMap<Identity, Arc<Policy>>>,
+    /// Held while one loads, so that runs which start together load it once.
+    loaded: tokio::sync::Mutex<HashMap<String, Model>>,
 }
 
-type Identity = (String, Option<PathBuf>);
+struct Model {
+    weights: Arc<LoadedModel>,
+    /// By adapter.
+    policies: HashMap<Option<PathBuf>, Arc<Policy>>,
+}
 
 impl Policies {
     pub fn new(supervisor: Supervisor) -> Self {
@@ -37,26 +41,25 @@ impl Policies {
         let model =
             format!("{:?}", (options.name(), options.reasoning(), device, device.precision(precision)));
         let (adapter, mut loaded) = (options.adapter_folder().map(Path::to_owned), self.loaded.lock().await);
-        if let Some(policy) = loaded.get(&(model.clone(), adapter.clone())) {
+        if let Some(policy) = loaded.get(&model).and_then(|model| model.policies.get(&adapter)) {
             return Ok(policy.clone());
         }
         // A slip in its path should not wait for a download.
         adapter.as_deref().map(Description::read).transpose().map_err(explain)?;
-        let base = match loaded.entry((model.clone(), None)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(place) => place.insert(Arc::new(self.load(options, events).await?)).clone(),
+        let model = match loaded.entry(model) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Model {
+                weights: Arc::new(self.load(options, events).await?),
+                policies: HashMap::new(),
+            }),
         };
-        let Some(folder) = adapter.clone() else { return Ok(base) };
-        let adapt = move || {
-            let adapter = Arc::new(Adapter::load(&folder, base.network())?);
-            base.with_adapter(&folder.to_string_lossy(), adapter).map_err(LoadError::Unusable)
-        };
-        let adapted = Arc::new(blocking(adapt).await?);
-        loaded.insert((model, adapter), adapted.clone());
-        Ok(adapted)
+        let (weights, folder) = (model.weights.clone(), adapter.clone());
+        let policy = Arc::new(blocking(move || weights.policy(folder.as_deref())).await?);
+        model.policies.insert(adapter, policy.clone());
+        Ok(policy)
     }
 
-    async fn load(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Policy, Error> {
+    async fn load(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<LoadedModel, Error> {
         let (name, placement) = (options.name(), options.placement());
         let ((device, precision), (folder, _)) =
             (translate(placement), fetch(name, placement, events).await?);
@@ -66,7 +69,7 @@ impl Policies {
             cache_bytes: placement.cache_bytes,
             reasoning_tokens: options.reasoning(),
         };
-        Policy::load(name, folder, options, &self.supervisor).await.map_err(explain)
+        LoadedModel::load(name, folder, options, &self.supervisor).await.map_err(explain)
     }
 }
 

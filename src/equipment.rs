@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
 use corrobora_runtime::client::{ServerConfig, ServerModel};
-use corrobora_runtime::endpoint::Endpoint;
+use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::{Model, Role};
@@ -13,7 +13,7 @@ use corrobora_runtime::scope::{Models, Seat};
 use corrobora_runtime::supervisor::Supervisor;
 
 use crate::cluster::Coordinators;
-use crate::settings::{GeneralKey, Settings};
+use crate::settings::{GeneralKey, Settings, SharedLimits};
 use crate::{Error, Event, ModelOptions};
 
 /// What goes through a queue.
@@ -36,7 +36,8 @@ impl Labour {
 
 pub(crate) struct Equipment {
     pub coordinators: Coordinators,
-    endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
+    /// By server, with the limits that its users so far have set.
+    endpoints: Mutex<HashMap<String, (Endpoint, SharedLimits)>>,
     servers: Mutex<HashMap<String, Arc<ServerModel>>>,
     general_key: GeneralKey,
     #[cfg(feature = "local")]
@@ -100,8 +101,11 @@ impl Equipment {
             },
         };
         let place = options.place().unwrap_or("the embedded model");
-        let new_endpoint = || Arc::new(Endpoint::new(place, settings.limits_of(role)));
-        let endpoint = lock(&self.endpoints).entry(place.to_owned()).or_insert_with(new_endpoint).clone();
+        let mut endpoints = lock(&self.endpoints);
+        let unused = || (Endpoint::new(place, Limits::default()), SharedLimits::default());
+        let (endpoint, shared) = endpoints.entry(place.to_owned()).or_insert_with(unused);
+        *shared = shared.strictest(settings.shared_limits_of(role));
+        let endpoint = Arc::new(endpoint.with_limits(settings.limits_under(role, *shared)));
         Ok(Seat { model, endpoint, price: options.price() })
     }
 

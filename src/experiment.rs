@@ -2,6 +2,7 @@
 
 mod conduct;
 mod plan;
+mod rescoring;
 
 use std::path::PathBuf;
 
@@ -72,6 +73,8 @@ impl Experiment {
     }
 
     /// Whether the [Judge](crate::Builder::judge) rules on each short answer. It always does on rubrics.
+    ///
+    /// The default model gives no such verdicts, since they are no better than the rules'.
     pub fn judged(self, is_judged: bool) -> Self {
         Self { is_judged, ..self }
     }
@@ -94,7 +97,7 @@ impl Corrobora {
         })
     }
 
-    /// What is left of an experiment, and its likely cost. No model or source is opened, and nothing is written.
+    /// What is left of an experiment, and its likely cost. No model is loaded, nothing is searched, and nothing is written.
     pub async fn estimate(&self, experiment: Experiment) -> Result<Estimate, Error> {
         Ok(plan::Plan::of(&self.0, experiment).await?.estimate)
     }

@@ -45,6 +45,7 @@ mod export;
 mod follow_up;
 mod history;
 mod home;
+mod inputs;
 mod lookup;
 mod model;
 mod passages;

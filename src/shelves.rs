@@ -33,10 +33,13 @@ impl std::fmt::Debug for HostSources {
 pub(crate) struct Shelves {
     home: PathBuf,
     pub own: HostSources,
-    corpora: Arc<Mutex<HashMap<Vec<PathBuf>, Corpus>>>,
+    corpora: Arc<Mutex<HashMap<CorpusPaths, Corpus>>>,
     network: Arc<Mutex<Arc<Network>>>,
     indexing: TaskTracker,
 }
+
+/// Its roots, and what is withheld under them.
+type CorpusPaths = (Vec<PathBuf>, Vec<PathBuf>);
 
 /// All but the corpus, which comes first in the list.
 struct Assembly {
@@ -73,7 +76,7 @@ impl Shelves {
         // Last, so that a slip in a flag does not wait for an index.
         let mut corpus = None;
         if let Some(paths) = settings.corpus_paths() {
-            let (indexed, summary) = self.corpus(paths.clone(), events).await?;
+            let (indexed, summary) = self.corpus((paths.clone(), settings.withheld.clone()), events).await?;
             corpus = Some(indexed);
             warnings.extend(summary.warnings);
         }
@@ -129,15 +132,11 @@ impl Shelves {
     }
 
     /// Brought up to date with its files.
-    pub async fn corpus(
-        &self,
-        paths: Vec<PathBuf>,
-        events: &Sink<Event>,
-    ) -> Result<(Corpus, Summary), Error> {
+    pub async fn corpus(&self, paths: CorpusPaths, events: &Sink<Event>) -> Result<(Corpus, Summary), Error> {
         let (corpora, indexes, events) = (self.corpora.clone(), self.home.join("indexes"), events.clone());
         let refresh = move || {
             let known = lock(&corpora).get(&paths).cloned();
-            let corpus = known.map_or_else(|| Corpus::open(&paths, &indexes), Ok)?;
+            let corpus = known.map_or_else(|| Corpus::open_without(&paths.0, &paths.1, &indexes), Ok)?;
             let summary = corpus.refresh(&|done, total| events.send(event::indexing(done, total)))?;
             lock(&corpora).insert(paths, corpus.clone());
             Ok((corpus, summary))

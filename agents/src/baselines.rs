@@ -68,12 +68,12 @@ pub(crate) async fn vote(case: &Arc<Case>, scope: &Scope) -> Result<Findings, Fa
 /// The first of those with the commonest answer. Not knowing wins only if nobody knows.
 fn majority<'a>(ballots: impl Iterator<Item = Option<&'a str>>) -> Option<usize> {
     let ballots: Vec<_> =
-        ballots.enumerate().filter_map(|(at, it)| Some((at, scoring::words(it?)))).collect();
-    let votes = |words: &Vec<String>| match &*words.concat() {
-        "" | "unknown" => 0,
-        _ => ballots.iter().filter(|(_, other)| other == words).count(),
+        ballots.enumerate().filter_map(|(at, it)| Some((at, scoring::answer_key(it?)))).collect();
+    let votes = |key: &String| {
+        let is_unknown = key == "unknown" || scoring::words(key).is_empty();
+        if is_unknown { 0 } else { ballots.iter().filter(|(_, other)| other == key).count() }
     };
-    ballots.iter().min_by_key(|(_, words)| Reverse(votes(words))).map(|(at, _)| *at)
+    ballots.iter().min_by_key(|(_, key)| Reverse(votes(key))).map(|(at, _)| *at)
 }
 
 pub(crate) async fn aggregate(case: &Arc<Case>, scope: &Scope) -> Result<Findings, Failure> {
@@ -109,6 +109,8 @@ mod tests {
         let winner = |ballots: &[&str]| majority(ballots.iter().map(|it| Some(*it).filter(|it| *it != "-")));
         assert_eq!(winner(&["York", "unknown", "The Mill.", "unknown", "mill", "Unknown"]), Some(2));
         assert_eq!(winner(&["-", "", "York", "Leeds"]), Some(2));
+        assert_eq!(winner(&["A", "A", "C", "A", "A"]), Some(0));
+        assert_eq!(winner(&["25", "?", "?", "?", "2.50", "2.5"]), Some(4));
         assert_eq!((winner(&["-", "unknown"]), winner(&["-"])), (Some(1), None));
     }
 }

@@ -1,6 +1,7 @@
 //! Only this module writes citations, and only of evidence that is in the graph.
 
 pub(crate) mod check;
+mod lookalikes;
 mod passage;
 pub(crate) mod review;
 
@@ -21,7 +22,8 @@ pub(crate) use passage::{Passage, TOKENS_PER_SENTENCE};
 static CITATION: LazyLock<Regex> = LazyLock::new(|| {
     let ids = |id: &str| format!(r"\s*{id}(?:(?:\s*[,;&–-]\s*|\s+and\s+|\s+){id})*\s*");
     let (lettered, evidence, numbers) = (ids(r"[ecs]\s?\d+"), ids(r"e\d+"), ids(r"\^?\d{1,3}"));
-    let url = r#"(?:https?://|file://|\bwww\.)[^\s<>"\]]*[^\s<>"\]).,;:!?']"#;
+    let url =
+        r#"(?:https?://|file://|\bwww\.)[^\s<>"\]“”。，、；！？）」]*[^\s<>"\]“”。，、；！？）」).,;:!?'’]"#;
     let pattern = format!(
         r"(?i)\s*(?:[\[【](?:{lettered}|[^\[\]【】]{{0,40}}\be\d+\b[^\[\]【】]{{0,40}})[\]】]|\((?<aside>{evidence})\)|\B\[(?<numbers>{numbers})\]|[(<]?(?<url>{url})[)>]?)"
     );
@@ -55,11 +57,19 @@ pub(crate) struct Citer<'a> {
     statements: Vec<Statement>,
     /// One for each citation that was dropped.
     warnings: BTreeSet<String>,
+    /// The short answer as the model wrote it.
+    short: String,
 }
 
 impl<'a> Citer<'a> {
     pub fn new(graph: &'a GraphBuilder) -> Self {
-        Self { graph, cited: Vec::new(), statements: Vec::new(), warnings: BTreeSet::new() }
+        Self {
+            graph,
+            cited: Vec::new(),
+            statements: Vec::new(),
+            warnings: BTreeSet::new(),
+            short: String::new(),
+        }
     }
 
     pub fn paragraph(&mut self, passage: &Passage) -> String {
@@ -72,8 +82,9 @@ impl<'a> Citer<'a> {
 
     /// Its text and its short form.
     pub fn answer(&mut self, written: Option<&Passage>, question: &str) -> (String, String) {
+        self.short = written.map(|written| one_line(&written.short)).unwrap_or_default();
         let text = written.map(|written| self.paragraph(written)).filter(|text| !text.is_empty());
-        let short = written.map(|written| self.plain(&written.short)).unwrap_or_default();
+        let short = self.plain(&self.short.clone());
         (text.or_else(|| self.stand_in(question)).unwrap_or_default(), short)
     }
 
@@ -137,8 +148,9 @@ impl<'a> Citer<'a> {
         let mut text = one_line(text);
         // Again and again, since taking `[E8]` out of `[E[E8]9]` leaves another.
         loop {
-            let stripped =
-                one_line(&CITATION.replace_all(&text, |found: &Captures| self.replace(found, sources)));
+            let stripped = one_line(
+                &CITATION.replace_all(&text, |found: &Captures| self.replace(&text, found, sources)),
+            );
             if stripped == text {
                 return text;
             }
@@ -146,34 +158,42 @@ impl<'a> Citer<'a> {
         }
     }
 
-    fn replace(&mut self, found: &Captures, sources: &mut Vec<usize>) -> String {
-        let ids_in = |list: &str| -> Vec<String> {
-            list.split(|c: char| !c.is_alphanumeric())
-                .filter(|id| id.contains(char::is_numeric))
-                .map(str::to_owned)
-                .collect()
-        };
-        let is_quoted = |text: &str| {
-            self.graph.evidence().iter().flat_map(|source| &source.quotes).any(|quote| quote.contains(text))
-        };
+    fn replace(&mut self, text: &str, found: &Captures, sources: &mut Vec<usize>) -> String {
+        if self.is_own_text(text, found) {
+            return found[0].to_owned();
+        }
         if let Some(url) = found.name("url").map(|url| url.as_str()) {
-            let quotes = self.graph.evidence().iter().flat_map(|source| &source.quotes);
-            let mut quoted =
-                quotes.filter(|quote| quote.contains(url)).flat_map(|quote| CITATION.captures_iter(quote));
-            if quoted.any(|found| found.name("url").is_some_and(|whole| whole.as_str() == url)) {
-                return found[0].to_owned();
-            }
             match self.graph.evidence_at(url) {
                 Some(source) => sources.push(source),
                 None => drop(self.warnings.insert(dropped(url))),
             }
-        } else if found.name("aside").is_some() && is_quoted(found[0].trim()) {
-            // A postal district or a vitamin, say.
-            return found[0].to_owned();
         } else {
-            sources.extend(ids_in(&found[0]).iter().filter_map(|id| self.resolve(id)));
+            let ids =
+                found[0].split(|c: char| !c.is_alphanumeric()).filter(|id| id.contains(char::is_numeric));
+            sources.extend(ids.filter_map(|id| self.resolve(id)));
         }
         String::new()
+    }
+
+    /// Whether what looks like a citation is a part of what `text` says.
+    fn is_own_text(&self, text: &str, found: &Captures) -> bool {
+        let (written, place) = (found[0].trim(), found.get_match().range());
+        let mut quotes = self.graph.evidence().iter().flat_map(|source| &source.quotes);
+        let is_the_answer = written == self.short.trim_end_matches('.');
+        if let Some(url) = found.name("url").map(|url| url.as_str()) {
+            is_the_answer && self.graph.evidence_at(url).is_some()
+                || quotes.any(|quote| lookalikes::holds_url(quote, url))
+        } else if let Some(numbers) = found.name("numbers").map(|numbers| numbers.as_str()) {
+            let is_list = numbers.split(|c: char| !c.is_numeric()).filter(|it| !it.is_empty()).count() > 1;
+            let unspaced = |text: &str| text.replace(char::is_whitespace, "");
+            is_the_answer
+                || !lookalikes::is_footnote(&text[..place.start], numbers, &text[place.end..])
+                || is_list && quotes.any(|quote| unspaced(quote).contains(&unspaced(written)))
+        } else {
+            // A postal district, a vitamin or a molecule, say. In square brackets, an evidence id is always a citation.
+            let may_be_text = found.name("aside").is_some() || !written.contains(['E', 'e']);
+            may_be_text && quotes.any(|quote| quote.contains(written))
+        }
     }
 
     fn resolve(&mut self, id: &str) -> Option<usize> {
@@ -222,5 +242,45 @@ mod tests {
             citer.warnings,
             ["E9", "3", "https://example.org/fake", "E8", "E7", "https://example.org/he"].map(dropped).into()
         );
+    }
+
+    #[test]
+    fn an_answers_own_brackets_and_addresses_stay() {
+        let mut graph = GraphBuilder::default();
+        let quotes = [
+            "Forms are at example.org/Forms/, and at https://example.org/wiki/Mill_(Leeds).",
+            "网址是https://example.org/zh。The pH stays roughly [6,8] for [C60].",
+        ];
+        let quotes = quotes.map(|text| crate::graph::Quote { text: text.into(), page: None });
+        graph.add_evidence("https://example.org/a", "A", &quotes);
+        let answer = |text: &str, short: &str| {
+            let written = serde_json::json!({"sentences": [{"text": text, "evidence": []}], "short": short});
+            Citer::new(&graph).answer(Some(&serde_json::from_value(written).unwrap()), "Where?")
+        };
+        for own in [
+            "the interval [2, 7]",
+            "[2, 7]",
+            "[3]",
+            "x = [3]",
+            "roughly [0, 1]",
+            "roughly [9, 4]",
+            "roughly [6, 8]",
+            "a [60]fullerene",
+            "[C60]",
+            "https://example.org/a",
+            "https://www.example.org/Forms",
+            "https://example.org/wiki/Mill_(Leeds)",
+            "https://example.org/zh",
+        ] {
+            let sentence = format!("They report {own}.");
+            assert_eq!(answer(&sentence, own), (sentence, own.into()));
+        }
+        for cited in
+            ["1901 [3]", "1901 [1, 2]", "1901 [E9]", "1901 https://example.org/Form", "1901 www.ample.org/zh"]
+        {
+            assert_eq!(answer(cited, cited), ("1901.".into(), "1901".into()));
+        }
+        assert_eq!(answer("As shown in [1], it fell.", "").0, "As shown in, it fell.");
+        assert_eq!(answer("See", "https://example.org/fake").1, "");
     }
 }

@@ -4,6 +4,7 @@ mod chart;
 mod estimate;
 pub mod folder;
 mod report;
+mod scores;
 mod spreadsheet;
 mod statistics;
 mod summary;
@@ -11,9 +12,9 @@ pub mod trial;
 mod variant;
 
 pub use estimate::{Estimate, estimate};
+pub use scores::Scores;
 pub use statistics::{Interval, mean};
 pub use summary::{Comparison, Costs, Difference, MethodResult};
-pub use trial::Scores;
 pub use variant::{Ablation, Variant, variants};
 
 #[derive(Clone, Debug, thiserror::Error)]

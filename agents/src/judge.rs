@@ -74,13 +74,16 @@ impl Matter {
         }
     }
 
-    fn draft(&self, case: &Case, context: usize) -> Draft {
+    /// With whether it shows all of the quotes. Nothing else may be cut: an answer's end would earn nothing, and hide
+    /// its flaws.
+    fn draft(&self, case: &Case, context: usize) -> Result<(Draft, bool), Failure> {
+        let mut has_all_quotes = true;
         let sheet = |task| case.sheet(task, context, REPLY_TOKENS);
         let compared = |task, accepted: &[String], answer: &str| {
             sheet(task)
                 .with("question", &case.question)
                 .with("accepted", &joined(accepted.iter().map(|it| one_line(it)), " | "))
-                .with("answer", &one_line(answer))
+                .with_all("answer", &one_line(answer))
         };
         let sheet = match self {
             Self::Answer { accepted, answer } => compared(Task::JUDGE, accepted, answer),
@@ -93,14 +96,27 @@ impl Matter {
                 let lines =
                     quotes.iter().zip(1..).map(|(quote, number)| format!("[{number}] {}", one_line(quote)));
                 let sheet = sheet(Task::SUPPORT).with("claim", &one_line(claim));
-                let quotes = fitted(lines.collect(), sheet.room_for("quotes"));
+                let lines = Vec::from_iter(lines);
+                let quotes = fitted(lines.clone(), sheet.room_for("quotes"));
+                has_all_quotes = quotes == lines.join("\n");
                 sheet.with_all("quotes", &quotes)
             }
             Self::Uncited { claim } => sheet(Task::NEED).with("claim", &one_line(claim)),
         };
+        if let Some(slot) = sheet.clipped().iter().find(|slot| **slot != "quotes") {
+            return Err(too_long(slot));
+        }
+        has_all_quotes &= sheet.clipped().is_empty();
         let grade = Schema::choice(self.grades().iter().map(|(name, ..)| name));
-        sheet.draft(Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("grade", grade)]), 0.0)
+        let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("grade", grade)]);
+        Ok((sheet.draft(schema, 0.0), has_all_quotes))
     }
+}
+
+fn too_long(slot: &str) -> Failure {
+    Failure::Permanent(format!(
+        "the `{slot}` text is too long to judge; raise the Judge's context_tokens, or its server's window"
+    ))
 }
 
 impl Swarm {
@@ -144,19 +160,20 @@ struct Graded {
 }
 
 async fn rule(case: &Case, scope: &Scope, matter: &Matter) -> Result<Ruling, Failure> {
-    if let Matter::Rubric { answer, .. } = matter {
-        let (slots, whole) = (matter.draft(case, scope.context_tokens()).slots, one_line(answer).len());
-        // Its end would earn nothing, and hide its flaws.
-        if slots.iter().any(|(slot, shown)| *slot == "answer" && shown.len() < whole) {
-            return Err(Failure::Permanent(
-                "the answer is too long to judge; raise context_tokens under [judge]".into(),
-            ));
-        }
-    }
-    let Graded { grade } = scope.ask(Role::Judge, |context| matter.draft(case, context)).await?.value;
+    let mut has_all_quotes = true;
+    let write = |context| {
+        let draft;
+        (draft, has_all_quotes) = matter.draft(case, context)?;
+        Ok(draft)
+    };
+    let Graded { grade } = scope.try_ask(Role::Judge, write).await?.value;
     let known = matter.grades().iter().find(|(name, ..)| *name == grade);
     let &(_, score, is_relevant) =
         known.ok_or_else(|| Failure::Permanent(format!("`{grade}` is no grade")))?;
+    // What is missing might have been in the part that was cut.
+    if score < 1.0 && !has_all_quotes {
+        return Err(too_long("quotes"));
+    }
     Ok(Ruling { score, is_relevant })
 }
 

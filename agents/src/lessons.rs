@@ -1,8 +1,11 @@
-//! A run's model calls as examples to learn from.
+//! Examples to learn from: a run's model calls, or the rows of a file.
+
+mod formats;
 
 use std::path::Path;
 
 use corrobora_runtime::Failure;
+use corrobora_runtime::conversation::Conversation;
 use corrobora_runtime::journal::{Exchange, Journal, JournalError};
 use corrobora_runtime::model::{Message, Reply, Role, Speaker};
 use corrobora_runtime::reply;
@@ -13,22 +16,26 @@ use serde_json::Value;
 use crate::rows;
 
 /// A row of chat-format JSON Lines.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Lesson {
-    /// The last is the reply to learn. Earlier replies are the prompt's examples.
-    pub messages: Vec<Message>,
-    #[serde(default)]
+    #[serde(flatten)]
+    pub conversation: Conversation,
+    /// Only a lesson from a run has one. Its last turn is the reply, and earlier replies are the prompt's examples.
     pub role: Option<Role>,
-    #[serde(default)]
     pub task: String,
 }
 
 impl Lesson {
     /// Only of a lesson from a run, in which all between the system's message and the request is examples.
     pub fn drop_examples(&mut self) {
-        if !self.task.is_empty() && self.messages.len() > 3 {
-            self.messages.drain(1..self.messages.len() - 2);
+        let messages = &mut self.conversation.messages;
+        if self.role.is_some() && messages.len() > 3 {
+            messages.drain(1..messages.len() - 2);
         }
+    }
+
+    pub fn has_reply_to_learn(&self) -> bool {
+        (0..self.conversation.messages.len()).any(|at| self.conversation.is_learned(at))
     }
 }
 
@@ -59,15 +66,15 @@ fn lesson(exchange: &Exchange) -> Option<Lesson> {
         .ok()
         .filter(|read| read.dropped.is_empty() && schema.admits(&read.value))?;
     messages.push(Message::new(Speaker::Assistant, reply::write(&read.value)));
-    Some(Lesson { messages, role: Some(role), task })
+    Some(Lesson { conversation: Conversation::of(&messages), role: Some(role), task })
 }
 
 pub fn read(path: &Path) -> Result<Vec<Lesson>, String> {
-    rows::read(path, &[], |row| {
-        let lesson = Lesson::deserialize(row).map_err(|error| error.to_string())?;
-        match lesson.messages.as_slice() {
-            [_, .., last] if last.role == Speaker::Assistant && !last.content.trim().is_empty() => Ok(lesson),
-            _ => Err("its `messages` must be a prompt and then the assistant's reply".into()),
-        }
+    rows::read(path, &formats::COLUMNS, |row| {
+        // A row that Corrobora wrote has both fields. Other data sets use either name for something else.
+        let role = row.get("role").and_then(|role| Option::<Role>::deserialize(role).ok());
+        let task = row["task"].as_str();
+        let conversation = formats::conversation(&row, role.is_some() && task.is_some())?;
+        Ok(Lesson { conversation, role: role.flatten(), task: task.unwrap_or_default().to_owned() })
     })
 }

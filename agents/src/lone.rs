@@ -19,7 +19,7 @@ use crate::outcome::Query;
 use crate::prompts::Task;
 use crate::rollout::{self, Attempt, Findings, Lapse, Rollout, Synthesis};
 use crate::searcher::{self, Errand, Trace};
-use crate::{reader, view};
+use crate::view;
 
 const ANSWER_SENTENCES: usize = 3;
 const REPORT_SENTENCES: usize = 24;
@@ -91,7 +91,7 @@ pub(crate) async fn roll_out(case: &Arc<Case>, scope: &Scope, size: usize) -> Ve
 async fn attempt(case: &Arc<Case>, scope: Scope, number: usize) -> Result<Attempt, Failure> {
     let Findings { end, queries } = research(case, &scope).await?;
     let rollout = Rollout { number, end, shadow: None, queries, tool_calls: scope.spent().tool_calls };
-    Ok(Lapse::of_others(&scope, &[reader::FAILING]).map_or(Ok(rollout), Err))
+    Ok(Lapse::of_others(&scope, &[Role::Reader]).map_or(Ok(rollout), Err))
 }
 
 async fn compose(case: &Case, scope: Scope, graph: &GraphBuilder) -> Result<Passage, Failure> {

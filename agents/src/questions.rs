@@ -143,6 +143,20 @@ mod tests {
     }
 
     #[test]
+    fn a_list_of_numbers_in_a_cell_is_several_answers() {
+        for (file, expected) in [
+            ("question,answer\nWhen?,\"[1874, 1875]\"", &["1874", "1875"][..]),
+            ("question;answer\nWhen?;[1874, 'c. 1875', -2.50]", &["1874", "c. 1875", "-2.50"]),
+            ("question;answer\nWhich interval?;['[2, 7]']", &["[2, 7]"]),
+            ("question;answer\nHow many?;[1,000]", &["[1,000]"]),
+            (r#"{"question": "When?", "answers": "[1874, 1875]"}"#, &["1874", "1875"]),
+            (r#"{"question": "Which interval?", "answer": "[2, 7]"}"#, &["[2, 7]"]),
+        ] {
+            assert_eq!(reading(file.as_bytes(), false).unwrap()[0].answers, expected, "{file}");
+        }
+    }
+
+    #[test]
     fn a_table_that_could_be_misread_is_refused_with_the_cause() {
         for (file, problem) in [
             ("question,answer\nWho, then?,Ann\n", "line 2: it has more cells than the header"),

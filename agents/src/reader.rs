@@ -17,9 +17,6 @@ pub(crate) use pile::Pile;
 pub(crate) use reading::Reading;
 use selection::Selection;
 
-/// How a run's notes name one that failed.
-pub(crate) const FAILING: &str = "a Reader";
-
 async fn select(
     readers: &Pool,
     scope: &Scope,

@@ -2,6 +2,7 @@
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
+use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use serde::{Deserialize, Serialize};
 
@@ -72,10 +73,10 @@ impl Lapse {
         scope.notes().outages.pop_first().map(Self::Outage)
     }
 
-    /// A role is not to be judged by an outage, nor by the failures of `others`, as a run's notes name them.
-    pub(crate) fn of_others(scope: &Scope, others: &[&str]) -> Option<Self> {
-        let is_theirs = |failure: &String| others.iter().any(|role| failure.starts_with(role));
-        Self::of_outage(scope).or_else(|| scope.notes().failures.into_iter().find(is_theirs).map(Self::Fault))
+    /// A role is not to be judged by an outage, nor by the failures of `others`.
+    pub(crate) fn of_others(scope: &Scope, others: &[Role]) -> Option<Self> {
+        let theirs = scope.notes().failed_roles.into_iter().find(|(role, _)| others.contains(role));
+        Self::of_outage(scope).or(theirs.map(|(_, failure)| Self::Fault(failure)))
     }
 
     /// Whether waiting may help.

@@ -1,42 +1,47 @@
-//! Exact match and F1, as the multi-hop benchmarks define them, a score by parts, and three for long answers.
+//! Exact match and F1 of a short answer, a score by parts, and three scores for long answers.
+
+mod normalise;
+pub mod squad;
 
 use crate::rollout::Synthesis;
+pub use normalise::{answer_key, words};
+use normalise::{is_number, part_keys};
 
+/// Raise it when an answer would get another score, since scores under two versions do not compare.
+pub const RULES_VERSION: u32 = 2;
 /// For these, an answer is all right or all wrong.
 const VERDICTS: [&str; 3] = ["yes", "no", "noanswer"];
 
-/// In lower case, without punctuation or articles.
-pub fn words(text: &str) -> Vec<String> {
-    let bare = text.to_lowercase().replace(|c: char| c.is_ascii_punctuation(), "");
-    bare.split_whitespace().filter(|word| !matches!(*word, "a" | "an" | "the")).map(str::to_owned).collect()
-}
-
 pub fn exact_match(answer: &str, accepted: &[String]) -> f64 {
-    best(answer, accepted, |given, wanted| f64::from(given == wanted))
+    best(answer, accepted, |given, wanted| f64::from(answer_key(given) == answer_key(wanted)))
 }
 
+/// Two answers that both have numbers, and none in common, score nothing for the words that they share.
 pub fn f1(answer: &str, accepted: &[String]) -> f64 {
     best(answer, accepted, |given, wanted| {
-        let is_verdict = |words: &[String]| matches!(words, [word] if VERDICTS.contains(&word.as_str()));
-        if given == wanted || is_verdict(given) || is_verdict(wanted) {
-            return f64::from(given == wanted);
+        if answer_key(given) == answer_key(wanted) {
+            return 1.0;
         }
-        let mut left = wanted.to_vec();
-        let take =
-            |word: &&String| left.iter().position(|other| other == *word).map(|at| left.remove(at)).is_some();
-        2.0 * given.iter().filter(take).count() as f64 / (given.len() + wanted.len()) as f64
+        let (given, wanted) = (words(given), words(wanted));
+        let is_verdict = |words: &[String]| matches!(words, [word] if VERDICTS.contains(&word.as_str()));
+        let has_number = |words: &[String]| words.iter().any(|word| is_number(word));
+        let shares_number = given.iter().any(|word| is_number(word) && wanted.contains(word));
+        let has_other_numbers = has_number(&given) && has_number(&wanted) && !shares_number;
+        if is_verdict(&given) || is_verdict(&wanted) || has_other_numbers {
+            0.0
+        } else {
+            overlap(&given, &wanted)
+        }
     })
 }
 
 /// The share of an answer's parts, which have commas between them, that are right and in their places.
 pub fn parts(answer: &str, accepted: &[String]) -> f64 {
-    let split = |text: &str| text.split(',').map(words).collect::<Vec<_>>();
-    let (given, accepted) = (split(answer), accepted.iter().map(|wanted| split(wanted)));
-    let share = |wanted: Vec<_>| {
+    best(answer, accepted, |given, wanted| {
+        let (given, wanted) = (part_keys(given), part_keys(wanted));
         let right = given.iter().zip(&wanted).filter(|(given, wanted)| given == wanted && !given.is_empty());
         right.count() as f64 / given.len().max(wanted.len()) as f64
-    };
-    accepted.map(share).fold(0.0, f64::max)
+    })
 }
 
 /// From each rubric's weight and score. Flaws can take it below zero.
@@ -65,43 +70,24 @@ fn has_all(text: &str, part: &str) -> bool {
     !part.is_empty() && part.iter().all(|word| text.contains(word))
 }
 
-fn best(answer: &str, accepted: &[String], score: impl Fn(&[String], &[String]) -> f64) -> f64 {
-    let given = words(answer);
-    // An accepted answer of nothing but an article or a mark has no words either.
-    let accepted = accepted.iter().filter(|_| !answer.trim().is_empty());
-    accepted.map(|wanted| score(&given, &words(wanted))).fold(0.0, f64::max)
+/// The harmonic mean of the precision and the recall of two bags of words.
+fn overlap(given: &[String], wanted: &[String]) -> f64 {
+    let mut unmatched = wanted.to_vec();
+    for word in given {
+        if let Some(at) = unmatched.iter().position(|other| other == word) {
+            unmatched.swap_remove(at);
+        }
+    }
+    2.0 * (wanted.len() - unmatched.len()) as f64 / (given.len() + wanted.len()).max(1) as f64
+}
+
+/// The highest score against any accepted answer. A blank answer scores nothing.
+fn best(answer: &str, accepted: &[String], score: impl Fn(&str, &str) -> f64) -> f64 {
+    if answer.trim().is_empty() {
+        return 0.0;
+    }
+    accepted.iter().map(|wanted| score(answer, wanted)).fold(0.0, f64::max)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn scores_ignore_case_marks_and_articles_and_take_the_best_accepted_answer() {
-        let scores = |answer, accepted: &[&str]| {
-            let accepted: Vec<String> = accepted.iter().map(|it| it.to_string()).collect();
-            (exact_match(answer, &accepted), f1(answer, &accepted))
-        };
-        assert_eq!(scores("The Old Mill.", &["ferry", "old mill"]), (1.0, 1.0));
-        assert_eq!(scores("weaver, unknown", &["weaver, amber"]), (0.0, 0.5));
-        assert_eq!(scores("mill mill mill", &["mill"]), (0.0, 0.5));
-        assert_eq!(scores("no mill", &["no"]), (0.0, 0.0));
-        assert_eq!(scores("", &["A"]), (0.0, 0.0));
-    }
-
-    #[test]
-    fn the_rubric_score_is_over_the_positive_weights_or_one_and_is_not_clipped() {
-        let score = |scored: &[(f64, f64)]| rubric(scored.iter().copied());
-        assert_eq!(score(&[(3.0, 1.0), (1.0, 0.5), (-1.0, 0.5)]), 0.75);
-        assert_eq!(score(&[(0.25, 1.0), (0.25, 0.5)]), 0.375);
-        assert_eq!(score(&[(1.0, 0.0), (-1.0, 1.0), (-1.0, 1.0)]), -2.0);
-        assert_eq!(score(&[]), 0.0);
-    }
-
-    #[test]
-    fn parts_pay_neither_for_leaving_one_out_nor_for_adding_more() {
-        let answers =
-            ["Weaver, amber.", "weaver, unknown", "weaver", "amber, weaver", "weaver, amber, grey, teal"];
-        assert_eq!(answers.map(|answer| parts(answer, &["weaver, amber".into()])), [1.0, 0.5, 0.5, 0.0, 0.5]);
-    }
-}
+mod tests;

@@ -29,8 +29,6 @@ pub(crate) use trace::{Finding, Trace, source_id, source_label, sources_named};
 use turn::{Action, Situation};
 pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS, THOUGHT_CHARACTERS};
 
-/// How a run's notes name one that failed.
-pub(crate) const FAILING: &str = "a Searcher";
 /// Searchers with the same query would otherwise take the same steps.
 const REPEAT_TEMPERATURE: f32 = 0.8;
 
@@ -70,7 +68,7 @@ pub(crate) async fn send(
     let trace = match case.queue.run(scope, order, go(case, scope, errand.clone())).await {
         // The queue has waited for a worker as long as it was told to, so no restart would help.
         Err(Failure::Transient(reason)) => return Err(Failure::Fatal(reason)),
-        trace => scope.tolerate(FAILING, trace)?,
+        trace => scope.tolerate_role(Role::Searcher, trace)?,
     };
     let answer = trace.as_ref().and_then(|trace| Some(text::one_line(&trace.answer.as_ref()?.claim)));
     case.events.send(Event::Returned { round, searcher, answer });

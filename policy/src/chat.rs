@@ -1,21 +1,26 @@
 //! Messages to tokens, through the model's own chat template.
 
-use std::path::Path;
+mod capabilities;
+mod jinja;
+mod sft;
 
+use chrono::NaiveDate;
+use corrobora_runtime::conversation::{Conversation, Turn};
 use corrobora_runtime::model::Message;
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
-use minijinja::{Environment, Error, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::LoadError;
-use crate::folder::{read_optional_json, unusable};
-use crate::vocabulary::{Vocabulary, special_token};
+use crate::folder::unusable;
+use crate::tokenizer_files::TokenizerFiles;
+use crate::vocabulary::Vocabulary;
+use capabilities::Capabilities;
+pub use sft::Markup;
 
 pub(crate) struct ChatTemplate {
-    environment: Environment<'static>,
+    template: jinja::Template,
     /// What every rendering is given besides the messages.
-    variables: Value,
+    variables: Map<String, Value>,
+    capabilities: Capabilities,
 }
 
 pub(crate) struct Prompt {
@@ -24,65 +29,80 @@ pub(crate) struct Prompt {
     pub shared: usize,
 }
 
+/// The template, with the variables of one conversation.
+struct Renderer<'a> {
+    template: &'a jinja::Template,
+    variables: Map<String, Value>,
+    date: NaiveDate,
+}
+
 pub(crate) fn common_length(first: &[u32], second: &[u32]) -> usize {
     first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }
 
 impl ChatTemplate {
-    pub fn load(folder: &Path, thinks: bool) -> Result<Self, LoadError> {
-        let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
-        let source = std::fs::read_to_string(folder.join("chat_template.jinja")).ok().or_else(|| {
-            let listed = settings["chat_template"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .find(|entry| entry["name"] == "default");
-            listed.map_or(&settings["chat_template"], |entry| &entry["template"]).as_str().map(str::to_owned)
-        });
-        let source = source
-            .ok_or_else(|| unusable(folder, "it has no chat template; choose an instruction-tuned model"))?;
-        let environment = environment(source)
+    pub fn load(files: &TokenizerFiles, thinks: bool) -> Result<Self, LoadError> {
+        let folder = files.adapter.as_ref().unwrap_or(&files.model);
+        let template = jinja::Template::compile(&files.chat_template()?)
             .map_err(|error| unusable(folder, format_args!("its chat template: {error}")))?;
-        let token = |name: &str| special_token(&settings[name]).unwrap_or_default();
-        let variables = json!({
-            "bos_token": token("bos_token"),
-            "eos_token": token("eos_token"),
-            "add_generation_prompt": true,
-            "enable_thinking": thinks,
-            "tools": null,
-        });
-        Ok(Self { environment, variables })
+        let defaults = [
+            ("bos_token", json!("")),
+            ("eos_token", json!("")),
+            ("enable_thinking", json!(thinks)),
+            ("tools", json!(null)),
+        ];
+        let mut variables = Map::from_iter(defaults.map(|(name, value)| (name.to_owned(), value)));
+        variables.extend(files.named_tokens()?);
+        let renderer =
+            Renderer { template: &template, variables: variables.clone(), date: NaiveDate::default() };
+        Ok(Self { capabilities: Capabilities::probe(renderer), template, variables })
     }
 
-    pub fn prompt(&self, vocabulary: &Vocabulary, messages: &[Message]) -> Result<Prompt, String> {
-        let as_data = |message: &Message| Message::new(message.role, vocabulary.as_data(&message.content));
-        let mut messages: Vec<Message> = messages.iter().map(as_data).collect();
-        let tokens = vocabulary.encode(&self.render(&messages)?)?;
-        messages.last_mut().ok_or("the prompt has no message")?.content.clear();
-        let frame = vocabulary.encode(&self.render(&messages)?)?;
-        let shared = common_length(&tokens, &frame);
+    /// `date` is what the template is told of today.
+    pub fn prompt(
+        &self,
+        vocabulary: &Vocabulary,
+        messages: &[Message],
+        date: NaiveDate,
+    ) -> Result<Prompt, String> {
+        let renderer = self.renderer(date);
+        let encode = |conversation: Conversation| {
+            vocabulary.encode(&renderer.prompt(&self.capabilities.adapt(conversation).messages)?)
+        };
+        let mut conversation = Conversation::of(messages);
+        for turn in &mut conversation.messages {
+            turn.content = vocabulary.as_data(&turn.content);
+        }
+        let tokens = encode(conversation.clone())?;
+        conversation.messages.last_mut().ok_or("the prompt has no message")?.content.clear();
+        let shared = common_length(&tokens, &encode(conversation)?);
         // The last token is always run, since its logits start the reply.
         Ok(Prompt { shared: shared.min(tokens.len().checked_sub(1).ok_or("the prompt is empty")?), tokens })
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String, String> {
+    fn renderer(&self, date: NaiveDate) -> Renderer<'_> {
+        Renderer { template: &self.template, variables: self.variables.clone(), date }
+    }
+}
+
+impl Renderer<'_> {
+    /// These turns, and the opening of the assistant's next one.
+    fn prompt(&self, turns: &[Turn]) -> Result<String, String> {
+        self.render(turns, true)
+    }
+
+    fn transcript(&self, turns: &[Turn]) -> Result<String, String> {
+        self.render(turns, false)
+    }
+
+    fn render(&self, turns: &[Turn], opens_reply: bool) -> Result<String, String> {
         let mut variables = self.variables.clone();
-        variables["messages"] = json!(messages);
-        let rendered =
-            self.environment.get_template("chat").and_then(|template| template.render(Serde(&variables)));
+        variables.insert("messages".into(), json!(turns));
+        variables.insert("add_generation_prompt".into(), opens_reply.into());
+        let rendered = self.template.render(&variables, self.date);
         rendered.map_err(|error| format!("the model's chat template failed: {error}"))
     }
 }
 
-/// As `transformers` sets up Jinja. `strftime_now` is left undefined: templates then use a fixed
-/// date, and a seeded run gives the same reply tomorrow.
-fn environment(source: String) -> Result<Environment<'static>, Error> {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.add_function("raise_exception", |message: String| {
-        Err::<String, _>(Error::new(ErrorKind::InvalidOperation, message))
-    });
-    environment.add_template_owned("chat", source)?;
-    Ok(environment)
-}
+#[cfg(test)]
+mod tests;

@@ -1,11 +1,24 @@
 //! The files of a model folder, with errors that name them.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::LoadError;
+use crate::adapter::peft;
+use crate::{LoadError, tokenizer_files, weights};
+
+/// The files that decide a model's replies.
+pub fn model_files(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {
+    let names = weights::file_names(folder)?.into_iter().chain(["config.json".into()]);
+    Ok(names.map(|name| folder.join(name)).chain(tokenizer_files::found_in(folder)).collect())
+}
+
+/// The same of an adapter.
+pub fn adapter_files(folder: &Path) -> Vec<PathBuf> {
+    let own = [peft::TENSORS, peft::SETTINGS].map(|name| folder.join(name));
+    own.into_iter().chain(tokenizer_files::found_in(folder)).collect()
+}
 
 pub(crate) fn unusable(path: &Path, problem: impl Display) -> LoadError {
     LoadError::Unusable(format!("cannot load the model: {}: {problem}", path.display()))

@@ -68,23 +68,28 @@ impl Hub {
         }
     }
 
+    /// The folder that holds the model, if it is on this machine.
+    pub fn local(&self, name: &str) -> Option<PathBuf> {
+        if Path::new(name).is_dir() { Some(name.into()) } else { cached(&self.repository(name)?) }
+    }
+
+    fn repository(&self, name: &str) -> Option<PathBuf> {
+        let (owner, model) = name.split_once('/')?;
+        (is_plain_name(owner) && is_plain_name(model))
+            .then(|| self.cache.join(format!("models--{owner}--{model}")))
+    }
+
     /// The folder that holds the model.
     pub async fn resolve(&self, name: &str, progress: &Sink<Progress>) -> Result<PathBuf, LoadError> {
-        if Path::new(name).is_dir() {
-            return Ok(name.into());
+        if let Some(folder) = self.local(name) {
+            return Ok(folder);
         }
-        let Some((owner, model)) =
-            name.split_once('/').filter(|(owner, model)| is_plain_name(owner) && is_plain_name(model))
-        else {
+        let Some(repository) = self.repository(name) else {
             return Err(LoadError::Unusable(format!(
                 "the model `{name}` is neither a folder nor a Hugging Face name (owner/model); \
                  correct --model, or add --base-url if a server has it"
             )));
         };
-        let repository = self.cache.join(format!("models--{owner}--{model}"));
-        if let Some(snapshot) = cached(&repository) {
-            return Ok(snapshot);
-        }
         if self.offline {
             return Err(LoadError::Unusable(format!(
                 "the model `{name}` is not downloaded; correct --model, or unset HF_HUB_OFFLINE"
@@ -143,7 +148,12 @@ impl Fetch<'_> {
         self.required("config.json").await?;
         // Before the gigabytes, in case they are of no use.
         Config::load(&self.snapshot)?;
-        for file in ["tokenizer_config.json", "generation_config.json", "chat_template.jinja"] {
+        for file in [
+            "tokenizer_config.json",
+            "special_tokens_map.json",
+            "generation_config.json",
+            "chat_template.jinja",
+        ] {
             self.optional(file).await?;
         }
         self.required("tokenizer.json").await?;

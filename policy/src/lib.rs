@@ -16,21 +16,31 @@ mod grammar;
 pub mod hub;
 mod kernel;
 mod memory;
+mod model;
 mod network;
 pub mod parity;
 mod sampler;
 pub mod scratch;
 pub mod speed;
 mod token;
+mod tokenizer_files;
 mod vocabulary;
 mod weights;
 
-pub use actor::{Options, Policy};
 pub use adapter::Adapter;
 pub use adapter::peft::Description;
+pub use chat::Markup;
+pub use chrono::NaiveDate;
 pub use device::{Device, Precision};
+pub use folder::{adapter_files, model_files};
+pub use model::{LoadedModel, Options, Policy};
 pub use network::Network;
 pub use token::{Choice, Mask, Sample, Token};
+
+/// The date by this machine's clock.
+pub fn today() -> NaiveDate {
+    chrono::Local::now().date_naive()
+}
 
 /// Why a model could not be loaded. Each message says what to do.
 #[derive(Debug, thiserror::Error)]

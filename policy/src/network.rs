@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use corrobora_runtime::fingerprint::Contents;
+
 use crate::config::Config;
-use crate::folder::unusable;
+use crate::folder::{model_files, unusable};
 use crate::memory::Memory;
-use crate::weights::{self, Weights};
+use crate::weights::Weights;
 use crate::{Adapter, Device, LoadError, Precision, Token};
 
 /// One copy, for every adapter, for sampling and for training. Its methods block.
@@ -66,8 +68,10 @@ impl Session for OnDevice {
 impl Network {
     pub fn load(folder: &Path, device: Device, precision: Option<Precision>) -> Result<Self, LoadError> {
         let (precision, _) = (device.precision(precision)?, device.probe()?);
-        let config = Config::load(folder)?;
-        let passes = device.load(config.clone(), &Weights::open(folder)?, precision)?;
+        let mut config = Config::load(folder)?;
+        let weights = Weights::open(folder, &config)?;
+        config.tied_embeddings = config.tied_embeddings && !weights.has_own_head(&config)?;
+        let passes = device.load(config.clone(), &weights, precision)?;
         Ok(Self { config, device, folder: folder.to_owned(), passes, fingerprint: OnceLock::new() })
     }
 
@@ -81,13 +85,9 @@ impl Network {
         if let Some(known) = self.fingerprint.get() {
             return Ok(known);
         }
-        let (mut hasher, mut names) = (blake3::Hasher::new(), weights::file_names(&self.folder)?);
-        names.extend(["config.json", "tokenizer.json"].map(str::to_owned));
-        for path in names.iter().map(|name| self.folder.join(name)) {
-            let read = std::fs::File::open(&path).and_then(|file| hasher.update_reader(file).map(drop));
-            read.map_err(|error| unusable(&path, error))?;
-        }
-        Ok(self.fingerprint.get_or_init(|| hasher.finalize().to_hex()[..16].to_owned()))
+        let contents =
+            Contents::read(model_files(&self.folder)?).map_err(|error| unusable(&self.folder, error))?;
+        Ok(self.fingerprint.get_or_init(|| contents.digest()))
     }
 
     /// The most tokens in a sequence.

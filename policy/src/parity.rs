@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crate::memory::Memory;
 use crate::network::Feed;
 use crate::speed::{RANK, mean_loss};
+use crate::tokenizer_files::TokenizerFiles;
 use crate::vocabulary::Vocabulary;
 use crate::{Adapter, Device, LoadError, Network, Precision, Token};
 
@@ -51,7 +52,7 @@ pub fn compare(
 ) -> Result<Parity, LoadError> {
     let network = Network::load(folder, device, precision)?;
     let (width, window) = (network.config.vocab_size, WINDOW.min(network.config.max_positions));
-    let vocabulary = Vocabulary::load(folder, width)?;
+    let vocabulary = Vocabulary::load(&TokenizerFiles::of_model(folder), width)?;
     let ids = vocabulary.encode(&vocabulary.as_data(text)).map_err(LoadError::Unusable)?;
     let windows: Vec<&[u32]> =
         ids.chunks(window).filter(|ids| ids.len() > DECODED).take(MOST_WINDOWS).collect();

@@ -1,13 +1,12 @@
 //! Text to tokens and back.
 
-use std::path::Path;
-
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use crate::LoadError;
-use crate::folder::{read_json, read_optional_json, unusable};
+use crate::folder::{read_optional_json, unusable};
+use crate::tokenizer_files::TokenizerFiles;
 
 /// A noncharacter, which Unicode reserves for just such use inside a program. No token spans it.
 const SEAM: char = '\u{FDD0}';
@@ -21,9 +20,8 @@ pub(crate) struct Vocabulary {
 
 impl Vocabulary {
     /// `size` is the model's, which may exceed the tokenizer's.
-    pub fn load(folder: &Path, size: usize) -> Result<Self, LoadError> {
-        let path = folder.join("tokenizer.json");
-        let json = read_json(&path)?;
+    pub fn load(files: &TokenizerFiles, size: usize) -> Result<Self, LoadError> {
+        let (path, json) = files.tokenizer()?;
         let mut tokenizer =
             Tokenizer::from_bytes(json.to_string()).map_err(|error| unusable(&path, error))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| unusable(&path, error))?;
@@ -45,9 +43,10 @@ impl Vocabulary {
         }
         controls.sort();
 
-        let mut stops = stop_tokens(folder, &tokenizer)?;
+        let mut stops = stop_tokens(files, &tokenizer)?;
         stops.retain(|&id| (id as usize) < size);
-        let first_stop = *stops.first().ok_or_else(|| unusable(folder, "it names no end-of-text token"))?;
+        let first_stop =
+            *stops.first().ok_or_else(|| unusable(&files.model, "it names no end-of-text token"))?;
         let trie =
             TokTrie::from(&TokRxInfo::new(size as u32, first_stop), &spellings).with_eos_tokens(&stops);
         Ok(Self { tokenizer, trie, controls })
@@ -56,8 +55,13 @@ impl Vocabulary {
     /// Marks text so that [`encode`](Self::encode) spells out any control token in it. Without
     /// this, a quoted page could end the turn and speak as the system.
     pub fn as_data(&self, text: &str) -> String {
+        Self::spelled_out(text, &self.controls)
+    }
+
+    /// As [`as_data`](Self::as_data), for only some of the [controls](Self::controls).
+    pub fn spelled_out(text: &str, controls: &[String]) -> String {
         let mut text = text.replace(SEAM, "");
-        for control in &self.controls {
+        for control in controls {
             if text.contains(control.as_str()) {
                 let (first, rest) = control.split_at(control.ceil_char_boundary(1));
                 text = text.replace(control.as_str(), &format!("{first}{SEAM}{rest}"));
@@ -84,8 +88,8 @@ impl Vocabulary {
         self.tokenizer.token_to_id(token)
     }
 
-    pub fn stop(&self) -> u32 {
-        self.trie.eos_token()
+    pub fn controls(&self) -> &[String] {
+        &self.controls
     }
 
     pub fn is_stop(&self, id: u32) -> bool {
@@ -112,21 +116,14 @@ impl TokenizerEnv for Vocabulary {
 }
 
 /// The files disagree about which tokens end a reply, so any of them does.
-fn stop_tokens(folder: &Path, tokenizer: &Tokenizer) -> Result<Vec<u32>, LoadError> {
-    let settings = read_optional_json(&folder.join("tokenizer_config.json"))?;
-    let mut stops: Vec<u32> = special_token(&settings["eos_token"])
-        .and_then(|name| tokenizer.token_to_id(name))
-        .into_iter()
-        .collect();
+fn stop_tokens(files: &TokenizerFiles, tokenizer: &Tokenizer) -> Result<Vec<u32>, LoadError> {
+    let named_tokens = files.named_tokens()?;
+    let spelling = named_tokens.get("eos_token").and_then(Value::as_str);
+    let mut stops = Vec::from_iter(spelling.and_then(|spelling| tokenizer.token_to_id(spelling)));
     for file in ["config.json", "generation_config.json"] {
-        let named = &read_optional_json(&folder.join(file))?["eos_token_id"];
+        let named = &read_optional_json(&files.model.join(file))?["eos_token_id"];
         let ids = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
         stops.extend(ids.iter().filter_map(Value::as_u64).map(|id| id as u32));
     }
     Ok(stops)
-}
-
-/// Written either as a string or as an object.
-pub(crate) fn special_token(value: &Value) -> Option<&str> {
-    value.as_str().or(value["content"].as_str())
 }

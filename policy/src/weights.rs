@@ -10,10 +10,13 @@ use half::f16;
 use safetensors::tensor::{Dtype, Metadata, SafeTensorError, TensorInfo, TensorView};
 
 use crate::LoadError;
+use crate::config::Config;
 use crate::folder::{shard_names, unusable};
 
 pub(crate) const SINGLE_FILE: &str = "model.safetensors";
 pub(crate) const SHARD_INDEX: &str = "model.safetensors.index.json";
+const EMBEDDING_WEIGHT: &str = "model.embed_tokens.weight";
+const HEAD_WEIGHT: &str = "lm_head.weight";
 
 /// Where a model is loaded from.
 pub(crate) trait Tensors: Sync {
@@ -39,8 +42,32 @@ pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>, LoadError> {
 }
 
 impl Weights {
-    pub fn open(folder: &Path) -> Result<Self, LoadError> {
-        Self::of_files(folder, &file_names(folder)?)
+    /// A model with tied embeddings may keep them under either of their names.
+    pub fn open(folder: &Path, config: &Config) -> Result<Self, LoadError> {
+        let mut weights = Self::of_files(folder, &file_names(folder)?)?;
+        if config.tied_embeddings
+            && !weights.has(EMBEDDING_WEIGHT)
+            && let Some(head) = weights.tensors.remove(HEAD_WEIGHT)
+        {
+            weights.tensors.insert(EMBEDDING_WEIGHT.into(), head);
+        }
+        Ok(weights)
+    }
+
+    /// Whether there is an `lm_head` that differs from the embeddings. `transformers` then unties the two.
+    pub fn has_own_head(&self, config: &Config) -> Result<bool, LoadError> {
+        const ROWS_AT_ONCE: usize = 4096;
+        if !self.has(HEAD_WEIGHT) {
+            return Ok(false);
+        }
+        let shape = [config.vocab_size, config.hidden_size];
+        for start in (0..config.vocab_size).step_by(ROWS_AT_ONCE) {
+            let rows = start..config.vocab_size.min(start + ROWS_AT_ONCE);
+            if self.read(HEAD_WEIGHT, &shape, rows.clone())? != self.read(EMBEDDING_WEIGHT, &shape, rows)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn of_files(folder: &Path, names: &[String]) -> Result<Self, LoadError> {
@@ -48,6 +75,8 @@ impl Weights {
         for file in names.iter().map(|name| folder.join(name)) {
             let (data_start, metadata) = read_header(&file).map_err(|problem| unusable(&file, problem))?;
             for (name, info) in metadata.tensors() {
+                // `torch.compile` wraps a module under this name.
+                let name = name.replace("_orig_mod.", "");
                 tensors.insert(name, Location { file: file.clone(), data_start, info: info.clone() });
             }
         }

@@ -38,6 +38,7 @@ pub struct Summary {
 #[derive(Clone)]
 pub struct Corpus {
     roots: Vec<PathBuf>,
+    withheld: Vec<PathBuf>,
     index: Arc<Index>,
     /// The URLs of the roots, and those of the corpus that this is a copy of.
     aliases: Option<Arc<[Vec<String>; 2]>>,
@@ -55,26 +56,52 @@ pub fn locate(path: &Path) -> Result<PathBuf, CorpusError> {
     })
 }
 
+/// The files under these roots that are not hidden, named as credentials or withheld. It blocks.
+pub fn files(roots: &[PathBuf], withheld: &[PathBuf]) -> Vec<PathBuf> {
+    files::scan(roots, withheld).0.into_values().map(|file| file.path).collect()
+}
+
+/// Whether the file's first bytes show a kind that is indexed. It blocks.
+pub fn is_readable(file: &Path) -> bool {
+    crate::documents::has_known_kind(file)
+}
+
 impl Corpus {
     /// Opens the index of these files and folders, kept under `indexes`. It blocks, and the index
     /// is empty or stale until it is [refreshed](Self::refresh).
     pub fn open(paths: &[PathBuf], indexes: &Path) -> Result<Self, CorpusError> {
+        Self::open_without(paths, &[], indexes)
+    }
+
+    /// The same, without these files and folders under the paths.
+    pub fn open_without(
+        paths: &[PathBuf],
+        withheld: &[PathBuf],
+        indexes: &Path,
+    ) -> Result<Self, CorpusError> {
         let mut roots = paths.iter().map(|path| locate(path)).collect::<Result<Vec<_>, _>>()?;
         roots.sort();
         roots.dedup();
-        let name = blake3::hash(format!("{} {roots:?}", index::FORMAT).as_bytes()).to_hex();
-        Ok(Self { index: Arc::new(Index::open(indexes.join(&name[..16]))?), roots, aliases: None })
+        // The whole corpus keeps an index of its own, so that the two are not rewritten in turn.
+        let part = if withheld.is_empty() { "" } else { " in part" };
+        let name = blake3::hash(format!("{} {roots:?}{part}", index::FORMAT).as_bytes()).to_hex();
+        let index = Arc::new(Index::open(indexes.join(&name[..16]))?);
+        Ok(Self { index, roots, withheld: withheld.to_vec(), aliases: None })
     }
 
     /// Reads the files that are new or changed and forgets those that are gone. It blocks.
     /// `progress` gets the bytes done and to do, and is not called if nothing changed.
     pub fn refresh(&self, progress: &dyn Fn(u64, u64)) -> Result<Summary, CorpusError> {
-        let (files, mut warnings) = files::scan(&self.roots);
+        let (files, mut warnings) = files::scan(&self.roots, &self.withheld);
         let mut summary = self.index.refresh(&files, progress)?;
         summary.warnings.append(&mut warnings);
         if summary.passages == 0 {
             let roots: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
-            let cause = summary.warnings.first().map_or("add some documents", String::as_str);
+            let otherwise = match self.withheld.is_empty() {
+                true => "add some documents",
+                false => "files that hold the answers are left out, so add some documents",
+            };
+            let cause = summary.warnings.first().map_or(otherwise, String::as_str);
             return Err(CorpusError::Unusable(format!(
                 "the corpus {} has no text to search: {cause}",
                 roots.join(", ")

@@ -103,6 +103,13 @@ pub(crate) fn open_file(path: &Path) -> Result<Contents, Unreadable> {
     )
 }
 
+/// It blocks, and reads only the file's first bytes.
+pub(crate) fn has_known_kind(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    read.is_ok() && Origin::of_file(path).and_then(|origin| Kind::of(&head, &origin)).is_ok()
+}
+
 /// A file as one document, and warnings about what was left out of it. It blocks.
 pub fn read_file(path: &Path) -> Result<(Document, Vec<String>), String> {
     let read = || {

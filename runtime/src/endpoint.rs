@@ -1,9 +1,9 @@
 //! Admission, deadlines and retries for everything that calls one model server.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::model::{Model, ModelError, Reply, Request};
@@ -32,15 +32,20 @@ impl Default for Limits {
     }
 }
 
-/// Shared by every role and run that uses the server.
+/// One user's way to a server. Its clones share their admission, and each may have its own timeout.
+#[derive(Clone)]
 pub struct Endpoint {
     name: String,
-    limits: Limits,
-    permits: Semaphore,
-    pace: Mutex<Pace>,
+    timeout: Duration,
+    permits: Arc<Semaphore>,
+    pace: Arc<Mutex<Pace>>,
 }
 
 struct Pace {
+    concurrency: usize,
+    /// Permits beyond that, which calls held when it was lowered. They are forgotten as they come back.
+    surplus_permits: usize,
+    requests_per_minute: Option<u32>,
     /// No call starts before this, whether for our own rate limit or the server's `Retry-After`.
     next_start: Instant,
     last_answer: Option<Instant>,
@@ -50,11 +55,39 @@ struct Pace {
 
 impl Endpoint {
     pub fn new(name: impl Into<String>, limits: Limits) -> Self {
-        Self {
-            name: name.into(),
-            limits,
-            permits: Semaphore::new(limits.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
-            pace: Mutex::new(Pace { next_start: Instant::now(), last_answer: None, silence: None }),
+        let pace = Pace {
+            concurrency: 0,
+            surplus_permits: 0,
+            requests_per_minute: None,
+            next_start: Instant::now(),
+            last_answer: None,
+            silence: None,
+        };
+        let (permits, pace) = (Arc::new(Semaphore::new(0)), Arc::new(Mutex::new(pace)));
+        Self { name: name.into(), timeout: limits.timeout, permits, pace }.with_limits(limits)
+    }
+
+    /// The concurrency and the rate change for all of its clones, and the timeout only for the one that is returned.
+    pub fn with_limits(&self, limits: Limits) -> Self {
+        let mut pace = lock(&self.pace);
+        let existing = pace.concurrency + pace.surplus_permits;
+        pace.concurrency = limits.concurrency.clamp(1, Semaphore::MAX_PERMITS);
+        pace.surplus_permits = existing.saturating_sub(pace.concurrency);
+        self.permits.add_permits(pace.concurrency.saturating_sub(existing));
+        pace.surplus_permits -= self.permits.forget_permits(pace.surplus_permits);
+        pace.requests_per_minute = limits.requests_per_minute;
+        Self { timeout: limits.timeout, ..self.clone() }
+    }
+
+    async fn permit(&self) -> SemaphorePermit<'_> {
+        loop {
+            let permit = self.permits.acquire().await.expect("the semaphore is never closed");
+            let mut pace = lock(&self.pace);
+            if pace.surplus_permits == 0 {
+                return permit;
+            }
+            pace.surplus_permits -= 1;
+            permit.forget();
         }
     }
 
@@ -102,7 +135,7 @@ impl Endpoint {
                 None => {
                     let reason = format!(
                         "{} did not answer within {:?}; check that it is working, or raise --timeout",
-                        self.name, self.limits.timeout
+                        self.name, self.timeout
                     );
                     if std::mem::replace(&mut timed_out, true) {
                         return Err(self.silent(reason));
@@ -142,7 +175,7 @@ impl Endpoint {
         request: &Request,
         turn: impl Future<Output = ()>,
     ) -> Option<Result<Reply, ModelError>> {
-        let _permit = self.permits.acquire().await;
+        let _permit = self.permit().await;
         self.wait_for_turn().await;
         turn.await;
         let result = tokio::select! {
@@ -162,11 +195,11 @@ impl Endpoint {
     }
 
     pub(crate) fn has_rate(&self) -> bool {
-        self.limits.requests_per_minute.is_some()
+        lock(&self.pace).requests_per_minute.is_some()
     }
 
     pub(crate) async fn wait_for_turn(&self) {
-        let spacing = self.limits.requests_per_minute.map(|rate| Duration::from_secs(60) / rate.max(1));
+        let spacing = lock(&self.pace).requests_per_minute.map(|rate| Duration::from_secs(60) / rate.max(1));
         loop {
             let next_start = {
                 let (mut pace, now) = (lock(&self.pace), Instant::now());
@@ -182,10 +215,10 @@ impl Endpoint {
 
     async fn deadline(&self, model: &dyn Model) {
         let started = Instant::now();
-        let latest = started + self.limits.timeout * TIMEOUTS_PER_CALL;
+        let latest = started + self.timeout * TIMEOUTS_PER_CALL;
         loop {
             let heard = model.last_heard().max(lock(&self.pace).last_answer).unwrap_or(started).max(started);
-            let deadline = (heard + self.limits.timeout).min(latest);
+            let deadline = (heard + self.timeout).min(latest);
             if deadline <= Instant::now() {
                 return;
             }
@@ -242,7 +275,14 @@ mod tests {
     }
 
     async fn call(limits: Limits, server: &Server, callers: usize) -> Vec<Result<Reply, Failure>> {
-        let endpoint = Endpoint::new("the server", limits);
+        call_through(&Endpoint::new("the server", limits), server, callers).await
+    }
+
+    async fn call_through(
+        endpoint: &Endpoint,
+        server: &Server,
+        callers: usize,
+    ) -> Vec<Result<Reply, Failure>> {
         let request = Request {
             task: "test",
             messages: Vec::new(),
@@ -261,6 +301,21 @@ mod tests {
             message: "slow down".into(),
             retry_after: Some(Duration::from_secs(seconds)),
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_later_users_concurrency_holds_for_all_and_its_timeout_for_itself() {
+        let (server, brief) =
+            (server([], 10), Limits { timeout: Duration::from_secs(4), ..Limits::default() });
+        let first = Endpoint::new("the server", Limits { concurrency: 3, ..Limits::default() });
+        let later = async {
+            sleep(Duration::from_secs(1)).await;
+            call_through(&first.with_limits(Limits { concurrency: 1, ..Limits::default() }), &server, 1).await
+        };
+        futures::join!(call_through(&first, &server, 4), later);
+        assert_eq!(*lock(&server.starts), [0, 0, 0, 10_000, 20_000]);
+        assert!(call_through(&first.with_limits(brief), &server, 1).await[0].is_err());
+        assert!(call_through(&first, &server, 1).await[0].is_ok());
     }
 
     #[tokio::test(start_paused = true)]

@@ -5,10 +5,12 @@
 
 pub mod budget;
 pub mod client;
+pub mod conversation;
 pub mod endpoint;
 pub mod events;
 mod failure;
 pub mod files;
+pub mod fingerprint;
 pub mod journal;
 pub mod model;
 pub mod queue;

@@ -135,6 +135,16 @@ impl Scope {
         }
     }
 
+    /// Like [`tolerate`](Self::tolerate), for the whole job of an actor in this role.
+    pub fn tolerate_role<T>(&self, role: Role, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        let (what, failure) = (format!("a {role:?}"), result.as_ref().err().cloned());
+        let tolerated = self.tolerate(&what, result)?;
+        if let Some(failure) = failure.filter(|failure| !matches!(failure, Failure::Stopped(_))) {
+            lock(&self.tally.root().notes).failed_roles.insert((role, format!("{what} failed: {failure}")));
+        }
+        Ok(tolerated)
+    }
+
     /// While the guard lives, the actor is waiting on something that has its own deadline.
     pub fn waiting(&self) -> Waiting {
         self.pulse.waiting()
@@ -161,6 +171,7 @@ impl Scope {
         ours.warnings.extend(theirs.warnings);
         ours.stops.extend(theirs.stops);
         ours.failures.extend(theirs.failures);
+        ours.failed_roles.extend(theirs.failed_roles);
         ours.outages.extend(theirs.outages);
     }
 

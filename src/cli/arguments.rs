@@ -260,7 +260,7 @@ pub struct ExperimentFlags {
     /// For the results and the report [default: a new folder in the data folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Have the Judge call each answer correct, incorrect or not attempted
+    /// Have the Judge call each answer correct, incorrect or not attempted; it needs a strong model
     #[arg(long)]
     judge: bool,
     /// Questions at work at once [default: half of --concurrency]

@@ -8,8 +8,17 @@ use super::render::{counted, inert};
 use super::{Exit, FAILED, INTERRUPTED, Terminal};
 
 /// The rest are in the report.
-const SCORES: [&str; 7] =
-    ["exact_match", "f1", "correct", "rubric", "citation_precision", "citation_recall", "gold_recall"];
+const SCORES: [&str; 9] = [
+    "exact_match",
+    "f1",
+    "squad_exact_match",
+    "squad_f1",
+    "correct",
+    "rubric",
+    "citation_precision",
+    "citation_recall",
+    "gold_recall",
+];
 
 impl Terminal {
     pub(super) async fn compare(&self, work: Work<Comparison>) -> Result<(), Exit> {
@@ -31,16 +40,21 @@ pub(super) fn estimate(estimate: &Estimate) -> String {
     let rough = |count: u64| HumanCount(count - count % 10_u64.pow(count.max(1).ilog10().saturating_sub(1)));
     let cost =
         if estimate.cost > 0.0 { format!(", at a cost of {:.2}", estimate.cost) } else { String::new() };
-    match estimate.runs {
-        0 => "Every run has its result.".into(),
-        runs => format!(
-            "{} to make: roughly {} model calls, {} searches and {} tokens{cost}.",
-            counted(runs, "run"),
-            rough(estimate.model_calls),
-            rough(estimate.tool_calls),
-            rough(estimate.tokens)
-        ),
+    let parts = [(estimate.runs, "run", "to make"), (estimate.rescorings, "stored answer", "to score again")];
+    let left = Vec::from_iter(parts.into_iter().filter(|(count, ..)| *count > 0));
+    if left.is_empty() {
+        return "Every run has its result.".into();
     }
+    let left = Vec::from_iter(
+        left.into_iter().map(|(count, noun, task)| format!("{} {task}", counted(count, noun))),
+    );
+    format!(
+        "{}: roughly {} model calls, {} searches and {} tokens{cost}.",
+        left.join(" and "),
+        rough(estimate.model_calls),
+        rough(estimate.tool_calls),
+        rough(estimate.tokens)
+    )
 }
 
 fn results(comparison: &Comparison) -> String {
@@ -78,6 +92,16 @@ fn results(comparison: &Comparison) -> String {
         let warning = format!(
             "{} failed, met an outage or went unjudged. Resuming tries them again.",
             counted(provisional, "run")
+        );
+        text += &format!("\n{}\n", style(warning).yellow());
+    }
+    let fewer = results.iter().filter(|it| it.questions < comparison.questions);
+    let fewer = Vec::from_iter(fewer.map(|it| format!("{} has {}", it.variant, it.questions)));
+    if !fewer.is_empty() {
+        let warning = format!(
+            "Not every method has all {} questions: {}. Compare them by the paired differences.",
+            comparison.questions,
+            fewer.join(", ")
         );
         text += &format!("\n{}\n", style(warning).yellow());
     }

@@ -47,15 +47,14 @@ pub(super) async fn of(
         Labour::Rollouts => shared.equipment.policy_roles(settings, events).await?,
     };
     for &role in labour.roles() {
-        let mut options = settings.options_of(role);
+        let options = settings.options_of(role);
         let mut model = String::new();
         if trained.contains(&role) {
-            // Its adapter comes with each task.
-            (options, model) = (options.adapter(""), "the policy, on ".into());
+            model = "the policy, on ".into();
         }
         model += &match options.served_name() {
             Some(name) => format!("`{name}`"),
-            None => weights(shared, &options, events).await?,
+            None => weights(shared, &options, trained.contains(&role), events).await?,
         };
         if options.reasoning() > 0 {
             model += &format!(" with {} tokens of reasoning", options.reasoning());
@@ -65,18 +64,29 @@ pub(super) async fn of(
     Ok(profile)
 }
 
-/// By their contents, since their name may be a path.
+/// By their contents, since their name may be a path. The adapter of a role that `is_trained` comes with each task.
 #[cfg(feature = "local")]
-async fn weights(shared: &Shared, options: &ModelOptions, events: &Sink<Event>) -> Result<String, Error> {
+async fn weights(
+    shared: &Shared,
+    options: &ModelOptions,
+    is_trained: bool,
+    events: &Sink<Event>,
+) -> Result<String, Error> {
     let policy = shared.equipment.policies.get(options, events).await?;
     crate::embedded::blocking(move || {
-        let adapter = policy.adapter().map(|adapter| format!(" with the adapter {}", adapter.fingerprint()));
-        Ok(format!("embedded weights {}{}", policy.network().fingerprint()?, adapter.unwrap_or_default()))
+        let mut text = format!("embedded weights {}", policy.network().fingerprint()?);
+        if let Some(adapter) = policy.adapter().filter(|_| !is_trained) {
+            text += &format!(" with the adapter {}", adapter.fingerprint());
+        }
+        if let Some(tokenizer) = policy.tokenizer_fingerprint() {
+            text += &format!(" with an adapter's tokenizer {tokenizer}");
+        }
+        Ok(text)
     })
     .await
 }
 
 #[cfg(not(feature = "local"))]
-async fn weights(_: &Shared, _: &ModelOptions, _: &Sink<Event>) -> Result<String, Error> {
+async fn weights(_: &Shared, _: &ModelOptions, _: bool, _: &Sink<Event>) -> Result<String, Error> {
     Err(crate::equipment::no_embedded_model())
 }

@@ -1,10 +1,11 @@
 //! Questions go side by side. One question's methods go in turn, so that each can take over the steps of those before.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Instant;
 
 use corrobora_agents::event;
-use corrobora_agents::experiment::folder::{Entry, Folder, Key};
+use corrobora_agents::experiment::folder::{Entry, Folder, Key, Results};
 use corrobora_agents::experiment::trial::{Assignment, Ending, Trial};
 use corrobora_agents::swarm::{Inquiry, Means};
 use corrobora_runtime::events::Sink;
@@ -14,11 +15,12 @@ use corrobora_runtime::model::Role;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::explain;
 use super::plan::Plan;
+use super::{explain, rescoring};
 use crate::research::Shared;
+use crate::settings::Settings;
 use crate::stored::run::RunConfig;
-use crate::{Comparison, Error, Event};
+use crate::{Comparison, Error, Event, inputs};
 
 /// Of the failures, so many are reported as they happen.
 const FAILURES_NAMED: u64 = 5;
@@ -49,24 +51,22 @@ pub(super) async fn conduct(
     events: Sink<Event>,
     stop: CancellationToken,
 ) -> Result<Comparison, Error> {
-    let folder = Folder::open(&plan.out, plan.terms.clone(), plan.snapshot.clone()).map_err(explain)?;
+    let folder = Folder::open(&plan.out, &plan.setup, plan.snapshot.clone()).map_err(explain)?;
     events.send(event::estimated(plan.out.clone(), plan.estimate));
-    let attached = plan.questions.iter().filter(|question| question.attachment.is_some()).count();
-    if attached > 0 {
-        events.send(event::skipped(format!(
-            "{attached} of the questions come with a file, which no method is given"
-        )));
-    }
+    plan.warnings.iter().for_each(|warning| events.send(event::skipped(warning.clone())));
     let work = async {
+        Box::pin(rescoring::run(shared, &plan, &folder, &events)).await?;
         if plan.estimate.runs == 0 {
             return Ok(());
         }
         let (config, mut means) = shared.prepare(plan.settings.clone(), plan.method.clone(), &events).await?;
-        if plan.needs_judge {
+        config.source_warnings.iter().for_each(|warning| events.send(event::skipped(warning.clone())));
+        if plan.roles.contains(&Role::Judge) {
             means
                 .models
                 .insert(Role::Judge, shared.equipment.seat(&config.settings, Role::Judge, &events).await?);
         }
+        record_inputs(&plan, &folder, plan.settings.clone(), plan.roles.clone()).await?;
         let (started, tally) = (Instant::now(), Mutex::default());
         let bench = Bench { shared, plan: &plan, folder: &folder, config, means, events, started, tally };
         bench.report(&Tally::default());
@@ -81,14 +81,38 @@ pub(super) async fn conduct(
     published.map_err(Error::failed)?
 }
 
+/// Of the corpus and these roles' models, once those are on this machine.
+pub(super) async fn record_inputs(
+    plan: &Plan,
+    folder: &Folder,
+    settings: Settings,
+    roles: Vec<Role>,
+) -> Result<(), Error> {
+    let known = plan.setup.inputs.clone();
+    let inputs = tokio::task::spawn_blocking(move || inputs::read(known, &settings, &roles)).await;
+    folder.record_inputs(&inputs.map_err(Error::failed)??).map_err(explain)
+}
+
 fn publish(plan: &Plan, folder: &Folder, is_finished: bool) -> Result<Comparison, Error> {
-    let keys = plan.groups().flat_map(|(at, keys)| keys.into_iter().map(move |key| (at, key)));
-    let results =
-        Vec::from_iter(keys.map(|(at, key)| (at, folder.entry(&key).and_then(|it| plan.result(at, &it)))));
-    let whole =
-        results.chunk_by(|a, b| a.0 == b.0).filter(|runs| runs.iter().all(|(_, trial)| trial.is_some()));
-    let trials: Vec<Trial> = whole.flatten().filter_map(|(_, trial)| trial.clone()).collect();
-    folder.publish(&plan.title, &plan.variants, &trials, is_finished).map_err(explain)
+    let entries = folder.entries();
+    // If it was stopped, its methods are compared on the questions that all of them have answered.
+    let has_ended = |key: &Key| entries.get(key).is_some_and(|entry| entry.trial.is_some());
+    let mut unfinished = HashSet::new();
+    for (at, keys) in plan.groups() {
+        if !keys.iter().all(has_ended) {
+            unfinished.insert(at);
+        }
+    }
+    let (mut counted, mut others) = (Vec::new(), Vec::new());
+    for (key, entry) in &entries {
+        let is_counted = plan
+            .position(key)
+            .is_some_and(|at| !unfinished.contains(&at) || !plan.variants.contains(&key.variant));
+        if is_counted { &mut counted } else { &mut others }.extend(plan.result(entry));
+    }
+    others.sort_by(|a, b| (a.number, &a.run_id).cmp(&(b.number, &b.run_id)));
+    let (title, asked, has_verdicts) = (&*plan.title, &*plan.variants, plan.is_judged);
+    folder.publish(Results { title, asked, counted, others, has_verdicts, is_finished }).map_err(explain)
 }
 
 impl Bench<'_> {
@@ -117,8 +141,8 @@ impl Bench<'_> {
         let config = RunConfig { method, is_sealed: question.is_sealed, ..self.config.clone() };
         let (lease, config) =
             self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), config).await?;
-        let entry =
-            Entry { run_id: lease.run_id().to_owned(), trial: None, marking: plan.markings[at].clone(), key };
+        let marking = plan.marking(at, plan.is_judged, plan.method.check_citations);
+        let entry = Entry { run_id: lease.run_id().to_owned(), trial: None, marking, key };
         if earlier.is_none_or(|earlier| earlier.run_id != entry.run_id) {
             folder.record(entry.clone()).map_err(explain)?;
         }

@@ -1,9 +1,10 @@
 //! All of an experiment that can be checked and known before a model is loaded.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use corrobora_agents::experiment::folder::{self, Entry, Key, Terms};
+use corrobora_agents::experiment::folder::{self, Entry, Key, Setup, Terms};
 use corrobora_agents::experiment::trial::Trial;
 use corrobora_agents::experiment::{self, Estimate, Variant};
 use corrobora_agents::method::Method;
@@ -12,12 +13,14 @@ use corrobora_runtime::model::Role;
 use serde_json::json;
 
 use super::{Experiment, explain};
-use crate::Error;
 use crate::research::Shared;
 use crate::settings::Settings;
 use crate::stored::snapshot::Snapshot;
+use crate::{Error, inputs};
 
 const MOST_SEEDS: u32 = 1000;
+const WEAK_JUDGE: &str = "`correct` is not reported, since SmolLM2 judges answers no better than the rules do; \
+    give --judge-model a stronger model";
 /// The settings that decide what is found, besides the method and the models.
 const TERMS: [&str; 11] = [
     "corpus",
@@ -38,19 +41,24 @@ pub(super) struct Plan {
     pub out: PathBuf,
     pub settings: Settings,
     pub method: Method,
-    pub terms: Terms,
+    pub setup: Setup,
     pub snapshot: serde_json::Value,
     corpus_urls: Vec<String>,
+    /// All of the file's.
     pub questions: Vec<Question>,
+    /// How many of them are run.
+    pub limit: usize,
+    /// The position of each question, by its part of a [`Key`].
+    positions: HashMap<(String, usize), usize>,
     names: Vec<(String, usize)>,
-    /// For each question. It changes with anything that a finished run would have to be scored again for.
-    pub markings: Vec<String>,
     pub variants: Vec<Variant>,
     seeds: Vec<u64>,
     pub is_judged: bool,
-    pub needs_judge: bool,
+    /// Those whose models are used.
+    pub roles: Vec<Role>,
     pub jobs: usize,
     pub estimate: Estimate,
+    pub warnings: Vec<String>,
 }
 
 impl Plan {
@@ -82,7 +90,7 @@ impl Plan {
         let out = out.unwrap_or_else(|| home.join("experiments").join(fresh()));
         let snapshot = Snapshot::of(folder::snapshot(&out).map_err(explain)?)?;
         let asked_report = settings.report;
-        let settings = settings.pinned_to(&snapshot.defaults);
+        let mut settings = settings.pinned_to(&snapshot.defaults);
         settings.budget()?;
         let mut method = settings.method_over(snapshot.prompts.clone())?;
         methods.extend(methods.is_empty().then_some(method.approach));
@@ -91,41 +99,61 @@ impl Plan {
             method.k = k;
             method.check("Why?").map_err(Error::input)?;
         }
-        let mut questions = questions::read(&file, &method, Needs { any_key: true, ..Needs::default() })
+        let questions = questions::read(&file, &method, Needs { any_key: true, ..Needs::default() })
             .map_err(Error::input)?;
-        questions.truncate(limit.unwrap_or(usize::MAX));
-        method.report = asked_report.unwrap_or_else(|| questions.iter().all(|it| it.answers.is_empty()));
-        let needs_judge =
-            is_judged || method.check_citations || questions.iter().any(|it| !it.rubrics.is_empty());
+        let limit = questions.len().min(limit.unwrap_or(usize::MAX));
+        method.report =
+            asked_report.unwrap_or_else(|| questions[..limit].iter().all(|it| it.answers.is_empty()));
 
+        let mut warnings = inputs::withhold_answers(&mut settings, &[&file], folder::outputs(&out), &home);
+        let attached = questions[..limit].iter().filter(|question| question.attachment.is_some()).count();
+        if attached > 0 {
+            warnings.push(format!("{attached} of the questions come with a file, which no method is given"));
+        }
+        let has_weak_judge =
+            folder::is_too_weak_for_verdicts(&json!(settings.options_of(Role::Judge))["model"]);
+        if is_judged && has_weak_judge {
+            warnings.push(WEAK_JUDGE.into());
+        }
+        let is_judged = is_judged && !has_weak_judge;
+        let needs_judge =
+            is_judged || method.check_citations || questions[..limit].iter().any(|it| !it.rubrics.is_empty());
+        let roles = Vec::from_iter(Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)));
+        let mut setup = Setup { terms: terms(&settings, &method, &snapshot, &roles), ..Setup::default() };
+        if folder::has_fingerprints(&out).map_err(explain)? {
+            setup.inputs = inputs::read(setup.inputs, &settings, &roles)?;
+        }
+
+        let names = folder::names(&questions);
         let mut plan = Self {
             title: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            out,
-            terms: terms(&settings, &method, &snapshot, needs_judge),
             snapshot: snapshot.to_json(&method.prompts)?,
             corpus_urls: settings.sources.corpus_urls(),
-            names: folder::names(&questions),
-            markings: questions
-                .iter()
-                .map(|it| folder::digest((it, is_judged, method.check_citations)))
-                .collect(),
+            positions: names.iter().cloned().zip(0..).collect(),
             variants: experiment::variants(&methods, &sizes, &ablations),
             seeds: (0..seeds).map(|turn| method.seed.wrapping_add(turn.into())).collect(),
             jobs: jobs
                 .unwrap_or_else(|| settings.limits_of(Role::Searcher).concurrency.div_ceil(2).clamp(1, 128)),
             estimate: Estimate::default(),
+            out,
+            setup,
             settings,
             method,
             questions,
+            limit,
+            names,
             is_judged,
-            needs_judge,
+            roles,
+            warnings,
         };
-        let entries = folder::entries(&plan.out, &plan.terms).map_err(explain)?;
+        let entries = folder::entries(&plan.out, &plan.setup).map_err(explain)?;
         let left = plan.groups().map(|(at, keys)| {
             let is_left = |key: &Key| plan.is_left(at, entries.get(key));
             (&plan.questions[at], keys.into_iter().filter(is_left).map(|key| key.variant).collect())
         });
-        plan.estimate = experiment::estimate(&plan.method, left, is_judged, |role| {
+        let rescorings =
+            Vec::from_iter(plan.rescorings(&entries).into_iter().map(|(at, _)| &plan.questions[at]));
+        plan.estimate = experiment::estimate(&plan.method, left, &rescorings, is_judged, |role| {
             plan.settings.options_of(role).price()
         });
         Ok(plan)
@@ -133,7 +161,7 @@ impl Plan {
 
     /// For each question's position and each seed, the runs that may share steps.
     pub fn groups(&self) -> impl Iterator<Item = (usize, Vec<Key>)> {
-        self.names.iter().enumerate().flat_map(move |(at, name)| {
+        self.names[..self.limit].iter().enumerate().flat_map(move |(at, name)| {
             self.seeds.iter().map(move |&seed| {
                 (
                     at,
@@ -147,18 +175,73 @@ impl Plan {
     }
 
     pub fn run_count(&self) -> u64 {
-        (self.questions.len() * self.seeds.len() * self.variants.len()) as u64
+        (self.limit * self.seeds.len() * self.variants.len()) as u64
+    }
+
+    /// Of an entry's question, if the file still has it.
+    pub fn position(&self, key: &Key) -> Option<usize> {
+        self.positions.get(&key.question).copied()
     }
 
     /// Whether a run of this question is still to be made, or made again.
     pub fn is_left(&self, at: usize, entry: Option<&Entry>) -> bool {
-        entry.and_then(|entry| self.result(at, entry)).is_none_or(|trial| trial.is_provisional)
+        let Some((entry, trial)) = entry.and_then(|entry| Some((entry, entry.trial.as_ref()?))) else {
+            return true;
+        };
+        trial.is_provisional || self.method.check_citations && !self.has_checked_citations(at, entry)
     }
 
-    /// With the number and id that its question now has.
-    pub fn result(&self, at: usize, entry: &Entry) -> Option<Trial> {
-        let mut trial = entry.trial.clone().filter(|_| entry.marking == self.markings[at])?;
+    /// The entries that need no research but lack a score, in any variant, each with its question's position.
+    pub fn rescorings(&self, entries: &HashMap<Key, Entry>) -> Vec<(usize, Entry)> {
+        let rescoring = |entry: &Entry| {
+            let (at, trial) =
+                (self.position(&entry.key).filter(|&at| at < self.limit)?, entry.trial.as_ref()?);
+            let is_planned =
+                self.variants.contains(&entry.key.variant) && self.seeds.contains(&entry.key.seed);
+            let is_run_again = is_planned && self.is_left(at, Some(entry));
+            let lacks_verdict =
+                self.is_judged && !self.questions[at].answers.is_empty() && trial.scores.correct.is_none();
+            (!is_run_again && (lacks_verdict || !self.has_present_key(at, entry)))
+                .then(|| (at, entry.clone()))
+        };
+        entries.values().filter_map(rescoring).collect()
+    }
+
+    /// A digest of the question with its answers, rubrics and sources, and of the optional scores that a run has.
+    pub fn marking(&self, at: usize, is_judged: bool, checks_citations: bool) -> String {
+        folder::digest((&self.questions[at], is_judged, checks_citations))
+    }
+
+    fn is_marked(&self, at: usize, entry: &Entry, checks_citations: bool) -> bool {
+        [false, true]
+            .into_iter()
+            .any(|is_judged| entry.marking == self.marking(at, is_judged, checks_citations))
+    }
+
+    /// Whether it was scored against the answers, rubrics and sources that its question has now.
+    fn has_present_key(&self, at: usize, entry: &Entry) -> bool {
+        self.is_marked(at, entry, false) || self.is_marked(at, entry, true)
+    }
+
+    pub fn has_checked_citations(&self, at: usize, entry: &Entry) -> bool {
+        entry.trial.as_ref().is_some_and(|trial| trial.scores.citation_recall.is_some())
+            || self.is_marked(at, entry, true)
+    }
+
+    /// With the number, id and answers that its question has now, and scored by this release's rules.
+    pub fn result(&self, entry: &Entry) -> Option<Trial> {
+        let mut trial = entry.trial.clone()?;
+        let Some(at) = self.position(&entry.key) else {
+            trial.rescore();
+            // Format 1 kept the text of sealed questions, which only the file can tell from others.
+            let is_sealed = self.questions.iter().any(|question| question.is_sealed);
+            return Some(trial.shareable(&Question { is_sealed, ..Question::default() }, &self.corpus_urls));
+        };
         (trial.number, trial.id) = (at + 1, self.questions[at].id.clone());
+        if !self.has_present_key(at, entry) {
+            trial.replace_key(&self.questions[at]);
+        }
+        trial.rescore();
         Some(self.shareable(at, trial))
     }
 
@@ -167,12 +250,17 @@ impl Plan {
     }
 }
 
-fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, needs_judge: bool) -> Terms {
+fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, roles: &[Role]) -> Terms {
     let (all, of_method) = (json!(settings), json!(method));
     let mut terms = Terms::from_iter(TERMS.map(|name| (name.to_owned(), all[name].clone())));
     // A report is passed around, and an address or a command may hold a secret.
     let services = settings.sources.search.iter().flatten().filter_map(|service| service.split('=').next());
     terms.insert("search".into(), json!(Vec::from_iter(services)));
+    for (name, service) in settings.sources.service_terms().as_object().into_iter().flatten() {
+        terms.extend(
+            ["kind", "address"].map(|part| (format!("services.{name}.{part}"), service[part].clone())),
+        );
+    }
     let names = [
         "rounds",
         "context_tokens",
@@ -182,9 +270,8 @@ fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, needs_judge:
         "follow_names",
     ];
     terms.extend(names.map(|name| (name.to_owned(), of_method[name].clone())));
-    let roles = Vec::from_iter(Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)));
-    terms.extend(snapshot.prompt_terms(&method.prompts, &roles, folder::digest));
-    for role in roles {
+    terms.extend(snapshot.prompt_terms(&method.prompts, roles, folder::digest));
+    for &role in roles {
         let options = json!(settings.options_of(role));
         let names = ["model", "adapter", "precision", "reasoning_tokens"];
         terms.extend(names.map(|name| (format!("{}.{name}", role.name()), options[name].clone())));

@@ -46,6 +46,22 @@ impl GeneralKey {
     }
 }
 
+/// The limits that hold for all who use one server, as far as any of them has set one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SharedLimits {
+    concurrency: Option<usize>,
+    requests_per_minute: Option<u32>,
+}
+
+impl SharedLimits {
+    pub fn strictest(self, other: Self) -> Self {
+        Self {
+            concurrency: self.concurrency.into_iter().chain(other.concurrency).min(),
+            requests_per_minute: self.requests_per_minute.into_iter().chain(other.requests_per_minute).min(),
+        }
+    }
+}
+
 /// The protocol that a model server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -291,20 +307,38 @@ impl Settings {
     }
 
     /// The strictest that any role sets for this role's server.
+    pub fn shared_limits_of(&self, role: Role) -> SharedLimits {
+        let given = |options: ModelOptions| SharedLimits {
+            concurrency: options.concurrency,
+            requests_per_minute: options.requests_per_minute,
+        };
+        self.sharing_with(role).map(given).fold(SharedLimits::default(), SharedLimits::strictest)
+    }
+
+    fn sharing_with(&self, role: Role) -> impl Iterator<Item = ModelOptions> {
+        let own = self.options_of(role);
+        let all = Role::ALL.into_iter().chain([Role::Judge]).map(|role| self.options_of(role));
+        all.filter(move |other| other.place() == own.place())
+    }
+
     pub fn limits_of(&self, role: Role) -> Limits {
+        self.limits_under(role, self.shared_limits_of(role))
+    }
+
+    /// With the role's own timeout, or else the shortest that another role sets for its server.
+    pub fn limits_under(&self, role: Role, shared: SharedLimits) -> Limits {
         let (own, usual) = (self.options_of(role), Limits::default());
-        let all =
-            Vec::from_iter(Role::ALL.into_iter().chain([Role::Judge]).map(|role| self.options_of(role)));
-        let sharing = || all.iter().filter(|other| other.place() == own.place());
         let concurrency = match (own.place(), own.placement().device) {
             (Some(_), _) => usual.concurrency,
             (None, Device::Cpu) => CPU_CONCURRENCY,
             (None, _) => GPU_CONCURRENCY,
         };
+        let timeout_of = |options: ModelOptions| options.timeout.map(|Span(timeout)| timeout);
+        let shortest = self.sharing_with(role).filter_map(timeout_of).min();
         Limits {
-            concurrency: sharing().filter_map(|options| options.concurrency).min().unwrap_or(concurrency),
-            requests_per_minute: sharing().filter_map(|options| options.requests_per_minute).min(),
-            timeout: sharing().filter_map(|options| Some(options.timeout?.0)).min().unwrap_or(usual.timeout),
+            concurrency: shared.concurrency.unwrap_or(concurrency),
+            requests_per_minute: shared.requests_per_minute,
+            timeout: timeout_of(own).or(shortest).unwrap_or(usual.timeout),
         }
     }
 

@@ -72,6 +72,19 @@ impl SourceSettings {
         ])
     }
 
+    /// By name, each searched service's kind and a digest of its address or command. No key has a part in them.
+    pub fn service_terms(&self) -> Value {
+        let redacted = self.redacted();
+        let mut terms = serde_json::Map::new();
+        for (name, address) in redacted.searched().unwrap_or_default() {
+            if let Value::Array(identity) = redacted.service_identity(name, address) {
+                let digest = blake3::hash(json!(identity[1..3]).to_string().as_bytes()).to_hex();
+                terms.insert(name.into(), json!({"kind": identity[0], "address": digest[..12]}));
+            }
+        }
+        terms.into()
+    }
+
     pub fn has_command(&self) -> bool {
         let searched = self.searched().unwrap_or_default();
         searched

@@ -51,6 +51,9 @@ pub(crate) struct SourceSettings {
     /// Where the commands of MCP servers run: the working folder in which they were named.
     #[serde(skip)]
     pub command_folder: Option<PathBuf>,
+    /// Files and folders of the corpus that an experiment or a training must not search.
+    #[serde(skip)]
+    pub withheld: Vec<PathBuf>,
 }
 
 impl SourceSettings {
@@ -66,6 +69,7 @@ impl SourceSettings {
             search: self.search.take(),
             services: std::mem::take(&mut self.services),
             command_folder: self.command_folder.take(),
+            withheld: std::mem::take(&mut self.withheld),
             ..Self::default()
         }
     }
@@ -114,6 +118,7 @@ impl SourceSettings {
     pub fn over(mut self, lower: &Self) -> Self {
         if self.corpus.is_none() && self.search.is_none() {
             fill!(self, lower: corpus, search, command_folder);
+            self.withheld = lower.withheld.clone();
         }
         for (name, options) in &lower.services {
             self.services.entry(name.clone()).or_insert_with(|| options.clone());

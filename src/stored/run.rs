@@ -41,6 +41,8 @@ struct Record {
     submitted_with: Option<StoredSettings>,
     format: Option<u32>,
     command_folder: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    withheld: Vec<PathBuf>,
     #[serde(default)]
     source_ids: Vec<String>,
     #[serde(default)]
@@ -113,6 +115,7 @@ impl RunConfig {
                     .command_folder
                     .clone()
                     .filter(|_| self.settings.sources.has_command()),
+                withheld: self.settings.sources.withheld.clone(),
                 source_ids: self.source_ids.clone(),
                 releases: self.releases.clone(),
                 sealed: self.is_sealed,
@@ -140,6 +143,7 @@ impl RunConfig {
         // Where no folder was stored, a command runs in one that holds nobody else's scripts.
         config.settings.sources.command_folder =
             Some(record.command_folder.unwrap_or_else(|| home.to_owned()));
+        config.settings.sources.withheld = record.withheld;
         match record.format {
             Some(FORMAT) => Ok(config),
             Some(format) => Err(serde_json::Error::custom(format!("its settings have format {format}"))),

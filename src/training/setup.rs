@@ -7,10 +7,12 @@ use std::sync::Arc;
 use corrobora_agents::event;
 use corrobora_agents::method::Method;
 use corrobora_runtime::events::Sink;
+use corrobora_runtime::fingerprint::Inputs;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Seat;
 use corrobora_training::output::Output;
 use corrobora_training::recipe::{Recipe, World};
+use corrobora_training::split::Split;
 use corrobora_training::workshop::{Helper, Pauses, Workshop};
 use corrobora_training::{self as training, split, trainer, world};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +22,7 @@ use crate::equipment::Labour;
 use crate::research::Shared;
 use crate::settings::{self, Settings, Span};
 use crate::stored::snapshot::Snapshot;
-use crate::{Approach, Error, Event};
+use crate::{Approach, Device, Error, Event, ModelOptions, Precision, inputs};
 
 pub(super) async fn train(
     shared: &Shared,
@@ -53,9 +55,9 @@ pub(super) async fn train(
     let seed = settings.seed.or(snapshot.defaults.seed).unwrap_or_default();
     let changes = trainer::check(&recipe, seed, &output).map_err(explain)?;
     output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(event::skipped(warning)));
+    let world_folder = output.folder().join("world");
     let settings =
-        settle(&mut recipe, settings, &snapshot.defaults, world::write, output.folder().join("world"))
-            .await?;
+        settle(&mut recipe, settings, &snapshot.defaults, world::write, world_folder.clone()).await?;
     let (mut method, budget) = (settings.method_over(snapshot.prompts.clone())?, settings.budget()?);
     let (author, own) = (method.author(), settings.options_of(method.author()));
     if !matches!(method.approach, Approach::Argus | Approach::Searcher) || method.check_citations {
@@ -65,11 +67,19 @@ pub(super) async fn train(
     }
     method.check("the recipe").map_err(Error::input)?;
     method.prompts = if recipe.examples { method.prompts } else { method.prompts.without_examples() };
-    let (train, eval) = split::questions(&recipe, &method, &events).map_err(explain)?;
+    let Split { train, eval, train_digest } = split::questions(&recipe, &method, &events).map_err(explain)?;
+    if recipe.lora.is_none() && own.placement().precision == Some(Precision::Int8) {
+        events.send(event::skipped(
+            "every weight is trained in int8, which hides small updates; prefer bf16".into(),
+        ));
+    }
 
+    let (settings, withheld) =
+        withhold_answers(settings, &recipe, &path, output.folder(), &shared.home).await?;
     let (sources, warnings) = shared.shelves.sources(&settings.sources, &events).await?;
-    warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
+    withheld.into_iter().chain(warnings).for_each(|warning| events.send(event::skipped(warning)));
     let seats = shared.equipment.models(&settings, &events).await?;
+    let inputs = inputs(&settings, &world_folder).await?;
     let (roles, sources) = (shared.equipment.policy_roles(&settings, &events).await?, Arc::new(sources));
     let prompts = method.prompts.clone();
     let helpers = helpers(shared, &recipe, panel, &events).await?;
@@ -81,7 +91,8 @@ pub(super) async fn train(
     let workshop = Workshop {
         swarm: shared.swarm.clone(),
         supervisor: shared.root.branch().await.map_err(Error::failure)?,
-        policy: Arc::unwrap_or_clone(shared.equipment.policies.get(&own, &events).await?),
+        policy: Arc::unwrap_or_clone(shared.equipment.policies.get(&own, &events).await?)
+            .with_date(output.date()),
         base_model: own.name().to_owned(),
         teacher: seat(shared, teacher, &events).await?,
         helpers,
@@ -91,6 +102,7 @@ pub(super) async fn train(
         queue: shared.queue(&settings, Labour::Rollouts, &sources, &events).await?,
         sources,
         origins,
+        inputs,
         snapshot: snapshot.to_json(&prompts)?,
         time_limit: settings.max_time.map(|Span(limit)| limit),
         roles: roles.clone(),
@@ -98,6 +110,7 @@ pub(super) async fn train(
         reward,
         budget,
         train,
+        train_digest,
         eval,
         events,
     };
@@ -128,13 +141,60 @@ async fn settle(
         let world::Files { corpus, data, model } = written.map_err(Error::failed)?.map_err(explain)?;
         (settings, recipe.data) = (in_world(settings, &corpus, model.as_deref())?, data);
     }
-    let settings = settings.pinned_to(defaults);
-    if settings.options_of(settings.method()?.author()).place().is_some() {
+    let mut settings = settings.pinned_to(defaults);
+    let own = settings.options_of(settings.method()?.author());
+    if own.place().is_some() {
         return Err(Error::input(
             "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
         ));
     }
+    // The CPU's usual 8 bits would round small updates away. Roles that share the model must go on sharing it.
+    let is_in_int8_by_default = |options: &ModelOptions| {
+        options.placement().device == Device::Cpu && options.placement().precision.is_none()
+    };
+    if recipe.lora.is_none() && is_in_int8_by_default(&own) {
+        for role in Role::ALL {
+            let options = settings.options_of(role);
+            if options.embedded_name() == own.embedded_name() && is_in_int8_by_default(&options) {
+                let options = settings.own_options(role);
+                *options = options.clone().precision(Precision::Bf16);
+            }
+        }
+    }
     Ok(settings)
+}
+
+/// The settings with a corpus that cannot give the answers away, and a warning for each file that this takes out.
+async fn withhold_answers(
+    mut settings: Settings,
+    recipe: &Recipe,
+    recipe_path: &Path,
+    out: &Path,
+    home: &Path,
+) -> Result<(Settings, Vec<String>), Error> {
+    let lessons = recipe.stages.iter().filter_map(|stage| stage.sft.as_ref()?.file.clone());
+    let keys =
+        Vec::from_iter(recipe.data.train.clone().into_iter().chain(recipe.data.eval.clone()).chain(lessons));
+    // The recipe may be edited between steps, and is no document.
+    let own_files = [training::output::outputs(out), vec![recipe_path.to_owned()]].concat();
+    let home = home.to_owned();
+    let withhold = move || {
+        let keys = Vec::from_iter(keys.iter().map(PathBuf::as_path));
+        let warnings = inputs::withhold_answers(&mut settings, &keys, own_files, &home);
+        (settings, warnings)
+    };
+    tokio::task::spawn_blocking(withhold).await.map_err(Error::failed)
+}
+
+/// The contents of the corpus and of the weights. What a world makes follows from the recipe, and is left out.
+async fn inputs(settings: &Settings, world_folder: &Path) -> Result<Inputs, Error> {
+    let mut settings = settings.clone();
+    settings.sources.corpus.take_if(|roots| roots.iter().all(|root| root.starts_with(world_folder)));
+    let is_given = |role: &Role| !Path::new(settings.options_of(*role).name()).starts_with(world_folder);
+    let roles = Vec::from_iter(Role::ALL.into_iter().filter(is_given));
+    tokio::task::spawn_blocking(move || inputs::read(Inputs::new(), &settings, &roles))
+        .await
+        .map_err(Error::failed)?
 }
 
 /// Those that a training by this recipe has. A worker is sent its questions, so it needs no file of them.
@@ -176,7 +236,7 @@ fn origins(settings: &Settings, author: Role, out: &Path) -> serde_json::Value {
     let name = |path: &Path| path.strip_prefix(out).unwrap_or(path).to_string_lossy().into_owned();
     let corpus: Vec<String> = sources.corpus.iter().flatten().map(|path| name(path)).collect();
     let (model, adapter) = (name(own.name().as_ref()), own.adapter_folder().map(name));
-    serde_json::json!({"model": model, "adapter": adapter, "corpus": corpus, "search": sources.redacted().search})
+    serde_json::json!({"model": model, "adapter": adapter, "corpus": corpus, "search": sources.redacted().search, "services": sources.service_terms()})
 }
 
 fn in_world(mut settings: Settings, corpus: &Path, model: Option<&Path>) -> Result<Settings, Error> {

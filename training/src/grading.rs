@@ -74,15 +74,18 @@ async fn by_answers(panel: &Panel<'_>, grading: Grading, entries: &[Entry<'_>]) 
         (None, Grading::ExactMatch) => by(scoring::exact_match),
         (None, Grading::Parts) => by(scoring::parts),
         (None, Grading::Judge | Grading::Rubrics) => {
+            // An exact match needs no Judge, which could only get it wrong.
             let matters = answers().map(|it| {
                 let answer = if it.short.is_empty() { &it.text } else { &it.short }.clone();
-                vec![Matter::Answer { accepted: question.answers.clone(), answer }]
+                let is_exact = scoring::exact_match(&answer, &question.answers) > 0.0;
+                Vec::from_iter(
+                    (!is_exact).then(|| Matter::Answer { accepted: question.answers.clone(), answer }),
+                )
             });
-            panel
-                .rule("judge", matters.collect())
-                .await
+            let rulings = panel.rule("judge", matters.collect()).await;
+            rulings
                 .into_iter()
-                .map(|rulings| Ok(rulings?[0].score))
+                .map(|rulings| Ok(rulings?.first().map_or(1.0, |ruling| ruling.score)))
                 .collect()
         }
     }

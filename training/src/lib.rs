@@ -5,6 +5,7 @@
 mod advantage;
 mod evaluation;
 mod grading;
+mod held_out;
 mod learner;
 mod long_form;
 mod objective;

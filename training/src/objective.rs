@@ -7,6 +7,7 @@ use std::sync::Arc;
 use corrobora_policy::{Adapter, Network, Sample, Token};
 
 use crate::recipe::{Grpo, Ratio};
+use crate::teaching::Course;
 
 /// Beyond this a log-ratio counts as this, and has no slope.
 const MOST_LOG_RATIO: f64 = 20.0;
@@ -19,7 +20,7 @@ pub(crate) struct Episode<Call = Sample> {
 }
 
 pub(crate) enum Batch {
-    Lessons(Vec<Arc<[Token]>>),
+    Lessons(Course),
     Episodes { episodes: Vec<Episode>, reference: Arc<Adapter>, settings: Grpo },
 }
 
@@ -60,7 +61,9 @@ impl Batch {
         pack_tokens: usize,
     ) -> Result<(Vec<f32>, Measures), String> {
         let items: Vec<Vec<&[Token]>> = match self {
-            Self::Lessons(lessons) => lessons.iter().map(|tokens| vec![&**tokens]).collect(),
+            Self::Lessons(lessons) => {
+                lessons.iter().map(|it| it.iter().map(Vec::as_slice).collect()).collect()
+            }
             Self::Episodes { episodes, .. } => {
                 episodes.iter().map(|it| it.calls.iter().map(Sample::tokens).collect()).collect()
             }

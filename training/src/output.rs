@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use corrobora_agents::prompts::TRAINED_WITH;
-use corrobora_policy::Adapter;
+use corrobora_policy::{Adapter, NaiveDate};
 use corrobora_runtime::RELEASE;
 use serde::Serialize;
 use serde_json::Value;
@@ -37,7 +37,7 @@ const OWN_NAMES: [&str; 10] = [
     metrics::FILE,
     metrics::RUBRICS,
     metrics::PLOT,
-    "tensorboard",
+    metrics::EVENTS,
 ];
 /// These are written only after a checkpoint.
 const WEIGHTS: [&str; 4] = ["model", "adapter", "stages", weights::BEST];
@@ -52,6 +52,17 @@ pub struct Output {
     pub(crate) resumed: Option<Header>,
     pub warnings: Vec<String>,
     _lock: Arc<File>,
+}
+
+pub fn holds_training(folder: &Path) -> bool {
+    folder.join(LOCK).exists()
+}
+
+/// The files and folders that a training writes in this folder.
+pub fn outputs(folder: &Path) -> Vec<PathBuf> {
+    let names = OWN_NAMES.iter().chain(&WEIGHTS).chain(&["teachers"]);
+    let set_aside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    names.map(|name| folder.join(name)).chain(set_aside.filter(|path| weights::Best::is_at(path))).collect()
 }
 
 pub(crate) fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> Error + '_ {
@@ -105,6 +116,11 @@ impl Output {
     /// `None` if there is no checkpoint, and otherwise its snapshot, if it has one.
     pub fn snapshot(&self) -> Option<Option<Value>> {
         self.resumed.as_ref().map(|header| header.snapshot.clone())
+    }
+
+    /// The day that the training began, which its prompts keep to.
+    pub fn date(&self) -> NaiveDate {
+        self.resumed.as_ref().map_or_else(corrobora_policy::today, |header| header.date)
     }
 
     /// The releases that have had a part in a training that has made this many steps.

@@ -6,22 +6,27 @@ use std::path::Path;
 use corrobora_agents::event::{self, Event};
 use corrobora_agents::method::Method;
 use corrobora_agents::questions::{self, Needs, Question};
-use corrobora_agents::scoring;
+use corrobora_agents::scoring::squad;
 use corrobora_runtime::events::Sink;
 
-use crate::Error;
+use crate::held_out::HeldOut;
 use crate::recipe::{Grading, Recipe, Score, Teacher};
+use crate::{Error, digest};
 
 /// With no file of them, one training question in so many is held out, up to a limit.
 const HELD_OUT: usize = 10;
 const MOST_HELD_OUT: usize = 200;
 
-/// Those to train on, and those to evaluate on. None is among both.
-pub fn questions(
-    recipe: &Recipe,
-    method: &Method,
-    events: &Sink<Event>,
-) -> Result<(Vec<Question>, Vec<Question>), Error> {
+/// No question to train on shows one to evaluate on.
+pub struct Split {
+    pub train: Vec<Question>,
+    pub eval: Vec<Question>,
+    /// What a checkpoint knows the training questions by. It goes by SQuAD's fixed rules for equal texts, so that a
+    /// better search for held-out questions never keeps a training from resuming.
+    pub train_digest: String,
+}
+
+pub fn questions(recipe: &Recipe, method: &Method, events: &Sink<Event>) -> Result<Split, Error> {
     let (of_train, of_eval) = needs(recipe);
     let read = |file: Option<&Path>, needs| {
         file.map_or(Ok(Vec::new()), |file| questions::read(file, method, needs)).map_err(Error::Input)
@@ -32,9 +37,12 @@ pub fn questions(
         let spacing = HELD_OUT.max(train.len().div_ceil(MOST_HELD_OUT));
         eval = train.iter().step_by(spacing).cloned().collect();
     }
-    let held_out: HashSet<_> = eval.iter().map(|it| scoring::words(&it.question)).collect();
     let before = train.len();
-    train.retain(|it| !held_out.contains(&scoring::words(&it.question)));
+    let equal: HashSet<_> = eval.iter().map(|it| squad::words(&it.question)).collect();
+    train.retain(|it| !equal.contains(&squad::words(&it.question)));
+    let train_digest = digest(serde_json::json!(train));
+    let held_out = HeldOut::new(&eval)?;
+    train.retain(|it| !held_out.is_in(&it.question));
     if train.is_empty() {
         return Err(Error::Input(
             "no question is left to train on once those for evaluation are held out".into(),
@@ -45,7 +53,7 @@ pub fn questions(
             before - train.len()
         )));
     }
-    Ok((train, eval))
+    Ok(Split { train, eval, train_digest })
 }
 
 /// Of the file to train on, and of the one to evaluate on.

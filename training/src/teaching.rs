@@ -8,18 +8,20 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use corrobora_agents::event;
 use corrobora_agents::lessons::{self, Lesson};
 use corrobora_agents::method::Method;
 use corrobora_agents::outcome::Status;
 use corrobora_agents::questions::Question;
 use corrobora_agents::swarm::Examined;
-use corrobora_agents::{event, scoring};
-use corrobora_policy::{Policy, Token};
+use corrobora_policy::{Markup, Policy, Token};
+use corrobora_runtime::conversation::Conversation;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::{Message, Role, Speaker};
 use corrobora_runtime::scope::Models;
 use futures::{StreamExt, stream};
 
+use crate::held_out::HeldOut;
 use crate::output::checkpoint::State;
 use crate::output::{Output, write_rows};
 use crate::panel::Panel;
@@ -28,7 +30,8 @@ use crate::workshop::{RUNS_AT_ONCE, Workshop};
 use crate::{Error, blocking, digest, random, world};
 use screening::{Finished, Marks, accepted};
 
-pub(crate) type Course = Vec<Arc<[Token]>>;
+/// Each lesson's token sequences. Most lessons have one.
+pub(crate) type Course = Vec<Arc<[Vec<Token>]>>;
 
 /// Whatever can be found wrong with a stage's lessons before any stage has run.
 pub(crate) fn check(sft: &Sft) -> Result<(), Error> {
@@ -43,14 +46,22 @@ pub(crate) fn check(sft: &Sft) -> Result<(), Error> {
 
 /// What only the loaded model and the sources can find wrong, before a teacher is paid for anything.
 pub(crate) fn try_out(workshop: &Workshop, sft: &Sft) -> Result<(), Error> {
-    workshop.policy.demonstration(&[Message::new(Speaker::User, "Who?")], "{}").map_err(Error::Input)?;
-    let Some(file) = &sft.file else { return Ok(()) };
-    for (Lesson { messages, .. }, number) in lessons::read(file).map_err(Error::Input)?.iter().zip(1..) {
+    let Some(file) = &sft.file else {
+        let exchange = [Message::new(Speaker::User, "Who?"), Message::new(Speaker::Assistant, "{}")];
+        let tried = workshop.policy.training_sequences(&Conversation::of(&exchange), Markup::Text);
+        return tried.map(drop).map_err(Error::Input);
+    };
+    for (lesson, number) in lessons::read(file).map_err(Error::Input)?.iter().zip(1..) {
         let refused =
             |problem| Error::Input(format!("cannot use {}: lesson {number}: {problem}", file.display()));
-        workshop.policy.demonstration(&messages[..messages.len() - 1], "{}").map_err(refused)?;
+        sequences(&workshop.policy, lesson).map_err(refused)?;
     }
     Ok(())
+}
+
+fn sequences(policy: &Policy, lesson: &Lesson) -> Result<Vec<Vec<Token>>, String> {
+    let markup = if lesson.role.is_some() { Markup::Text } else { Markup::Tokens };
+    policy.training_sequences(&lesson.conversation, markup)
 }
 
 /// Finds a stage's lessons, and writes them to the output folder.
@@ -63,7 +74,7 @@ pub(crate) async fn gather(
     keeps_examples: bool,
 ) -> Result<(), Error> {
     let mut lessons = match (&sft.file, &sft.journal, sft.teacher) {
-        (Some(file), ..) => without_held_out(workshop, lessons::read(file).map_err(Error::Input)?),
+        (Some(file), ..) => lessons::read(file).map_err(Error::Input)?,
         (_, Some(folder), _) => accepted(workshop, &Journal::open(folder).await?, sft).await?,
         _ => accepted(workshop, &teach(workshop, output.folder(), sft, state).await?, sft).await?,
     };
@@ -71,23 +82,28 @@ pub(crate) async fn gather(
     if !keeps_examples {
         lessons.iter_mut().for_each(Lesson::drop_examples);
     }
+    let warn = |count: usize, what: &str| {
+        if count > 0 {
+            workshop.events.send(event::skipped(format!("{count} of the lessons {what}")));
+        }
+    };
+    let unlearned = lessons.extract_if(.., |lesson| !lesson.has_reply_to_learn()).count();
+    warn(unlearned, "are left out, since each reply in them is blank or has `weight` 0");
+    let held_out = HeldOut::new(&workshop.eval)?;
+    let leaking = lessons.extract_if(.., |lesson| held_out.is_in_conversation(&lesson.conversation)).count();
+    warn(leaking, "are left out, since they show a held-out question");
+    let rewritten =
+        lessons.iter().filter(|lesson| workshop.policy.lacks_tool_use_of(&lesson.conversation)).count();
+    warn(
+        rewritten,
+        "have tool use that the chat template cannot show; it is learned as text, in tags such as <tool_call>",
+    );
     if lessons.is_empty() {
         return Err(Error::Input(format!(
-            "stage `{stage}` has no lesson; see to its teacher, its `min_` keys and `roles`"
+            "stage `{stage}` has no lesson; see to its teacher or file, its `min_` keys and `roles`"
         )));
     }
     write_rows(&output.lessons(stage), &lessons)
-}
-
-/// A file does not say which run a lesson is from, so this goes by what its prompt shows.
-fn without_held_out(workshop: &Workshop, mut lessons: Vec<Lesson>) -> Vec<Lesson> {
-    let wording = |text: &str| format!(" {} ", scoring::words(text).join(" "));
-    let held_out: Vec<String> = workshop.eval.iter().map(|question| wording(&question.question)).collect();
-    lessons.retain(|Lesson { messages, .. }| {
-        let shown = wording(&messages[messages.len() - 2].content);
-        !held_out.iter().any(|question| shown.contains(question))
-    });
-    lessons
 }
 
 /// The lessons that were gathered, in tokens, each as often as the mix has it.
@@ -117,14 +133,16 @@ fn tokenised(
     mut random: fastrand::Rng,
 ) -> Result<(Course, usize), Error> {
     let (mut course, mut too_long) = (Vec::new(), 0);
-    for Lesson { messages, task, .. } in lessons {
-        let times = (sft.mix.get(task).unwrap_or(&1.0) + random.f64()) as usize;
-        let Some((reply, prompt)) = messages.split_last().filter(|_| times > 0) else { continue };
-        let tokens = policy.demonstration(prompt, &reply.content).map_err(Error::Input)?;
-        if tokens.len() > sft.max_tokens.min(policy.network().window()) {
+    for lesson in lessons {
+        let times = (sft.mix.get(&lesson.task).unwrap_or(&1.0) + random.f64()) as usize;
+        if times == 0 {
+            continue;
+        }
+        let sequences = sequences(policy, lesson).map_err(Error::Input)?;
+        if sequences.iter().any(|tokens| tokens.len() > sft.max_tokens.min(policy.network().window())) {
             too_long += 1;
         } else {
-            course.extend(std::iter::repeat_n(Arc::from(tokens), times));
+            course.extend(std::iter::repeat_n(Arc::from(sequences), times));
         }
     }
     Ok((course, too_long))

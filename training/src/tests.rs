@@ -155,7 +155,7 @@ fn a_token_that_is_not_scored_gets_no_gradient() {
     let adapter = Adapter::whole(&network).unwrap();
     let gradient = |ids: [u32; 5], scored: usize| {
         let tokens = (0..).zip(ids).map(|(at, id)| Token::plain(id, at == scored)).collect();
-        Batch::Lessons(vec![tokens]).gradient(&network, &adapter, usize::MAX).unwrap()
+        Batch::Lessons(vec![[tokens].into()]).gradient(&network, &adapter, usize::MAX).unwrap()
     };
     let (of_reply, measures) = gradient([5, 6, 7, 8, 9], 2);
     // What follows the one scored token could matter only by being scored itself.

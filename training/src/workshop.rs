@@ -14,6 +14,7 @@ use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
+use corrobora_runtime::fingerprint::Inputs;
 use corrobora_runtime::journal::{Journal, Lease};
 use corrobora_runtime::model::{Model, Role};
 use corrobora_runtime::queue::Queue;
@@ -48,6 +49,8 @@ pub struct Workshop {
     pub queue: Arc<dyn Queue>,
     /// What identifies the sources, the starting weights and the prompts.
     pub origins: serde_json::Value,
+    /// The contents of the corpus and of the starting weights.
+    pub inputs: Inputs,
     /// The defaults and prompts that each checkpoint keeps.
     pub snapshot: serde_json::Value,
     pub method: Method,
@@ -55,6 +58,7 @@ pub struct Workshop {
     pub budget: Cost,
     pub time_limit: Option<Duration>,
     pub train: Vec<Question>,
+    pub train_digest: String,
     pub eval: Vec<Question>,
     /// In the journal of rollouts and evaluations.
     pub kept_runs: usize,

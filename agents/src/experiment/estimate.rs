@@ -29,6 +29,8 @@ const REPORT_SECTIONS: usize = 4;
 pub struct Estimate {
     /// One for each question, method and seed that has no result yet.
     pub runs: u64,
+    /// Those that have their answer, and only need it scored for a changed question or a new Judge.
+    pub rescorings: u64,
     /// Without those that runs share.
     pub model_calls: u64,
     /// Searches and visits.
@@ -76,10 +78,12 @@ struct Frames {
 /// So many calls of a role, each with a prompt of this size.
 type Calls = Vec<(Role, usize, usize)>;
 
-/// `left` has each question and seed with the variants that it still needs.
+/// `left` has each question and seed with the variants that it still needs, and `rescorings` the question of each run
+/// that is only scored again.
 pub fn estimate<'a>(
     base: &Method,
     left: impl Iterator<Item = (&'a Question, Vec<Variant>)>,
+    rescorings: &[&Question],
     is_judged: bool,
     price: impl Fn(Role) -> Price,
 ) -> Estimate {
@@ -91,8 +95,17 @@ pub fn estimate<'a>(
         judge: frame(Task::SCORE),
         other: frame(Task::ACT),
     };
+    let rulings_on =
+        |question: &Question| question.rubrics.len() + usize::from(is_judged && !question.answers.is_empty());
+    for question in rescorings {
+        let count = rulings_on(question) as u64;
+        estimate.rescorings += 1;
+        estimate.model_calls += count;
+        cost +=
+            price(Role::Judge).cost(count * (frames.judge + TOKENS_PER_TRACE) as u64, count * REPLY_TOKENS);
+    }
     for (question, variants) in left {
-        let rulings = question.rubrics.len() + usize::from(is_judged && !question.answers.is_empty());
+        let rulings = rulings_on(question);
         let pieces = variants
             .iter()
             .enumerate()

@@ -1,21 +1,25 @@
 //! An experiment's output folder, which is also what it resumes from.
 
-use std::collections::{BTreeMap, HashMap};
+mod header;
+
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use corrobora_runtime::files::write_whole;
+use corrobora_runtime::fingerprint::{self, Inputs};
 use corrobora_runtime::lock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::trial::Trial;
-use super::{Comparison, Error, Variant, report, spreadsheet};
+use super::{Comparison, Error, Variant, report, spreadsheet, variant};
 use crate::questions::Question;
-use crate::sharing;
+use header::Header;
+pub use header::{Setup, Terms, label_paths};
 
 const FORMAT_VERSION: u32 = 2;
 const HEADER: &str = "experiment.json";
@@ -24,57 +28,6 @@ const RESULTS: &str = "results.jsonl";
 const SUMMARY: &str = "summary.csv";
 const REPORT: &str = "report.html";
 
-/// The settings that results depend on, by name.
-pub type Terms = BTreeMap<String, Value>;
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    version: u32,
-    terms: Terms,
-    /// The defaults and prompts that it began with. Format 1 has none.
-    #[serde(default)]
-    snapshot: Option<Value>,
-}
-
-impl Header {
-    fn read(folder: &Path) -> Result<Option<Self>, Error> {
-        let Ok(bytes) = fs::read(folder.join(HEADER)) else { return Ok(None) };
-        let mut header: Self =
-            serde_json::from_slice(&bytes).map_err(|error| refused(folder, format!("{HEADER}: {error}")))?;
-        if header.version > FORMAT_VERSION {
-            return Err(refused(folder, "a later release made it; upgrade Corrobora"));
-        }
-        if header.version == 1 {
-            migrate_format_1(&mut header.terms);
-        }
-        Ok(Some(header))
-    }
-}
-
-/// Format 1 held absolute paths, and left out the defaults of the sources.
-fn migrate_format_1(terms: &mut Terms) {
-    let is_unset =
-        |terms: &Terms, name: &str| terms.get(name).is_none_or(|it| it.is_null() || *it == json!([]));
-    if is_unset(terms, "corpus") && is_unset(terms, "search") {
-        terms.insert("search".into(), json!(["wikipedia"]));
-    }
-    for (name, default) in [("open_results", true), ("jina", false)] {
-        if is_unset(terms, name) {
-            terms.insert(name.into(), default.into());
-        }
-    }
-    terms.values_mut().for_each(label_paths);
-}
-
-/// Replaces each absolute path by its [label](sharing::path_label), since the folder is passed on.
-pub fn label_paths(term: &mut Value) {
-    match term {
-        Value::String(text) => *text = sharing::path_label(text),
-        Value::Array(items) => items.iter_mut().for_each(label_paths),
-        _ => {}
-    }
-}
-
 fn refused(folder: &Path, problem: impl std::fmt::Display) -> Error {
     Error::Input(format!("cannot use {}: {problem}", folder.display()))
 }
@@ -82,6 +35,26 @@ fn refused(folder: &Path, problem: impl std::fmt::Display) -> Error {
 /// `None` if the folder holds no experiment, and otherwise that experiment's snapshot, if it has one.
 pub fn snapshot(folder: &Path) -> Result<Option<Option<Value>>, Error> {
     Ok(Header::read(folder)?.map(|header| header.snapshot))
+}
+
+pub fn holds_experiment(folder: &Path) -> bool {
+    folder.join(HEADER).exists() && folder.join(LEDGER).exists()
+}
+
+/// The files that an experiment writes in this folder.
+pub fn outputs(folder: &Path) -> Vec<PathBuf> {
+    Vec::from([HEADER, LEDGER, RESULTS, SUMMARY, REPORT].map(|name| folder.join(name)))
+}
+
+/// Whether the folder holds an experiment whose inputs' contents are known.
+pub fn has_fingerprints(folder: &Path) -> Result<bool, Error> {
+    Ok(Header::read(folder)?.is_some_and(|header| !header.fingerprints.is_empty()))
+}
+
+/// Whether a Judge of this name gives no verdicts. The default model's are no better than the rules', as
+/// `docs/measurements.md` shows, and the rest of its family are smaller.
+pub fn is_too_weak_for_verdicts(model: &Value) -> bool {
+    model.as_str().is_some_and(|name| name.starts_with("HuggingFaceTB/SmolLM2-"))
 }
 
 /// Names a run by what it is of, so that questions may be added, reordered or left out.
@@ -106,9 +79,23 @@ pub struct Entry {
 
 pub struct Folder {
     path: PathBuf,
-    terms: Terms,
+    header: Mutex<Header>,
     /// The file is locked for as long as it is open.
     ledger: Mutex<(File, HashMap<Key, Entry>)>,
+}
+
+/// Every run that has ended in a folder.
+pub struct Results<'a> {
+    /// Names the questions.
+    pub title: &'a str,
+    /// These have a row in the table even if they have no run.
+    pub asked: &'a [Variant],
+    pub counted: Vec<Trial>,
+    /// They are in `results.jsonl`, and not in the table.
+    pub others: Vec<Trial>,
+    /// Whether the table shows verdicts. Without a Judge at work, only some of the runs might have one.
+    pub has_verdicts: bool,
+    pub is_finished: bool,
 }
 
 pub fn digest(value: impl Serialize) -> String {
@@ -124,44 +111,84 @@ pub fn names(questions: &[Question]) -> Vec<(String, usize)> {
     questions.iter().map(name).collect()
 }
 
-/// What `path` holds, if these terms may go on from it. Nothing is written.
-pub fn entries(path: &Path, terms: &Terms) -> Result<HashMap<Key, Entry>, Error> {
-    let refused = |problem: String| refused(path, problem);
-    let Some(header) = Header::read(path)? else {
-        let is_taken = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|it| it.len() > 0);
-        return [LEDGER, RESULTS, SUMMARY, REPORT].into_iter().find(is_taken).map_or(
-            Ok(HashMap::new()),
-            |name| {
-                Err(refused(format!(
-                    "it has no experiment to resume, and its `{name}` would be replaced; give another --out"
-                )))
-            },
-        );
-    };
-    let ledger = match fs::read(path.join(LEDGER)) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-            return Err(refused(format!("{LEDGER}: {error}")));
+/// What a folder holds that a set-up may go on from.
+#[derive(Default)]
+struct Stored {
+    /// `None` if nothing of it is kept.
+    header: Option<Header>,
+    entries: HashMap<Key, Entry>,
+    /// Those whose entries are no longer as the ledger has them.
+    amended: Vec<Key>,
+}
+
+/// What `path` holds, if this set-up may go on from it. Nothing is written.
+pub fn entries(path: &Path, setup: &Setup) -> Result<HashMap<Key, Entry>, Error> {
+    Ok(Stored::read(path, setup)?.entries)
+}
+
+fn refused_change(folder: &Path, change: &str) -> Error {
+    refused(folder, format!("{change}; change it back, or give another --out"))
+}
+
+impl Stored {
+    fn read(path: &Path, setup: &Setup) -> Result<Self, Error> {
+        let Some(header) = Header::read(path)? else {
+            let is_taken = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|it| it.len() > 0);
+            return match [LEDGER, RESULTS, SUMMARY, REPORT].into_iter().find(is_taken) {
+                Some(name) => Err(refused(
+                    path,
+                    format!(
+                        "it has no experiment to resume, and its `{name}` would be replaced; give another --out"
+                    ),
+                )),
+                None => Ok(Self::default()),
+            };
+        };
+        let ledger = match fs::read(path.join(LEDGER)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                return Err(refused(path, format!("{LEDGER}: {error}")));
+            }
+            ledger => ledger.unwrap_or_default(),
+        };
+        // A line that a crash cut short only has its run taken up again.
+        let lines =
+            ledger.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
+        let entries = lines.map(|entry| (entry.key.clone(), entry)).collect();
+        let mut stored = Self { header: Some(header), entries, amended: Vec::new() };
+        stored.drop_weak_verdicts();
+        match stored.header.as_ref().and_then(|header| header.change(setup)) {
+            // With no answer to lose, a mistyped setting may be corrected.
+            Some(_) if stored.entries.values().all(|entry| entry.trial.is_none()) => Ok(Self::default()),
+            Some(change) => Err(refused_change(path, &change)),
+            None => Ok(stored),
         }
-        ledger => ledger.unwrap_or_default(),
-    };
-    // A line that a crash cut short only has its run taken up again.
-    let lines =
-        ledger.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
-    let entries: HashMap<_, _> = lines.map(|entry| (entry.key.clone(), entry)).collect();
-    match header.terms.iter().find(|(name, was)| terms.get(*name).is_some_and(|now| now != *was)) {
-        // With no answer to lose, a mistyped setting may be corrected.
-        Some(_) if entries.values().all(|entry| entry.trial.is_none()) => Ok(HashMap::new()),
-        Some((name, was)) => {
-            Err(refused(format!("`{name}` has changed from {was}; change it back, or give another --out")))
+    }
+
+    /// If no other score is such a Judge's, another may then take its place.
+    fn drop_weak_verdicts(&mut self) {
+        let is_weak =
+            |header: &&mut Header| header.terms.get("judge.model").is_some_and(is_too_weak_for_verdicts);
+        let Some(header) = self.header.as_mut().filter(is_weak) else { return };
+        let mut has_other_scores = false;
+        for (key, entry) in &mut self.entries {
+            let Some(Trial { scores, .. }) = &mut entry.trial else { continue };
+            has_other_scores |= scores.rubric.or(scores.citation_recall).is_some();
+            if scores.correct.is_some() {
+                scores.clear_verdict();
+                self.amended.push(key.clone());
+            }
         }
-        None => Ok(entries),
+        if !has_other_scores {
+            header.terms.retain(|name, _| !name.starts_with("judge."));
+            header.fingerprints.retain(|name, _| !name.starts_with("judge."));
+        }
     }
 }
 
 impl Folder {
-    pub fn open(path: &Path, terms: Terms, snapshot: Value) -> Result<Self, Error> {
+    pub fn open(path: &Path, setup: &Setup, snapshot: Value) -> Result<Self, Error> {
         let unusable = |error| Error::Input(format!("cannot write to {}: {error}", path.display()));
-        entries(path, &terms)?;
+        Stored::read(path, setup)?;
         fs::create_dir_all(path).map_err(unusable)?;
         let mut file =
             File::options().create(true).read(true).append(true).open(path.join(LEDGER)).map_err(unusable)?;
@@ -171,15 +198,32 @@ impl Folder {
             }
             TryLockError::Error(error) => unusable(error),
         })?;
-        let entries = entries(path, &terms)?;
+        let Stored { header, entries, amended } = Stored::read(path, setup)?;
         // The line break ends any line that was cut short.
         if entries.is_empty() { file.set_len(0) } else { file.write_all(b"\n") }.map_err(unusable)?;
-        let header = format!(
-            "{:#}\n",
-            json!(Header { version: FORMAT_VERSION, terms: terms.clone(), snapshot: Some(snapshot) })
-        );
-        write_whole(&path.join(HEADER), header.as_bytes()).map_err(unusable)?;
-        Ok(Self { path: path.to_owned(), terms, ledger: Mutex::new((file, entries)) })
+        for key in &amended {
+            writeln!(file, "{}", json!(entries[key])).map_err(unusable)?;
+        }
+        // The terms of a Judge that this set-up does without still hold for the scores that it gave.
+        let (mut terms, fingerprints) = header.map(|it| (it.terms, it.fingerprints)).unwrap_or_default();
+        terms.extend(setup.terms.clone());
+        let header = Header { version: FORMAT_VERSION, terms, snapshot: Some(snapshot), fingerprints };
+        header.write(path).map_err(unusable)?;
+        Ok(Self { path: path.to_owned(), header: Mutex::new(header), ledger: Mutex::new((file, entries)) })
+    }
+
+    /// Checks and stores the contents of the files that the next runs will rest on.
+    pub fn record_inputs(&self, inputs: &Inputs) -> Result<(), Error> {
+        let mut header = lock(&self.header);
+        if let Some(change) = fingerprint::first_change(inputs, &header.fingerprints) {
+            return Err(refused_change(&self.path, &change));
+        }
+        header.fingerprints.extend(fingerprint::fingerprints(inputs));
+        header.write(&self.path).map_err(|error| self.unwritten(HEADER, error))
+    }
+
+    pub fn entries(&self) -> HashMap<Key, Entry> {
+        lock(&self.ledger).1.clone()
     }
 
     pub fn entry(&self, key: &Key) -> Option<Entry> {
@@ -201,18 +245,20 @@ impl Folder {
         Ok(())
     }
 
-    /// `title` names the questions.
-    pub fn publish(
-        &self,
-        title: &str,
-        variants: &[Variant],
-        trials: &[Trial],
-        is_finished: bool,
-    ) -> Result<Comparison, Error> {
-        let comparison = Comparison::of(self.path.clone(), is_finished, variants, trials);
-        let results: String = trials.iter().map(|trial| format!("{}\n", json!(trial))).collect();
+    pub fn publish(&self, results: Results) -> Result<Comparison, Error> {
+        let Results { title, asked, mut counted, others, has_verdicts, is_finished } = results;
+        let variants = variant::merged(asked, counted.iter().map(|trial| trial.variant));
+        counted.sort_by_key(|it| {
+            (it.number, it.seed, variants.iter().position(|variant| *variant == it.variant))
+        });
+        let results: String =
+            counted.iter().chain(&others).map(|trial| format!("{}\n", json!(trial))).collect();
+        if !has_verdicts {
+            counted.iter_mut().for_each(|trial| trial.scores.clear_verdict());
+        }
+        let comparison = Comparison::of(self.path.clone(), is_finished, &variants, &counted, &others);
         let summary = spreadsheet::summary(&comparison).map_err(|error| self.unwritten(SUMMARY, error))?;
-        let page = report::page(title, &self.terms, &comparison, trials)
+        let page = report::page(title, &lock(&self.header).terms, &comparison, &counted)
             .map_err(|error| self.unwritten(REPORT, error))?;
         for (name, bytes) in [(RESULTS, results.as_bytes()), (SUMMARY, &summary), (REPORT, page.as_bytes())] {
             write_whole(&self.path.join(name), bytes).map_err(|error| self.unwritten(name, error))?;

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::chart::{Point, chart};
 use super::folder::Terms;
+use super::scores::MEASURES;
 use super::summary::by_question;
-use super::trial::{Ending, MEASURES, Trial};
+use super::trial::{Ending, Trial};
 use super::{Comparison, MethodResult};
 
 /// Past this many runs, quotes are left to `results.jsonl`, so that a browser can still open the page.

@@ -1,6 +1,6 @@
 //! The summary as CSV. It holds numbers and fixed names alone, so no cell can be a formula.
 
-use super::trial::MEASURES;
+use super::scores::MEASURES;
 use super::{Comparison, MethodResult};
 
 pub(super) fn summary(comparison: &Comparison) -> Result<Vec<u8>, csv::Error> {
@@ -47,5 +47,10 @@ fn cells(result: &MethodResult) -> Vec<(String, String)> {
         costs.tokens_by_role.iter().map(|(role, &tokens)| (format!("{role}_tokens"), number(Some(tokens)))),
     );
     cells.push(("cost".into(), format!("{:.6}", costs.cost)));
+    cells.push(("questions".into(), result.questions.to_string()));
+    // They come from the ledger, which someone else may have written.
+    let releases =
+        result.releases.join(" ").replace(|c: char| !c.is_ascii_alphanumeric() && !". ".contains(c), "_");
+    cells.push(("releases".into(), releases));
     cells
 }

@@ -7,8 +7,9 @@ use corrobora_runtime::model::Role;
 use serde::Serialize;
 
 use super::Variant;
+use super::scores::{MEASURES, Scores};
 use super::statistics::{Interval, interval, mean};
-use super::trial::{Ending, MEASURES, Scores, Trial};
+use super::trial::{Ending, Trial};
 use crate::outcome::RoleUsage;
 
 /// The scores of the answer itself, best first.
@@ -20,13 +21,13 @@ const ACCURACIES: [&str; 4] = ["correct", "f1", "rubric", "exact_match"];
 pub struct Comparison {
     /// The folder with `results.jsonl`, `summary.csv` and `report.html`.
     pub out: PathBuf,
-    /// False if it was stopped. Only questions that every method has answered are counted.
+    /// False if it was stopped. Then its methods count only on the questions that all of them have answered.
     pub is_finished: bool,
     /// How many were counted.
     pub questions: usize,
     /// The score that the charts show: `correct`, or else `f1`, or else `rubric`.
     pub headline: String,
-    /// One for each method, K and ablation.
+    /// One for each method, K and ablation that the folder has run, in this call or an earlier one.
     pub results: Vec<MethodResult>,
     /// Between methods at the same K, and between Argus and its ablations.
     pub differences: Vec<Difference>,
@@ -45,6 +46,10 @@ pub struct MethodResult {
     /// What was run.
     #[serde(flatten)]
     pub variant: Variant,
+    /// How many it has answered. An earlier call may have run it on more or fewer than the others.
+    pub questions: usize,
+    /// The releases of Corrobora that made its runs.
+    pub releases: Vec<String>,
     /// Questions times seeds.
     pub runs: usize,
     /// Runs with no answer. They count as wrong.
@@ -101,7 +106,14 @@ pub struct Difference {
 }
 
 impl Comparison {
-    pub(super) fn of(out: PathBuf, is_finished: bool, variants: &[Variant], trials: &[Trial]) -> Self {
+    /// `trials` are counted, and the `others` have only their cost added.
+    pub(super) fn of(
+        out: PathBuf,
+        is_finished: bool,
+        variants: &[Variant],
+        trials: &[Trial],
+        others: &[Trial],
+    ) -> Self {
         let groups: Vec<Vec<&Trial>> = variants
             .iter()
             .map(|variant| trials.iter().filter(|it| it.variant == *variant).collect())
@@ -122,18 +134,27 @@ impl Comparison {
             }
         }
         let is_scored = |name: &&str| trials.iter().any(|it| it.scores.get(name).is_some());
+        let spent = || trials.iter().chain(others).map(Trial::spent);
         Self {
-            questions: trials.iter().map(|it| it.number).collect::<BTreeSet<_>>().len(),
+            questions: question_count(trials),
             headline: ACCURACIES.into_iter().find(is_scored).unwrap_or("f1").into(),
             results: variants.iter().zip(&groups).map(|(&variant, trials)| result(variant, trials)).collect(),
-            tokens: trials.iter().map(|it| it.spent().0).fold(0, u64::saturating_add),
-            cost: trials.iter().fold(0.0, |sum, it| sum + it.spent().1),
-            releases: Vec::from_iter(BTreeSet::from_iter(trials.iter().map(|it| it.release.clone()))),
+            tokens: spent().map(|(tokens, _)| tokens).fold(0, u64::saturating_add),
+            cost: spent().fold(0.0, |sum, (_, cost)| sum + cost),
+            releases: releases(trials),
             out,
             is_finished,
             differences,
         }
     }
+}
+
+fn question_count<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> usize {
+    BTreeSet::from_iter(trials.into_iter().map(|it| it.number)).len()
+}
+
+fn releases<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Vec<String> {
+    Vec::from_iter(BTreeSet::from_iter(trials.into_iter().map(|it| it.release.clone())))
 }
 
 /// Seeds of one question are not independent, so it is questions that are resampled.
@@ -152,6 +173,8 @@ fn result(variant: Variant, trials: &[&Trial]) -> MethodResult {
     }
     let count = |is_so: fn(&Trial) -> bool| trials.iter().filter(|it| is_so(it)).count();
     MethodResult {
+        questions: question_count(trials.iter().copied()),
+        releases: releases(trials.iter().copied()),
         runs: trials.len(),
         failed: count(|it| it.status == Ending::Failed),
         partial: count(|it| it.status == Ending::Partial),

@@ -1,21 +1,20 @@
 //! One question, answered one way and scored.
 
-use std::collections::HashSet;
 use std::time::Instant;
 
-use corrobora_retrieval::address;
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::Lease;
+use corrobora_runtime::model::Role;
 use corrobora_runtime::{FIRST_RELEASE, Failure, RELEASE};
 use serde::{Deserialize, Serialize};
 
-use super::statistics::mean;
+use super::scores::{CORRECT, Scores, gold_recall};
 use super::{Error, Variant};
 use crate::graph::Evidence;
 use crate::judge::{Matter, Ruling};
 use crate::method::Method;
-use crate::outcome::{self, Answer, Outcome, Status, Support, Usage};
+use crate::outcome::{self, Answer, Outcome, Status, Usage};
 use crate::questions::Question;
 use crate::rollout::{Lapse, Synthesis};
 use crate::swarm::{Examined, Inquiry, Swarm};
@@ -23,61 +22,6 @@ use crate::{scoring, sharing};
 
 /// Stands in for the text of a sealed question and its answer.
 const SEALED: &str = "(sealed)";
-
-/// Each is from 0 to 100, and absent where it does not apply or the Judge gave no ruling.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Scores {
-    /// Of the short answer, without regard to case, punctuation and articles.
-    pub exact_match: Option<f64>,
-    /// Of the short answer's words.
-    pub f1: Option<f64>,
-    /// As the Judge finds the short answer.
-    pub correct: Option<f64>,
-    /// The Judge finds it wrong, or the run failed.
-    pub incorrect: Option<f64>,
-    /// It commits to no answer.
-    pub not_attempted: Option<f64>,
-    /// The weighted share of the question's rubrics that the answer meets. Flaws can take it below zero.
-    pub rubric: Option<f64>,
-    /// The share of the sentences with citations whose quotes are on their subject.
-    pub citation_precision: Option<f64>,
-    /// The share of the sentences that need a source whose quotes bear them out. A part counts half.
-    pub citation_recall: Option<f64>,
-    /// The share of the gold sources that are among the evidence.
-    pub gold_recall: Option<f64>,
-    /// The share of the sources that Searchers brought which another had brought too.
-    pub duplicates: Option<f64>,
-}
-
-/// A score's name in JSON, its heading, and the way to it.
-pub(super) type Measure = (&'static str, &'static str, fn(&mut Scores) -> &mut Option<f64>);
-
-pub(super) const MEASURES: [Measure; 10] = [
-    ("exact_match", "Exact match", |it| &mut it.exact_match),
-    ("f1", "F1", |it| &mut it.f1),
-    ("correct", "Correct", |it| &mut it.correct),
-    ("incorrect", "Incorrect", |it| &mut it.incorrect),
-    ("not_attempted", "Not attempted", |it| &mut it.not_attempted),
-    ("rubric", "Rubric", |it| &mut it.rubric),
-    ("citation_precision", "Citation precision", |it| &mut it.citation_precision),
-    ("citation_recall", "Citation recall", |it| &mut it.citation_recall),
-    ("gold_recall", "Gold sources", |it| &mut it.gold_recall),
-    ("duplicates", "Duplicates", |it| &mut it.duplicates),
-];
-
-impl Scores {
-    /// Those that apply, each with its name in JSON.
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        let mut scores = self.clone();
-        MEASURES.into_iter().filter_map(move |(name, _, field)| Some((name, (*field(&mut scores))?)))
-    }
-
-    pub(super) fn get(&self, wanted: &str) -> Option<f64> {
-        self.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
-    }
-}
 
 /// A line of `results.jsonl`. It is read again on resuming: new fields need a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,7 +35,7 @@ pub struct Trial {
     pub variant: Variant,
     pub seed: u64,
     pub run_id: String,
-    /// The release that finished and scored it.
+    /// The release that finished the run.
     #[serde(default = "first_release")]
     pub release: String,
     pub status: Ending,
@@ -125,6 +69,20 @@ fn first_release() -> String {
 }
 
 impl Trial {
+    /// Scores its stored answer by this release's rules. A sealed one is not stored, and keeps its scores.
+    pub fn rescore(&mut self) {
+        if self.question != SEALED {
+            self.scores.match_answer(&self.answer.short, &self.accepted);
+        }
+    }
+
+    /// Takes the question's present answers, and drops the scores that rest on its former answers, rubrics or sources.
+    pub fn replace_key(&mut self, question: &Question) {
+        let Scores { citation_precision, citation_recall, duplicates, .. } = self.scores;
+        self.scores = Scores { citation_precision, citation_recall, duplicates, ..Scores::default() };
+        self.accepted = question.answers.clone();
+    }
+
     /// Without this machine's paths, and of a sealed question without any text. `roots` are the corpus's URLs.
     pub fn shareable(mut self, question: &Question, roots: &[String]) -> Self {
         if question.is_sealed {
@@ -180,7 +138,7 @@ impl Assignment<'_> {
             }
         };
         let seconds = started.elapsed().as_secs_f64();
-        let mut scores = scores(self.question, outcome.as_ref().ok(), inquiry.method.check_citations);
+        let mut scores = Scores::of(self.question, outcome.as_ref().ok(), inquiry.method.check_citations);
         let lapse = match &outcome {
             Ok(_) => self.judge(swarm, &inquiry, &end.answer, &mut scores).await,
             Err(_) => self.forfeit(&mut scores),
@@ -235,6 +193,46 @@ impl Assignment<'_> {
         })
     }
 
+    /// Gives a stored trial the scores that it lacks, with no new research. `outcome` is the journal's, if it still has
+    /// the run. The Judge's calls go into the `inquiry`'s run.
+    pub async fn complete_scores(
+        &self,
+        swarm: &Swarm,
+        inquiry: &Inquiry,
+        mut trial: Trial,
+        outcome: Option<Outcome>,
+    ) -> Result<Trial, Error> {
+        if let Some(outcome) = outcome {
+            trial.scores.gold_recall = gold_recall(self.question, &outcome.graph.evidence);
+            if trial.question == SEALED {
+                (trial.question, trial.answer) = (outcome.question, outcome.answer);
+                trial.accepted = self.question.answers.clone();
+            }
+        } else if trial.question == SEALED {
+            return Ok(Trial { is_provisional: true, ..trial });
+        }
+        trial.rescore();
+        let judge_usage = async || {
+            let mut usage = outcome::usage_of(&inquiry.journal.totals(&inquiry.run_id).await?);
+            Ok::<_, Error>(usage.roles.remove(Role::Judge.name()).unwrap_or_default())
+        };
+        let before = judge_usage().await?;
+        let lapse = match trial.status {
+            Ending::Failed => self.forfeit(&mut trial.scores),
+            _ => self.judge(swarm, inquiry, &trial.answer, &mut trial.scores).await,
+        };
+        trial.usage.add_increase(Role::Judge, &before, &judge_usage().await?);
+        match lapse {
+            Some(Lapse::Refusal(reason)) => return Err(Error::Failed(reason)),
+            Some(lapse) => {
+                trial.problems.push(format!("the Judge gave no ruling: {lapse}"));
+                trial.is_provisional = true;
+            }
+            None => {}
+        }
+        Ok(trial)
+    }
+
     fn has_verdict(&self) -> bool {
         self.is_judged && !self.question.answers.is_empty()
     }
@@ -242,7 +240,7 @@ impl Assignment<'_> {
     /// A run that failed has answered wrongly.
     fn forfeit(&self, scores: &mut Scores) -> Option<Lapse> {
         if self.has_verdict() {
-            set_verdict(scores, Ruling { score: 0.0, is_relevant: true });
+            scores.set_verdict(Ruling { score: 0.0, is_relevant: true });
         }
         scores.rubric = self.question.rubrics.first().map(|_| 0.0);
         None
@@ -268,19 +266,16 @@ impl Assignment<'_> {
             Box::pin(swarm.judge(inquiry, place, &matters)).await.into_iter().collect::<Result<Vec<_>, _>>()
         };
         let said = if answer.short.is_empty() { &answer.text } else { &answer.short };
-        // Stricter than exact match, to which a sign or a decimal point is nothing.
-        let is_verbatim = |accepted: &String| accepted.trim().to_lowercase() == said.trim().to_lowercase();
-        if self.has_verdict() && answers.iter().any(is_verbatim) {
-            set_verdict(scores, Ruling { score: 1.0, is_relevant: true });
-        } else if self.has_verdict() {
-            match rule("verdict", vec![Matter::Verdict { accepted: answers.clone(), answer: said.clone() }])
-                .await
-            {
-                Ok(rulings) => set_verdict(scores, rulings[0]),
+        if self.has_verdict() && scoring::exact_match(said, answers) > 0.0 {
+            scores.set_verdict(CORRECT);
+        } else if self.has_verdict() && scores.correct.is_none() {
+            let matter = Matter::Verdict { accepted: answers.clone(), answer: said.clone() };
+            match rule("short-answer", vec![matter]).await {
+                Ok(rulings) => scores.set_verdict(rulings[0]),
                 Err(lapse) => lapses.push(lapse),
             }
         }
-        if !rubrics.is_empty() {
+        if !rubrics.is_empty() && scores.rubric.is_none() {
             let matters = rubrics
                 .iter()
                 .map(|it| Matter::Rubric { answer: answer.text.clone(), rubric: it.text.clone() });
@@ -295,52 +290,4 @@ impl Assignment<'_> {
         }
         lapses.pop()
     }
-}
-
-fn percent(is_so: bool) -> f64 {
-    100.0 * f64::from(is_so)
-}
-
-fn set_verdict(scores: &mut Scores, Ruling { score, is_relevant }: Ruling) {
-    let verdicts = [score > 0.0, score == 0.0 && is_relevant, !is_relevant];
-    [scores.correct, scores.incorrect, scores.not_attempted] = verdicts.map(|it| Some(percent(it)));
-}
-
-/// Those that need no further call. A run that failed has no `outcome`.
-fn scores(question: &Question, outcome: Option<&Outcome>, is_checked: bool) -> Scores {
-    let short = outcome.map_or("", |it| &it.answer.short);
-    let of_short = |score: fn(&str, &[String]) -> f64| {
-        question.answers.first().map(|_| 100.0 * score(short, &question.answers))
-    };
-    let found: HashSet<String> =
-        outcome.iter().flat_map(|it| &it.graph.evidence).map(|it| page(&it.url)).collect();
-    let gold: HashSet<String> = question.gold_urls.iter().map(|url| page(url)).collect();
-    let brought = Vec::from_iter(outcome.iter().flat_map(|it| &it.queries).flat_map(|query| &query.evidence));
-    let mut seen = HashSet::new();
-    let supports = Vec::from_iter(outcome.iter().flat_map(|it| &it.answer.checks).map(|check| check.support));
-    let precision = |support: &Support| match support {
-        Support::Uncited | Support::Unneeded | Support::Unchecked => None,
-        cited => Some(percent(*cited != Support::Unrelated)),
-    };
-    let recall = |support: &Support| match support {
-        Support::Unneeded | Support::Unchecked => None,
-        Support::Partly => Some(50.0),
-        needed => Some(percent(*needed == Support::Supported)),
-    };
-    Scores {
-        exact_match: of_short(scoring::exact_match),
-        f1: of_short(scoring::f1),
-        citation_precision: mean(supports.iter().filter_map(precision)),
-        citation_recall: mean(supports.iter().filter_map(recall))
-            .or((is_checked && supports.is_empty()).then_some(0.0)),
-        gold_recall: mean(gold.iter().map(|url| percent(found.contains(url)))),
-        duplicates: mean(brought.into_iter().map(|id| percent(!seen.insert(id)))),
-        ..Scores::default()
-    }
-}
-
-/// Benchmarks spell Wikipedia's addresses in many ways.
-fn page(url: &str) -> String {
-    let url = if url.contains(':') { url.to_owned() } else { format!("https://{url}") };
-    address::unescaped(&address::identity(&url.replace(".m.wikipedia.org", ".wikipedia.org")))
 }

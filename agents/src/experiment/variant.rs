@@ -76,6 +76,17 @@ impl fmt::Display for Variant {
     }
 }
 
+/// The rows of a table: those that were `asked` for in their order, with `earlier` ones among them by K.
+pub(super) fn merged(asked: &[Variant], earlier: impl Iterator<Item = Variant>) -> Vec<Variant> {
+    let mut all = Vec::from_iter(asked.iter().copied().chain(earlier));
+    all.sort_by_cached_key(|variant| {
+        let place = asked.iter().position(|it| it.series() == variant.series()).unwrap_or(asked.len());
+        (variant.ablation.is_some(), place, variant.series(), variant.k)
+    });
+    all.dedup();
+    all
+}
+
 /// Each once, by method in the order given and then by K. Ablations are of Argus, and bring it in.
 pub fn variants(methods: &[Approach], sizes: &[usize], ablations: &[Ablation]) -> Vec<Variant> {
     let plain =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use corrobora_runtime::Failure;
+use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use futures::future::try_join_all;
 use tracing::{Instrument, info_span};
@@ -14,11 +15,10 @@ use crate::event::Event;
 use crate::graph::{GraphBuilder, Node};
 use crate::method::Earlier;
 use crate::outcome::Query;
-use crate::reader;
 use crate::rollout::{Attempt, Findings, Lapse, Rollout, SHADOW};
 use crate::searcher::{self, Errand, Finding, Trace, errands};
 
-const OTHERS: [&str; 2] = [searcher::FAILING, reader::FAILING];
+const OTHERS: [Role; 2] = [Role::Searcher, Role::Reader];
 
 pub(super) async fn conduct(case: &Arc<Case>, whole: &Scope) -> Result<Findings, Failure> {
     let scope = whole.reserving(synthesise::reserve(case, whole));

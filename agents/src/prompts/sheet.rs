@@ -17,6 +17,7 @@ pub(crate) struct Sheet<'a> {
     values: Vec<(&'static str, String)>,
     room: usize,
     reply_tokens: usize,
+    clipped: Vec<&'static str>,
 }
 
 impl<'a> Sheet<'a> {
@@ -37,7 +38,15 @@ impl<'a> Sheet<'a> {
         let frame = tokens::estimate(&substitute(task, &prompt.request, |_| "")) + tokens::PER_MESSAGE;
         let taken = prefix_tokens + frame + reply_tokens + SLACK_TOKENS;
         let room = context_tokens.saturating_sub(taken);
-        Self { task, request: &prompt.request, prefix, values: Vec::new(), room, reply_tokens }
+        Self {
+            task,
+            request: &prompt.request,
+            prefix,
+            values: Vec::new(),
+            room,
+            reply_tokens,
+            clipped: Vec::new(),
+        }
     }
 
     /// How many items of this size the reply has room for, from 1 to `most`.
@@ -56,9 +65,22 @@ impl<'a> Sheet<'a> {
     }
 
     /// For a short value. It is clipped to leave room for the rest.
-    pub fn with(self, slot: &'static str, value: &str) -> Self {
-        let limit = self.room_for(slot) * 2 / 3;
-        self.with_all(slot, tokens::clip(value, limit))
+    pub fn with(mut self, slot: &'static str, value: &str) -> Self {
+        let value = self.clip(slot, value, self.room_for(slot) * 2 / 3);
+        self.with_all(slot, value)
+    }
+
+    fn clip<'v>(&mut self, slot: &'static str, value: &'v str, limit: usize) -> &'v str {
+        let kept = tokens::clip(value, limit);
+        if kept.len() < value.trim_end().len() {
+            self.clipped.push(slot);
+        }
+        kept
+    }
+
+    /// The slots whose values did not fit whole.
+    pub fn clipped(&self) -> &[&'static str] {
+        &self.clipped
     }
 
     /// For a value that was made to fit [`room_for`](Self::room_for).
@@ -67,7 +89,7 @@ impl<'a> Sheet<'a> {
         let value = value.trim_end().replace("<|", "< |");
         // A small model copies a double quote unescaped, which ends its JSON string.
         let value = value.replace('"', "'");
-        let value = tokens::clip(&value, self.room_for(slot));
+        let value = self.clip(slot, &value, self.room_for(slot));
         self.room -= tokens::estimate(value) * self.uses_of(slot);
         self.values.push((slot, value.to_owned()));
         self

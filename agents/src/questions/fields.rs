@@ -30,9 +30,10 @@ const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#NAME?", "#REF!", "#VALUE!", "#D
 /// A shorter word may pass for base64.
 const LEAST_CIPHER_BYTES: usize = 16;
 
-/// A string as Python writes it.
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)""#).expect("the pattern is well formed")
+/// A string or a number as Python writes it.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(-?\b(?:0|[1-9]\d*)(?:\.\d+)?\b)"#)
+        .expect("the pattern is well formed")
 });
 
 pub(super) fn question(row: Value) -> Result<Question, String> {
@@ -112,7 +113,8 @@ fn gold_urls(row: &Value) -> Result<Vec<String>, String> {
         )
     });
     // SimpleQA's are in a Python dictionary.
-    let noted = row["metadata"].as_str().into_iter().flat_map(quoted).filter(|text| text.starts_with("http"));
+    let noted =
+        row["metadata"].as_str().into_iter().flat_map(literals).filter(|text| text.starts_with("http"));
     let mut urls = texts(row, &URL_KEYS)?;
     if urls.is_empty() {
         urls.extend(articles.chain(noted));
@@ -130,17 +132,20 @@ fn gold_urls(row: &Value) -> Result<Vec<String>, String> {
     Ok(parts.filter(|url| seen.insert(*url)).map(str::to_owned).collect())
 }
 
-fn quoted(text: &str) -> impl Iterator<Item = String> {
-    let inside = QUOTED.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+fn literals(text: &str) -> impl Iterator<Item = String> {
+    let inside = LITERAL.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
     inside.map(|text| text.as_str().replace("\\'", "'").replace("\\\"", "\"").replace("\\n", "\n"))
 }
 
-/// A list in a table's cell, as JSON or Python writes it.
-fn listed(cell: &str) -> Option<Vec<Value>> {
+/// A list that is written as text, as JSON or Python writes it. Numbers alone are one answer, such as an interval, unless
+/// `is_plural` says that the field holds several.
+fn listed(cell: &str, is_plural: bool) -> Option<Vec<Value>> {
     let inside = cell.trim().strip_prefix('[')?.strip_suffix(']')?;
-    let is_all_quoted = QUOTED.split(inside).all(|gap| matches!(gap.trim(), "" | ","));
+    let has_only_literals = LITERAL.split(inside).all(|gap| matches!(gap.trim(), "" | ","));
+    let has_only_numbers = inside.contains(char::is_numeric) && !inside.contains(['\'', '"']);
     let as_json = || serde_json::from_str(cell).ok();
-    is_all_quoted.then(|| as_json().unwrap_or_else(|| quoted(inside).map(Value::from).collect()))
+    (has_only_literals && (is_plural || !has_only_numbers))
+        .then(|| as_json().unwrap_or_else(|| literals(inside).map(Value::from).collect()))
 }
 
 /// Under the first of the keys that the row has.
@@ -155,6 +160,6 @@ fn texts(row: &Value, keys: &[&str]) -> Result<Vec<String>, String> {
         Value::Bool(is_so) => Ok(if *is_so { "yes" } else { "no" }.into()),
         _ => Err(format!("`{key}` must be a text or a list of texts, none of them blank")),
     };
-    let items = row[key].as_array().cloned().or_else(|| listed(row[key].as_str()?));
+    let items = row[key].as_array().cloned().or_else(|| listed(row[key].as_str()?, key.ends_with('s')));
     items.as_deref().unwrap_or(std::slice::from_ref(&row[key])).iter().map(text).collect()
 }

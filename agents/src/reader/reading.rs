@@ -95,7 +95,7 @@ impl Reading<'_> {
             if let Err(overflow @ Failure::Overflow { .. }) = selection {
                 return Err(overflow);
             }
-            let Some(selection) = scope.tolerate(super::FAILING, selection)? else { continue };
+            let Some(selection) = scope.tolerate_role(Role::Reader, selection)? else { continue };
             let shown =
                 batch.iter().map(|&at| pile.sentence(at)).map(|(document, text)| (&*document.url, text));
             let positions = selection.positions(self.purpose, &shown.collect::<Vec<_>>());

@@ -45,7 +45,7 @@ pub(super) fn read<T>(
             ));
         }
         let fields = header.iter().cloned().zip(cells).filter(|(_, cell)| !cell.is_empty());
-        parse(Value::Object(fields.map(|(name, cell)| (name, cell.into())).collect()))
+        parse(Value::Object(fields.map(|(name, cell)| (name.clone(), value(&name, cell))).collect()))
     };
     // Files that were joined repeat their header.
     let body = rows(text, delimiter).filter(|row| row.line > header_line && names(row) != header);
@@ -54,6 +54,15 @@ pub(super) fn read<T>(
         record(row).map_err(|problem| format!("line {line}: {problem}"))
     };
     body.map(on_line).collect()
+}
+
+/// Numbers in brackets are a list of answers only in a table, which has no other way to write one.
+fn value(column: &str, cell: String) -> Value {
+    let has_answers = column.contains("answer") || column == "ground_truth";
+    match serde_json::from_str::<Vec<Value>>(&cell) {
+        Ok(items) if has_answers && items.iter().any(Value::is_number) => items.into(),
+        _ => cell.into(),
+    }
 }
 
 fn is_read(name: &str, columns: &[&str]) -> bool {

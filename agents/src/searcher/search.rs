@@ -66,7 +66,7 @@ impl<'a> Search<'a> {
     /// What was quoted before a failure still counts.
     pub async fn trace(mut self, scope: Scope) -> Result<Trace, Failure> {
         let ended = self.run(&scope).await;
-        scope.tolerate(super::FAILING, ended).map(|_| self.trace)
+        scope.tolerate_role(Role::Searcher, ended).map(|_| self.trace)
     }
 
     async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {

@@ -41,22 +41,23 @@ async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow
 
 #[tokio::test(start_paused = true)]
 async fn a_rollout_whose_searcher_fails_is_left_out_and_so_is_a_group_whose_first_one_does() {
-    for (place, expected) in [(Place::Rollout(2), [true, false, true]), (Place::Opening, [false; 3])] {
+    let (down, rejected) = (ModelError::transient("it is down"), ModelError::Rejected("a Searcher".into()));
+    for (task, error, place, expected) in [
+        ("act", down.clone(), Place::Rollout(2), [true, false, true]),
+        ("act", down, Place::Opening, [false; 3]),
+        ("act", rejected.clone(), Place::Rollout(2), [true, false, true]),
+        ("read", rejected.clone(), Place::Rollout(2), [true, false, true]),
+        // The Navigator's own failure is what it is trained on, whatever the message says.
+        ("observe", rejected, Place::Rollout(2), [true; 3]),
+    ] {
         let model = Scripted::raw(move |asked, request| {
-            let fails = asked.task == "act" && Place::of(&request.origin.key) == place;
-            (
-                Duration::ZERO,
-                if fails {
-                    Err(ModelError::transient("it is down"))
-                } else {
-                    Ok(diligent(asked).to_string())
-                },
-            )
+            let fails = asked.task == task && Place::of(&request.origin.key) == place;
+            (Duration::ZERO, if fails { Err(error.clone()) } else { Ok(diligent(asked).to_string()) })
         });
         let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
         let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
         let rollouts = rig.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
-        assert_eq!(rollouts.iter().map(Result::is_ok).collect::<Vec<_>>(), expected);
+        assert_eq!(rollouts.iter().map(Result::is_ok).collect::<Vec<_>>(), expected, "{task}");
     }
 }
 
@@ -77,6 +78,38 @@ async fn a_judge_that_fails_gives_no_grade_and_not_a_zero() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_judge_whose_window_proves_too_small_gives_no_grade_from_a_part_of_the_text() {
+    let model = Scripted::raw(|asked, request| {
+        let grades = asked.schema["properties"]["grade"]["enum"].as_array().unwrap();
+        let grade = if asked.prompt.contains("Doubtful") { &grades[2] } else { &grades[0] };
+        let overflow = Err(ModelError::Overflow { window: Some(1000) });
+        (
+            Duration::ZERO,
+            if request.context_tokens > 1000 { overflow } else { Ok(json!({"grade": grade}).to_string()) },
+        )
+    });
+    let (rig, trial) = (Rig::new().await, Trial::new(1, 0));
+    let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
+    let long = "The wall is long. ".repeat(250);
+    let matters = [
+        Matter::Rubric { answer: "The wall is long.".into(), rubric: "It is brief.".into() },
+        Matter::Rubric { answer: long.clone(), rubric: "It is brief.".into() },
+        Matter::Rubric { answer: "The wall is long.".into(), rubric: long.clone() },
+        Matter::Answer { accepted: vec!["Leeds".into()], answer: long.clone() },
+        Matter::Cited { claim: "The wall is long.".into(), quotes: vec![long.clone()] },
+        Matter::Cited { claim: "Doubtful.".into(), quotes: vec![long] },
+    ];
+    let rulings = rig.swarm.judge(rig.inquiry(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
+    assert_eq!(Vec::from_iter(rulings.iter().map(Result::is_ok)), [true, false, false, false, true, false]);
+    assert!(
+        rulings
+            .iter()
+            .filter_map(|it| it.as_ref().err())
+            .all(|it| it.to_string().contains("too long to judge"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
     let model = Scripted::raw(|asked, request| {
         let reply = match (asked.task, request.origin.key.ends_with("#1")) {
@@ -92,7 +125,7 @@ async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
     let lessons = lessons::of_run(&rig.journal, &outcome.run_id).await.unwrap();
     let replies = |task: &str| {
         let of_task = lessons.iter().filter(|lesson| lesson.task == task);
-        of_task.map(|lesson| lesson.messages.last().unwrap().content.clone()).collect::<Vec<_>>()
+        of_task.map(|lesson| lesson.conversation.messages.last().unwrap().content.clone()).collect::<Vec<_>>()
     };
     assert_eq!(replies("verify"), [r#"{"thought": "Done.", "answered": true, "gaps": []}"#]);
     assert_eq!((replies("observe").len(), replies("act").len()), (0, 2));

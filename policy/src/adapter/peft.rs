@@ -12,8 +12,8 @@ use crate::kernel::dense::transposed;
 use crate::weights::{self, Tensors, Weights};
 use crate::{LoadError, Network};
 
-const SETTINGS: &str = "adapter_config.json";
-const TENSORS: &str = "adapter_model.safetensors";
+pub(crate) const SETTINGS: &str = "adapter_config.json";
+pub(crate) const TENSORS: &str = "adapter_model.safetensors";
 const MOST_RANK: u64 = 4096;
 /// Each changes the arithmetic, or the model under the adapter.
 const LACKED: [&str; 9] = [

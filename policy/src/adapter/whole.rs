@@ -74,7 +74,7 @@ impl Tensors for Held<'_> {
 impl Adapter {
     /// The network's own weights, as exact as its files have them.
     pub fn whole(network: &Network) -> Result<Self, LoadError> {
-        let weights = Weights::open(&network.folder)?;
+        let weights = Weights::open(&network.folder, &network.config)?;
         let (layout, mut values) = (Layout::new(&network.config, |name| weights.has(name)), Vec::new());
         for (name, shape) in layout.shapes() {
             values.extend(weights.read(name, shape, 0..shape[0])?);
@@ -87,6 +87,7 @@ pub(super) fn save(folder: &Path, base: &Path, layout: &Layout, values: &[f32]) 
     let mut config = read_json(&base.join("config.json")).map_err(std::io::Error::other)?;
     // Small updates would be lost in the base model's fewer bits. The key has had two names.
     (config["dtype"], config["torch_dtype"]) = ("float32".into(), "float32".into());
+    config["tie_word_embeddings"] = (!layout.0.contains_key("lm_head.weight")).into();
     write_json(&folder.join("config.json"), &config)?;
     for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
         std::fs::write(folder.join(name), std::fs::read(base.join(name))?)?;

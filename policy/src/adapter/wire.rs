@@ -23,7 +23,8 @@ impl Adapter {
         let form = if rank > 0.0 {
             Form::LowRank { rank: rank as usize, alpha }
         } else {
-            let weights = Weights::open(&network.folder).map_err(|error| error.to_string())?;
+            let weights =
+                Weights::open(&network.folder, &network.config).map_err(|error| error.to_string())?;
             Form::Whole(Arc::new(Layout::new(&network.config, |name| weights.has(name))))
         };
         let adapter = Self::of(form, numbers.collect());

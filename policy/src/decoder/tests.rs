@@ -154,9 +154,12 @@ fn recomputing_layers_changes_no_gradient() {
     let (folder, tokens) = (checkpoint("qwen3"), sequence(1, 30));
     let adapter = adapter(&network(&folder, Precision::F32), 1);
     for storage in [Storage::Tensors(DType::F32), Storage::Int8Tiles] {
-        let decoder =
-            Decoder::<Flex>::load(Config::load(&folder).unwrap(), &Weights::open(&folder).unwrap(), storage)
-                .unwrap();
+        let decoder = Decoder::<Flex>::load(
+            Config::load(&folder).unwrap(),
+            &Weights::open(&folder, &Config::load(&folder).unwrap()).unwrap(),
+            storage,
+        )
+        .unwrap();
         let brought = decoder.bring(&adapter);
         let pass = training::Pass::new(&decoder, Some(&brought), &[&tokens]);
         let [none, one, all] = [0, 1, 2].map(|kept| {
@@ -200,8 +203,12 @@ fn every_storage_gives_nearly_the_plain_gradient() {
             [(Storage::Bf16Tiles, 0.04), (Storage::Int8Tiles, 0.14), (Storage::Tensors(DType::BF16), 0.04)]
         {
             let config = Config::load(&folder).unwrap();
-            let decoder =
-                Decoder::<Flex>::load(config.clone(), &Weights::open(&folder).unwrap(), storage).unwrap();
+            let decoder = Decoder::<Flex>::load(
+                config.clone(),
+                &Weights::open(&folder, &Config::load(&folder).unwrap()).unwrap(),
+                storage,
+            )
+            .unwrap();
             let network = Network::of(config, Arc::new(decoder));
             let error = relative_error(&summed_gradient(&network, &adapter, &sequences), &expected);
             assert!(error < tolerance, "{layout}, {storage:?}: {error}");

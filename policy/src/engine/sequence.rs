@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use corrobora_runtime::model::{ModelError, Reply, Request};
+use llguidance::toktrie::TokenizerEnv;
 use tokio::sync::oneshot;
 
 use crate::adapter::Adapter;
@@ -137,7 +138,7 @@ impl Sequence {
                 }
                 self.draws.pop_if(|draw| draw.position == position && token != closing);
                 self.tokens.push(closing);
-                self.tokens.extend(self.vocabulary.encode("\n\n")?);
+                self.tokens.extend(self.vocabulary.tokenize_bytes(b"\n\n"));
                 self.phase = Phase::Replying { from: self.tokens.len() };
             }
             Phase::Replying { .. } => {

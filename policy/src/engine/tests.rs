@@ -55,7 +55,7 @@ impl Bench {
     fn new(pages: usize) -> Self {
         let (network, tally) =
             (network(&checkpoint("llama"), Precision::Int8), Arc::<Mutex<Tally>>::default());
-        let vocabulary = Arc::new(Vocabulary::load(&checkpoint("llama"), network.config.vocab_size).unwrap());
+        let vocabulary = Arc::new(crate::tests::vocabulary(&checkpoint("llama")));
         let engine = Engine::new(Box::new(Counted(network.session(), tally.clone())), pages, 384);
         Self { grammars: Grammars::new(vocabulary.clone()).unwrap(), network, vocabulary, engine, tally }
     }

@@ -1,6 +1,6 @@
 //! Which files a corpus holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
@@ -27,11 +27,14 @@ pub(super) struct Stamp {
 }
 
 /// The files by their URLs, and warnings about the paths that are left out or cannot be followed.
-pub(super) fn scan(roots: &[PathBuf]) -> (BTreeMap<String, File>, Vec<String>) {
+pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (BTreeMap<String, File>, Vec<String>) {
     let (mut files, mut warnings) = (BTreeMap::new(), Vec::new());
+    let withheld = HashSet::<&Path>::from_iter(withheld.iter().map(PathBuf::as_path));
     for root in roots {
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
+        let mut walk = walk.filter_entry(|entry| {
+            (entry.depth() == 0 || !is_hidden(entry.file_name())) && !withheld.contains(entry.path())
+        });
         while let Some(entry) = walk.next() {
             let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 Ok(found) => found,

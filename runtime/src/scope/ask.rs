@@ -44,9 +44,18 @@ impl Scope {
         role: Role,
         write: impl Fn(usize) -> Draft,
     ) -> Result<Typed<T>, Failure> {
+        self.try_ask(role, |context| Ok(write(context))).await
+    }
+
+    /// Like [`ask`](Self::ask), for a draft that is of no use below some size.
+    pub async fn try_ask<T: DeserializeOwned>(
+        &self,
+        role: Role,
+        mut write: impl FnMut(usize) -> Result<Draft, Failure>,
+    ) -> Result<Typed<T>, Failure> {
         let (mut place, mut context) = (self.clone(), self.context_tokens());
         loop {
-            match place.ask_within(role, write(context), context).await {
+            match place.ask_within(role, write(context)?, context).await {
                 Err(Failure::Overflow { window }) => context = self.shrink(role, context, window)?,
                 outcome => return outcome,
             }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::budget::Cost;
 use crate::lock;
+use crate::model::Role;
 
 /// Sets, so that the result does not depend on which branch spoke first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct Notes {
     /// Limits that left work undone. These and failures make the result partial.
     pub stops: BTreeSet<String>,
     pub failures: BTreeSet<String>,
+    /// Those of the failures that ended a role's whole job, with that role.
+    pub failed_roles: BTreeSet<(Role, String)>,
     /// Why a model or a source did not answer, whether or not the run got by without it.
     pub outages: BTreeSet<String>,
 }

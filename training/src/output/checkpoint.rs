@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use corrobora_policy::Adapter;
+use corrobora_policy::{Adapter, NaiveDate};
 use corrobora_retrieval::secrets;
+use corrobora_runtime::fingerprint::{self, Fingerprints};
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,6 +16,7 @@ use crate::Error;
 use crate::learner::Pupil;
 use crate::optimiser::AdamW;
 use crate::rubrics::Buffers;
+use crate::workshop::Workshop;
 
 const FORMAT: u32 = 2;
 
@@ -39,6 +41,17 @@ pub(crate) struct Header {
     /// Those that have made its steps.
     #[serde(default = "first_release")]
     pub releases: Vec<String>,
+    /// Of the corpus and the starting weights. Format 1 has none.
+    #[serde(default)]
+    pub fingerprints: Fingerprints,
+    /// What the chat template is told of today.
+    #[serde(default = "date_of_format_1")]
+    pub date: NaiveDate,
+}
+
+/// Templates were not told the date, and Llama 3's then write this one.
+fn date_of_format_1() -> NaiveDate {
+    NaiveDate::from_ymd_opt(2024, 7, 26).expect("it is a date")
 }
 
 fn first_release() -> Vec<String> {
@@ -113,7 +126,7 @@ impl State {
         &self,
         path: &Path,
         terms: Terms,
-        snapshot: Value,
+        workshop: &Workshop,
         releases: Vec<String>,
     ) -> Result<(), Error> {
         let Pupil { adapter, optimiser } = &*self.pupil;
@@ -121,7 +134,9 @@ impl State {
             position: self.position,
             updates: optimiser.updates,
             terms,
-            snapshot: Some(snapshot),
+            snapshot: Some(workshop.snapshot.clone()),
+            fingerprints: fingerprint::fingerprints(&workshop.inputs),
+            date: workshop.policy.date(),
             releases,
         };
         let texts = [("header", serde_json::json!(header)), ("rubrics", serde_json::json!(self.buffers))];

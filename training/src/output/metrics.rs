@@ -1,7 +1,7 @@
 //! A row for each step, as JSON Lines, as TensorBoard events and as a plot; and each question's rubrics over time.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::rubrics::RubricStep;
 
 pub(super) const FILE: &str = "metrics.jsonl";
 pub(super) const RUBRICS: &str = "rubrics.jsonl";
-const EVENTS: &str = "tensorboard/events.out.tfevents.0.corrobora";
+pub(super) const EVENTS: &str = "tensorboard";
 pub(super) const PLOT: &str = "curves.svg";
 /// These are written with no fraction.
 const COUNTS: [&str; 6] = ["step", "tokens", "skipped", "policy_version", "lag", "judge_rulings"];
@@ -22,34 +22,28 @@ const COUNTS: [&str; 6] = ["step", "tokens", "skipped", "policy_version", "lag",
 pub(crate) type Numbers = BTreeMap<&'static str, f64>;
 
 pub(crate) struct Metrics {
-    folder: PathBuf,
     rows: Log,
     rubrics: Log,
+    events_path: PathBuf,
     events: File,
     last: Value,
 }
 
 impl Metrics {
     pub fn open(folder: &Path, steps: usize) -> Result<Self, Error> {
-        let (rows, path, mut last) = (Log::open(folder.join(FILE), steps)?, folder.join(EVENTS), Value::Null);
+        let (rows, mut last) = (Log::open(folder.join(FILE), steps)?, Value::Null);
+        let events_folder = folder.join(EVENTS);
         let mut rewrite = || {
-            path.parent().map(fs::create_dir_all).transpose()?;
-            let mut events = BufWriter::new(File::create(&path)?);
-            events.write_all(&tensorboard::opening())?;
+            let (path, file) = tensorboard::create(&events_folder)?;
+            let mut events = BufWriter::new(file);
             for row in log::rows(&rows.path)? {
                 events.write_all(&tensorboard::event(&row))?;
                 last = row;
             }
-            Ok(events.into_inner()?)
+            Ok((path, events.into_inner()?))
         };
-        let events = rewrite().map_err(unwritable(&path))?;
-        Ok(Self {
-            folder: folder.to_owned(),
-            rubrics: Log::open(folder.join(RUBRICS), steps)?,
-            rows,
-            events,
-            last,
-        })
+        let (events_path, events) = rewrite().map_err(unwritable(&events_folder))?;
+        Ok(Self { rubrics: Log::open(folder.join(RUBRICS), steps)?, rows, events_path, events, last })
     }
 
     /// `numbers` has the step, which counts from 1 through all the stages.
@@ -64,7 +58,7 @@ impl Metrics {
         self.last = row.into();
         self.rubrics.add(rubrics)?;
         self.rows.add(&[&self.last])?;
-        self.announce()
+        self.announce(&self.last.clone())
     }
 
     /// Gives the last row an evaluation that was made after it was written.
@@ -72,11 +66,13 @@ impl Metrics {
         let Value::Object(row) = &mut self.last else { return Ok(()) };
         row.extend(numbers.iter().map(|(&name, &number)| (name.to_owned(), number.into())));
         self.rows.extend_last(numbers)?;
-        self.announce()
+        let mut added = serde_json::json!(numbers);
+        (added["step"], added["stage"]) = (self.last["step"].clone(), self.last["stage"].clone());
+        self.announce(&added)
     }
 
-    fn announce(&mut self) -> Result<(), Error> {
-        self.events.write_all(&tensorboard::event(&self.last)).map_err(unwritable(&self.folder.join(EVENTS)))
+    fn announce(&mut self, row: &Value) -> Result<(), Error> {
+        self.events.write_all(&tensorboard::event(row)).map_err(unwritable(&self.events_path))
     }
 
     pub fn last(&self, name: &str) -> Option<f64> {

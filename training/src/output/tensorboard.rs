@@ -1,5 +1,8 @@
 //! TensorBoard's event files: protocol buffers in TFRecord frames.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use crc::{CRC_32_ISCSI, Crc};
@@ -10,12 +13,41 @@ const WALL_TIME: u8 = 1 << 3 | 1;
 const STEP: u8 = 2 << 3;
 const FILE_VERSION: u8 = 3 << 3 | 2;
 const SUMMARY: u8 = 5 << 3 | 2;
+const SESSION_LOG: u8 = 7 << 3 | 2;
+const STATUS: u8 = 1 << 3;
 const VALUE: u8 = 1 << 3 | 2;
 const TAG: u8 = 1 << 3 | 2;
 const SIMPLE_VALUE: u8 = 2 << 3 | 5;
 
-pub(super) fn opening() -> Vec<u8> {
-    record(&sized(FILE_VERSION, b"brain.Event:2"))
+const STATUS_START: u8 = 1;
+const NAME: [&str; 2] = ["events.out.tfevents.", ".corrobora"];
+
+/// Starts a new file in `folder`, and removes the earlier ones. A running TensorBoard reads on from where it was in a
+/// file, so it would misread one that was written again. It takes up files in the order of their names.
+pub(super) fn create(folder: &Path) -> io::Result<(PathBuf, File)> {
+    let [start, end] = NAME;
+    let mut number = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    fs::create_dir_all(folder)?;
+    for entry in fs::read_dir(folder)? {
+        let (path, name) =
+            entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+        if let Some(earlier) =
+            name.strip_prefix(start).and_then(|it| it.strip_suffix(end)?.parse::<u64>().ok())
+        {
+            number = number.max(earlier.saturating_add(1));
+            fs::remove_file(path)?;
+        }
+    }
+    let path = folder.join(format!("{start}{number:010}{end}"));
+    let mut file = File::create(&path)?;
+    file.write_all(&opening())?;
+    Ok((path, file))
+}
+
+/// The start of a session at step 0 has TensorBoard forget what it has read of earlier files.
+fn opening() -> Vec<u8> {
+    let session = sized(SESSION_LOG, &[STATUS, STATUS_START]);
+    [record(&sized(FILE_VERSION, b"brain.Event:2")), record(&session)].concat()
 }
 
 /// Each number of a row, under its stage's name and its own.
@@ -52,6 +84,23 @@ fn varint(number: u64) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_start_has_a_file_whose_name_comes_after_the_last_and_the_users_files_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let [released, others] =
+            ["0.corrobora", "1.elsewhere"].map(|end| folder.path().join(format!("{}{end}", NAME[0])));
+        for path in [&released, &others] {
+ fs::write(path, "").unwrap();
+}
+        let [first, second] = [(); 2].map(|()| create(folder.path()).unwrap().0);
+        assert!(released < first && first < second);
+        assert_eq!(
+            [&released, &first, &second, &others].map(|path| path.exists()),
+            [false, false, true, true]
+        );
+        assert!(fs::read(second).unwrap().windows(4).any(|bytes| bytes == b"\x3a\x02\x08\x01"));
+    }
 
     #[test]
     fn a_record_has_the_frame_and_the_fields_that_tensorboard_reads() {

@@ -28,7 +28,11 @@ pub(crate) struct Best {
 
 impl Best {
     pub fn is_in(out: &Path) -> bool {
-        out.join(BEST).join(RECORD).exists()
+        Self::is_at(&out.join(BEST))
+    }
+
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(RECORD).exists()
     }
 
     pub fn read(out: &Path) -> Option<Self> {
@@ -71,6 +75,7 @@ pub(crate) fn export(
         }
         workshop.method.prompts.save(&new.join(TRAINED_WITH), &workshop.roles)?;
         adapter.save(&new, workshop.policy.network(), &workshop.base_model)?;
+        workshop.policy.save_tokenizer(&new)?;
         best.map(|best| fs::write(new.join(RECORD), serde_json::json!(best).to_string())).transpose()?;
         sync(&new)?;
         if folder.exists() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use corrobora_agents::swarm::Swarm;
 use corrobora_agents::venue::{Brief, Guest, Venue};
-use corrobora_policy::{Adapter, Policy};
+use corrobora_policy::{Adapter, NaiveDate, Policy};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::Role;
@@ -27,6 +27,7 @@ struct GroupOrder {
     brief: Brief,
     direction: Direction,
     time_limit: Option<Duration>,
+    date: NaiveDate,
     /// The attachments with the weights of the roles that train, and of the others.
     weights: [String; 2],
 }
@@ -38,6 +39,7 @@ pub(super) fn order(sampling: &Sampling, direction: &Direction, venue: &Venue) -
         brief: venue.brief(),
         direction: direction.clone(),
         time_limit: sampling.workshop.time_limit,
+        date: sampling.pupil.date(),
         weights: attachments.each_ref().map(|attachment| attachment.name.clone()),
     };
     // Samples are not in the journal, so a group cannot go on from there.
@@ -82,11 +84,11 @@ impl RolloutWorker {
         order: Value,
         fetch: impl Fn(String) -> F,
     ) -> Result<Report, String> {
-        let GroupOrder { brief, direction, time_limit, weights: [pupil, fixed] } =
+        let GroupOrder { brief, direction, time_limit, date, weights: [pupil, fixed] } =
             serde_json::from_value(order).map_err(|error| error.to_string())?;
         let ((version, pupil), (_, fixed)) =
             (self.version(pupil, &fetch).await?, self.version(fixed, &fetch).await?);
-        let cast = Cast::new(direction, version, &pupil, &fixed);
+        let cast = Cast::new(direction, version, &pupil.with_date(date), &fixed.with_date(date));
         for (&role, seat) in guest.means.models.iter_mut().filter(|(role, _)| self.roles.contains(role)) {
             seat.model = cast.model_of(role);
         }

@@ -1,6 +1,6 @@
 //! Which of a teacher's runs are learned from.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use corrobora_agents::judge::Matter;
 use corrobora_agents::lessons::{self, Lesson};
@@ -11,6 +11,7 @@ use corrobora_agents::{event, scoring};
 use corrobora_runtime::journal::Journal;
 use serde::{Deserialize, Serialize};
 
+use crate::held_out::HeldOut;
 use crate::panel::Panel;
 use crate::recipe::Sft;
 use crate::rubrics::Buffer;
@@ -76,12 +77,12 @@ pub(super) async fn accepted(
     sft: &Sft,
 ) -> Result<Vec<Lesson>, Error> {
     let known: HashMap<_, _> = workshop.train.iter().map(|it| (scoring::words(&it.question), it)).collect();
-    let held_out: HashSet<_> = workshop.eval.iter().map(|it| scoring::words(&it.question)).collect();
+    let held_out = HeldOut::new(&workshop.eval)?;
     let mut runs = finished(journal).await?;
     let count = runs.len();
     runs.retain(|run| {
         let question = scoring::words(&run.outcome.question);
-        !held_out.contains(&question) && sft.accepts(run, known.get(&question).copied())
+        !held_out.is_in(&run.outcome.question) && sft.accepts(run, known.get(&question).copied())
     });
     // Runs finish in any order, and training must not depend on that.
     runs.sort_by(|a, b| a.outcome.question.cmp(&b.outcome.question));

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use corrobora_agents::event;
+use corrobora_agents::{event, scoring};
 use corrobora_runtime::model::Role;
+use serde_json::json;
 
 use super::{Trainer, terms};
 use crate::output::weights::{self, BEST, Best};
@@ -59,7 +60,7 @@ impl Trainer {
             state.save(
                 &shelf::path(output.folder(), position.steps),
                 terms,
-                workshop.snapshot.clone(),
+                &workshop,
                 output.releases(position.steps),
             )?;
             shelf::prune(output.folder(), keep, best)?;
@@ -78,7 +79,12 @@ impl Trainer {
     pub(super) fn measure(&self) -> String {
         let score = self.recipe.score();
         let judge = self.workshop.helpers.get(&Role::Judge).filter(|_| score == Score::Rubrics);
-        digest(serde_json::json!([score, self.held_out(), judge.map(|judge| judge.seat.model.name())]))
+        let mut measure =
+            vec![json!(score), json!(self.held_out()), json!(judge.map(|judge| judge.seat.model.name()))];
+        if score != Score::Rubrics {
+            measure.push(scoring::RULES_VERSION.into());
+        }
+        digest(measure.into())
     }
 
     /// Whether the last step has the best held-out score so far, and so now has a checkpoint.

@@ -46,7 +46,7 @@ impl Trainer {
                 "`grpo.weights` must add up to at most 1, where a Navigator's reward is clipped".into(),
             ));
         }
-        let changes = terms::agree(&output, &terms::of_workshop(&workshop))?;
+        let changes = terms::check_workshop(&output, &workshop)?;
         changes.into_iter().for_each(|change| workshop.events.send(event::skipped(change)));
         let given = (recipe.clone(), workshop.clone(), output.clone());
         let (state, metrics) = blocking(move || {

@@ -1,11 +1,12 @@
 //! The settings that a checkpoint was trained under, and which of them a resumed training may change.
 
+use corrobora_runtime::fingerprint;
 use serde_json::{Value, json};
 
 use crate::output::{Output, Terms};
 use crate::recipe::Recipe;
 use crate::workshop::Workshop;
-use crate::{Error, digest, teaching};
+use crate::{Error, teaching};
 
 /// Of the stage under way. They leave the data's order, the reward's meaning and the optimiser's state as they are.
 const ADJUSTABLE: [&str; 12] = [
@@ -36,7 +37,27 @@ pub fn check(recipe: &Recipe, seed: u64, output: &Output) -> Result<Vec<String>,
     agree(output, &of_recipe(recipe, seed, recipe.stages.len()))
 }
 
-pub(super) fn agree(output: &Output, terms: &Terms) -> Result<Vec<String>, Error> {
+/// The same for what needs the sources and the models.
+pub(super) fn check_workshop(output: &Output, workshop: &Workshop) -> Result<Vec<String>, Error> {
+    let Some(header) = &output.resumed else { return Ok(Vec::new()) };
+    if let Some(change) = fingerprint::first_change(&workshop.inputs, &header.fingerprints) {
+        return Err(refusal(output, &change));
+    }
+    // Files with the same contents may have been moved.
+    let mut terms = of_workshop(workshop);
+    for name in workshop.inputs.keys().filter(|name| header.fingerprints.contains_key(*name)) {
+        let author = format!("{}.", workshop.method.author().name());
+        terms.remove(&format!("research.{}", name.trim_start_matches(&author)));
+    }
+    agree(output, &terms)
+}
+
+fn refusal(output: &Output, change: &str) -> Error {
+    let folder = output.folder().display();
+    Error::Input(format!("cannot resume in {folder}: {change}; change it back, or give another --out"))
+}
+
+fn agree(output: &Output, terms: &Terms) -> Result<Vec<String>, Error> {
     let Some(header) = &output.resumed else { return Ok(Vec::new()) };
     // A table that was absent has no keys of its own, and one that is now absent none either.
     let differs = |(key, was): &(&String, &Value)| match terms.get(*key) {
@@ -47,17 +68,17 @@ pub(super) fn agree(output: &Output, terms: &Terms) -> Result<Vec<String>, Error
     };
     let under_way = format!("stage {}.", header.position.stage + 1);
     let weigh = |(key, was): (&String, &Value)| {
-        let is_safe = REPLACEABLE.contains(&&**key)
+        // A service may move to another machine within the weeks that a training takes.
+        let is_address = key.starts_with("research.services.") && key.ends_with(".address");
+        let is_safe = is_address
+            || REPLACEABLE.contains(&&**key)
             || key.strip_prefix(&under_way).is_some_and(|key| ADJUSTABLE.contains(&key));
         match terms.get(key).filter(|_| is_safe) {
             Some(now) => Ok(format!(
                 "`{key}` has changed from {was} to {now}, from step {} on",
                 header.position.steps + 1
             )),
-            None => Err(Error::Input(format!(
-                "cannot resume in {}: `{key}` has changed from {was}; change it back, or give another --out",
-                output.folder().display()
-            ))),
+            None => Err(refusal(output, &format!("`{key}` has changed from {was}"))),
         }
     };
     header.terms.iter().filter(differs).map(weigh).collect()
@@ -76,7 +97,7 @@ pub(super) fn of_workshop(workshop: &Workshop) -> Terms {
     for (key, value) in workshop.origins.as_object().into_iter().flatten() {
         research[key] = value.clone();
     }
-    let mut all = json!({"research": research, "data": {"train": digest(json!(workshop.train))}});
+    let mut all = json!({"research": research, "data": {"train": workshop.train_digest}});
     for (role, helper) in &workshop.helpers {
         all[role.name()] = json!({"model": helper.seat.model.name()});
     }

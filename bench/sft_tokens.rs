@@ -1,0 +1,29 @@
+//! Prints the token ids and the loss mask that SFT would train on, for `bench/sft_parity.py`.
+//!
+//! Usage: `sft-tokens LESSONS MODEL_FOLDER [ADAPTER_FOLDER]`. Each of the lessons' sequences is a line of JSON.
+
+use std::path::Path;
+
+use corrobora_agents::lessons;
+use corrobora_policy::{Device, LoadedModel, Markup, Options};
+use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let [_, file, model, adapter @ ..] = &Vec::from_iter(std::env::args())[..] else {
+        return Err("give a file of lessons and a model's folder".into());
+    };
+    let root = Supervisor::root(RestartPolicy::default()).await?;
+    let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 20, reasoning_tokens: 0 };
+    let policy = LoadedModel::load(model, model.into(), options, &root)
+        .await?
+        .policy(adapter.first().map(Path::new))?;
+    for lesson in lessons::read(Path::new(file))? {
+        for tokens in policy.training_sequences(&lesson.conversation, Markup::Tokens)? {
+            let ids = Vec::from_iter(tokens.iter().map(|token| token.id));
+            let mask = Vec::from_iter(tokens.iter().map(|token| token.choice.is_some()));
+            println!("{}", serde_json::json!({"ids": ids, "mask": mask}));
+        }
+    }
+    Ok(())
+}

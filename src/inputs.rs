@@ -1,0 +1,129 @@
+//! The files that an experiment or a training rests on: which of them it must not search, and what they all contain.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use corrobora_agents::experiment::folder;
+use corrobora_retrieval::corpus;
+use corrobora_runtime::fingerprint::{Contents, Inputs};
+use corrobora_runtime::model::Role;
+
+use crate::settings::Settings;
+use crate::{Error, ModelOptions};
+
+/// Leaves out of the corpus whatever would give its answers away: the `answer_keys` and any copies of them, the results
+/// of experiments and trainings, and the data folder. It gives a warning for each such file. It blocks.
+///
+/// `settings` are pinned. `outputs` are the files and folders that this work will write.
+pub(crate) fn withhold_answers(
+    settings: &mut Settings,
+    answer_keys: &[&Path],
+    outputs: Vec<PathBuf>,
+    home: &Path,
+) -> Vec<String> {
+    let roots = settings.sources.corpus_paths().cloned().unwrap_or_default();
+    let mut withheld = Vec::from_iter(outputs.iter().map(PathBuf::as_path).chain([home]).map(resolved));
+    // A generated world's corpus lies among the outputs.
+    withheld.retain(|path| {
+        roots.iter().any(|root| path.starts_with(root)) && !roots.iter().any(|root| root.starts_with(path))
+    });
+
+    let keys = Vec::from_iter(answer_keys.iter().filter_map(|path| std::fs::read(path).ok()));
+    let is_copy = |file: &Path, key: &[u8]| {
+        file.metadata().is_ok_and(|it| it.len() == key.len() as u64)
+            && std::fs::read(file).is_ok_and(|it| it == key)
+    };
+    let (mut warnings, mut results) = (Vec::new(), HashMap::new());
+    for file in corpus::files(&roots, &withheld) {
+        let mut folders =
+            file.ancestors().skip(1).take_while(|it| roots.iter().any(|root| it.starts_with(root)));
+        let result = folders.find_map(|folder| {
+            let paths = results.entry(folder.to_owned()).or_insert_with(|| results_in(folder));
+            paths.iter().find(|path| file.starts_with(path)).cloned()
+        });
+        if let Some(result) = result {
+            withheld.push(result);
+        } else if keys.iter().any(|key| is_copy(&file, key)) {
+            warnings.push(format!("skipped {}: it holds the answers", file.display()));
+            withheld.push(file);
+        }
+    }
+    let mut others =
+        Vec::from_iter(results.into_iter().filter(|(_, paths)| !paths.is_empty()).map(|(it, _)| it));
+    others.retain(|folder| !outputs.iter().any(|own| resolved(own).parent() == Some(folder)));
+    others.sort();
+    warnings.extend(
+        others.iter().map(|it| format!("skipped the results in {}: they hold answers", it.display())),
+    );
+    withheld.dedup();
+    settings.sources.withheld = withheld;
+    warnings
+}
+
+/// What an experiment or a training has written in this folder, if it is the output of one.
+fn results_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if folder::holds_experiment(folder) {
+        paths.extend(folder::outputs(folder));
+    }
+    #[cfg(feature = "train")]
+    if corrobora_training::output::holds_training(folder) {
+        paths.extend(corrobora_training::output::outputs(folder));
+    }
+    paths
+}
+
+/// Absolute and with no links, as far as it exists yet.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let existing =
+        path.ancestors().find_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
+    existing
+        .map_or_else(|| path.clone(), |(start, rest)| start.components().chain(rest.components()).collect())
+}
+
+/// Adds the contents of the corpus, and of these roles' embedded models and adapters, under the names of their settings.
+/// What `inputs` already has is not read again, and what is not on this machine is left out. It blocks.
+pub(crate) fn read(mut inputs: Inputs, settings: &Settings, roles: &[Role]) -> Result<Inputs, Error> {
+    let mut lists = Vec::new();
+    if let Some(roots) =
+        settings.sources.corpus_paths().filter(|roots| roots.iter().all(|root| root.exists()))
+    {
+        let files = corpus::files(roots, &settings.sources.withheld).into_iter();
+        lists.push(("corpus".to_owned(), files.filter(|file| corpus::is_readable(file)).collect()));
+    }
+    for &role in roles {
+        let files = weights(&settings.options_of(role));
+        lists.extend(files.into_iter().map(|(setting, files)| (format!("{}.{setting}", role.name()), files)));
+    }
+    // Roles often share a model.
+    let mut known = HashMap::<Vec<PathBuf>, Contents>::new();
+    for (name, files) in lists {
+        if !inputs.contains_key(&name) {
+            let contents = known.remove(&files).map_or_else(|| Contents::read(files.clone()), Ok);
+            let contents = contents.map_err(Error::input)?;
+            inputs.insert(name, contents.clone());
+            known.insert(files, contents);
+        }
+    }
+    Ok(inputs)
+}
+
+/// A folder that lacks some of its files is left for its loading to report.
+#[cfg(feature = "local")]
+fn weights(options: &ModelOptions) -> Vec<(&'static str, Vec<PathBuf>)> {
+    use corrobora_policy::{adapter_files, hub::Hub, model_files};
+    if options.place().is_some() {
+        return Vec::new();
+    }
+    let model = Hub::from_environment().local(options.name()).and_then(|folder| model_files(&folder).ok());
+    let adapter = options.adapter_folder().map(adapter_files);
+    let found =
+        [("model", model), ("adapter", adapter)].into_iter().filter_map(|(name, files)| Some((name, files?)));
+    found.filter(|(_, files)| files.iter().all(|file| file.exists())).collect()
+}
+
+#[cfg(not(feature = "local"))]
+fn weights(_: &ModelOptions) -> Vec<(&'static str, Vec<PathBuf>)> {
+    Vec::new()
+}
