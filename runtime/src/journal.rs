@@ -61,6 +61,12 @@ impl Journal {
         folder.join(FILE_NAME).is_file()
     }
 
+    /// The files and the folder that a journal keeps in this folder.
+    pub fn paths_in(folder: &Path) -> Vec<PathBuf> {
+        let files = ["", "-wal", "-shm"].map(|end| folder.join(format!("{FILE_NAME}{end}")));
+        files.into_iter().chain([folder.join(lease::FOLDER)]).collect()
+    }
+
     fn open_blocking(folder: PathBuf) -> Result<Self, JournalError> {
         // SQLite does not wait for the lock that a switch to write-ahead logging needs.
         let _setup = lease::setup_lock(&folder).map_err(|error| storage(&folder, error))?;

@@ -120,9 +120,8 @@ fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing
     let judge = Server::start(|asked, _| {
         let says = |topic| asked.prompt.contains(&format!("What is {topic}?"));
         Reaction::Say(json!({"grade": match asked.task {
-            // The answer to topic1 is the accepted one, so it needs no verdict.
-            "verdict" if says("topic2") => "correct",
-            "verdict" if says("topic4") => "splendid",
+            // The answers to topic1 and topic4 match exactly, so they need no verdict.
+            "verdict" if says("topic2") => "splendid",
             "verdict" => "not attempted",
             _ => "partly",
         }}))

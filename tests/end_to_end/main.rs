@@ -8,6 +8,7 @@ mod commands;
 mod daemon;
 mod deletion;
 mod errors;
+mod experiment_setup;
 mod experiments;
 mod follow_ups;
 mod hosting;
@@ -33,5 +34,7 @@ mod support;
 mod telemetry;
 #[cfg(feature = "train")]
 mod training;
+#[cfg(feature = "train")]
+mod training_setup;
 #[cfg(unix)]
 mod trust;

@@ -101,19 +101,22 @@ async fn rubrics_evolve_from_step_to_step_and_a_search_outage_costs_only_time() 
 #[test]
 fn a_navigators_reports_have_the_rubric_score_for_their_judge_and_an_unusable_ruling_is_no_zero() {
     let site = Site::new();
-    let judge = Server::start(|asked, _| match asked.task == "score" && asked.prompt.len() % 5 == 0 {
-        true => Reaction::Refuse(400, "not that one"),
-        false => Reaction::ReplyAfter(Duration::ZERO),
+    let first = Arc::new(std::sync::OnceLock::new());
+    let judge = Server::start(move |asked, _| {
+        match asked.task == "score" && first.get_or_init(|| asked.prompt.to_owned()) == asked.prompt {
+            true => Reaction::Refuse(400, "not that one"),
+            false => Reaction::ReplyAfter(Duration::ZERO),
+        }
     });
     prepare(&site, &judge, "argus", "evolving_rubrics = 0, lambda = 0.0");
-    site.command(&["train", "recipe.toml", "--out", "out", "--corpus", CORPUS, "--steps", "2"]).json();
+    site.command(&["train", "recipe.toml", "--out", "out", "--corpus", CORPUS]).json();
 
     let rows = site.rows("out/metrics.jsonl");
     assert!(
         rows.iter().all(|row| row["reward"] == row["reward_rubric"]) && rows[1]["eval_score"].is_number()
     );
     let has_left_some_out = |row: &serde_json::Value| {
-        row["ungraded"].as_f64() > Some(0.0) && row["judge_usable"].as_f64() < Some(1.0)
+        row["ungraded"].as_f64() > Some(0.0) && row["judge_usable"].as_f64().unwrap() < 1.0
     };
     assert!(
         rows.iter().any(has_left_some_out) && rows.iter().any(|row| row["grad_norm"].as_f64() > Some(0.0)),

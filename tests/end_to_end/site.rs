@@ -41,6 +41,14 @@ impl Site {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
+    /// Changes a file of bf16 weights a little, and leaves its size and its header alone.
+    #[cfg(feature = "train")]
+    pub fn alter_last_bytes(&self, name: &str) {
+        let mut bytes = std::fs::read(self.path(name)).unwrap();
+        *bytes.iter_mut().nth_back(1).unwrap() ^= 1;
+        self.write_bytes(name, &bytes);
+    }
+
     /// Writes the working folder's settings, and trusts them.
     pub fn configure(&self, settings: &str) {
         self.write("corrobora.toml", settings);

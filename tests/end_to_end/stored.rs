@@ -30,13 +30,19 @@ fn stored_site() -> Site {
 #[cfg(feature = "train")]
 pub fn site_with_tiny_model() -> Site {
     let (site, repository) = (stored_site(), "hub/hub/models--fixture--tiny");
-    copy("policy/testdata/llama", &site, &format!("{repository}/snapshots/main"));
+    copy_tiny_model(&site, &format!("{repository}/snapshots/main"));
     site.write(&format!("{repository}/refs/main"), "main");
-    let config = format!("{repository}/snapshots/main/config.json");
-    let mut widened = read_json(&site, &config);
+    site
+}
+
+/// With a window that a run's prompts fit in.
+#[cfg(feature = "train")]
+pub fn copy_tiny_model(site: &Site, folder: &str) {
+    copy("policy/testdata/llama", site, folder);
+    let config = format!("{folder}/config.json");
+    let mut widened = read_json(site, &config);
     widened["max_position_embeddings"] = 8192.into();
     site.write(&config, &widened.to_string());
-    site
 }
 
 /// The stored work's source, at a new address that `sources.toml` gives.
@@ -115,6 +121,43 @@ fn an_old_experiment_goes_on_with_its_own_prompts_and_says_that_it_spans_release
     assert!(!label_prompts(&model).is_empty() && !label_prompts(&model).contains(&false));
     assert!(!site.files_with("study/report.html", &RELEASES.join(" and ")).is_empty());
     assert!(eval("3", &["--prompts", "edited"]).error(2).contains("`prompt.answer` has changed"));
+}
+
+#[test]
+fn an_old_experiment_is_scored_again_from_its_stored_answers_with_or_without_its_journal() {
+    for has_journal in [true, false] {
+        let (site, model) = (stored_site(), Server::prompt());
+        let shelf = shelf(&site);
+        if !has_journal {
+            std::fs::remove_dir_all(site.path("home")).unwrap();
+        }
+        let scores = |flags: &[&str], names: [&str; 2]| {
+            let mut command = site.command(&["eval", "questions.jsonl", "--out", "study", "--method", "rag"]);
+            command.args([
+                "--rounds",
+                "0",
+                "--limit",
+                "1",
+                "--config",
+                "sources.toml",
+                "--model",
+                "scripted",
+            ]);
+            let results = command.args(["--base-url", &model.url]).args(flags).json();
+            assert_eq!(results["releases"], json!(["0.1.0"]));
+            json!([0, 1].map(|row| names.map(|name| &results["results"][row][name])))
+        };
+        assert_eq!(scores(&[], ["f1", "squad_f1"]), json!([[100.0, 100.0], [100.0, 100.0]]));
+        site.write("questions.jsonl", r#"{"question": "What was measured?", "answer": "“Wall”"}"#);
+        assert_eq!(scores(&[], ["f1", "squad_f1"]), json!([[100.0, 0.0], [100.0, 0.0]]));
+        assert_eq!((model.calls().len(), shelf.calls().len()), (0, 0));
+
+        site.write("questions.jsonl", r#"{"question": "What was measured?", "answer": "the gate"}"#);
+        let judged = scores(&["--judge"], ["exact_match", "correct"]);
+        assert!(judged[1][0] == 0.0 && judged[1][1].is_number(), "{judged}");
+        assert_eq!((model.calls().len(), shelf.calls().len()), (2, 0));
+        assert_eq!(site.command(&["runs"]).json().as_array().unwrap().len(), if has_journal { 4 } else { 0 });
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use corrobora_agents::prompts::TRAINED_WITH;
 use corrobora_policy::{Adapter, NaiveDate};
 use corrobora_runtime::RELEASE;
+use corrobora_runtime::journal::Journal;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -60,9 +61,10 @@ pub fn holds_training(folder: &Path) -> bool {
 
 /// The files and folders that a training writes in this folder.
 pub fn outputs(folder: &Path) -> Vec<PathBuf> {
-    let names = OWN_NAMES.iter().chain(&WEIGHTS).chain(&["teachers"]);
-    let set_aside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    names.map(|name| folder.join(name)).chain(set_aside.filter(|path| weights::Best::is_at(path))).collect()
+    let names = OWN_NAMES.iter().chain(&WEIGHTS).chain(&["teachers", LOCK]);
+    let present = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let former_best = present.filter(|path| weights::Best::is_at(path));
+    names.map(|name| folder.join(name)).chain(Journal::paths_in(folder)).chain(former_best).collect()
 }
 
 pub(crate) fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> Error + '_ {

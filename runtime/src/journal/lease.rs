@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(super) const FOLDER: &str = "locks";
+
 /// The sole right to write a run.
 pub struct Lease {
     run_id: String,
@@ -49,14 +51,14 @@ impl Drop for Lease {
 
 /// Held while a process creates or migrates the journal.
 pub(super) fn setup_lock(folder: &Path) -> io::Result<File> {
-    fs::create_dir_all(folder.join("locks"))?;
-    let file = open(&folder.join("locks").join("journal"))?;
+    fs::create_dir_all(folder.join(FOLDER))?;
+    let file = open(&folder.join(FOLDER).join("journal"))?;
     file.lock()?;
     Ok(file)
 }
 
 fn lease_path(folder: &Path, run_id: &str) -> PathBuf {
-    folder.join("locks").join(format!("run-{run_id}"))
+    folder.join(FOLDER).join(format!("run-{run_id}"))
 }
 
 fn open(path: &Path) -> io::Result<File> {

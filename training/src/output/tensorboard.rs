@@ -91,8 +91,8 @@ mod tests {
         let [released, others] =
             ["0.corrobora", "1.elsewhere"].map(|end| folder.path().join(format!("{}{end}", NAME[0])));
         for path in [&released, &others] {
- fs::write(path, "").unwrap();
-}
+            fs::write(path, "").unwrap();
+        }
         let [first, second] = [(); 2].map(|()| create(folder.path()).unwrap().0);
         assert!(released < first && first < second);
         assert_eq!(

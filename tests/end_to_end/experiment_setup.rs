@@ -1,0 +1,180 @@
+//! All of an experiment's runs share one set-up, none searches the answers, and its outputs hold them all.
+
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::server::{Reaction, Server};
+use crate::site::{Finish, Site, passage_server};
+
+fn site() -> Site {
+    let site = Site::new();
+    site.write(
+        "questions.csv",
+        "question,answer\nHow long is the wall?,2.5\nHow high is the wall?,the wall\n",
+    );
+    site.write("notes/wall.md", "The wall is long and high.");
+    site
+}
+
+fn eval(site: &Site, server: &Server, flags: &[&str]) -> Command {
+    let mut command = site.command(&["eval", "questions.csv", "--out", "out", "--model", "scripted"]);
+    command.args(["--base-url", &server.url]).args(flags);
+    command
+}
+
+fn column(rows: &[Value], name: &str) -> Value {
+    rows.iter().map(|row| row[name].clone()).collect()
+}
+
+fn table(results: &Value, name: &str) -> Value {
+    column(results["results"].as_array().unwrap(), name)
+}
+
+#[test]
+fn a_corpus_is_known_by_its_contents() {
+    let (site, server) = (site(), Server::prompt());
+    let results = eval(&site, &server, &["--corpus", "notes"]).json();
+    std::fs::rename(site.path("notes"), site.path("moved")).unwrap();
+    site.write_bytes("moved/photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x02");
+    let again = || eval(&site, &server, &["--corpus", "moved"]);
+    assert_eq!(again().json(), results);
+
+    site.write("moved/wall.md", "The wall is long and wide.");
+    for flag in ["--quiet", "--estimate"] {
+        let said = again().arg(flag).error(2);
+        assert!(said.contains("the contents of `corpus` have changed") && said.contains("wall.md"), "{said}");
+    }
+}
+
+#[test]
+fn another_search_service_under_the_same_name_is_refused() {
+    let (site, server) = (site(), Server::prompt());
+    let [first, second] = [(); 2].map(|()| passage_server(|_| "The wall is long.".into()));
+    let searching = |url: &str| {
+        let mut command = eval(&site, &server, &["--search", &format!("search-r1={url}"), "--quiet"]);
+        command.env_remove("CORROBORA_CACHE");
+        command
+    };
+    let results = searching(&first.url).json();
+    assert!(searching(&second.url).error(2).contains("`services.search-r1.address` has changed"));
+    assert_eq!(searching(&first.url).json(), results);
+}
+
+#[cfg(feature = "train")]
+#[test]
+fn an_embedded_model_is_known_by_its_weights() {
+    let site = site();
+    crate::stored::copy_tiny_model(&site, "tiny");
+    let flags = ["--corpus", "notes", "--method", "rag", "--limit", "1", "--model", "tiny", "--quiet"];
+    let eval = || {
+        let mut command = site.command(&["eval", "questions.csv", "--out", "out"]);
+        command.args(flags);
+        command
+    };
+    eval().ended();
+    assert_eq!(site.rows("out/results.jsonl").len(), 1);
+    site.alter_last_bytes("tiny/model.safetensors");
+    let said = eval().error(2);
+    assert!(said.contains("`navigator.model` have changed") && said.contains("model.safetensors"), "{said}");
+}
+
+#[test]
+fn the_answer_key_and_earlier_results_are_never_searched_and_skipped_files_are_named() {
+    let (site, server) = (site(), Server::prompt());
+    site.write("questions.csv", "question,answer\nHow long is the wall?,Zanzibar\n");
+    site.write("notes/copy.txt", "question,answer\nHow long is the wall?,Zanzibar\n");
+    site.write("notes/broken.pdf", "%PDF-1.4 and no more");
+    eval(&site, &server, &["--corpus", ".", "--method", "rag"]).json();
+    std::fs::rename(site.path("out"), site.path("earlier")).unwrap();
+
+    let ended = eval(&site, &server, &["--corpus", ".", "--method", "rag"]).ended();
+    let said = String::from_utf8(ended.stderr).unwrap();
+    for named in
+        ["questions.csv: it holds the answers", "copy.txt: it holds", "earlier: they hold", "broken.pdf"]
+    {
+        assert!(said.contains(named), "{said}");
+    }
+    assert_eq!(table(&eval(&site, &server, &["--corpus", ".", "-k", "1"]).json(), "runs"), json!([1, 1]));
+    let prompts = json!(Vec::from_iter(server.calls().into_iter().map(|call| call.body))).to_string();
+    assert!(prompts.contains("long and high") && !prompts.contains("Zanzibar"));
+    assert!(
+        eval(&self::site(), &server, &["--corpus", "questions.csv", "-q"]).error(2).contains("the answers")
+    );
+}
+
+#[test]
+fn the_outputs_hold_all_that_the_folder_has_run() {
+    let (site, server) = (site(), Server::prompt());
+    let run = |flags: &[&str]| eval(&site, &server, &["--corpus", "notes"]).args(flags).json();
+    run(&["-k", "3"]);
+    run(&["--method", "rag"]);
+    let results = run(&["-k", "1", "--limit", "1"]);
+    assert_eq!((table(&results, "k"), table(&results, "questions")), (json!([1, 3, 1]), json!([1, 2, 2])));
+    let rows = site.rows("out/results.jsonl");
+    assert_eq!(column(&rows, "release"), json!(vec![env!("CARGO_PKG_VERSION"); 5]));
+    assert_eq!(std::fs::read_to_string(site.path("out/summary.csv")).unwrap().lines().count(), 4);
+    for row in &rows {
+        assert!(!site.files_with("out/report.html", row["run_id"].as_str().unwrap()).is_empty());
+    }
+
+    // A question that leaves the file leaves the table, and its runs stay among the results.
+    site.write("questions.csv", "question,answer\nHow long is the wall?,2.5\n");
+    assert_eq!(table(&run(&["-k", "1"]), "questions"), json!([1, 1, 1]));
+    assert_eq!(site.rows("out/results.jsonl").len(), 5);
+}
+
+#[test]
+fn the_squad_figures_stand_beside_the_right_ones() {
+    let site = site();
+    let server = Server::start(|asked, _| match asked.task {
+        "answer" => {
+            Reaction::Say(json!({"sentences": [{"text": "It is 25.", "evidence": []}], "short": "25"}))
+        }
+        _ => Reaction::ReplyAfter(Duration::ZERO),
+    });
+    let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--limit", "1"]).json();
+    let scores =
+        ["exact_match", "f1", "squad_exact_match", "squad_f1"].map(|name| table(&results, name)[0].take());
+    assert_eq!(json!(scores), json!([0.0, 0.0, 100.0, 100.0]));
+}
+
+#[test]
+fn a_judges_edited_prompt_or_another_judge_is_refused_even_after_a_run_without_one() {
+    let (site, server) = (site(), Server::prompt());
+    let run = |flags: &[&str]| {
+        let mut command = eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--quiet"]);
+        command.args(flags);
+        command
+    };
+    run(&["--judge-model", "first"]).json();
+    assert_eq!(run(&[]).json()["headline"], "f1");
+    assert!(site.rows("out/results.jsonl").iter().all(|row| row["correct"].is_number()));
+    site.write("edited/verdict.toml", "system = 'Be kind.'\nrequest = '{question} {accepted} {answer}'");
+    assert!(
+        run(&["--judge-model", "first", "--prompts", "edited"])
+            .error(2)
+            .contains("`prompt.verdict` has changed")
+    );
+    assert!(run(&["--judge-model", "second"]).error(2).contains("`judge.model` has changed"));
+}
+
+#[test]
+fn the_default_model_gives_no_verdicts_and_those_that_it_gave_make_way_for_a_stronger_judges() {
+    const DEFAULT: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+    let (site, server) = (site(), Server::prompt());
+    let judged =
+        |model| eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--judge-model", model]);
+    let verdicts =
+        || server.calls().iter().filter(|call| call.body.to_string().contains("Accepted: 2.5")).count();
+    judged("first").json();
+    // As if the default model had given them.
+    let header = std::fs::read_to_string(site.path("out/experiment.json")).unwrap();
+    site.write("out/experiment.json", &header.replace("\"first\"", &json!(DEFAULT).to_string()));
+
+    let said = String::from_utf8(judged(DEFAULT).ended().stderr).unwrap();
+    assert!(said.contains("`correct` is not reported"), "{said}");
+    assert_eq!((column(&site.rows("out/results.jsonl"), "correct"), verdicts()), (json!([null, null]), 1));
+    assert_eq!(judged("strong").json()["headline"], "correct");
+}
