@@ -22,8 +22,9 @@ const SIMPLE_VALUE: u8 = 2 << 3 | 5;
 const STATUS_START: u8 = 1;
 const NAME: [&str; 2] = ["events.out.tfevents.", ".corrobora"];
 
-/// Starts a new file in `folder`, and removes the earlier ones. A running TensorBoard reads on from where it was in a
-/// file, so it would misread one that was written again. It takes up files in the order of their names.
+/// Starts a new file in `folder`, and empties the earlier ones. A running TensorBoard reads on from where it was in a
+/// file, so it would misread one that was written again, and its Python loader waits for ever on one that was removed.
+/// It takes up files in the order of their names.
 pub(super) fn create(folder: &Path) -> io::Result<(PathBuf, File)> {
     let [start, end] = NAME;
     let mut number = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
@@ -35,7 +36,7 @@ pub(super) fn create(folder: &Path) -> io::Result<(PathBuf, File)> {
             name.strip_prefix(start).and_then(|it| it.strip_suffix(end)?.parse::<u64>().ok())
         {
             number = number.max(earlier.saturating_add(1));
-            fs::remove_file(path)?;
+            File::create(path)?;
         }
     }
     let path = folder.join(format!("{start}{number:010}{end}"));
@@ -91,12 +92,12 @@ mod tests {
         let [released, others] =
             ["0.corrobora", "1.elsewhere"].map(|end| folder.path().join(format!("{}{end}", NAME[0])));
         for path in [&released, &others] {
-            fs::write(path, "").unwrap();
+            fs::write(path, "events").unwrap();
         }
         let [first, second] = [(); 2].map(|()| create(folder.path()).unwrap().0);
         assert!(released < first && first < second);
         assert_eq!(
-            [&released, &first, &second, &others].map(|path| path.exists()),
+            [&released, &first, &second, &others].map(|path| path.metadata().unwrap().len() > 0),
             [false, false, true, true]
         );
         assert!(fs::read(second).unwrap().windows(4).any(|bytes| bytes == b"\x3a\x02\x08\x01"));
