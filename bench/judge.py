@@ -24,7 +24,7 @@ def serve(pairs: list[Row]) -> ThreadingHTTPServer:
         def do_POST(self) -> None:
             prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
             answer = next((pair["answer"] for pair in pairs if f"Question: {pair['question']}" in prompt), "")
-            reply = {"sentences": [{"text": answer, "evidence": []}], "short": answer, "status": "unverified"}
+            reply: Row = {"sentences": [{"text": answer, "evidence": []}], "short": answer, "status": "unverified"}
             body = json.dumps({"choices": [{"message": {"content": json.dumps(reply)}, "finish_reason": "stop"}]})
             self.send_response(200)
             self.send_header("Content-Type", "application/json")

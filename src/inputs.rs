@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use corrobora_agents::experiment::folder;
 use corrobora_retrieval::corpus;
@@ -12,7 +13,9 @@ use crate::settings::Settings;
 use crate::{Error, ModelOptions};
 
 /// Leaves out of the corpus whatever would give its answers away: the `answer_keys` and any copies of them, the results
-/// of experiments and trainings, and the data folder. It gives a warning for each such file. It blocks.
+/// of experiments and trainings, and the data folder. It gives a warning for each key and each other folder of results.
+/// It also leaves out the command's own settings and log, since a change to those must not keep it from resuming.
+/// It blocks.
 ///
 /// `settings` are pinned. `outputs` are the files and folders that this work will write.
 pub(crate) fn withhold_answers(
@@ -33,6 +36,7 @@ pub(crate) fn withhold_answers(
         file.metadata().is_ok_and(|it| it.len() == key.len() as u64)
             && std::fs::read(file).is_ok_and(|it| it == key)
     };
+    let streams = ["/dev/stdout", "/dev/stderr"].map(|stream| resolved(Path::new(stream)));
     let (mut warnings, mut results) = (Vec::new(), HashMap::new());
     for file in corpus::files(&roots, &withheld) {
         let mut folders =
@@ -43,6 +47,8 @@ pub(crate) fn withhold_answers(
         });
         if let Some(result) = result {
             withheld.push(result);
+        } else if streams.contains(&file) || file.ends_with("corrobora.toml") || is_new_and_empty(&file) {
+            withheld.push(file);
         } else if keys.iter().any(|key| is_copy(&file, key)) {
             warnings.push(format!("skipped {}: it holds the answers", file.display()));
             withheld.push(file);
@@ -58,6 +64,13 @@ pub(crate) fn withhold_answers(
     withheld.dedup();
     settings.sources.withheld = withheld;
     warnings
+}
+
+/// As the file is that `tee` has just opened for the command's output.
+fn is_new_and_empty(file: &Path) -> bool {
+    let Ok(metadata) = file.metadata() else { return false };
+    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
+    metadata.len() == 0 && age.is_none_or(|age| age < Duration::from_secs(60))
 }
 
 /// What an experiment or a training has written in this folder, if it is the output of one.
@@ -98,13 +111,12 @@ pub(crate) fn read(mut inputs: Inputs, settings: &Settings, roles: &[Role]) -> R
     }
     // Roles often share a model.
     let mut known = HashMap::<Vec<PathBuf>, Contents>::new();
+    lists.retain(|(name, _)| !inputs.contains_key(name));
     for (name, files) in lists {
-        if !inputs.contains_key(&name) {
-            let contents = known.remove(&files).map_or_else(|| Contents::read(files.clone()), Ok);
-            let contents = contents.map_err(Error::input)?;
-            inputs.insert(name, contents.clone());
-            known.insert(files, contents);
-        }
+        let contents = known.remove(&files).map_or_else(|| Contents::read(files.clone()), Ok);
+        let contents = contents.map_err(Error::input)?;
+        inputs.insert(name, contents.clone());
+        known.insert(files, contents);
     }
     Ok(inputs)
 }

@@ -179,7 +179,7 @@ impl<'a> Citer<'a> {
     fn is_own_text(&self, text: &str, found: &Captures) -> bool {
         let (written, place) = (found[0].trim(), found.get_match().range());
         let mut quotes = self.graph.evidence().iter().flat_map(|source| &source.quotes);
-        let is_the_answer = written == self.short.trim_end_matches('.');
+        let is_the_answer = written == self.short.trim_end_matches(['.', '。']);
         if let Some(url) = found.name("url").map(|url| url.as_str()) {
             is_the_answer && self.graph.evidence_at(url).is_some()
                 || quotes.any(|quote| lookalikes::holds_url(quote, url))
@@ -263,7 +263,9 @@ mod tests {
             "[3]",
             "x = [3]",
             "roughly [0, 1]",
-            "roughly [9, 4]",
+            "[[1, 2], [3, 4]]",
+            "`[1, 2, 3]`",
+            "Answer: [2, 7]",
             "roughly [6, 8]",
             "a [60]fullerene",
             "[C60]",
@@ -280,7 +282,19 @@ mod tests {
         {
             assert_eq!(answer(cited, cited), ("1901.".into(), "1901".into()));
         }
-        assert_eq!(answer("As shown in [1], it fell.", "").0, "As shown in, it fell.");
+        for short in ["[1, 3] ∪ [5, 7]", "[2, 7] inclusive", "[2, 7] and [8, 9]", "[2, 7]。"] {
+            assert_eq!(answer("So", short).1, short);
+        }
+        for cited in [
+            "As shown in [1], it fell.",
+            "According to [1, 2], it fell.",
+            "See the sources at [1, 2] and [3, 4].",
+            "It fell.[3]It burned [3, 1].",
+            "它建于1874年。[3]后来被烧毁。",
+            "It lies near the mountain range [4].",
+        ] {
+            assert!(!answer(cited, "").0.contains('['), "{cited}");
+        }
         assert_eq!(answer("See", "https://example.org/fake").1, "");
     }
 }

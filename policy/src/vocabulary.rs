@@ -1,8 +1,10 @@
 //! Text to tokens and back.
 
+use std::ops::Range;
+
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use serde_json::Value;
-use tokenizers::Tokenizer;
+use tokenizers::{PostProcessorWrapper, Tokenizer};
 
 use crate::LoadError;
 use crate::folder::{read_optional_json, unusable};
@@ -25,6 +27,8 @@ impl Vocabulary {
         let mut tokenizer =
             Tokenizer::from_bytes(json.to_string()).map_err(|error| unusable(&path, error))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| unusable(&path, error))?;
+        // It adds no token here, and would only trim the spaces from tokens' offsets.
+        tokenizer.with_post_processor(None::<PostProcessorWrapper>);
         let mut spellings =
             llguidance::token_bytes_from_tokenizer_json(&json).map_err(|error| unusable(&path, error))?;
         if spellings.len() > size {
@@ -78,6 +82,18 @@ impl Vocabulary {
             );
         }
         Ok(ids)
+    }
+
+    /// The same ids, each with the bytes of the text that it stands for.
+    pub fn encode_with_offsets(&self, text: &str) -> Result<Vec<(u32, Range<usize>)>, String> {
+        let (mut tokens, mut base) = (Vec::new(), 0);
+        for piece in text.split(SEAM) {
+            let encoding = self.tokenizer.encode(piece, false).map_err(|error| error.to_string())?;
+            let offsets = encoding.get_offsets().iter().map(|(start, end)| base + start..base + end);
+            tokens.extend(encoding.get_ids().iter().copied().zip(offsets));
+            base += piece.len() + SEAM.len_utf8();
+        }
+        Ok(tokens)
     }
 
     pub fn decode(&self, ids: &[u32]) -> String {

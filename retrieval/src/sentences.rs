@@ -38,7 +38,10 @@ pub fn ranges(text: &str) -> Vec<Range<usize>> {
     let (mut ranges, mut start) = (Vec::new(), 0);
     for (at, piece) in unwrapped.split_sentence_bound_indices() {
         let end = at + piece.len();
-        if end == text.len() || !(ends_in_abbreviation(piece) || is_reported(piece, &text[end..])) {
+        let rest = &text[end..];
+        let goes_on =
+            ends_in_abbreviation(piece) || is_reported(piece, rest) || is_within_url(&text[start..end], rest);
+        if rest.is_empty() || !goes_on {
             push_trimmed(text, start..end, &mut ranges);
             start = end;
         }
@@ -74,6 +77,15 @@ fn ends_in_abbreviation(piece: &str) -> bool {
     is_initial || is_list_number || ABBREVIATIONS.contains(&word)
 }
 
+/// The question mark that opens a query ends no sentence.
+fn is_within_url(before: &str, rest: &str) -> bool {
+    let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+    let is_url = word.contains("://") || word.contains("www.") || word.contains('.') && word.contains('/');
+    is_url
+        && word.ends_with(|c: char| c.is_ascii_graphic())
+        && rest.starts_with(|c: char| c.is_ascii_graphic())
+}
+
 /// In Japanese, a quotation belongs to the sentence that goes on with the particle "to".
 fn is_reported(piece: &str, rest: &str) -> bool {
     piece.ends_with(['」', '』']) && rest.starts_with('と')
@@ -104,6 +116,13 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_url_stays_in_one_sentence() {
+        let sentences = ["See https://example.org/a_(1)?b=2!c?Dx.", "Is it example.org/watch?v=7?", "Yes."];
+        assert_eq!(split(&sentences.join(" ")), sentences);
+        assert_eq!(split("见https://example.org/a。2020年建成。").len(), 2);
+    }
 
     #[test]
     fn initials_titles_and_wrapped_lines_do_not_end_a_sentence() {

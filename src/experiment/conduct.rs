@@ -15,7 +15,7 @@ use corrobora_runtime::model::Role;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::plan::Plan;
+use super::plan::{Plan, marking};
 use super::{explain, rescoring};
 use crate::research::Shared;
 use crate::settings::Settings;
@@ -141,7 +141,7 @@ impl Bench<'_> {
         let config = RunConfig { method, is_sealed: question.is_sealed, ..self.config.clone() };
         let (lease, config) =
             self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), config).await?;
-        let marking = plan.marking(at, plan.is_judged, plan.method.check_citations);
+        let marking = marking(question, plan.is_judged, plan.method.check_citations);
         let entry = Entry { run_id: lease.run_id().to_owned(), trial: None, marking, key };
         if earlier.is_none_or(|earlier| earlier.run_id != entry.run_id) {
             folder.record(entry.clone()).map_err(explain)?;

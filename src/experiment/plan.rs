@@ -207,47 +207,58 @@ impl Plan {
         entries.values().filter_map(rescoring).collect()
     }
 
-    /// A digest of the question with its answers, rubrics and sources, and of the optional scores that a run has.
-    pub fn marking(&self, at: usize, is_judged: bool, checks_citations: bool) -> String {
-        folder::digest((&self.questions[at], is_judged, checks_citations))
-    }
-
-    fn is_marked(&self, at: usize, entry: &Entry, checks_citations: bool) -> bool {
-        [false, true]
-            .into_iter()
-            .any(|is_judged| entry.marking == self.marking(at, is_judged, checks_citations))
-    }
-
     /// Whether it was scored against the answers, rubrics and sources that its question has now.
     fn has_present_key(&self, at: usize, entry: &Entry) -> bool {
-        self.is_marked(at, entry, false) || self.is_marked(at, entry, true)
+        is_marked_with(entry, &self.questions[at], &[false, true])
     }
 
     pub fn has_checked_citations(&self, at: usize, entry: &Entry) -> bool {
         entry.trial.as_ref().is_some_and(|trial| trial.scores.citation_recall.is_some())
-            || self.is_marked(at, entry, true)
+            || is_marked_with(entry, &self.questions[at], &[true])
     }
 
     /// With the number, id and answers that its question has now, and scored by this release's rules.
-    pub fn result(&self, entry: &Entry) -> Option<Trial> {
+    pub fn updated_trial(&self, entry: &Entry) -> Option<Trial> {
         let mut trial = entry.trial.clone()?;
-        let Some(at) = self.position(&entry.key) else {
-            trial.rescore();
-            // Format 1 kept the text of sealed questions, which only the file can tell from others.
-            let is_sealed = self.questions.iter().any(|question| question.is_sealed);
-            return Some(trial.shareable(&Question { is_sealed, ..Question::default() }, &self.corpus_urls));
-        };
-        (trial.number, trial.id) = (at + 1, self.questions[at].id.clone());
-        if !self.has_present_key(at, entry) {
-            trial.replace_key(&self.questions[at]);
+        if let Some(at) = self.position(&entry.key) {
+            let question = &self.questions[at];
+            (trial.number, trial.id) = (at + 1, question.id.clone());
+            if !self.has_present_key(at, entry) {
+                let with_former_answers = Question { answers: trial.accepted.clone(), ..question.clone() };
+                trial.replace_key(question, is_marked_with(entry, &with_former_answers, &[false, true]));
+            }
         }
         trial.rescore();
-        Some(self.shareable(at, trial))
+        Some(trial)
+    }
+
+    /// The same, as it is published.
+    pub fn result(&self, entry: &Entry) -> Option<Trial> {
+        let trial = self.updated_trial(entry)?;
+        if let Some(at) = self.position(&entry.key) {
+            return Some(self.shareable(at, trial));
+        }
+        // Format 1 kept the text of sealed questions, which only the file can tell from others.
+        let is_sealed = self.questions.iter().any(|question| question.is_sealed);
+        Some(trial.shareable(&Question { is_sealed, ..Question::default() }, &self.corpus_urls))
     }
 
     pub fn shareable(&self, at: usize, trial: Trial) -> Trial {
         trial.shareable(&self.questions[at], &self.corpus_urls)
     }
+}
+
+/// A digest of a question with its answers, rubrics and sources, and of the optional scores that a run of it has.
+pub(super) fn marking(question: &Question, is_judged: bool, checks_citations: bool) -> String {
+    folder::digest((question, is_judged, checks_citations))
+}
+
+/// With or without a verdict, and with any of these values of `checks_citations`.
+fn is_marked_with(entry: &Entry, question: &Question, checks_citations: &[bool]) -> bool {
+    let matches = |&checks: &bool| {
+        [false, true].iter().any(|&is_judged| entry.marking == marking(question, is_judged, checks))
+    };
+    checks_citations.iter().any(matches)
 }
 
 fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, roles: &[Role]) -> Terms {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::conduct::record_inputs;
 use super::explain;
-use super::plan::Plan;
+use super::plan::{Plan, marking};
 use crate::research::Shared;
 use crate::stored::run::RunConfig;
 use crate::{Error, Event};
@@ -47,7 +47,7 @@ async fn rescore(
     entry: Entry,
 ) -> Result<(), Error> {
     let (question, journal) = (&plan.questions[at], &shared.journal);
-    let Some(trial) = plan.result(&entry) else { return Ok(()) };
+    let Some(trial) = plan.updated_trial(&entry) else { return Ok(()) };
     let config = RunConfig::new(plan.settings.clone(), plan.method.clone(), Vec::new());
     // The folder may have come without its journal. The Judge's calls then go into a run that is deleted afterwards.
     let (outcome, temporary) = match journal.find_run(&entry.run_id).await {
@@ -70,6 +70,6 @@ async fn rescore(
         journal.delete_run(&run_id).await.map_err(Error::journal)?;
     }
     let trial = plan.shareable(at, scored.map_err(explain)?);
-    let marking = plan.marking(at, trial.scores.correct.is_some(), plan.has_checked_citations(at, &entry));
+    let marking = marking(question, trial.scores.correct.is_some(), plan.has_checked_citations(at, &entry));
     folder.record(Entry { trial: Some(trial), marking, ..entry }).map_err(explain)
 }

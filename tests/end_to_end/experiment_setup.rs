@@ -104,6 +104,33 @@ fn the_answer_key_and_earlier_results_are_never_searched_and_skipped_files_are_n
     );
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_commands_own_log_and_settings_are_no_part_of_its_corpus() {
+    let (site, server) = (site(), Server::prompt());
+    for concurrency in [4, 8] {
+        site.configure(&format!("concurrency = {concurrency}"));
+        site.write("piped.log", "");
+        let log = std::fs::File::options().create(true).append(true).open(site.path("run.log")).unwrap();
+        assert!(eval(&site, &server, &["--corpus", "."]).stderr(log).ended().status.success());
+    }
+}
+
+#[test]
+fn a_corrected_answer_keeps_the_other_scores_without_the_journal() {
+    let (site, server) = (site(), Server::prompt());
+    let scores = |answer| {
+        site.write(
+            "questions.csv",
+            &format!("question,answer,urls\nWhat is topic1?,{answer},https://example.org/1"),
+        );
+        let results = eval(&site, &server, &["--corpus", crate::site::CORPUS, "--method", "rag"]).json();
+        std::fs::remove_dir_all(site.path("home")).unwrap();
+        json!([table(&results, "f1"), table(&results, "gold_recall")])
+    };
+    assert_eq!([scores("gate"), scores("wall")], [json!([[0.0], [100.0]]), json!([[100.0], [100.0]])]);
+}
+
 #[test]
 fn the_outputs_hold_all_that_the_folder_has_run() {
     let (site, server) = (site(), Server::prompt());
@@ -138,6 +165,26 @@ fn the_squad_figures_stand_beside_the_right_ones() {
     let scores =
         ["exact_match", "f1", "squad_exact_match", "squad_f1"].map(|name| table(&results, name)[0].take());
     assert_eq!(json!(scores), json!([0.0, 0.0, 100.0, 100.0]));
+}
+
+#[test]
+fn an_answer_that_is_a_quoted_url_or_an_interval_is_scored_whole() {
+    for answer in ["https://example.org/forms/wall_(2019)?lang=en", "the interval [2, 7]"] {
+        let site = site();
+        site.write("notes/wall.md", &format!("The wall's height is given by {answer}. It is old."));
+        site.write(
+            "questions.csv",
+            &json!({"question": "How high is the wall?", "answer": answer}).to_string(),
+        );
+        let server = Server::start(move |asked, _| match asked.task {
+            "answer" => {
+                Reaction::Say(json!({"sentences": [{"text": answer, "evidence": ["E1"]}], "short": answer}))
+            }
+            _ => Reaction::ReplyAfter(Duration::ZERO),
+        });
+        let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag"]).json();
+        assert_eq!(table(&results, "exact_match"), json!([100.0]), "{answer}");
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Finds held-out questions in whatever might be trained on, however they are spelled or framed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 use corrobora_agents::questions::Question;
 use corrobora_agents::scoring;
-use corrobora_runtime::conversation::Conversation;
+use corrobora_runtime::conversation::{Conversation, TurnRole};
 use regex::Regex;
 
 use crate::Error;
@@ -20,9 +20,14 @@ static LABELS: LazyLock<Regex> = LazyLock::new(|| {
 static SENTENCE_END: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[.:?!]\s|[\n。：？！]").expect("the pattern is well formed"));
 
+/// A shorter part of a question, such as "Yes" or "Who was it?", does not identify it.
+const LEAST_WORDS: usize = 4;
+
+/// A question may come with instructions or options. A part that several held-out questions share is taken for those.
 pub(crate) struct HeldOut {
-    questions: AhoCorasick,
-    /// Each question without its first sentences, and without its last, which may be instructions.
+    /// Each question, and each of its sentences that asks something. They count wherever they stand.
+    phrases: AhoCorasick,
+    /// Each question without its first sentences, and without its last. They count only as a whole request.
     excerpts: HashSet<String>,
 }
 
@@ -33,31 +38,57 @@ fn wording(text: &str) -> String {
 
 impl HeldOut {
     pub fn new(questions: &[Question]) -> Result<Self, Error> {
-        let mut excerpts = HashSet::new();
+        let (mut asking, mut excerpts) = (Vec::new(), Vec::new());
         for Question { question, .. } in questions {
-            for end in SENTENCE_END.find_iter(question) {
-                excerpts.extend([&question[..end.end()], &question[end.end()..]].map(wording));
+            let mut start = 0;
+            for end in SENTENCE_END.find_iter(&format!("{question}\n")) {
+                let (before, after) = question.split_at(end.end().min(question.len()));
+                if end.as_str().contains(['?', '？']) {
+                    asking.push(wording(&before[start..]));
+                }
+                if !after.is_empty() {
+                    excerpts.extend([before, after].map(wording));
+                }
+                start = before.len();
             }
         }
-        excerpts.retain(|excerpt| !excerpt.trim().is_empty());
-        let wordings = questions.iter().map(|it| wording(&it.question)).filter(|it| !it.trim().is_empty());
-        let questions = AhoCorasick::new(wordings).map_err(|error| Error::Failed(error.to_string()))?;
-        Ok(Self { questions, excerpts })
+        let whole = questions.iter().map(|it| wording(&it.question)).filter(|it| !it.trim().is_empty());
+        let phrases = AhoCorasick::new(whole.chain(distinctive(asking)));
+        Ok(Self {
+            phrases: phrases.map_err(|error| Error::Failed(error.to_string()))?,
+            excerpts: distinctive(excerpts),
+        })
     }
 
-    pub fn is_in(&self, text: &str) -> bool {
-        let wording = wording(text);
-        self.questions.is_match(&wording) || self.excerpts.contains(&wording)
+    /// Of a question, or of a user's turn.
+    pub fn is_in(&self, request: &str) -> bool {
+        let wording = wording(request);
+        self.phrases.is_match(&wording) || self.excerpts.contains(&wording)
     }
 
     /// In any turn, whether or not that is learned.
     pub fn is_in_conversation(&self, conversation: &Conversation) -> bool {
+        let has_phrase = |text: &str| !text.is_empty() && self.phrases.is_match(&wording(text));
         conversation.messages.iter().any(|turn| {
-            let calls_with_it =
-                || turn.tool_calls.iter().any(|call| self.is_in(&call["function"].to_string()));
-            self.is_in(&turn.content) || self.is_in(&turn.reasoning_content) || calls_with_it()
+            let is_in_content = if turn.role == TurnRole::User {
+                self.is_in(&turn.content)
+            } else {
+                has_phrase(&turn.content)
+            };
+            is_in_content
+                || has_phrase(&turn.reasoning_content)
+                || turn.tool_calls.iter().any(|call| has_phrase(&call["function"].to_string()))
         })
     }
+}
+
+/// Those that are long enough, and come only once.
+fn distinctive(wordings: Vec<String>) -> HashSet<String> {
+    let mut counts = HashMap::<String, usize>::new();
+    for wording in wordings.into_iter().filter(|it| it.split_whitespace().count() >= LEAST_WORDS) {
+        *counts.entry(wording).or_default() += 1;
+    }
+    counts.into_iter().filter(|(_, count)| *count == 1).map(|(wording, _)| wording).collect()
 }
 
 #[cfg(test)]
@@ -88,6 +119,30 @@ mod tests {
         }
         assert!(held_out("青石大桥是谁建的？").is_in("问题：青石大桥是谁建的"));
         assert!(!held_out("What is topic1?").is_in("What is topic12?"));
+    }
+
+    #[test]
+    fn a_questions_instructions_and_options_neither_hide_it_nor_hold_out_other_lessons() {
+        let held =
+            held_out("Answer this question for me. Is the bridge older than Keel's mill?\nA. Yes\nB. No");
+        assert!(held.is_in("Use the notes.\nQuestion: Is the bridge older than Keel’s mill? Say yes or no."));
+        let turns = [
+            (Speaker::System, "Answer this question for me."),
+            (Speaker::User, "Is it new?"),
+            (Speaker::Assistant, "No."),
+        ];
+        assert!(!held.is_in_conversation(&Conversation::of(
+            &turns.map(|(speaker, text)| Message::new(speaker, text))
+        )));
+
+        let question = |name| Question {
+            question: format!("Which of these is true? {name} is old."),
+            ..Question::default()
+        };
+        assert!(!HeldOut::new(&["Leeds", "York"].map(question)).unwrap().is_in(&question("Bath").question));
+        assert!(
+            held_out("Be brief. Name the builder of Keel's mill.").is_in("Name the builder of Keel's mill")
+        );
     }
 
     #[test]

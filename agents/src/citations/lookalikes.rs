@@ -1,24 +1,31 @@
 //! Tells a model's citations from the brackets and addresses that its answer is about.
 
 /// A sentence is not complete after one of these, so a bracket that follows is a part of it.
-const BEFORE_A_VALUE: &str = "is are was were be equals equal gives yields returns prints becomes spans covers \
-    interval intervals range list array vector matrix set sequence tuple pair point coordinates index indices \
-    shape domain bounds value values";
-/// These come before a single footnote too, as in "shown in [3]".
-const BEFORE_A_LIST: &str = "in within of on over to from at between and or the as into inside outside";
+const BEFORE_A_VALUE: &str = "is are was were be equals equal gives yields returns prints becomes";
+/// These come before a single footnote too, as in "the mountain range [3]".
+const BEFORE_A_LIST: &str = "interval intervals range list array vector matrix set sequence tuple pair point \
+    coordinates index indices shape domain bounds value values spans covers";
+/// A list follows one of these, unless the words before it refer to sources.
+const LINKS: &str = "in within of on over to from at between and or the as into inside outside";
+const REFERRING: &str = "according see sources references shown reported described stated noted cited";
 
 /// Whether `numbers`, in square brackets between these texts, read as a footnote.
 pub(super) fn is_footnote(before: &str, numbers: &str, after: &str) -> bool {
-    let values =
-        Vec::from_iter(numbers.split(|c: char| !c.is_numeric()).filter_map(|it| it.parse::<u32>().ok()));
-    let could_be_sources = !values.contains(&0) && values.is_sorted_by(|a, b| a < b);
-    let word = before.split_whitespace().next_back().unwrap_or_default().to_lowercase();
-    let is_among = |words: &str| words.split_whitespace().any(|it| it == word.trim_end_matches(':'));
-    let is_a_value = is_among(BEFORE_A_VALUE)
-        || values.len() > 1 && is_among(BEFORE_A_LIST)
-        || word.ends_with(['=', '∈', '∪', '∩', '×'])
-        || after.starts_with(char::is_alphabetic);
-    could_be_sources && !is_a_value
+    let values = Vec::from_iter(numbers.split(|c: char| !c.is_numeric()).filter(|it| !it.is_empty()));
+    let before = before.to_lowercase();
+    let mut earlier = before.split_whitespace().rev();
+    let word = earlier.next().unwrap_or_default();
+    let is_among =
+        |words: &str, word: &str| words.split_whitespace().any(|it| it == word.trim_end_matches(':'));
+    // As in "[60]fullerene".
+    let is_prefix = after.starts_with(char::is_lowercase);
+    if values.contains(&"0") || is_prefix || is_among(BEFORE_A_VALUE, word) || word.ends_with(['=', '∈']) {
+        return false;
+    }
+    let refers = earlier.take(3).chain([word]).any(|it| is_among(REFERRING, it));
+    let is_linked =
+        is_among(LINKS, word) || word.is_empty() || word.ends_with([':', ',', '[', '(', '`', '∪', '∩', '×']);
+    values.len() == 1 || !is_among(BEFORE_A_LIST, word) && (refers || !is_linked)
 }
 
 /// Whether the text has this whole address, with or without its scheme, its `www.` and its last slash.

@@ -76,10 +76,14 @@ impl Trial {
         }
     }
 
-    /// Takes the question's present answers, and drops the scores that rest on its former answers, rubrics or sources.
-    pub fn replace_key(&mut self, question: &Question) {
-        let Scores { citation_precision, citation_recall, duplicates, .. } = self.scores;
+    /// Takes the question's present answers, and drops the scores that rest on its former ones. Unless
+    /// `has_same_rubrics_and_sources`, it drops the scores by those too.
+    pub fn replace_key(&mut self, question: &Question, has_same_rubrics_and_sources: bool) {
+        let Scores { citation_precision, citation_recall, duplicates, rubric, gold_recall, .. } = self.scores;
         self.scores = Scores { citation_precision, citation_recall, duplicates, ..Scores::default() };
+        if has_same_rubrics_and_sources {
+            (self.scores.rubric, self.scores.gold_recall) = (rubric, gold_recall);
+        }
         self.accepted = question.answers.clone();
     }
 

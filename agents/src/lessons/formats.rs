@@ -109,7 +109,7 @@ fn turn(item: &Value) -> Result<Turn, String> {
         first(item, &["role", "from"]).and_then(|(_, name)| name.as_str()).ok_or("it has no `role`")?;
     let (content_key, content) = first(item, &["content", "value"]).unwrap_or(("content", &Value::Null));
     let content = text(content).map_err(|problem| format!("`{content_key}` {problem}"))?;
-    let mut turn = match &*speaker.to_lowercase() {
+    let mut turn = match &*speaker.trim().to_lowercase() {
         "system" | "developer" => Turn::new(TurnRole::System, content),
         "user" | "human" => Turn::new(TurnRole::User, content),
         "assistant" | "gpt" | "chatgpt" | "bing" | "bard" | "model" => {
@@ -127,6 +127,10 @@ fn turn(item: &Value) -> Result<Turn, String> {
     }
     if let Some((key, reasoning)) = first(item, &["reasoning_content", "reasoning", "thinking"]) {
         turn.reasoning_content = text(reasoning).map_err(|problem| format!("`{key}` {problem}"))?;
+    }
+    // Its text may be under a name that is not read.
+    if turn.is_blank() && item.get("content").or(item.get("value")).is_none() {
+        return Err("it has no `content`".into());
     }
     turn.name = item["name"].as_str().map(str::to_owned);
     turn.tool_call_id = item["tool_call_id"].as_str().map(str::to_owned);
@@ -269,6 +273,7 @@ mod tests {
     #[test]
     fn what_cannot_be_learned_is_refused_by_its_place() {
         for (row, problem) in [
+            (r#"{"messages": [{"role": "user", "text": "a"}]}"#, "turn 1 of `messages`: it has no `content`"),
             (r#"{"text": "Once"}"#, "line 1: it has none of `messages`"),
             (r#"{"prompt": "a", "chosen": "b"}"#, "no `completion` or `output`"),
             (
@@ -280,7 +285,7 @@ mod tests {
                 "a part of the type \"image\"",
             ),
             (
-                r#"{"messages": [{"role": "user"}, {"role": "assistant", "weight": 0.5}]}"#,
+                r#"{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b", "weight": 0.5}]}"#,
                 "turn 2 of `messages`: its `weight`",
             ),
             (r#"{"messages": [{"role": "assistant", "tool_calls": [{"id": "a"}]}]}"#, "has no `name`"),

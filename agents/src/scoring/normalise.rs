@@ -12,6 +12,9 @@ use unicode_normalization::UnicodeNormalization;
 /// An "a" is an article after one of these, and a letter before one, as in "A and C".
 const FUNCTION_WORDS: [&str; 14] =
     ["and", "or", "of", "as", "in", "on", "at", "to", "for", "with", "by", "from", "is", "was"];
+/// A last word that shows an "A" before it to be a musical key, a blood group or a grade.
+const AFTER_A_LETTER: [&str; 8] =
+    ["major", "minor", "flat", "sharp", "positive", "negative", "plus", "minus"];
 /// A number with a larger exponent is not written out.
 const LARGEST_EXPONENT: u32 = 400;
 
@@ -37,6 +40,7 @@ static RESPELLINGS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"[\p{Pd}−]{2,}", " - "),
         (r"[\p{Pd}−]", "-"),
         (r"[⁄∕]", "/"),
+        ("♯", "#"),
         (r"\s+", " "),
         // Markdown's emphasis.
         (r"\B\*+([^*]+)\*+\B", "$1"),
@@ -55,12 +59,21 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
         r"(?x)
         # A fraction, a range, a time or a date is one token. An ordinal loses its ending.
-        (?<number>(?:\B[-+])?{NUMBER}(?:(?:[/:-]|\x20-\x20){NUMBER})*)(?:(?:st|nd|rd|th)\b)?
+        (?<number>(?:\B[-+])?{NUMBER}(?:(?:[/:-]|\x20[/:-]\x20){NUMBER})*)(?:(?:st|nd|rd|th)\b)?
         # A word keeps a closing sign, as in AB-, C++, F sharp and A*.
-        | (?<word>\b\p{{L}}{{1,3}}-\B|{letters}(?:['.]{letters})*(?:[+\#*]+\B)?)
-        | [\p{{S}}*‰@--~©®]"
+        | (?<word>\b[a-fo]{{1,3}}-\B|{letters}(?:['.]{letters})*(?:[+\#*]+\B)?)
+        | [\p{{S}}*‰@--~©®]
+        | (?<operator>[-/!()\[\]{{}}])"
     ))
 });
+/// In a formula or an interval, brackets, hyphens and slashes count. A text with a word in it is neither.
+static FORMULA: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\w *[+*^=]|[√∞∪]|\p{L} *[-/] *\p{L}|\B-[\p{L}(]|[(\[].*\d *, .*\d *[)\]]"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"\p{L}{2}|\p{Lo}"));
+static OTHER_DIGIT: LazyLock<Regex> = LazyLock::new(|| regex(r"[\d--0-9]"));
+static WITH_COMMAS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?<bracket>[(\[]-?)?(?<digits>\d[\d.]*(?:,\d+(?:\.\d+)?)+)"));
+static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:[\d.]+,\d{1,2}|0,\d+)$"));
 static ONE_NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(NUMBER));
 static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
     let grouped = r"[1-9][0-9]{0,2}(?:(?:,[0-9]{3})*|(?:,[0-9]{2})+),[0-9]{3}|[0-9]{1,3}(?: [0-9]{3})+";
@@ -107,7 +120,22 @@ fn fold(text: &str) -> String {
     for (pattern, replacement) in RESPELLINGS.iter() {
         folded = pattern.replace_all(&folded, *replacement).into_owned();
     }
-    folded
+    let folded = OTHER_DIGIT.replace_all(&folded, |found: &Captures| ascii_digit(&found[0]));
+    // A comma that neither groups thousands nor marks decimals separates the items of a list.
+    let respaced = WITH_COMMAS.replace_all(&folded, |found: &Captures| {
+        let has_decimal_comma = found.name("bracket").is_none() && DECIMAL_COMMA.is_match(&found["digits"]);
+        let is_one_number = has_decimal_comma || DECIMAL.is_match(&found["digits"]);
+        if is_one_number { found[0].to_owned() } else { found[0].replace(',', ", ") }
+    });
+    respaced.into_owned()
+}
+
+/// Unicode keeps each script's digits together, from 0 to 9.
+fn ascii_digit(digit: &str) -> String {
+    let code = digit.chars().next().map_or(0, u32::from);
+    let is_digit =
+        |code: &u32| char::from_u32(*code).is_some_and(|c| OTHER_DIGIT.is_match(c.encode_utf8(&mut [0; 4])));
+    ((0..code).rev().take_while(is_digit).count() % 10).to_string()
 }
 
 fn key_of_folded(folded: &str) -> String {
@@ -120,18 +148,18 @@ fn key_of_folded(folded: &str) -> String {
 }
 
 fn words_of_folded(folded: &str) -> Vec<String> {
-    let tokens = Vec::from_iter(TOKEN.captures_iter(folded));
+    let is_formula = !WORD.is_match(folded) && FORMULA.is_match(folded);
+    let tokens =
+        Vec::from_iter(TOKEN.captures_iter(folded).filter(|it| is_formula || it.name("operator").is_none()));
     let mut words: Vec<String> = Vec::new();
     for (at, token) in tokens.iter().enumerate() {
-        let next = tokens.get(at + 1);
+        let following = &tokens[at + 1..];
         let is_article = match &token[0] {
-            "the" => next.is_some(),
+            "the" => !following.is_empty(),
             "a" | "an" => {
-                let has_noun = next.is_some_and(|next| {
-                    let is_word = next[0].chars().count() > 1 && !FUNCTION_WORDS.contains(&&next[0]);
-                    is_word && &folded[token.get_match().end()..next.get_match().start()] == " "
-                });
-                has_noun && words.last().is_none_or(|last| FUNCTION_WORDS.contains(&last.as_str()))
+                folded[token.get_match().end()..].starts_with(' ')
+                    && words.last().is_none_or(|last| FUNCTION_WORDS.contains(&last.as_str()))
+                    && may_follow_an_article(following)
             }
             _ => false,
         };
@@ -144,9 +172,15 @@ fn words_of_folded(folded: &str) -> Vec<String> {
     words
 }
 
+fn may_follow_an_article(tokens: &[Captures]) -> bool {
+    let has_word = tokens.iter().take(3).any(|token| WORD.is_match(&token[0]));
+    let names_a_letter = tokens.iter().all(|token| AFTER_A_LETTER.contains(&&token[0]));
+    has_word && !names_a_letter && !FUNCTION_WORDS.contains(&&tokens[0][0])
+}
+
 /// One number, or several that are joined by `/`, `:` or `-`.
 fn compound_number(text: &str) -> String {
-    let text = text.trim_start_matches('+').replace(" - ", "-");
+    let text = text.trim_start_matches('+').replace(" - ", "-").replace(" / ", "/").replace(" : ", ":");
     let written = ONE_NUMBER.replace_all(&text, |found: &Captures| plain_number(&found[0]));
     match &*written {
         "-0" => "0".into(),

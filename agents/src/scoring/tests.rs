@@ -50,6 +50,25 @@ fn different_answers_get_no_credit() {
 }
 
 #[test]
+fn formulas_and_letters_that_differ_by_a_mark_do_not_match() {
+    for (one, other) in [
+        ("-√2", "√2"),
+        ("-π", "π"),
+        ("-∞", "∞"),
+        ("x-y", "x/y"),
+        ("x-y", "xy"),
+        ("2(x+1)", "2x+1"),
+        ("[2, 7]", "(2, 7)"),
+        ("1 / 2", "1, 2"),
+        ("A minor", "minor"),
+        ("A B C", "B C"),
+    ] {
+        let (exact_match, f1) = scores(one, other);
+        assert!(exact_match == 0.0 && f1 < 1.0, "{one} and {other}");
+    }
+}
+
+#[test]
 fn spellings_of_one_answer_match() {
     for (one, other) in [
         ("The Old Mill.", "old mill"),
@@ -86,7 +105,19 @@ fn spellings_of_one_answer_match() {
         ("**Paris**", "Pa\u{ad}ris"),
         ("青石大桥。", "青石大桥"),
         ("「とうきょう」", "とうきょう"),
-        ("[2, 7]", "[2, 7]"),
+        ("[2,7]", "[2, 7]"),
+        ("1,2,3", "1, 2, 3"),
+        ("May 5,1990", "May 5, 1990"),
+        ("1 / 2", "1/2"),
+        ("१८७४", "١٨٧٤"),
+        ("१८७४", "1874"),
+        ("C♯", "C#"),
+        ("a T cell", "T cell"),
+        ("an X-ray", "X-ray"),
+        ("a 5% rise", "5% rise"),
+        ("a major river", "major river"),
+        ("Rio- Grande", "Rio Grande"),
+        ("2 (x + 1)", "2(x+1)"),
         ("?", "？"),
     ] {
         assert_eq!([scores(one, other), scores(other, one)], [(1.0, 1.0); 2], "{one} and {other}");

@@ -9,7 +9,7 @@ use chrono::NaiveDate;
 use corrobora_runtime::conversation::{Conversation, Turn, TurnRole};
 use serde_json::Value;
 
-use super::{ChatTemplate, Renderer, common_length};
+use super::{ChatTemplate, Renderer};
 use crate::Token;
 use crate::vocabulary::Vocabulary;
 
@@ -52,12 +52,10 @@ impl ChatTemplate {
         let learned =
             Vec::from_iter((0..conversation.messages.len()).filter(|&at| conversation.is_learned(at)));
         let Conversation { messages: turns, tools, chat_template_kwargs } = conversation;
-        let thinks =
-            |turn: &Turn| turn.content.contains(END_OF_THINKING) || !turn.reasoning_content.is_empty();
         if markup == Markup::Tokens {
             renderer
                 .variables
-                .insert("enable_thinking".into(), learned.iter().any(|&at| thinks(&turns[at])).into());
+                .insert("enable_thinking".into(), learned.iter().any(|&at| has_reasoning(&turns[at])).into());
         }
         if !tools.is_empty() {
             renderer.variables.insert("tools".into(), tools.into());
@@ -85,17 +83,18 @@ impl ChatTemplate {
 
 impl Transcript {
     fn tokens(&self, vocabulary: &Vocabulary) -> Result<Vec<Token>, String> {
-        let ids = vocabulary.encode(&self.text)?;
-        let position =
-            |end: usize| Ok::<_, String>(common_length(&ids, &vocabulary.encode(&self.text[..end])?));
-        let mut scored = Vec::new();
-        for span in &self.spans {
+        let mut tokens = Vec::new();
+        for (id, bytes) in vocabulary.encode_with_offsets(&self.text)? {
             // A token that holds both the prompt's last space and the reply's first word counts as the reply's.
-            scored.push(position(span.start)?.max(1)..position(span.end)?);
+            let is_in_reply = self.spans.iter().any(|span| bytes.end > span.start && bytes.start < span.end);
+            tokens.push(Token::plain(id, is_in_reply && !tokens.is_empty()));
         }
-        let token = |(at, &id): (usize, &u32)| Token::plain(id, scored.iter().any(|span| span.contains(&at)));
-        Ok(ids.iter().enumerate().map(token).collect())
+        Ok(tokens)
     }
+}
+
+fn has_reasoning(turn: &Turn) -> bool {
+    turn.content.contains(END_OF_THINKING) || !turn.reasoning_content.is_empty()
 }
 
 /// The prompt that the last of the turns would be sampled from, and that turn as the template writes it.
@@ -105,7 +104,7 @@ fn last_turn(
     turns: &[Turn],
 ) -> Result<(String, String), String> {
     let (turn, earlier) = turns.split_last().ok_or("the conversation has no turn")?;
-    let prompt = renderer.prompt(earlier)?;
+    let mut prompt = renderer.prompt(earlier)?;
     let whole = renderer.transcript(turns)?;
     let frame = renderer.transcript(&[earlier, &[Turn::new(TurnRole::Assistant, PLACEHOLDER)]].concat())?;
     let (opening, closing) =
@@ -115,7 +114,14 @@ fn last_turn(
         Some(reply) => reply.to_owned(),
         None => {
             let shared = whole.chars().zip(opening.chars()).take_while(|(a, b)| a == b);
-            whole[shared.map(|(c, _)| c.len_utf8()).sum::<usize>()..].to_owned()
+            let mut head = &whole[..shared.map(|(c, _)| c.len_utf8()).sum::<usize>()];
+            if prompt.trim_end().ends_with(THINK) && !has_reasoning(turn) {
+                // A reply with no reasoning would leave the prompt's tag open.
+                prompt = head.to_owned();
+            } else if !prompt.ends_with(char::is_whitespace) {
+                head = head.trim_end();
+            }
+            whole[head.len()..].to_owned()
         }
     };
     // Some templates are written for sampling alone: they drop a reply's reasoning, and open it in the prompt.

@@ -90,6 +90,7 @@ fn thinking_tags_are_tokens_and_the_tokens_that_frame_a_turn_stay_text() {
 fn reasoning_is_learned_even_if_the_template_drops_it() {
     let template = "{% for m in messages %}{{ m.content.split('</think>')[-1] }}{{ eos_token }}{% endfor %}\
         {% if add_generation_prompt %}<think>\n{% endif %}";
+    assert_eq!(model(template, &[]).trained(exchange("A")), "Q{<|im_end|>}«A{<|im_end|>}»");
     let reply = Turn { reasoning_content: "So.".into(), ..Turn::new(Assistant, "A") };
     let conversation =
         Conversation { messages: vec![Turn::new(User, "Q"), reply], ..Conversation::default() };
@@ -131,6 +132,16 @@ fn a_system_turn_that_the_template_refuses_or_drops_opens_the_users_turn() {
         let prompt = model.template.prompt(&model.vocabulary, &messages, DATE).unwrap();
         assert_eq!(model.vocabulary.decode(&prompt.tokens), "S\n\nQ");
     }
+}
+
+#[test]
+fn a_system_turn_that_only_the_prompt_shows_is_kept_and_so_is_the_replys_space() {
+    let template = "{% for m in messages[1:] %}{% if m.role == 'user' %}[{{ messages[0].content if loop.last }}{{ m.content }}]\
+        {% else %} {{ m.content }}<s>{% endif %}{% endfor %}";
+    assert_eq!(
+        model(template, &[]).trained(turns(&[(System, "S"), (User, "Q"), (Assistant, "A")])),
+        "[SQ]« A{<s>}»"
+    );
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::documents::{self, Contents, Unreadable};
 use crate::{Document, address, names, sentences, words};
 
 /// Part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 4;
+pub(super) const FORMAT: u32 = 5;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
