@@ -56,7 +56,8 @@ def main() -> None:
 
     # A reply that the weights do not expect, so that the loss is far from zero and every logit counts.
     first, *_, last = map(json.loads, next(given.out.glob("lessons/*.jsonl")).read_text().strip().split("\n"))
-    lesson = json.dumps({**first, "messages": first["messages"][:-1] + last["messages"][-1:]})
+    request = [message for message in first["messages"] if message["role"] == "user"][-1]
+    lesson = json.dumps({"messages": [request, last["messages"][-1]]})
     with torch.no_grad():
         ours, theirs = our_loss(given.binary, weights, is_adapter, lesson), their_loss(weights, is_adapter, lesson)
     print(f"loss: {ours:.6f} here, {theirs:.6f} in PyTorch")
