@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use corrobora_agents::lessons;
 use corrobora_policy::{Device, LoadedModel, Markup, Options};
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
+use corrobora_training::teaching::formats;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -18,7 +18,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let policy = LoadedModel::load(model, model.into(), options, &root)
         .await?
         .policy(adapter.first().map(Path::new))?;
-    for lesson in lessons::read(Path::new(file))? {
+    for lesson in formats::read(Path::new(file))? {
         for tokens in policy.training_sequences(&lesson.conversation, Markup::Tokens)? {
             let ids = Vec::from_iter(tokens.iter().map(|token| token.id));
             let mask = Vec::from_iter(tokens.iter().map(|token| token.choice.is_some()));

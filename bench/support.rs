@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corrobora_agents::method::Method;
+use corrobora_agents::method::ResearchConfig;
 use corrobora_agents::support::Verdict;
-use corrobora_agents::swarm::{Inquiry, Means, Swarm};
+use corrobora_agents::swarm::{RunRequest, RunResources, Swarm};
 use corrobora_policy::{Device, Options, Policy};
 use corrobora_retrieval::sentences;
 use corrobora_runtime::budget::Cost;
@@ -16,7 +16,7 @@ use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::scope::Seat;
+use corrobora_runtime::scope::ModelBinding;
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
@@ -48,7 +48,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         std::fs::read_to_string(rows)?.lines().map(serde_json::from_str).collect::<Result<Vec<Row>, _>>()?;
     let (root, folder) = (Supervisor::root(RestartPolicy::default()).await?, tempfile::tempdir()?);
     let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 30, reasoning_tokens: 0 };
-    let seat = Seat {
+    let binding = ModelBinding {
         model: Arc::new(Policy::load(model, model.into(), options, &root).await?),
         endpoint: Arc::new(Endpoint::new("the embedded model", Limits::default())),
         price: Default::default(),
@@ -57,15 +57,18 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let check = async |row: &Row| -> Result<Verdict, Box<dyn std::error::Error>> {
         let lease = journal.start_run(&row.claim, String::new()).await?;
-        let inquiry = Inquiry {
+        let run_request = RunRequest {
             journal: journal.clone(),
             run_id: lease.run_id().into(),
             question: row.claim.clone(),
-            method: Method::default(),
+            method: ResearchConfig::default(),
             budget: Cost::UNLIMITED,
             time_limit: None,
-            means: Some(Means::in_process([(Role::Navigator, seat.clone())].into(), Arc::default())),
-            lenders: Vec::new(),
+            resources: Some(RunResources::in_process(
+                [(Role::Navigator, binding.clone())].into(),
+                Arc::default(),
+            )),
+            reuse_from: Vec::new(),
             warnings: Vec::new(),
             events: Sink::discard(),
             stop: Default::default(),
@@ -73,7 +76,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let quotes = sentences::split(&row.evidence).into_iter().map(str::to_owned).collect();
         let title = row.title.as_deref().unwrap_or_default();
         Ok(swarm
-            .at_venue(inquiry, async |venue| venue.check_support(title, quotes, &row.claim).await)
+            .in_run(run_request, async |task_context| {
+                task_context.check_support(title, quotes, &row.claim).await
+            })
             .await?)
     };
     let mut verdicts = stream::iter(&rows).map(check).buffered(ROWS_AT_ONCE);

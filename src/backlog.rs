@@ -1,11 +1,10 @@
 //! Runs that are accepted now and made later, as a service's are.
 
-use corrobora_agents::event;
 use corrobora_runtime::journal::{RunRecord, RunState};
 
 use crate::research::Shared;
 use crate::stored::run::RunConfig;
-use crate::{Corrobora, Error, Work};
+use crate::{Corrobora, Error, Event, Work};
 
 impl Corrobora {
     /// Indexes the corpus and loads the models now, so that a wrong setting shows before the first question does.
@@ -15,7 +14,7 @@ impl Corrobora {
         self.0.crew.spawn(|events, _| async move {
             let method = shared.method_for("Why?")?;
             let (config, _) = shared.prepare(shared.settings.clone(), method, &events).await?;
-            config.source_warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
+            config.source_warnings.into_iter().for_each(|warning| events.send(Event::warning(warning)));
             Ok(())
         })
     }

@@ -1,13 +1,12 @@
 //! From settings to a queue on NATS.
 
-mod hands;
+mod executor;
 mod profile;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use corrobora_agents::event;
-use corrobora_cluster::{Coordinator, Engagement, Link, Server};
+use corrobora_cluster::{Coordinator, Link, QueueConfig, Server};
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::queue::Queue;
@@ -16,7 +15,7 @@ use crate::equipment::Labour;
 use crate::research::Shared;
 use crate::settings::Settings;
 use crate::{Error, Event, NatsOptions};
-pub(crate) use hands::work;
+pub(crate) use executor::work;
 
 /// One for each server, made on first use.
 #[derive(Default)]
@@ -44,7 +43,7 @@ pub(crate) async fn queue(
     sources: &Arc<Sources>,
     events: &Sink<Event>,
 ) -> Result<Arc<dyn Queue>, Error> {
-    let engagement = Engagement {
+    let engagement = QueueConfig {
         profile: profile::of(shared, settings, labour, sources, events).await?,
         sources: sources.clone(),
         patience: settings.nats.patience(),
@@ -52,7 +51,7 @@ pub(crate) async fn queue(
             Labour::Searchers => "corrobora worker --nats URL",
             Labour::Rollouts => "corrobora worker --nats URL --recipe FILE",
         },
-        warnings: events.adapt(event::skipped),
+        warnings: events.adapt(Event::warning),
     };
     Ok(shared.equipment.coordinators.reach(&settings.nats).await?.queue(engagement))
 }

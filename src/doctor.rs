@@ -33,9 +33,10 @@ impl Corrobora {
             ];
             tried.extend(sources(&shared, &events).await);
             let identity = |role| format!("{:?}", shared.settings.options_of(role));
-            for roles in Role::ALL.chunk_by(|&a, &b| identity(a) == identity(b)) {
+            for roles in Role::RESEARCH.chunk_by(|&a, &b| identity(a) == identity(b)) {
                 let names: Vec<&str> = roles.iter().map(|role| role.name()).collect();
-                let subject = if roles.len() == Role::ALL.len() { "model".into() } else { names.join(", ") };
+                let subject =
+                    if roles.len() == Role::RESEARCH.len() { "model".into() } else { names.join(", ") };
                 tried.push((subject, model(&shared, roles[0], &events).await));
             }
             tried.push(("device".to_owned(), device(&shared).await));
@@ -113,7 +114,7 @@ async fn service(shared: &Shared, name: &str, address: Option<&str>) -> Result<S
 }
 
 async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<String, Error> {
-    let seat = shared.equipment.seat(&shared.settings.clone().pinned(), role, events).await?;
+    let binding = shared.equipment.binding(&shared.settings.clone().pinned(), role, events).await?;
     let request = Request {
         task: "check",
         messages: vec![Message::new(Speaker::User, "Reply in JSON, as {\"ready\": true}.")],
@@ -125,10 +126,11 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
         origin: Default::default(),
     };
     let started = Instant::now();
-    let reply = seat.endpoint.complete(&*seat.model, &request, |_, _| {}).await.map_err(Error::failure)?;
+    let reply =
+        binding.endpoint.complete(&*binding.model, &request, |_, _| {}).await.map_err(Error::failure)?;
     let options = shared.settings.options_of(role);
     let inner = if options.place().is_some() { "the host's" } else { "embedded" };
-    let model = format!("{} ({})", seat.model.name(), options.server().unwrap_or(inner));
+    let model = format!("{} ({})", binding.model.name(), options.server().unwrap_or(inner));
     corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
         Error::failed(format!(
             "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"

@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrobora_agents::event;
 use corrobora_policy::hub::{Hub, Progress};
 use corrobora_policy::{self as policy, Description, LoadError, LoadedModel, Options, Policy};
 use corrobora_runtime::events::Sink;
@@ -80,10 +79,13 @@ pub(crate) async fn fetch(
     events: &Sink<Event>,
 ) -> Result<(PathBuf, String), Error> {
     let device = describe(placement).await?;
-    let progress =
-        events.adapt(|Progress { file, done, total }| event::downloading(file, done, total.unwrap_or(done)));
+    let progress = events.adapt(|Progress { file, done, total }| Event::Downloading {
+        file,
+        done,
+        total: total.unwrap_or(done),
+    });
     let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
-    events.send(event::loading(name.to_owned()));
+    events.send(Event::Loading { model: name.to_owned() });
     Ok((folder, device))
 }
 

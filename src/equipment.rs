@@ -9,7 +9,7 @@ use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::{Model, Role};
-use corrobora_runtime::scope::{Models, Seat};
+use corrobora_runtime::scope::{ModelBinding, Models};
 use corrobora_runtime::supervisor::Supervisor;
 
 use crate::cluster::Coordinators;
@@ -29,7 +29,7 @@ impl Labour {
     pub fn roles(self) -> &'static [Role] {
         match self {
             Self::Searchers => &[Role::Searcher, Role::Reader],
-            Self::Rollouts => &Role::ALL,
+            Self::Rollouts => &Role::RESEARCH,
         }
     }
 }
@@ -65,10 +65,10 @@ impl Equipment {
     }
 
     pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
-        self.seats(settings, &Role::ALL, events).await
+        self.bindings(settings, &Role::RESEARCH, events).await
     }
 
-    pub async fn seats(
+    pub async fn bindings(
         &self,
         settings: &Settings,
         roles: &[Role],
@@ -76,7 +76,7 @@ impl Equipment {
     ) -> Result<Models, Error> {
         let mut models = Models::new();
         for &role in roles {
-            models.insert(role, self.seat(settings, role, events).await?);
+            models.insert(role, self.binding(settings, role, events).await?);
         }
         Ok(models)
     }
@@ -84,14 +84,19 @@ impl Equipment {
     /// Those that have the very model of the role that writes the answer.
     #[cfg(any(feature = "train", feature = "nats"))]
     pub async fn policy_roles(&self, settings: &Settings, events: &Sink<Event>) -> Result<Vec<Role>, Error> {
-        let (seats, author) = (self.models(settings, events).await?, settings.method()?.author());
+        let (bindings, author) = (self.models(settings, events).await?, settings.method()?.author());
         let is_policy = |role: &Role| {
-            std::ptr::addr_eq(Arc::as_ptr(&seats[role].model), Arc::as_ptr(&seats[&author].model))
+            std::ptr::addr_eq(Arc::as_ptr(&bindings[role].model), Arc::as_ptr(&bindings[&author].model))
         };
-        Ok(Role::ALL.into_iter().filter(is_policy).collect())
+        Ok(Role::RESEARCH.into_iter().filter(is_policy).collect())
     }
 
-    pub async fn seat(&self, settings: &Settings, role: Role, events: &Sink<Event>) -> Result<Seat, Error> {
+    pub async fn binding(
+        &self,
+        settings: &Settings,
+        role: Role,
+        events: &Sink<Event>,
+    ) -> Result<ModelBinding, Error> {
         let options = settings.options_of(role);
         let model = match settings.server_of(role, |name| std::env::var(name).ok())? {
             Some(server) => self.connect(server)?,
@@ -106,7 +111,7 @@ impl Equipment {
         let (endpoint, shared) = endpoints.entry(place.to_owned()).or_insert_with(unused);
         *shared = shared.strictest(settings.shared_limits_of(role));
         let endpoint = Arc::new(endpoint.with_limits(settings.limits_under(role, *shared)));
-        Ok(Seat { model, endpoint, price: options.price() })
+        Ok(ModelBinding { model, endpoint, price: options.price() })
     }
 
     fn connect(&self, server: ServerConfig) -> Result<Arc<dyn Model>, Error> {

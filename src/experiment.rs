@@ -103,9 +103,9 @@ impl Corrobora {
     }
 }
 
-fn explain(error: corrobora_agents::experiment::Error) -> Error {
+fn explain(error: corrobora_eval::experiment::Error) -> Error {
     match error {
-        corrobora_agents::experiment::Error::Input(_) => Error::input(error),
-        corrobora_agents::experiment::Error::Failed(_) => Error::failed(error),
+        corrobora_eval::experiment::Error::Input(_) => Error::input(error),
+        corrobora_eval::experiment::Error::Failed(_) => Error::failed(error),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use corrobora_agents::method::Earlier;
+use corrobora_agents::method::ParentRun;
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::RELEASE;
 
@@ -12,7 +12,7 @@ use crate::{Corrobora, Error, Filter};
 
 /// The run that a handle's questions follow.
 pub(crate) struct Parent {
-    pub earlier: Arc<Earlier>,
+    pub earlier: Arc<ParentRun>,
     filter: Filter,
     source_ids: Vec<String>,
     is_sealed: bool,
@@ -50,7 +50,7 @@ impl Corrobora {
         // Another release may have drawn its arcs by other rules.
         let is_checked = config.releases == [RELEASE];
         shared.parent = Some(Arc::new(Parent {
-            earlier: Arc::new(Earlier::from(shared.outcome_of(stored)?).with_arcs_checked(is_checked)),
+            earlier: Arc::new(ParentRun::from(shared.outcome_of(stored)?).with_arcs_checked(is_checked)),
             filter: config.settings.sources.filter()?,
             source_ids: config.source_ids,
             is_sealed: config.is_sealed,
@@ -98,7 +98,7 @@ impl Parent {
 /// Takes out of the inherited graph the quotes that the corpus no longer holds, and gives a warning for each source that
 /// lost any. Pages of the web are not fetched again.
 pub(crate) async fn drop_stale_quotes(
-    earlier: &mut Arc<Earlier>,
+    earlier: &mut Arc<ParentRun>,
     sources: &Sources,
     has_only_corpus: bool,
 ) -> Result<Vec<String>, Error> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use corrobora_agents::experiment::folder;
+use corrobora_eval::experiment::folder;
 use corrobora_retrieval::corpus;
 use corrobora_runtime::fingerprint::{Contents, Inputs};
 use corrobora_runtime::model::Role;

@@ -40,6 +40,7 @@ mod doctor;
 mod embedded;
 mod equipment;
 mod error;
+mod event;
 mod experiment;
 mod export;
 mod follow_up;
@@ -62,14 +63,13 @@ mod worker;
 /// Goes on each `impl` of [`Source`] or [`Model`].
 pub use async_trait::async_trait;
 pub use builder::Builder;
-pub use corrobora_agents::event::Event;
-pub use corrobora_agents::experiment::{
-    Ablation, Comparison, Costs, Difference, Estimate, Interval, MethodResult, Scores, Variant,
-};
 pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 pub use corrobora_agents::method::Approach;
 pub use corrobora_agents::outcome::{
     Answer, CheckedSentence, Gap, GapKind, Outcome, Query, RoleUsage, Status, Support, Usage,
+};
+pub use corrobora_eval::experiment::{
+    Ablation, Comparison, Costs, Difference, Estimate, Interval, MethodResult, Scores, Variant,
 };
 pub use corrobora_retrieval::documents::isolate_parsers;
 pub use corrobora_retrieval::filter::Filter;
@@ -83,6 +83,7 @@ pub use corrobora_training::reward::{Attempt, Reward};
 pub use corrobora_training::rubrics::{RubricFate, RubricStep, ScoredRubric};
 pub use doctor::Check;
 pub use error::{Error, ErrorKind};
+pub use event::Event;
 pub use experiment::Experiment;
 pub use export::{Format, export};
 pub use history::{RunStatus, RunSummary};
@@ -95,4 +96,4 @@ pub use settings::{
 pub use training::{BestWeights, Trained, Training};
 pub use trials::Speeds;
 pub use work::Work;
-pub use worker::{Shift, Worker};
+pub use worker::{Worker, WorkerTotals};

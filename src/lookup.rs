@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use corrobora_agents::event;
 use corrobora_retrieval::documents;
 use futures::future::join_all;
 use url::Url;
 
-use crate::{Corrobora, Document, Error, Work};
+use crate::{Corrobora, Document, Error, Event, Work};
 
 impl Corrobora {
     /// The passages that a Searcher would find: each source's in turn, best first.
@@ -19,15 +18,15 @@ impl Corrobora {
             }
             let limit = shared.settings.method()?.results_per_search;
             let (sources, warnings) = shared.shelves.sources(&shared.settings.sources, &events).await?;
-            warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
+            warnings.into_iter().for_each(|warning| events.send(Event::warning(warning)));
             let results =
-                join_all((0..sources.listings().len()).map(|at| sources.search(at, &query, limit))).await;
+                join_all((0..sources.source_infos().len()).map(|at| sources.search(at, &query, limit))).await;
             let errors: Vec<String> =
                 results.iter().filter_map(|result| Some(result.as_ref().err()?.to_string())).collect();
             if errors.len() == results.len() {
                 return Err(Error::failed(errors.join(". ")));
             }
-            errors.into_iter().for_each(|error| events.send(event::skipped(error)));
+            errors.into_iter().for_each(|error| events.send(Event::warning(error)));
             Ok(results.into_iter().flatten().flatten().collect())
         })
     }
@@ -54,7 +53,7 @@ impl Corrobora {
             };
             let read = tokio::task::spawn_blocking(move || documents::read_file(&path)).await;
             let (document, warnings) = read.map_err(Error::failed)?.map_err(Error::input)?;
-            warnings.into_iter().for_each(|warning| events.send(event::skipped(warning)));
+            warnings.into_iter().for_each(|warning| events.send(Event::warning(warning)));
             Ok(document)
         })
     }

@@ -134,12 +134,12 @@ impl ModelError {
     }
 
     /// This request will never be answered, as when a filter blocks it. The run goes on without it.
-    pub fn rejection(message: impl ToString) -> Self {
+    pub fn permanent(message: impl ToString) -> Self {
         Self(inner::ModelError::Rejected(message.to_string()))
     }
 
     /// Every later call would fail too, as with a bad key. The run fails at once, and can be resumed.
-    pub fn refusal(message: impl ToString) -> Self {
+    pub fn fatal(message: impl ToString) -> Self {
         Self(inner::ModelError::Fatal(message.to_string()))
     }
 }

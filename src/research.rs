@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corrobora_agents::method::Method;
-use corrobora_agents::swarm::{Inquiry, Means, Swarm};
+use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::swarm::{RunRequest, RunResources, Swarm};
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError, Lease, RunState};
@@ -94,11 +94,12 @@ impl Corrobora {
         let (shared, question) = (self.0.clone(), question.into().trim().to_owned());
         self.0.crew.spawn(|events, stop| async move {
             let method = shared.method_for(&question)?;
-            let (config, means) = shared.prepare(shared.settings.clone(), method, &events).await?;
+            let (config, resources) = shared.prepare(shared.settings.clone(), method, &events).await?;
             let config = shared.with_parent(config);
             let lease = shared.enter(&question, &config).await?;
-            let inquiry = shared.inquiry(lease.run_id(), question, &config, Some(means), events, stop)?;
-            Ok(config.annotate(shared.see_through(lease, inquiry).await?))
+            let run_request =
+                shared.run_request(lease.run_id(), question, &config, Some(resources), events, stop)?;
+            Ok(config.annotate(shared.see_through(lease, run_request).await?))
         })
     }
 
@@ -130,11 +131,12 @@ impl Corrobora {
             }
             let earlier = RunConfig::of(&stored, &shared.home)?;
             let settings = shared.settings_to_resume(&earlier);
-            let (config, means) = shared.prepare(settings, earlier.method.clone(), &events).await?;
+            let (config, resources) = shared.prepare(settings, earlier.method.clone(), &events).await?;
             let config = config.continuing(earlier);
             let lease = shared.journal.reopen_run(&id, config.to_json()?).await.map_err(Error::journal)?;
-            let inquiry = shared.inquiry(&id, stored.record.question, &config, Some(means), events, stop)?;
-            Ok(config.annotate(shared.see_through(lease, inquiry).await?))
+            let run_request =
+                shared.run_request(&id, stored.record.question, &config, Some(resources), events, stop)?;
+            Ok(config.annotate(shared.see_through(lease, run_request).await?))
         })
     }
 
@@ -147,17 +149,17 @@ impl Corrobora {
                 return Err(history::unfinished(&stored.record));
             }
             let config = RunConfig::of(&stored, &shared.home)?;
-            let inquiry =
-                shared.inquiry(&stored.record.id, stored.record.question, &config, None, events, stop)?;
-            Ok(config.annotate(shared.swarm.research(inquiry).await.map_err(Error::failure)?))
+            let run_request =
+                shared.run_request(&stored.record.id, stored.record.question, &config, None, events, stop)?;
+            Ok(config.annotate(shared.swarm.research(run_request).await.map_err(Error::failure)?))
         })
     }
 }
 
 impl Shared {
-    pub fn method_for(&self, question: &str) -> Result<Method, Error> {
+    pub fn method_for(&self, question: &str) -> Result<ResearchConfig, Error> {
         let earlier = self.parent.as_ref().map(|parent| parent.earlier.clone());
-        let method = Method { earlier, ..self.settings.method()? };
+        let method = ResearchConfig { earlier, ..self.settings.method()? };
         method.check(question).map_err(Error::input)?;
         let filter = self.settings.sources.filter()?;
         self.parent.as_ref().map_or(Ok(()), |parent| parent.check(&filter))?;
@@ -183,25 +185,25 @@ impl Shared {
     pub async fn prepare(
         &self,
         settings: Settings,
-        method: Method,
+        method: ResearchConfig,
         events: &Sink<Event>,
-    ) -> Result<(RunConfig, Means), Error> {
+    ) -> Result<(RunConfig, RunResources), Error> {
         let settings = settings.pinned();
         settings.budget()?;
         self.reach_queue(&settings).await?;
         let (sources, mut warnings) = self.shelves.sources(&settings.sources, events).await?;
-        let mut method = Method { sources: sources.listings(), ..method };
+        let mut method = ResearchConfig { sources: sources.source_infos(), ..method };
         if let Some(earlier) = &mut method.earlier {
             let has_only_corpus = settings.sources.searched()?.is_empty();
             warnings.extend(follow_up::drop_stale_quotes(earlier, &sources, has_only_corpus).await?);
         }
         let mut models = self.equipment.models(&settings, events).await?;
         if method.check_citations {
-            models.insert(Role::Judge, self.equipment.seat(&settings, Role::Judge, events).await?);
+            models.insert(Role::Judge, self.equipment.binding(&settings, Role::Judge, events).await?);
         }
         let sources = Arc::new(sources);
         let queue = self.queue(&settings, Labour::Searchers, &sources, events).await?;
-        Ok((RunConfig::new(settings, method, warnings), Means { models, sources, queue }))
+        Ok((RunConfig::new(settings, method, warnings), RunResources { models, sources, queue }))
     }
 
     pub async fn reach_queue(&self, settings: &Settings) -> Result<(), Error> {
@@ -232,32 +234,32 @@ impl Shared {
         self.journal.start_run(question, config.to_json()?).await.map_err(Error::journal)
     }
 
-    pub fn inquiry(
+    pub fn run_request(
         &self,
         run_id: &str,
         question: String,
         config: &RunConfig,
-        means: Option<Means>,
+        resources: Option<RunResources>,
         events: Sink<Event>,
         stop: CancellationToken,
-    ) -> Result<Inquiry, Error> {
-        Ok(Inquiry {
+    ) -> Result<RunRequest, Error> {
+        Ok(RunRequest {
             journal: self.journal.clone(),
             run_id: run_id.to_owned(),
             budget: config.settings.budget()?,
             time_limit: config.settings.max_time.map(|Span(limit)| limit),
             method: config.method.clone(),
             warnings: config.warnings(),
-            lenders: Vec::new(),
+            reuse_from: Vec::new(),
             question,
-            means,
-            events,
+            resources,
+            events: events.adapt(Event::from),
             stop,
         })
     }
 
-    async fn see_through(&self, lease: Lease, inquiry: Inquiry) -> Result<Outcome, Error> {
-        let outcome = match self.swarm.research(inquiry).await {
+    async fn see_through(&self, lease: Lease, run_request: RunRequest) -> Result<Outcome, Error> {
+        let outcome = match self.swarm.research(run_request).await {
             Ok(outcome) => outcome,
             Err(failure) => {
                 // If the disk is what failed, the run is left as interrupted, which resumes alike.

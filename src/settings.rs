@@ -11,7 +11,7 @@ mod trust;
 
 use std::path::{Path, PathBuf};
 
-use corrobora_agents::method::{Approach, Method};
+use corrobora_agents::method::{Approach, ResearchConfig};
 use corrobora_agents::prompts::{Prompts, TRAINED_WITH};
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
 use corrobora_runtime::model::Role;
@@ -87,7 +87,7 @@ impl Settings {
 
     /// This release's defaults for the settings that decide a result.
     pub fn defaults() -> Self {
-        let usual = Method::default();
+        let usual = ResearchConfig::default();
         Self {
             method: Some(usual.approach),
             k: Some(usual.k),
@@ -118,14 +118,14 @@ impl Settings {
         settings.with_absolute_paths()
     }
 
-    pub fn method(&self) -> Result<Method, Error> {
+    pub fn method(&self) -> Result<ResearchConfig, Error> {
         self.method_over(Prompts::default())
     }
 
     /// `prompts` stand in for the built-in ones.
-    pub fn method_over(&self, prompts: Prompts) -> Result<Method, Error> {
-        let usual = Method::default();
-        Ok(Method {
+    pub fn method_over(&self, prompts: Prompts) -> Result<ResearchConfig, Error> {
+        let usual = ResearchConfig::default();
+        Ok(ResearchConfig {
             approach: self.method.unwrap_or(usual.approach),
             k: self.k.unwrap_or(usual.k),
             rounds: self.rounds.unwrap_or(usual.rounds),
@@ -143,7 +143,7 @@ impl Settings {
 
     /// A trained model or adapter brings its role's. Those that the user names outrank them.
     fn prompts(&self, mut prompts: Prompts) -> Result<Prompts, String> {
-        for role in Role::ALL {
+        for role in Role::RESEARCH {
             let options = self.options_of(role);
             let model = options.embedded_name().map(Path::new);
             let folders =

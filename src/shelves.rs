@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use corrobora_agents::event;
 use corrobora_retrieval::corpus::{Corpus, Summary};
 use corrobora_retrieval::services::Kind;
 use corrobora_retrieval::sources::Sources;
-use corrobora_retrieval::web::{CacheMode, Network, Web};
+use corrobora_retrieval::web::{CacheMode, Web, WebState};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use tokio_util::task::TaskTracker;
@@ -34,7 +33,7 @@ pub(crate) struct Shelves {
     home: PathBuf,
     pub own: HostSources,
     corpora: Arc<Mutex<HashMap<CorpusPaths, Corpus>>>,
-    network: Arc<Mutex<Arc<Network>>>,
+    network: Arc<Mutex<Arc<WebState>>>,
     indexing: TaskTracker,
 }
 
@@ -87,11 +86,11 @@ impl Shelves {
     #[cfg(feature = "nats")]
     pub fn under(
         &self,
-        warden: Arc<dyn corrobora_retrieval::web::Warden>,
+        shared_limiter: Arc<dyn corrobora_retrieval::web::SharedRateLimiter>,
         settings: &SourceSettings,
         corpus: Option<Corpus>,
     ) -> Result<Sources, Error> {
-        Ok(self.assemble(settings, self.web(settings)?.under(warden))?.0.with(corpus))
+        Ok(self.assemble(settings, self.web(settings)?.under(shared_limiter))?.0.with(corpus))
     }
 
     fn assemble(&self, settings: &SourceSettings, web: Web) -> Result<(Assembly, Vec<String>), Error> {
@@ -137,7 +136,7 @@ impl Shelves {
         let refresh = move || {
             let known = lock(&corpora).get(&paths).cloned();
             let corpus = known.map_or_else(|| Corpus::open_without(&paths.0, &paths.1, &indexes), Ok)?;
-            let summary = corpus.refresh(&|done, total| events.send(event::indexing(done, total)))?;
+            let summary = corpus.refresh(&|done, total| events.send(Event::Indexing { done, total }))?;
             lock(&corpora).insert(paths, corpus.clone());
             Ok((corpus, summary))
         };

@@ -39,7 +39,7 @@ impl Worker {
 /// What a worker did.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Shift {
+pub struct WorkerTotals {
     /// Those that it finished.
     pub tasks: u64,
 }
@@ -48,13 +48,13 @@ impl Corrobora {
     /// Does the tasks that others put on the [NATS server](crate::Builder::nats), with this handle's models, sources
     /// and keys. It goes on until [`Work::stop`], and then finishes the tasks in hand. While some thousands of events
     /// are unread, more are dropped.
-    pub fn work(&self, worker: Worker) -> Work<Shift> {
+    pub fn work(&self, worker: Worker) -> Work<WorkerTotals> {
         let shared = self.0.clone();
         self.0.crew.reporting_to(Sink::holding(UNREAD_EVENTS), |events, stop| async move {
             if worker.slots == 0 {
                 return Err(Error::input("--slots must be at least 1"));
             }
-            Ok(Shift { tasks: cluster::work(shared, worker, events, stop).await? })
+            Ok(WorkerTotals { tasks: cluster::work(shared, worker, events, stop).await? })
         })
     }
 }

@@ -11,12 +11,12 @@ use std::sync::LazyLock;
 use corrobora_runtime::scope::Scope;
 use regex::{Captures, Regex};
 
+use crate::cited_answer::{CitedAnswer, Statement};
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
 use crate::outcome::Answer;
-use crate::rollout::{Statement, Synthesis};
 use crate::text::{joined, one_line};
 use crate::view;
-pub(crate) use passage::{Passage, TOKENS_PER_SENTENCE};
+pub(crate) use passage::{AnswerDraft, TOKENS_PER_SENTENCE};
 
 /// What a reader would take for a citation: `[E1, E2]`, `(E1)`, a footnote number, or a URL.
 static CITATION: LazyLock<Regex> = LazyLock::new(|| {
@@ -72,7 +72,7 @@ impl<'a> Citer<'a> {
         }
     }
 
-    pub fn paragraph(&mut self, passage: &Passage) -> String {
+    pub fn paragraph(&mut self, passage: &AnswerDraft) -> String {
         self.warnings.extend(passage.refused.iter().map(|id| dropped(id)));
         joined(
             passage.sentences.iter().filter_map(|sentence| self.cite(&sentence.text, &sentence.evidence)),
@@ -81,7 +81,7 @@ impl<'a> Citer<'a> {
     }
 
     /// Its text and its short form.
-    pub fn answer(&mut self, written: Option<&Passage>, question: &str) -> (String, String) {
+    pub fn answer(&mut self, written: Option<&AnswerDraft>, question: &str) -> (String, String) {
         self.short = written.map(|written| one_line(&written.short)).unwrap_or_default();
         let text = written.map(|written| self.paragraph(written)).filter(|text| !text.is_empty());
         let short = self.plain(&self.short.clone());
@@ -130,13 +130,13 @@ impl<'a> Citer<'a> {
     }
 
     /// `text` is made of what this has written.
-    pub fn finish(self, scope: &Scope, text: String, short: String) -> Synthesis {
+    pub fn finish(self, scope: &Scope, text: String, short: String) -> CitedAnswer {
         self.warnings.iter().for_each(|warning| scope.warn(warning));
         if self.cited.is_empty() && !self.graph.evidence().is_empty() {
             scope.warn("the answer cites no evidence");
         }
         let citations = self.cited.into_iter().map(|source| Node::Evidence(source).to_string()).collect();
-        Synthesis {
+        CitedAnswer {
             answer: Answer { text, short, citations, checks: Vec::new() },
             graph: self.graph.to_graph(),
             statements: self.statements,

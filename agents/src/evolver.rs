@@ -9,16 +9,17 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
-use corrobora_runtime::supervisor::Job;
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use corrobora_runtime::supervisor::ActorTask;
 use serde::Deserialize;
 
-use crate::case::Case;
+use crate::cited_answer::CitedAnswer;
 use crate::prompts::Task;
-use crate::rollout::{Lapse, Synthesis};
+use crate::rollout::RolloutError;
 use crate::rubric::Rubric;
-use crate::searcher::{ToolRequest, call_tool, source_id, source_label};
-use crate::swarm::{Inquiry, Swarm};
+use crate::run_context::RunContext;
+use crate::searcher::{ToolRequest, call_tool};
+use crate::text::source_id;
+use crate::text::source_label;
 use crate::text::{fitted, joined, one_line, wording};
 
 const GROUNDING_RESULTS: usize = 10;
@@ -28,28 +29,11 @@ const RUBRIC_CHARACTERS: usize = 240;
 const TOKENS_PER_RUBRIC: usize = 80;
 
 #[derive(Clone)]
-pub enum Commission {
+pub enum RubricRequest {
     /// Persistent rubrics, from the question's first search results.
     Ground,
     /// New ones, on which these answers differ.
-    Evolve { known: Vec<Rubric>, answers: Vec<Synthesis> },
-}
-
-impl Swarm {
-    /// `place` sets the work apart from the run's other steps.
-    pub async fn write_rubrics(
-        &self,
-        inquiry: Inquiry,
-        place: &str,
-        commission: Arc<Commission>,
-    ) -> Result<Vec<Rubric>, Lapse> {
-        let write = |case: Arc<Case>, scope: Scope| async move {
-            let message = move |job| EvolverMessage::Write(job, commission.clone());
-            let written = case.supervisor.call(&scope.child(place), Evolver(case.clone()), message).await;
-            Ok(Lapse::of_outage(&scope).map_or(Lapse::of_job(written), Err))
-        };
-        self.host(inquiry, write).await.unwrap_or_else(|failure| Lapse::of_job(Err(failure)))
-    }
+    Evolve { known: Vec<Rubric>, answers: Vec<CitedAnswer> },
 }
 
 #[derive(Deserialize)]
@@ -76,13 +60,18 @@ impl Written {
     }
 }
 
-async fn ground(case: &Case, scope: &Scope) -> Result<Vec<Rubric>, Failure> {
-    let (query, limit, mut by_source) = (&*case.question, GROUNDING_RESULTS, Vec::new());
-    for source in 0..case.choices().len().max(1) {
-        let request =
-            ToolRequest::Search { query, limit, source: case.choices().get(source).map(|it| &*it.name) };
+async fn ground(run_context: &RunContext, scope: &Scope) -> Result<Vec<Rubric>, Failure> {
+    let (query, limit, mut by_source) = (&*run_context.question, GROUNDING_RESULTS, Vec::new());
+    for source in 0..run_context.choices().len().max(1) {
+        let request = ToolRequest::Search {
+            query,
+            limit,
+            source: run_context.choices().get(source).map(|it| &*it.name),
+        };
         let place = scope.child(format_args!("source{}", source + 1));
-        match call_tool(&place, Role::Evolver, request, case.sources.search(source, query, limit)).await? {
+        match call_tool(&place, Role::Evolver, request, run_context.sources.search(source, query, limit))
+            .await?
+        {
             Ok(found) => by_source.extend((0..).zip(found)),
             Err(error) => scope.note_outage(error),
         }
@@ -93,14 +82,15 @@ async fn ground(case: &Case, scope: &Scope) -> Result<Vec<Rubric>, Failure> {
         return Err(Failure::Permanent("the question finds nothing to write rubrics from".into()));
     }
     let write = |context| {
-        let sheet =
-            case.sheet(Task::GROUND, context, TOKENS_PER_RUBRIC * MOST_GROUNDED).with("question", query);
+        let builder = run_context
+            .prompt_builder(Task::GROUND, context, TOKENS_PER_RUBRIC * MOST_GROUNDED)
+            .with("question", query);
         let (sources, most) = (
-            fitted(source_lines(&found), sheet.room_for("sources")),
-            sheet.reply_holds(TOKENS_PER_RUBRIC, MOST_GROUNDED),
+            fitted(source_lines(&found), builder.room_for("sources")),
+            builder.reply_holds(TOKENS_PER_RUBRIC, MOST_GROUNDED),
         );
         let rubrics = Schema::list(Schema::Text(RUBRIC_CHARACTERS), 1, most);
-        sheet.with_all("sources", &sources).draft(Schema::object([("rubrics", rubrics)]), 0.0)
+        builder.with_all("sources", &sources).draft(Schema::object([("rubrics", rubrics)]), 0.0)
     };
     let written = scope.child("write").ask::<Written>(Role::Evolver, write).await?.value;
     let rubrics = Some(Vec::from_iter(written.new_to(&[]))).filter(|rubrics| !rubrics.is_empty());
@@ -108,10 +98,10 @@ async fn ground(case: &Case, scope: &Scope) -> Result<Vec<Rubric>, Failure> {
 }
 
 async fn evolve(
-    case: &Case,
+    run_context: &RunContext,
     scope: &Scope,
     known: &[Rubric],
-    answers: &[Synthesis],
+    answers: &[CitedAnswer],
 ) -> Result<Vec<Rubric>, Failure> {
     let mut seen = HashSet::new();
     let evidence = answers.iter().flat_map(|it| &it.graph.evidence);
@@ -130,21 +120,21 @@ async fn evolve(
         return Ok(Vec::new());
     }
     let write = |context| {
-        let sheet = case
-            .sheet(Task::EVOLVE, context, TOKENS_PER_RUBRIC * MOST_PROPOSED)
-            .with("question", &case.question);
+        let builder = run_context
+            .prompt_builder(Task::EVOLVE, context, TOKENS_PER_RUBRIC * MOST_PROPOSED)
+            .with("question", &run_context.question);
         let rubrics = fitted(
             known.iter().map(|it| format!("- {}", one_line(&it.text))).collect(),
-            sheet.room_for("rubrics") / 5,
+            builder.room_for("rubrics") / 5,
         );
-        let sheet = sheet.with_all("rubrics", &rubrics);
-        let sources = fitted(source_lines(&quoted), sheet.room_for("sources") / 3);
-        let sheet = sheet.with_all("sources", &sources);
+        let builder = builder.with_all("rubrics", &rubrics);
+        let sources = fitted(source_lines(&quoted), builder.room_for("sources") / 3);
+        let builder = builder.with_all("sources", &sources);
         let numbered =
             distinct.iter().zip(1..).map(|(text, number)| format!("[{number}] {}", one_line(text)));
-        let shown = fitted(numbered.collect(), sheet.room_for("answers"));
+        let shown = fitted(numbered.collect(), builder.room_for("answers"));
         let list = || Schema::list(Schema::Text(RUBRIC_CHARACTERS), 0, MOST_PROPOSED);
-        sheet.with_all("answers", &shown).draft(Schema::object([("good", list()), ("bad", list())]), 0.0)
+        builder.with_all("answers", &shown).draft(Schema::object([("good", list()), ("bad", list())]), 0.0)
     };
     Ok(scope.ask::<Written>(Role::Evolver, write).await?.value.new_to(known).take(MOST_PROPOSED).collect())
 }
@@ -156,32 +146,22 @@ fn source_lines(sources: &[(&str, String)]) -> Vec<String> {
     sources.iter().enumerate().map(line).collect()
 }
 
+/// One batch of rubrics. The inner error is the evolver's own fault.
 #[derive(Clone)]
-struct Evolver(Arc<Case>);
-
-enum EvolverMessage {
-    Write(Job<Result<Vec<Rubric>, String>>, Arc<Commission>),
+pub(crate) struct EvolverTask {
+    pub run_context: Arc<RunContext>,
+    pub rubric_request: Arc<RubricRequest>,
 }
 
-impl Actor for Evolver {
-    type Msg = EvolverMessage;
-    type State = ();
-    type Arguments = ();
+impl ActorTask for EvolverTask {
+    type Output = Result<Vec<Rubric>, String>;
 
-    async fn pre_start(&self, _: ActorRef<EvolverMessage>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<EvolverMessage>,
-        EvolverMessage::Write(job, commission): EvolverMessage,
-        (): &mut (),
-    ) -> Result<(), ActorProcessingErr> {
-        let written = match &*commission {
-            Commission::Ground => ground(&self.0, &job.scope).await,
-            Commission::Evolve { known, answers } => evolve(&self.0, &job.scope, known, answers).await,
-        };
-        job.finish(Lapse::own_fault(written))
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        RolloutError::own_fault(match &*self.rubric_request {
+            RubricRequest::Ground => ground(&self.run_context, &scope).await,
+            RubricRequest::Evolve { known, answers } => {
+                evolve(&self.run_context, &scope, known, answers).await
+            }
+        })
     }
 }

@@ -7,23 +7,22 @@ use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
-use corrobora_runtime::supervisor::Job;
+use corrobora_runtime::supervisor::ActorTask;
 use futures::future::join_all;
-use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::Deserialize;
 
-use crate::case::Case;
+use crate::cited_answer::{CitedAnswer, Statement};
 use crate::pool::Pool;
 use crate::prompts::Task;
-use crate::rollout::{Lapse, Statement, Synthesis};
+use crate::rollout::RolloutError;
+use crate::run_context::RunContext;
 use crate::searcher::THOUGHT_CHARACTERS;
-use crate::swarm::{Inquiry, Swarm};
 use crate::text::{fitted, joined, one_line};
 
 const REPLY_TOKENS: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Matter {
+pub enum JudgeRequest {
     /// Whether it is one of those that are accepted.
     Answer { accepted: Vec<String>, answer: String },
     /// The same with no middle grade, but telling a wrong answer from none.
@@ -37,16 +36,16 @@ pub enum Matter {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ruling {
+pub struct Judgement {
     /// 0, 0.5 or 1.
     pub score: f64,
     /// False only for a claim whose quotes are beside the point, and for an answer that does not attempt the question.
     pub is_relevant: bool,
 }
 
-impl Matter {
+impl JudgeRequest {
     /// One for each. Quotes come from the graph, and so from journalled tool calls.
-    pub fn of_sentences(Synthesis { statements, graph, .. }: &Synthesis) -> Vec<Self> {
+    pub fn of_sentences(CitedAnswer { statements, graph, .. }: &CitedAnswer) -> Vec<Self> {
         let quotes_of =
             |&at: &usize| format!("{}: {}", graph.evidence[at].title, graph.evidence[at].quotes.join(" "));
         let matter = |Statement { text, evidence }: &Statement| match evidence.as_slice() {
@@ -76,40 +75,40 @@ impl Matter {
 
     /// With whether it shows all of the quotes. Nothing else may be cut: an answer's end would earn nothing, and hide
     /// its flaws.
-    fn draft(&self, case: &Case, context: usize) -> Result<(Draft, bool), Failure> {
+    fn draft(&self, run_context: &RunContext, context: usize) -> Result<(Draft, bool), Failure> {
         let mut has_all_quotes = true;
-        let sheet = |task| case.sheet(task, context, REPLY_TOKENS);
+        let builder = |task| run_context.prompt_builder(task, context, REPLY_TOKENS);
         let compared = |task, accepted: &[String], answer: &str| {
-            sheet(task)
-                .with("question", &case.question)
+            builder(task)
+                .with("question", &run_context.question)
                 .with("accepted", &joined(accepted.iter().map(|it| one_line(it)), " | "))
                 .with_all("answer", &one_line(answer))
         };
-        let sheet = match self {
+        let builder = match self {
             Self::Answer { accepted, answer } => compared(Task::JUDGE, accepted, answer),
             Self::Verdict { accepted, answer } => compared(Task::VERDICT, accepted, answer),
-            Self::Rubric { answer, rubric } => sheet(Task::SCORE)
-                .with("question", &case.question)
+            Self::Rubric { answer, rubric } => builder(Task::SCORE)
+                .with("question", &run_context.question)
                 .with("rubric", &one_line(rubric))
                 .with_all("answer", &one_line(answer)),
             Self::Cited { claim, quotes } => {
                 let lines =
                     quotes.iter().zip(1..).map(|(quote, number)| format!("[{number}] {}", one_line(quote)));
-                let sheet = sheet(Task::SUPPORT).with("claim", &one_line(claim));
+                let builder = builder(Task::SUPPORT).with("claim", &one_line(claim));
                 let lines = Vec::from_iter(lines);
-                let quotes = fitted(lines.clone(), sheet.room_for("quotes"));
+                let quotes = fitted(lines.clone(), builder.room_for("quotes"));
                 has_all_quotes = quotes == lines.join("\n");
-                sheet.with_all("quotes", &quotes)
+                builder.with_all("quotes", &quotes)
             }
-            Self::Uncited { claim } => sheet(Task::NEED).with("claim", &one_line(claim)),
+            Self::Uncited { claim } => builder(Task::NEED).with("claim", &one_line(claim)),
         };
-        if let Some(slot) = sheet.clipped().iter().find(|slot| **slot != "quotes") {
+        if let Some(slot) = builder.clipped().iter().find(|slot| **slot != "quotes") {
             return Err(too_long(slot));
         }
-        has_all_quotes &= sheet.clipped().is_empty();
+        has_all_quotes &= builder.clipped().is_empty();
         let grade = Schema::choice(self.grades().iter().map(|(name, ..)| name));
         let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("grade", grade)]);
-        Ok((sheet.draft(schema, 0.0), has_all_quotes))
+        Ok((builder.draft(schema, 0.0), has_all_quotes))
     }
 }
 
@@ -119,37 +118,16 @@ fn too_long(slot: &str) -> Failure {
     ))
 }
 
-impl Swarm {
-    /// A ruling on each matter, or why there is none. `place` sets them apart from the run's other steps.
-    pub async fn judge(
-        &self,
-        inquiry: Inquiry,
-        place: &str,
-        matters: &[Matter],
-    ) -> Vec<Result<Ruling, Lapse>> {
-        let rule_on_all = |case: Arc<Case>, scope: Scope| async move {
-            Ok(rulings(&self.judges, &case, &scope.child(place), matters).await)
-        };
-        let rulings = self.host(inquiry, rule_on_all).await;
-        rulings
-            .unwrap_or_else(|failure| vec![Err(failure); matters.len()])
-            .into_iter()
-            .map(Lapse::of_job)
-            .collect()
-    }
-}
-
 /// The inner error is the Judge's own fault.
 pub(crate) async fn rulings(
     judges: &Pool,
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
-    matters: &[Matter],
-) -> Vec<Result<Result<Ruling, String>, Failure>> {
+    matters: &[JudgeRequest],
+) -> Vec<Result<Result<Judgement, String>, Failure>> {
     let places = scope.allot("matter", matters.len(), Cost::default());
     let rulings = places.iter().zip(matters).map(|(place, matter)| {
-        let matter = matter.clone();
-        judges.call(place, Judge(case.clone()), move |job| JudgeMessage::Rule(job, matter.clone()))
+        judges.run(place, JudgeTask { run_context: run_context.clone(), matter: matter.clone() })
     });
     join_all(rulings.collect::<Vec<_>>()).await
 }
@@ -159,11 +137,11 @@ struct Graded {
     grade: String,
 }
 
-async fn rule(case: &Case, scope: &Scope, matter: &Matter) -> Result<Ruling, Failure> {
+async fn rule(run_context: &RunContext, scope: &Scope, matter: &JudgeRequest) -> Result<Judgement, Failure> {
     let mut has_all_quotes = true;
     let write = |context| {
         let draft;
-        (draft, has_all_quotes) = matter.draft(case, context)?;
+        (draft, has_all_quotes) = matter.draft(run_context, context)?;
         Ok(draft)
     };
     let Graded { grade } = scope.try_ask(Role::Judge, write).await?.value;
@@ -174,32 +152,20 @@ async fn rule(case: &Case, scope: &Scope, matter: &Matter) -> Result<Ruling, Fai
     if score < 1.0 && !has_all_quotes {
         return Err(too_long("quotes"));
     }
-    Ok(Ruling { score, is_relevant })
+    Ok(Judgement { score, is_relevant })
 }
 
+/// One ruling. The inner error is the Judge's own fault.
 #[derive(Clone)]
-struct Judge(Arc<Case>);
-
-enum JudgeMessage {
-    Rule(Job<Result<Ruling, String>>, Matter),
+struct JudgeTask {
+    run_context: Arc<RunContext>,
+    matter: JudgeRequest,
 }
 
-impl Actor for Judge {
-    type Msg = JudgeMessage;
-    type State = ();
-    type Arguments = ();
+impl ActorTask for JudgeTask {
+    type Output = Result<Judgement, String>;
 
-    async fn pre_start(&self, _: ActorRef<JudgeMessage>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<JudgeMessage>,
-        JudgeMessage::Rule(job, matter): JudgeMessage,
-        (): &mut (),
-    ) -> Result<(), ActorProcessingErr> {
-        let ruling = rule(&self.0, &job.scope, &matter).await;
-        job.finish(Lapse::own_fault(ruling))
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        RolloutError::own_fault(rule(&self.run_context, &scope, &self.matter).await)
     }
 }

@@ -1,8 +1,4 @@
-//! Examples to learn from: a run's model calls, or the rows of a file.
-
-mod formats;
-
-use std::path::Path;
+//! Examples to learn from, and a run's model calls as such examples.
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::conversation::Conversation;
@@ -13,11 +9,9 @@ use corrobora_runtime::schema::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::rows;
-
 /// A row of chat-format JSON Lines.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Lesson {
+pub struct SftExample {
     #[serde(flatten)]
     pub conversation: Conversation,
     /// Only a lesson from a run has one. Its last turn is the reply, and earlier replies are the prompt's examples.
@@ -25,7 +19,7 @@ pub struct Lesson {
     pub task: String,
 }
 
-impl Lesson {
+impl SftExample {
     /// Only of a lesson from a run, in which all between the system's message and the request is examples.
     pub fn drop_examples(&mut self) {
         let messages = &mut self.conversation.messages;
@@ -47,7 +41,7 @@ struct Asked {
 }
 
 /// Only replies that keep to their schema, each laid out as the embedded model would write it.
-pub async fn of_run(journal: &Journal, run_id: &str) -> Result<Vec<Lesson>, JournalError> {
+pub async fn of_run(journal: &Journal, run_id: &str) -> Result<Vec<SftExample>, JournalError> {
     let exchanges = journal.exchanges(run_id).await?;
     // Of a step's attempts, only the last can be the one that the run went on from.
     let step = |exchange: &Exchange| exchange.key.rsplit_once('#').map(|(step, _)| step.to_owned());
@@ -57,8 +51,8 @@ pub async fn of_run(journal: &Journal, run_id: &str) -> Result<Vec<Lesson>, Jour
         .collect())
 }
 
-fn lesson(exchange: &Exchange) -> Option<Lesson> {
-    let role = Role::ALL.into_iter().find(|role| role.name() == exchange.role)?;
+fn lesson(exchange: &Exchange) -> Option<SftExample> {
+    let role = Role::RESEARCH.into_iter().find(|role| role.name() == exchange.role)?;
     let Asked { task, mut messages, schema } = serde_json::from_str(&exchange.request).ok()?;
     let written = serde_json::from_str::<Result<Reply, Failure>>(&exchange.outcome).ok()?.ok()?;
     let schema = Schema::from_json(&schema)?;
@@ -66,15 +60,5 @@ fn lesson(exchange: &Exchange) -> Option<Lesson> {
         .ok()
         .filter(|read| read.dropped.is_empty() && schema.admits(&read.value))?;
     messages.push(Message::new(Speaker::Assistant, reply::write(&read.value)));
-    Some(Lesson { conversation: Conversation::of(&messages), role: Some(role), task })
-}
-
-pub fn read(path: &Path) -> Result<Vec<Lesson>, String> {
-    rows::read(path, &formats::COLUMNS, |row| {
-        // A row that Corrobora wrote has both fields. Other data sets use either name for something else.
-        let role = row.get("role").and_then(|role| Option::<Role>::deserialize(role).ok());
-        let task = row["task"].as_str();
-        let conversation = formats::conversation(&row, role.is_some() && task.is_some())?;
-        Ok(Lesson { conversation, role: role.flatten(), task: task.unwrap_or_default().to_owned() })
-    })
+    Some(SftExample { conversation: Conversation::of(&messages), role: Some(role), task })
 }

@@ -4,34 +4,32 @@
 //! stable; this one's is not.
 
 mod baselines;
-mod case;
 mod citations;
+pub mod cited_answer;
 pub mod event;
 pub mod evolver;
-pub mod experiment;
 pub mod graph;
 pub mod judge;
 pub mod lessons;
-mod lone;
 pub mod method;
 mod navigator;
+pub mod normalise;
 pub mod outcome;
 mod pool;
 pub mod prompts;
-pub mod questions;
 mod reader;
 pub mod rollout;
-mod rows;
 pub mod rubric;
-pub mod scoring;
+mod run_context;
 mod searcher;
 pub mod sharing;
+mod single_agent;
 pub mod support;
 pub mod swarm;
+pub mod task_context;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod text;
-pub mod venue;
 mod view;
 
 #[cfg(test)]

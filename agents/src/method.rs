@@ -4,7 +4,7 @@ mod stored;
 
 use std::sync::Arc;
 
-use corrobora_retrieval::sources::Listing;
+use corrobora_retrieval::sources::SourceInfo;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::tokens;
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,8 @@ pub enum Approach {
 }
 
 impl Approach {
-    pub(crate) fn has_k(self) -> bool {
+    /// Whether it uses a number of Searchers.
+    pub fn has_k(self) -> bool {
         !matches!(self, Self::Searcher | Self::Rag)
     }
 }
@@ -49,7 +50,7 @@ impl std::fmt::Display for Approach {
 /// How much of the graph's structure the answer is written from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Detail {
+pub enum ViewMode {
     #[default]
     Full,
     /// Arcs without signs, and only whether a claim is settled.
@@ -60,7 +61,7 @@ pub enum Detail {
 
 /// What a follow-up starts from. It is a copy, so that the earlier run may be deleted.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Earlier {
+pub struct ParentRun {
     pub run_id: String,
     pub(crate) question: String,
     pub(crate) answer: String,
@@ -69,7 +70,7 @@ pub struct Earlier {
     pub is_checked: bool,
 }
 
-impl Earlier {
+impl ParentRun {
     pub fn with_arcs_checked(self, is_checked: bool) -> Self {
         Self { is_checked, ..self }
     }
@@ -85,7 +86,7 @@ impl Earlier {
     }
 }
 
-impl From<Outcome> for Earlier {
+impl From<Outcome> for ParentRun {
     fn from(Outcome { run_id, question, answer, graph, queries, follows, .. }: Outcome) -> Self {
         // The first Searcher of a follow-up was sent with its question as restated.
         let restated = follows.and(queries.into_iter().next()).map(|query| query.text);
@@ -97,7 +98,7 @@ impl From<Outcome> for Earlier {
 /// Everything that shapes a run's requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "stored::StoredMethod", from = "stored::StoredMethod")]
-pub struct Method {
+pub struct ResearchConfig {
     pub approach: Approach,
     /// Searchers in the first round.
     pub k: usize,
@@ -111,17 +112,17 @@ pub struct Method {
     pub results_per_search: usize,
     /// In a corpus, Searchers go on to the documents that their queries and quotes name.
     pub follow_names: bool,
-    pub view: Detail,
+    pub view: ViewMode,
     /// Searchers see their results whole, or as much of them as fits.
     pub without_readers: bool,
     pub check_citations: bool,
     pub prompts: Prompts,
     /// In the order of the run's sources.
-    pub sources: Vec<Listing>,
-    pub earlier: Option<Arc<Earlier>>,
+    pub sources: Vec<SourceInfo>,
+    pub earlier: Option<Arc<ParentRun>>,
 }
 
-impl Default for Method {
+impl Default for ResearchConfig {
     fn default() -> Self {
         Self {
             approach: Approach::default(),
@@ -133,7 +134,7 @@ impl Default for Method {
             tool_calls_per_searcher: 4,
             results_per_search: 5,
             follow_names: true,
-            view: Detail::default(),
+            view: ViewMode::default(),
             without_readers: false,
             check_citations: false,
             prompts: Prompts::default(),
@@ -143,7 +144,7 @@ impl Default for Method {
     }
 }
 
-impl Method {
+impl ResearchConfig {
     /// The role that writes the answer.
     pub fn author(&self) -> Role {
         match self.approach {

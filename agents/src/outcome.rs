@@ -193,32 +193,6 @@ pub struct RoleUsage {
     pub seconds: f64,
 }
 
-impl Usage {
-    /// Adds what a role's model has spent between these two counts.
-    pub(crate) fn add_increase(&mut self, role: Role, before: &RoleUsage, after: &RoleUsage) {
-        if after == before {
-            return;
-        }
-        let own = self.roles.entry(role.name().into()).or_default();
-        for (total, of_role, increase) in [
-            (&mut self.model_calls, &mut own.model_calls, after.model_calls - before.model_calls),
-            (&mut self.prompt_tokens, &mut own.prompt_tokens, after.prompt_tokens - before.prompt_tokens),
-            (&mut self.cached_tokens, &mut own.cached_tokens, after.cached_tokens - before.cached_tokens),
-            (
-                &mut self.completion_tokens,
-                &mut own.completion_tokens,
-                after.completion_tokens - before.completion_tokens,
-            ),
-        ] {
-            *total = total.saturating_add(increase);
-            *of_role = of_role.saturating_add(increase);
-        }
-        self.cost += after.cost - before.cost;
-        own.cost += after.cost - before.cost;
-        own.seconds += after.seconds - before.seconds;
-    }
-}
-
 pub fn usage_of(totals: &[RoleTotals]) -> Usage {
     let sum = |count: fn(&RoleTotals) -> u64| totals.iter().map(count).fold(0, u64::saturating_add);
     let of_role = |role: &RoleTotals| RoleUsage {

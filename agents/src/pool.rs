@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::scope::Scope;
-use corrobora_runtime::supervisor::{Job, Supervisor};
-use ractor::Actor;
+use corrobora_runtime::supervisor::{ActorTask, Supervisor};
 use tokio::sync::Semaphore;
 
 #[derive(Clone)]
@@ -19,14 +18,9 @@ impl Pool {
         Self { supervisor, permits: Arc::new(Semaphore::new(size.clamp(1, Semaphore::MAX_PERMITS))) }
     }
 
-    pub async fn call<A: Actor<Arguments = ()> + Clone, T: Send + 'static>(
-        &self,
-        scope: &Scope,
-        actor: A,
-        message: impl Fn(Job<T>) -> A::Msg + Send + Sync + 'static,
-    ) -> Result<T, Failure> {
+    pub async fn run<T: ActorTask>(&self, scope: &Scope, task: T) -> Result<T::Output, Failure> {
         let _waiting = scope.waiting();
         let _permit = self.permits.acquire().await;
-        self.supervisor.call(scope, actor, message).await
+        self.supervisor.run(scope, task).await
     }
 }

@@ -1,6 +1,6 @@
 //! The prompts, which a user may replace file by file.
 
-mod sheet;
+mod builder;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use sheet::{Sheet, fitting};
+pub(crate) use builder::{PromptBuilder, fitting};
 
 /// In the folder of a model or an adapter, the prompts that it was trained with.
 pub const TRAINED_WITH: &str = "prompts";
@@ -20,7 +20,7 @@ pub fn task_names() -> impl Iterator<Item = &'static str> {
 
 /// A kind of decision. Its name is that of its prompt file and of its reply's schema.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Task {
+pub struct Task {
     name: &'static str,
     role: Role,
     slots: &'static [&'static str],
@@ -153,7 +153,7 @@ impl Prompts {
 
     /// The Judge and the Rubric evolver keep theirs, since they are not trained.
     pub fn without_examples(mut self) -> Self {
-        for task in Task::ALL.into_iter().filter(|task| Role::ALL.contains(&task.role)) {
+        for task in Task::ALL.into_iter().filter(|task| Role::RESEARCH.contains(&task.role)) {
             self.0.get_mut(task.name).into_iter().for_each(|prompt| prompt.examples.clear());
         }
         self
@@ -179,6 +179,11 @@ impl Prompts {
         Ok(())
     }
 
+    /// The tokens of a task's instructions and examples, in a context of this size.
+    pub fn fixed_tokens(&self, task: Task, context_tokens: usize) -> usize {
+        context_tokens - self.prompt_builder(task, context_tokens, 0).room()
+    }
+
     fn of(&self, task: Task) -> &Prompt {
         &self.0[task.name]
     }
@@ -198,8 +203,13 @@ impl Prompts {
         texts.any(|text| text.match_indices(value).any(|(at, _)| is_whole(text, at)))
     }
 
-    pub(crate) fn sheet(&self, task: Task, context_tokens: usize, reply_tokens: usize) -> Sheet<'_> {
-        Sheet::new(task, self.of(task), context_tokens, reply_tokens)
+    pub(crate) fn prompt_builder(
+        &self,
+        task: Task,
+        context_tokens: usize,
+        reply_tokens: usize,
+    ) -> PromptBuilder<'_> {
+        PromptBuilder::new(task, self.of(task), context_tokens, reply_tokens)
     }
 }
 
@@ -215,10 +225,12 @@ mod tests {
 
     #[test]
     fn the_usual_context_holds_every_example() {
-        let (prompts, context) = (Prompts::default(), crate::method::Method::default().context_tokens);
+        let (prompts, context) =
+            (Prompts::default(), crate::method::ResearchConfig::default().context_tokens);
         for task in Task::ALL {
-            let draft =
-                prompts.sheet(task, context, 0).draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
+            let draft = prompts
+                .prompt_builder(task, context, 0)
+                .draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
             assert_eq!(draft.messages.len(), 2 + 2 * prompts.of(task).examples.len(), "{}", task.name);
         }
     }

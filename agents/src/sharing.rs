@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 
 use corrobora_retrieval::address;
 use regex::{Captures, Regex};
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use crate::experiment::folder::digest;
 use crate::outcome::Outcome;
 
 const FILE_SCHEME: &str = "file://";
@@ -69,6 +71,11 @@ pub fn outcome(outcome: &Outcome) -> Outcome {
         *message = without_paths(message, &roots);
     }
     shared
+}
+
+/// A short digest of a value's JSON. Experiments store these.
+pub fn digest(value: impl Serialize) -> String {
+    Sha256::digest(json!(value).to_string())[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

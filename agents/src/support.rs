@@ -20,8 +20,8 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::scope::Scope;
 
-use crate::case::Case;
 use crate::graph::{ClaimStatus, Evidence};
+use crate::run_context::RunContext;
 use checker::Label;
 use content::{Content, Kind};
 use premise::Premise;
@@ -50,7 +50,7 @@ pub enum Verdict {
 
 /// Whether these sources, taken together, support the statement.
 pub(crate) async fn check(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
     sources: &[&Evidence],
     text: &str,
@@ -60,8 +60,8 @@ pub(crate) async fn check(
     if premise.states_verbatim(text) {
         return Ok(Verdict::Supported);
     }
-    let label = checker::label(case, scope, &premise, text).await?;
-    let verdict = weigh(case, scope, label, &premise, text).await?;
+    let label = checker::label(run_context, scope, &premise, text).await?;
+    let verdict = weigh(run_context, scope, label, &premise, text).await?;
     let rival = premise.rival(text, &statement).filter(|_| sources.len() == 1);
     let Some(rival) = rival.filter(|_| verdict != Verdict::Contradicted) else { return Ok(verdict) };
     let is_worth_asking = match rival.kind {
@@ -72,8 +72,8 @@ pub(crate) async fn check(
     };
     if is_worth_asking && may_support(&premise, &Content::of(&rival.statement)) {
         let scope = &scope.child("rival");
-        let label = checker::label(case, scope, &premise, &rival.statement).await?;
-        let verdict = weigh(case, scope, label, &premise, &rival.statement).await?;
+        let label = checker::label(run_context, scope, &premise, &rival.statement).await?;
+        let verdict = weigh(run_context, scope, label, &premise, &rival.statement).await?;
         if matches!(verdict, Verdict::Supported | Verdict::Likely) {
             return Ok(Verdict::Contradicted);
         }
@@ -100,7 +100,7 @@ fn is_guess(label: Label) -> bool {
 }
 
 async fn weigh(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
     label: Label,
     premise: &Premise,
@@ -125,7 +125,8 @@ async fn weigh(
     if label.status != ClaimStatus::Supported || !may_support(premise, statement) || !has_every_clause {
         return Ok(Verdict::Unknown);
     }
-    let yes = checker::confirm(case, &scope.child("confirm"), premise, text).await?.clamp(1e-4, 1.0 - 1e-4);
+    let yes =
+        checker::confirm(run_context, &scope.child("confirm"), premise, text).await?.clamp(1e-4, 1.0 - 1e-4);
     let coverage = statement.coverage(&premise.terms);
     Ok(if (yes / (1.0 - yes)).ln() + COVERAGE_WEIGHT * coverage >= SUPPORT_THRESHOLD {
         Verdict::Supported
@@ -134,21 +135,4 @@ async fn weigh(
     } else {
         Verdict::Unknown
     })
-}
-
-#[cfg(feature = "testing")]
-impl crate::venue::Venue {
-    /// The verdict on a statement by one source with these quotes, for `bench/support.rs`.
-    pub async fn check_support(
-        &self,
-        title: &str,
-        quotes: Vec<String>,
-        statement: &str,
-    ) -> Result<Verdict, Failure> {
-        // As in a run, a statement's own citation marks are no part of it.
-        let statement = &crate::citations::Citer::new(&Default::default()).plain(statement);
-        let source =
-            Evidence { id: "E1".into(), url: String::new(), title: title.into(), quotes, pages: Vec::new() };
-        check(&self.case, &self.scope, &[&source], statement).await
-    }
 }

@@ -1,5 +1,7 @@
 //! The supervision tree, and one run through it.
 
+mod grading;
+
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,53 +11,54 @@ use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError};
 use corrobora_runtime::queue::{InProcess, Queue};
-use corrobora_runtime::scope::{Models, Notes, Run, RunSetup, Scope};
+use corrobora_runtime::scope::{Diagnostics, Models, Run, RunSetup, Scope};
 use corrobora_runtime::supervisor::Supervisor;
 use corrobora_runtime::{Failure, Stop};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::case::Case;
 use crate::citations::{check, review};
-use crate::event::{self, Event};
-use crate::method::{Approach, Method};
+use crate::cited_answer::{CitedAnswer, ResearchResult};
+use crate::event::{self, RunEvent};
+use crate::method::{Approach, ResearchConfig};
 use crate::outcome::{self, Outcome, Status};
 use crate::pool::Pool;
-use crate::rollout::{Findings, Lapse, Synthesis};
-use crate::{baselines, lone, navigator};
+use crate::rollout::RolloutError;
+use crate::run_context::RunContext;
+use crate::{baselines, navigator, single_agent};
 
 /// At work at once. A model's endpoint has its own limit.
 const JUDGES: usize = 512;
 
 /// One question to research, resume or replay.
 #[derive(Clone)]
-pub struct Inquiry {
+pub struct RunRequest {
     pub journal: Journal,
     pub run_id: String,
     pub question: String,
-    pub method: Method,
+    pub method: ResearchConfig,
     pub budget: Cost,
     pub time_limit: Option<Duration>,
     /// `None` replays the run from the journal.
-    pub means: Option<Means>,
+    pub resources: Option<RunResources>,
     /// Runs of the same question, models and sources, whose steps this one may take over.
-    pub lenders: Vec<String>,
+    pub reuse_from: Vec<String>,
     /// From before the run, such as files of the corpus that were skipped.
     pub warnings: Vec<String>,
-    pub events: Sink<Event>,
+    pub events: Sink<RunEvent>,
     /// Cancel it to get the best answer so far.
     pub stop: CancellationToken,
 }
 
 #[derive(Clone)]
-pub struct Means {
+pub struct RunResources {
     pub models: Models,
     pub sources: Arc<Sources>,
     /// Where Searchers work.
     pub queue: Arc<dyn Queue>,
 }
 
-impl Means {
+impl RunResources {
     pub fn in_process(models: Models, sources: Arc<Sources>) -> Self {
         Self { models, sources, queue: Arc::new(InProcess) }
     }
@@ -66,14 +69,14 @@ impl Means {
 pub struct Swarm {
     root: Supervisor,
     readers: Pool,
-    pub(crate) judges: Pool,
+    judges: Pool,
 }
 
 /// A whole run, with what training asks of it besides its outcome.
-pub struct Examined {
+pub struct RunResult {
     pub outcome: Result<Outcome, String>,
-    pub end: Synthesis,
-    pub outage: Option<Lapse>,
+    pub end: CitedAnswer,
+    pub outage: Option<RolloutError>,
 }
 
 impl Swarm {
@@ -84,40 +87,46 @@ impl Swarm {
     }
 
     /// Dropping the future ends the run's actors. What they did stays in the journal.
-    pub async fn research(&self, inquiry: Inquiry) -> Result<Outcome, Failure> {
-        self.examine(inquiry).await?.outcome.map_err(Failure::Permanent)
+    pub async fn research(&self, run_request: RunRequest) -> Result<Outcome, Failure> {
+        self.research_in_detail(run_request).await?.outcome.map_err(Failure::Permanent)
     }
 
-    pub async fn examine(&self, inquiry: Inquiry) -> Result<Examined, Failure> {
-        let (journal, run_id) = (inquiry.journal.clone(), inquiry.run_id.clone());
-        let (question, warnings) = (inquiry.question.clone(), inquiry.warnings.clone());
-        let follows = inquiry.method.earlier.as_ref().map(|earlier| earlier.run_id.clone());
-        let lead = |case: Arc<Case>, scope: Scope| async move {
-            let findings = match case.method.approach {
-                Approach::Argus => navigator::lead(&case, &scope).await?,
-                Approach::Searcher => lone::research(&case, &scope).await?,
-                Approach::Rag => Box::pin(baselines::rag(&case, &scope)).await?,
-                Approach::Vote => Box::pin(baselines::vote(&case, &scope)).await?,
-                Approach::Aggregate => Box::pin(baselines::aggregate(&case, &scope)).await?,
+    pub async fn research_in_detail(&self, run_request: RunRequest) -> Result<RunResult, Failure> {
+        let (journal, run_id) = (run_request.journal.clone(), run_request.run_id.clone());
+        let (question, warnings) = (run_request.question.clone(), run_request.warnings.clone());
+        let follows = run_request.method.earlier.as_ref().map(|earlier| earlier.run_id.clone());
+        let lead = |run_context: Arc<RunContext>, scope: Scope| async move {
+            let findings = match run_context.method.approach {
+                Approach::Argus => navigator::research(&run_context, &scope).await?,
+                Approach::Searcher => single_agent::research(&run_context, &scope).await?,
+                Approach::Rag => Box::pin(baselines::rag(&run_context, &scope)).await?,
+                Approach::Vote => Box::pin(baselines::vote(&run_context, &scope)).await?,
+                Approach::Aggregate => Box::pin(baselines::aggregate(&run_context, &scope)).await?,
             };
-            let reviewed = Box::pin(review::sentences(&case, &scope, &findings.end)).await?;
-            let answer = match case.method.check_citations {
+            let reviewed = Box::pin(review::sentences(&run_context, &scope, &findings.end)).await?;
+            let answer = match run_context.method.check_citations {
                 // Like the answer, its check is not given up for a budget.
                 true => {
-                    Box::pin(check::checked(&self.judges, &case, &scope.closing(), &findings.end, reviewed))
-                        .await?
+                    Box::pin(check::checked(
+                        &self.judges,
+                        &run_context,
+                        &scope.closing(),
+                        &findings.end,
+                        reviewed,
+                    ))
+                    .await?
                 }
                 false => review::rewritten(&findings.end, &reviewed),
             };
-            Ok((findings, answer, scope.notes(), Lapse::of_outage(&scope)))
+            Ok((findings, answer, scope.diagnostics(), RolloutError::of_outage(&scope)))
         };
-        let (Findings { end, queries }, answer, notes, outage) = self.host(inquiry, lead).await?;
-        let Notes { warnings: noted, stops, failures, .. } = notes;
+        let (ResearchResult { end, queries }, answer, notes, outage) = self.host(run_request, lead).await?;
+        let Diagnostics { warnings: noted, stops, failures, .. } = notes;
         // A follow-up has evidence before it has found any.
         let has_found = queries.iter().any(|query| !query.evidence.is_empty());
         if let Some(failure) = failures.first().filter(|_| !has_found) {
             // "Nothing was found" would be a finding, and this is not one.
-            return Ok(Examined { outcome: Err(failure.clone()), end, outage });
+            return Ok(RunResult { outcome: Err(failure.clone()), end, outage });
         }
         let shortfalls: Vec<String> = stops.into_iter().chain(failures).collect();
         let outcome = Outcome {
@@ -134,70 +143,79 @@ impl Swarm {
             corpus: Vec::new(),
             sealed: false,
         };
-        Ok(Examined { outcome: Ok(outcome), end, outage })
+        Ok(RunResult { outcome: Ok(outcome), end, outage })
     }
 
     /// Does some work in the inquiry's run, under a supervisor of its own.
     pub(crate) async fn host<T, F>(
         &self,
-        inquiry: Inquiry,
-        work: impl FnOnce(Arc<Case>, Scope) -> F,
+        run_request: RunRequest,
+        work: impl FnOnce(Arc<RunContext>, Scope) -> F,
     ) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let Inquiry {
+        let RunRequest {
             journal,
             run_id,
             question,
             method,
             budget,
             time_limit,
-            means,
-            lenders,
+            resources,
+            reuse_from,
             events,
             stop,
             ..
-        } = inquiry;
-        let (models, sources, queue) = match means {
-            Some(Means { models, sources, queue }) => (Some(models), sources, queue),
+        } = run_request;
+        let (models, sources, queue) = match resources {
+            Some(RunResources { models, sources, queue }) => (Some(models), sources, queue),
             None => (None, Arc::default(), Arc::new(InProcess) as Arc<dyn Queue>),
         };
         let setup = RunSetup {
             journal,
             run_id: run_id.clone(),
             models,
-            lenders,
+            reuse_from,
             seed: method.seed,
             context_tokens: method.context_tokens,
             notices: events.adapt(event::of_notice),
         };
         let run = Run::open(setup).await.map_err(fatal)?;
-        events.send(Event::Started { run_id });
-        let case =
-            |supervisor, readers| Case { question, method, sources, queue, supervisor, readers, events };
-        self.oversee(case, &Scope::root(run, budget), time_limit, stop, work).await
+        events.send(RunEvent::Started { run_id });
+        let run_context = |supervisor, readers| RunContext {
+            question,
+            method,
+            sources,
+            queue,
+            supervisor,
+            readers,
+            events,
+        };
+        self.oversee(run_context, &Scope::root(run, budget), time_limit, stop, work).await
     }
 
     pub(crate) async fn oversee<T, F>(
         &self,
-        case: impl FnOnce(Supervisor, Pool) -> Case,
+        run_context: impl FnOnce(Supervisor, Pool) -> RunContext,
         scope: &Scope,
         time_limit: Option<Duration>,
         stop: CancellationToken,
-        work: impl FnOnce(Arc<Case>, Scope) -> F,
+        work: impl FnOnce(Arc<RunContext>, Scope) -> F,
     ) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let (case, run) = (Arc::new(case(self.root.branch().await?, self.readers.clone())), scope.run());
-        let work = work(case.clone(), scope.clone()).instrument(tracing::info_span!("run", id = run.id()));
+        let (run_context, run) =
+            (Arc::new(run_context(self.root.branch().await?, self.readers.clone())), scope.run());
+        let work =
+            work(run_context.clone(), scope.clone()).instrument(tracing::info_span!("run", id = run.id()));
         let result = tokio::select! {
             biased;
             failure = watch(run, time_limit, stop) => Err(failure),
             result = work => result,
         };
-        case.supervisor.shut_down().await;
+        run_context.supervisor.shut_down().await;
         result
     }
 }

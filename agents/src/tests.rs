@@ -23,15 +23,15 @@ use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::{Model, ModelError, Reply, Request, Role};
-use corrobora_runtime::scope::Seat;
+use corrobora_runtime::scope::ModelBinding;
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
 use corrobora_runtime::{Failure, lock};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::method::Method;
+use crate::method::ResearchConfig;
 use crate::outcome::Outcome;
-use crate::swarm::{Inquiry, Means, Swarm};
+use crate::swarm::{RunRequest, RunResources, Swarm};
 use crate::testing::{self, Asked, Shelf};
 
 /// How long the model takes, and what it then gives.
@@ -107,7 +107,7 @@ fn shelf(pages: &[(&str, &str)]) -> Arc<dyn Source> {
 #[derive(Clone)]
 struct Trial {
     question: &'static str,
-    method: Method,
+    method: ResearchConfig,
     source: Arc<dyn Source>,
     /// Called `second`, beside the `first`.
     other_source: Option<Arc<dyn Source>>,
@@ -116,21 +116,21 @@ struct Trial {
     budget: Cost,
     time_limit: Option<Duration>,
     stop: CancellationToken,
-    lenders: Vec<String>,
+    reuse_from: Vec<String>,
 }
 
 impl Trial {
     fn new(k: usize, rounds: usize) -> Self {
         Self {
             question: testing::TOPIC_QUESTION,
-            method: Method { k, rounds, ..Method::default() },
+            method: ResearchConfig { k, rounds, ..ResearchConfig::default() },
             source: topics(),
             other_source: None,
             corpus: None,
             budget: Cost::UNLIMITED,
             time_limit: None,
             stop: CancellationToken::new(),
-            lenders: Vec::new(),
+            reuse_from: Vec::new(),
         }
     }
 
@@ -178,10 +178,10 @@ impl Rig {
         trial: &Trial,
         model: Option<&Arc<Scripted>>,
     ) -> Result<Outcome, Failure> {
-        self.swarm.research(self.inquiry(run_id, trial, model)).await
+        self.swarm.research(self.run_request(run_id, trial, model)).await
     }
 
-    fn inquiry(&self, run_id: &str, trial: &Trial, model: Option<&Arc<Scripted>>) -> Inquiry {
+    fn run_request(&self, run_id: &str, trial: &Trial, model: Option<&Arc<Scripted>>) -> RunRequest {
         let Trial { question, method, source, other_source, budget, time_limit, stop, .. } = trial.clone();
         let sources = match &trial.corpus {
             Some(corpus) => Sources::default().with_corpus("first", corpus.clone()),
@@ -189,35 +189,42 @@ impl Rig {
         };
         let sources =
             Arc::new(other_source.into_iter().fold(sources, |sources, other| sources.with("second", other)));
-        let method = Method { sources: sources.listings(), ..method };
-        let means = model.map(|model| {
+        let method = ResearchConfig { sources: sources.source_infos(), ..method };
+        let resources = model.map(|model| {
             let limits = Limits { concurrency: 4096, ..Limits::default() };
             let endpoint = Arc::new(Endpoint::new("the scripted server", limits));
-            let seat = Seat { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
-            let roles = Role::ALL.into_iter().chain([Role::Judge, Role::Evolver]);
-            Means::in_process(roles.map(|role| (role, seat.clone())).collect(), sources)
+            let binding =
+                ModelBinding { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
+            let roles = Role::RESEARCH.into_iter().chain([Role::Judge, Role::Evolver]);
+            RunResources::in_process(roles.map(|role| (role, binding.clone())).collect(), sources)
         });
         let (journal, run_id, question) = (self.journal.clone(), run_id.to_owned(), question.to_owned());
         let (warnings, events) = (Vec::new(), Sink::discard());
-        let lenders = trial.lenders.clone();
-        Inquiry {
+        let reuse_from = trial.reuse_from.clone();
+        RunRequest {
             journal,
             run_id,
             question,
             method,
             budget,
             time_limit,
-            means,
-            lenders,
+            resources,
+            reuse_from,
             warnings,
             events,
             stop,
         }
     }
 
-    async fn roll_out(&self, inquiry: Inquiry, size: usize) -> Result<Vec<crate::rollout::Attempt>, Failure> {
+    async fn roll_out(
+        &self,
+        run_request: RunRequest,
+        size: usize,
+    ) -> Result<Vec<crate::rollout::Attempt>, Failure> {
         self.swarm
-            .at_venue(inquiry.for_group_of(size), |venue| async move { venue.roll_out(size).await })
+            .in_run(run_request.for_group_of(size), |task_context| async move {
+                task_context.roll_out(size).await
+            })
             .await
     }
 }

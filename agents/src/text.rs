@@ -38,3 +38,12 @@ pub(crate) fn fitted(mut lines: Vec<String>, mut room: usize) -> String {
     }
     lines.join("\n")
 }
+
+pub(crate) fn source_id(source: usize) -> String {
+    format!("S{}", source + 1)
+}
+
+/// How a source opens its line, in a trace or in a graph.
+pub(crate) fn source_label(id: &str, title: &str) -> String {
+    format!("{id} ({}):", short_title(title))
+}

@@ -8,9 +8,9 @@ use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::tokens;
 
 use crate::graph::{ClaimStatus, Evidence, GraphBuilder, Node, Sign};
-use crate::method::{Detail, Method};
+use crate::method::{ResearchConfig, ViewMode};
 use crate::prompts::fitting;
-use crate::searcher::source_label;
+use crate::text::source_label;
 use crate::text::{joined, one_line};
 
 /// Ids become enums in a schema, and servers limit those.
@@ -26,15 +26,15 @@ pub(crate) struct View {
 }
 
 pub(crate) fn of_graph(graph: &GraphBuilder, focus: &str, room: usize) -> View {
-    in_detail(Detail::Full, false, graph, focus, room)
+    in_detail(ViewMode::Full, false, graph, focus, room)
 }
 
-pub(crate) fn for_writing(method: &Method, graph: &GraphBuilder, focus: &str, room: usize) -> View {
+pub(crate) fn for_writing(method: &ResearchConfig, graph: &GraphBuilder, focus: &str, room: usize) -> View {
     in_detail(method.view, method.follow_names, graph, focus, room)
 }
 
 /// Each detail picks its claims and quotes alike, so that only their form differs.
-fn in_detail(detail: Detail, is_chained: bool, graph: &GraphBuilder, focus: &str, room: usize) -> View {
+fn in_detail(detail: ViewMode, is_chained: bool, graph: &GraphBuilder, focus: &str, room: usize) -> View {
     let room = room.saturating_sub(FRAME_TOKENS);
     let mut claim_room = room * 2 / 5;
     let mut left = room - claim_room;
@@ -57,14 +57,14 @@ fn in_detail(detail: Detail, is_chained: bool, graph: &GraphBuilder, focus: &str
 
     // The quotes come last, next to the question, since small models answer from what is nearest.
     let (claims, lines): (Vec<usize>, Vec<String>) = claims.into_iter().unzip();
-    let is_chained = is_chained && detail != Detail::Text;
+    let is_chained = is_chained && detail != ViewMode::Text;
     let quotes = if is_chained { chained(graph, &evidence, &quotes, focus) } else { quotes };
     let mut text = match detail {
-        Detail::Full => headed("Claims", &lines, &quotes),
-        Detail::Bare => {
+        ViewMode::Full => headed("Claims", &lines, &quotes),
+        ViewMode::Bare => {
             headed("Claims", &Vec::from_iter(claims.iter().map(|&it| bare_line(graph, it))), &quotes)
         }
-        Detail::Text => in_order_found(graph, &claims, &evidence, &quotes),
+        ViewMode::Text => in_order_found(graph, &claims, &evidence, &quotes),
     };
     let left_out = (graph.evidence().len() - evidence.len(), graph.claims().len() - claims.len());
     if left_out != (0, 0) {
@@ -75,7 +75,7 @@ fn in_detail(detail: Detail, is_chained: bool, graph: &GraphBuilder, focus: &str
 
 /// The Searchers' answers in order for as long as there is room, and then all that they quoted.
 pub(crate) fn of_traces(
-    method: &Method,
+    method: &ResearchConfig,
     graph: &GraphBuilder,
     answers: &[String],
     question: &str,

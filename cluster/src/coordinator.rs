@@ -41,7 +41,7 @@ pub struct Coordinator {
 }
 
 /// What a run asks of its workers.
-pub struct Engagement {
+pub struct QueueConfig {
     pub profile: Profile,
     /// Their rate limits hold for the workers.
     pub sources: Arc<Sources>,
@@ -67,7 +67,7 @@ impl Coordinator {
         }))
     }
 
-    pub fn queue(self: &Arc<Self>, engagement: Engagement) -> Arc<dyn Queue> {
+    pub fn queue(self: &Arc<Self>, engagement: QueueConfig) -> Arc<dyn Queue> {
         let mut rosters = lock(&self.rosters);
         rosters.retain(|_, roster| roster.strong_count() > 0);
         let known = rosters.get(&engagement.profile).and_then(Weak::upgrade);
@@ -116,7 +116,7 @@ async fn answer(link: Arc<Link>, sessions: Arc<Sessions>, Message { payload, rep
 
 struct JetStream {
     coordinator: Arc<Coordinator>,
-    engagement: Engagement,
+    engagement: QueueConfig,
     subject: String,
     roster: Arc<Roster>,
     /// Each warning is given once, however many tasks meet its cause.

@@ -13,8 +13,8 @@ mod protocol;
 mod server;
 mod worker;
 
-pub use coordinator::{Coordinator, Engagement};
+pub use coordinator::{Coordinator, QueueConfig};
 pub use link::Link;
 pub use profile::Profile;
 pub use server::Server;
-pub use worker::{Assignment, Hands, Line, Remark, serve};
+pub use worker::{Line, TaskExecutor, WorkerEvent, WorkerTask, serve};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use corrobora_retrieval::web::Limit;
 use corrobora_runtime::journal::StepRecord;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::scope::{Posting, Report, StepId};
+use corrobora_runtime::scope::{RemoteScope, StepId, TaskResult};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -72,7 +72,7 @@ pub enum Need {
     Turn(u64, Gate),
     /// Has it put in the object store.
     Attachment(String),
-    Report(Report),
+    TaskResult(TaskResult),
     /// For a fault of the worker's own, such as a bad key.
     HandBack(String),
     /// It has no reply.
@@ -94,7 +94,7 @@ pub enum Note {
 
 #[derive(Serialize, Deserialize)]
 pub struct Commission {
-    pub posting: Posting,
+    pub remote_scope: RemoteScope,
     pub order: Value,
     pub corpus_roots: Vec<String>,
 }

@@ -10,7 +10,7 @@ use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{AckKind, Message};
 use async_trait::async_trait;
 use corrobora_runtime::events::Sink;
-use corrobora_runtime::scope::{Posting, Report};
+use corrobora_runtime::scope::{RemoteScope, TaskResult};
 use corrobora_runtime::{Failure, lock};
 use futures::StreamExt;
 use serde_json::Value;
@@ -35,20 +35,20 @@ const MOST_WORKERS: i64 = 1 << 16;
 const UNANSWERED: &str = "a request for a task got no answer; check this login's permissions";
 
 #[async_trait]
-pub trait Hands: Send + Sync {
+pub trait TaskExecutor: Send + Sync {
     /// An error is this worker's own fault, so another may succeed.
-    async fn carry_out(&self, assignment: Assignment) -> Result<Report, String>;
+    async fn carry_out(&self, assignment: WorkerTask) -> Result<TaskResult, String>;
 }
 
-pub struct Assignment {
-    pub posting: Posting,
+pub struct WorkerTask {
+    pub remote_scope: RemoteScope,
     pub order: Value,
     /// Where the coordinator's copy of the corpus lies.
     pub corpus_roots: Vec<String>,
     pub line: Arc<Line>,
 }
 
-pub enum Remark {
+pub enum WorkerEvent {
     Ready { name: String },
     Finished { run_id: String, place: String },
     Warning(String),
@@ -57,8 +57,8 @@ pub enum Remark {
 struct Worker {
     link: Arc<Link>,
     profile: Profile,
-    hands: Arc<dyn Hands>,
-    remarks: Sink<Remark>,
+    executor: Arc<dyn TaskExecutor>,
+    remarks: Sink<WorkerEvent>,
     /// Its fault, and when it will try again.
     rest: Mutex<Option<(String, Instant)>>,
     /// Why it gets no tickets, if it cannot.
@@ -71,15 +71,15 @@ struct Worker {
 pub async fn serve(
     link: Link,
     profile: Profile,
-    hands: Arc<dyn Hands>,
+    executor: Arc<dyn TaskExecutor>,
     slots: usize,
-    remarks: Sink<Remark>,
+    remarks: Sink<WorkerEvent>,
     stop: CancellationToken,
 ) -> Result<u64, String> {
     let worker = Arc::new(Worker {
         link: Arc::new(link),
         profile,
-        hands,
+        executor,
         remarks,
         rest: Mutex::default(),
         pull_error: Mutex::default(),
@@ -88,7 +88,7 @@ pub async fn serve(
     let roll_calls =
         worker.link.client.subscribe(ROLL_CALL).await.map_err(|error| worker.link.failed(error))?;
     let consumer = worker.consumer().await?;
-    worker.remarks.send(Remark::Ready { name: worker.link.name.clone() });
+    worker.remarks.send(WorkerEvent::Ready { name: worker.link.name.clone() });
 
     let (mut tasks, mut finished) = (JoinSet::new(), 0);
     tokio::select! {
@@ -151,7 +151,7 @@ impl Worker {
     }
 
     fn warn(&self, warning: String) {
-        self.remarks.send(Remark::Warning(warning));
+        self.remarks.send(WorkerEvent::Warning(warning));
     }
 
     async fn take_tickets(
@@ -179,7 +179,7 @@ impl Worker {
                         self.link.address
                     ));
                     self.link.up().await;
-                    self.remarks.send(Remark::Ready { name: self.link.name.clone() });
+                    self.remarks.send(WorkerEvent::Ready { name: self.link.name.clone() });
                 }
             };
             if stop.run_until_cancelled(ready).await.is_none() {
@@ -247,15 +247,15 @@ impl Worker {
 
     /// False if it handed the task back.
     async fn work(&self, line: &Arc<Line>, mut notes: line::Notes) -> bool {
-        let Commission { mut posting, order, corpus_roots } =
+        let Commission { mut remote_scope, order, corpus_roots } =
             line.ask(Need::Claim { worker: self.link.name.clone() }).await;
-        line.pace(std::mem::take(&mut posting.paced));
-        let (run_id, place) = (posting.run_id.clone(), posting.key.clone());
+        line.pace(std::mem::take(&mut remote_scope.paced));
+        let (run_id, place) = (remote_scope.run_id.clone(), remote_scope.key.clone());
         let work = async {
-            let assignment = Assignment { posting, order, corpus_roots, line: line.clone() };
-            let report = line.with_notes(&mut notes, self.hands.carry_out(assignment)).await;
+            let assignment = WorkerTask { remote_scope, order, corpus_roots, line: line.clone() };
+            let report = line.with_notes(&mut notes, self.executor.carry_out(assignment)).await;
             match report {
-                Ok(Report { result: Err(Failure::Fatal(trouble)), .. }) | Err(trouble) => {
+                Ok(TaskResult { result: Err(Failure::Fatal(trouble)), .. }) | Err(trouble) => {
                     if lock(&self.rest)
                         .replace((trouble.clone(), Instant::now() + REST))
                         .is_none_or(|(_, until)| until <= Instant::now())
@@ -266,8 +266,8 @@ impl Worker {
                     false
                 }
                 Ok(report) => {
-                    line.hand_in(Need::Report(report)).await;
-                    self.remarks.send(Remark::Finished { run_id, place });
+                    line.hand_in(Need::TaskResult(report)).await;
+                    self.remarks.send(WorkerEvent::Finished { run_id, place });
                     true
                 }
             }

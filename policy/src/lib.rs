@@ -35,7 +35,7 @@ pub use device::{Device, Precision};
 pub use folder::{adapter_files, model_files};
 pub use model::{LoadedModel, Options, Policy};
 pub use network::Network;
-pub use token::{Choice, Mask, Sample, Token};
+pub use token::{Mask, Sample, SamplingParams, Token};
 
 /// The date by this machine's clock.
 pub fn today() -> NaiveDate {

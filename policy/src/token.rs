@@ -13,19 +13,19 @@ const RULED_OUT: f32 = -1e30;
 pub struct Token {
     pub id: u32,
     /// What its log-probability is under. With none it is not scored, as a sequence's first must not be.
-    pub choice: Option<Choice>,
+    pub choice: Option<SamplingParams>,
 }
 
 impl Token {
     /// Scored, if at all, by the model's plain distribution.
     pub fn plain(id: u32, is_scored: bool) -> Self {
-        Self { id, choice: is_scored.then_some(Choice { temperature: 1.0, allowed: None }) }
+        Self { id, choice: is_scored.then_some(SamplingParams { temperature: 1.0, allowed: None }) }
     }
 }
 
 /// How logits become the distribution that a token is drawn from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Choice {
+pub struct SamplingParams {
     pub temperature: f32,
     pub allowed: Option<Mask>,
 }
@@ -48,7 +48,7 @@ impl Mask {
     }
 }
 
-impl Choice {
+impl SamplingParams {
     pub(crate) fn rule_out(&self, logits: &mut [f32]) {
         self.allowed.iter().for_each(|mask| mask.restrict(logits, RULED_OUT));
     }
@@ -65,7 +65,7 @@ pub struct Sample {
 /// A token that was drawn, by its place in a sequence.
 pub(crate) struct Draw {
     pub position: usize,
-    pub choice: Choice,
+    pub choice: SamplingParams,
     pub log_probability: f32,
 }
 

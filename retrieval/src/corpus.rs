@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::names::Trail;
+use crate::names::LinkContext;
 use crate::{Document, SearchRequest, Source, SourceError};
 use index::Index;
 
@@ -111,7 +111,11 @@ impl Corpus {
     }
 
     /// A passage of each document that the query or the trail names, best for the query first.
-    pub async fn follow(&self, request: SearchRequest, trail: Trail) -> Result<Vec<Document>, SourceError> {
+    pub async fn follow(
+        &self,
+        request: SearchRequest,
+        trail: LinkContext,
+    ) -> Result<Vec<Document>, SourceError> {
         Ok(self.aliased(self.consult(move |index| index.follow(&request, &trail)).await?))
     }
 

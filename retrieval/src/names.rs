@@ -11,7 +11,7 @@ const MOST_WORDS: usize = 16;
 
 /// What a Searcher has read, to find the documents that it names.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Trail {
+pub struct LinkContext {
     /// Each quote after the title of its source, whose own name leads nowhere.
     pub quotes: Vec<(String, String)>,
     /// The titles that need no following.

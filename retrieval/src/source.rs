@@ -49,28 +49,28 @@ impl SearchRequest {
 #[error("{message}")]
 pub struct SourceError {
     message: String,
-    is_refusal: bool,
+    is_fatal: bool,
 }
 
 impl SourceError {
     /// This call failed. The Searcher is told, and may work around it.
     pub fn new(message: impl ToString) -> Self {
-        Self { message: message.to_string(), is_refusal: false }
+        Self { message: message.to_string(), is_fatal: false }
     }
 
     /// Every later call would fail too, as with a bad key. The run asks this source nothing more,
     /// and stops at once if it has no other.
-    pub fn refusal(message: impl ToString) -> Self {
-        Self { message: message.to_string(), is_refusal: true }
+    pub fn fatal(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_fatal: true }
     }
 
     /// Whether it is a [refusal](Self::refusal).
-    pub fn is_refusal(&self) -> bool {
-        self.is_refusal
+    pub fn is_fatal(&self) -> bool {
+        self.is_fatal
     }
 
     /// For what ends one page or one source, but not its caller.
     pub(crate) fn passing(self) -> Self {
-        Self { is_refusal: false, ..self }
+        Self { is_fatal: false, ..self }
     }
 }

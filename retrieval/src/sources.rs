@@ -10,14 +10,14 @@ use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
 use crate::filter::Filter;
-use crate::names::Trail;
+use crate::names::LinkContext;
 use crate::services::Service;
-use crate::web::{Lane, Limit, Pass, Warden, Web};
+use crate::web::{Lane, Limit, Permit, SharedRateLimiter, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 
 /// What a Searcher knows of a source.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listing {
+pub struct SourceInfo {
     pub name: String,
     pub description: String,
     /// Whether it can be asked for the documents that a text names.
@@ -32,7 +32,7 @@ struct Entry {
     refusal: SetOnce<SourceError>,
 }
 
-/// It gives a [refusal](SourceError::refusal) only when every source has refused.
+/// It gives a [refusal](SourceError::fatal) only when every source has refused.
 #[derive(Default)]
 pub struct Sources {
     entries: Vec<Entry>,
@@ -60,7 +60,7 @@ impl Sources {
         self
     }
 
-    /// As a [`Warden`], it then holds others to this service's limits, whatever their own.
+    /// As a [`SharedRateLimiter`], it then holds others to this service's limits, whatever their own.
     pub fn guard(&mut self, service: &Service) {
         self.lanes.insert(service.account.name.clone(), service.lane());
     }
@@ -83,8 +83,8 @@ impl Sources {
         self.is_tolerant.store(true, Ordering::Relaxed);
     }
 
-    pub fn listings(&self) -> Vec<Listing> {
-        let listing = |entry: &Entry| Listing {
+    pub fn source_infos(&self) -> Vec<SourceInfo> {
+        let listing = |entry: &Entry| SourceInfo {
             name: entry.name.clone(),
             description: entry.source.description().into(),
             knows_names: entry.corpus.is_some(),
@@ -107,12 +107,12 @@ impl Sources {
         Ok(found)
     }
 
-    /// Nothing, unless the source [knows names](Listing::knows_names).
+    /// Nothing, unless the source [knows names](SourceInfo::knows_names).
     pub async fn follow(
         &self,
         source: usize,
         query: &str,
-        trail: &Trail,
+        trail: &LinkContext,
         limit: usize,
     ) -> Result<Vec<Document>, SourceError> {
         let Some(corpus) = &self.entry(source)?.corpus else { return Ok(Vec::new()) };
@@ -161,19 +161,19 @@ impl Sources {
             result = call => result,
         };
         let refusal = match result {
-            Err(error) if error.is_refusal() => error,
+            Err(error) if error.is_fatal() => error,
             result => return result,
         };
         let _ = entry.refusal.set(refusal.clone());
         let all: Option<Vec<String>> =
             self.entries.iter().map(|entry| Some(entry.refusal.get()?.to_string())).collect();
-        Err(all.map_or(refusal.passing(), |all| SourceError::refusal(all.join(". "))))
+        Err(all.map_or(refusal.passing(), |all| SourceError::fatal(all.join(". "))))
     }
 }
 
 #[async_trait]
-impl Warden for Sources {
-    async fn admit(&self, limit: &Limit) -> Result<Pass, String> {
+impl SharedRateLimiter for Sources {
+    async fn admit(&self, limit: &Limit) -> Result<Permit, String> {
         self.lane(limit).ok_or("is not among the run's sources")?.enter().await
     }
 

@@ -8,7 +8,7 @@ mod guard;
 mod http;
 mod jina;
 mod robots;
-mod warden;
+mod shared_limiter;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub(crate) use gate::{Fault, Lane};
 pub use guard::AllowedHost;
 pub use http::Account;
 pub(crate) use http::{Api, Reply};
-pub use warden::{Limit, Pass, Warden};
+pub use shared_limiter::{Limit, Permit, SharedRateLimiter};
 
 /// Past this many, what is kept about hosts that are not in use is let go.
 const REMEMBERED_HOSTS: usize = 4096;
@@ -40,7 +40,7 @@ type Found = Result<Vec<Document>, SourceError>;
 type Pending<'a> = BoxFuture<'a, Found>;
 
 /// What all runs share, so that together they keep to each host's limits.
-pub struct Network {
+pub struct WebState {
     clients: http::Clients,
     lanes: DashMap<(String, Pace), Arc<Lane>>,
     flights: Flights<Found>,
@@ -49,7 +49,7 @@ pub struct Network {
     pub(crate) mcp: mcp::Connections,
 }
 
-impl Default for Network {
+impl Default for WebState {
     fn default() -> Self {
         Self {
             clients: http::Clients::default(),
@@ -62,7 +62,7 @@ impl Default for Network {
     }
 }
 
-impl Network {
+impl WebState {
     pub(crate) fn lane(&self, host: &str, pace: Pace) -> Arc<Lane> {
         if self.lanes.len() > REMEMBERED_HOSTS {
             self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1 || lane.is_holding_back());
@@ -73,7 +73,7 @@ impl Network {
 
 /// How one run uses the network.
 #[derive(Clone)]
-pub struct Policy {
+pub struct WebConfig {
     pub cache: Cache,
     /// The operator's URL or email, for the `User-Agent`.
     pub contact: Option<String>,
@@ -89,19 +89,19 @@ pub struct Policy {
 
 #[derive(Clone)]
 pub struct Web {
-    pub(crate) network: Arc<Network>,
-    pub(crate) policy: Arc<Policy>,
-    warden: Option<Arc<dyn Warden>>,
+    pub(crate) network: Arc<WebState>,
+    pub(crate) policy: Arc<WebConfig>,
+    shared_limiter: Option<Arc<dyn SharedRateLimiter>>,
 }
 
 impl Web {
-    pub fn new(network: Arc<Network>, policy: Policy) -> Self {
-        Self { network, policy: Arc::new(policy), warden: None }
+    pub fn new(network: Arc<WebState>, policy: WebConfig) -> Self {
+        Self { network, policy: Arc::new(policy), shared_limiter: None }
     }
 
     /// Every request then needs the warden's leave too.
-    pub fn under(self, warden: Arc<dyn Warden>) -> Self {
-        Self { warden: Some(warden), ..self }
+    pub fn under(self, shared_limiter: Arc<dyn SharedRateLimiter>) -> Self {
+        Self { shared_limiter: Some(shared_limiter), ..self }
     }
 
     /// What `ask` gives, from the cache or from an identical request in flight if there is one.
@@ -156,7 +156,7 @@ impl Web {
         let (Limit::Service(_, pace) | Limit::Site(_, pace)) = limit;
         Gate {
             lane: self.network.lane(host, pace),
-            shared: self.warden.clone().map(|warden| (warden, limit)),
+            shared: self.shared_limiter.clone().map(|shared_limiter| (shared_limiter, limit)),
         }
     }
 

@@ -44,7 +44,7 @@ pub enum Role {
 
 impl Role {
     /// Those that research.
-    pub const ALL: [Role; 3] = [Role::Navigator, Role::Searcher, Role::Reader];
+    pub const RESEARCH: [Role; 3] = [Role::Navigator, Role::Searcher, Role::Reader];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -25,10 +25,10 @@ pub struct Task<'a> {
     /// Does the work in this process.
     pub here: BoxFuture<'a, ()>,
     /// Describes it to another.
-    pub order: &'a (dyn Fn() -> Order + Sync),
+    pub order: &'a (dyn Fn() -> TaskPayload + Sync),
 }
 
-pub struct Order {
+pub struct TaskPayload {
     pub body: Value,
     pub attachments: Vec<Attachment>,
     /// Whether it can go on from its journalled steps. If not it has a run to itself, starts afresh each time it is
@@ -62,7 +62,7 @@ impl dyn Queue {
     pub async fn run<T: DeserializeOwned + Send>(
         &self,
         scope: &Scope,
-        order: impl Fn() -> Order + Sync,
+        order: impl Fn() -> TaskPayload + Sync,
         here: impl Future<Output = Result<T, Failure>> + Send,
     ) -> Result<T, Failure> {
         let mut own = None;

@@ -5,11 +5,11 @@
 //! its recorded outcome at once.
 
 mod ask;
-mod keeper;
-mod posting;
 mod pulse;
+mod remote_scope;
 mod run;
 mod step;
+mod step_store;
 mod tally;
 
 use std::fmt::Display;
@@ -21,13 +21,13 @@ use crate::model::Role;
 use crate::{Failure, lock};
 
 pub use ask::{Draft, Typed};
-pub use keeper::{Keeper, StepId};
-pub use posting::{Posting, Report};
 pub(crate) use pulse::Pulse;
 pub use pulse::Waiting;
-pub use run::{Models, Run, RunSetup, Seat};
+pub use remote_scope::{RemoteScope, TaskResult};
+pub use run::{ModelBinding, Models, Run, RunSetup};
 pub use step::ToolError;
-pub use tally::Notes;
+pub use step_store::{StepId, StepStore};
+pub use tally::Diagnostics;
 use tally::Tally;
 
 const ESCALATED: &str = "escalated";
@@ -97,7 +97,7 @@ impl Scope {
 
     /// What a call of this size would cost a role.
     pub fn cost_of(&self, role: Role, prompt_tokens: usize, reply_tokens: usize) -> Cost {
-        let price = self.run.seat(role).map(|seat| seat.price).unwrap_or_default();
+        let price = self.run.binding(role).map(|binding| binding.price).unwrap_or_default();
         price.cost(prompt_tokens as u64, reply_tokens as u64)
     }
 
@@ -119,7 +119,7 @@ impl Scope {
         lock(&self.tally.root().notes).outages.insert(reason.to_string());
     }
 
-    pub fn notes(&self) -> Notes {
+    pub fn diagnostics(&self) -> Diagnostics {
         lock(&self.tally.root().notes).clone()
     }
 
@@ -162,10 +162,10 @@ impl Scope {
     }
 
     pub(crate) fn absorb(&self, life: &Scope) {
-        self.take_on(life.spent(), life.notes());
+        self.take_on(life.spent(), life.diagnostics());
     }
 
-    fn take_on(&self, spent: Cost, theirs: Notes) {
+    fn take_on(&self, spent: Cost, theirs: Diagnostics) {
         self.charge(spent);
         let mut ours = lock(&self.tally.root().notes);
         ours.warnings.extend(theirs.warnings);

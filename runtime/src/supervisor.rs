@@ -3,6 +3,7 @@
 //! Actors stay unnamed, since ractor's names are process-wide.
 
 mod actor;
+mod task;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,7 @@ use crate::events::Notice;
 use crate::scope::Scope;
 use crate::{Failure, lock};
 use actor::{Child, Life, Order, SupervisorActor};
+pub use task::ActorTask;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RestartPolicy {

@@ -61,7 +61,7 @@ impl Progress {
             Event::Downloading { file, done, total, .. } => {
                 self.transfer(&format!("Downloading {file}"), *done, *total)
             }
-            Event::Skipped { reason, .. } => self.line(&format!("Warning: {reason}")),
+            Event::Warning { message, .. } => self.line(&format!("Warning: {message}")),
             Event::Loading { model, .. } => self.stage(&format!("Loading {model}")),
             Event::Started { run_id, .. } => {
                 self.heading = Some(format!("Run {run_id}"));

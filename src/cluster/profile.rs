@@ -21,7 +21,7 @@ pub(super) async fn of(
         Labour::Searchers => "Searchers (no --recipe)",
         Labour::Rollouts => "rollouts (--recipe)",
     };
-    let names = Vec::from_iter(sources.listings().into_iter().map(|listing| listing.name));
+    let names = Vec::from_iter(sources.source_infos().into_iter().map(|listing| listing.name));
     let mut profile = Profile::default().with("work", work).with("list of sources", names.join(", "));
     if let Some(corpus) = sources.corpus() {
         profile = profile.with("corpus", corpus.fingerprint().await.map_err(Error::failed)?);

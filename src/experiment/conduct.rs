@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use corrobora_agents::event;
-use corrobora_agents::experiment::folder::{Entry, Folder, Key, Results};
-use corrobora_agents::experiment::trial::{Assignment, Ending, Trial};
-use corrobora_agents::swarm::{Inquiry, Means};
+use corrobora_agents::swarm::{RunRequest, RunResources};
+use corrobora_eval::experiment::folder::{Entry, Folder, Key, Results};
+use corrobora_eval::experiment::trial::{Trial, TrialSpec, TrialStatus};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{JournalError, Lease};
 use corrobora_runtime::lock;
@@ -30,7 +29,7 @@ struct Bench<'a> {
     plan: &'a Plan,
     folder: &'a Folder,
     config: RunConfig,
-    means: Means,
+    resources: RunResources,
     events: Sink<Event>,
     started: Instant,
     tally: Mutex<Tally>,
@@ -52,23 +51,24 @@ pub(super) async fn conduct(
     stop: CancellationToken,
 ) -> Result<Comparison, Error> {
     let folder = Folder::open(&plan.out, &plan.setup, plan.snapshot.clone()).map_err(explain)?;
-    events.send(event::estimated(plan.out.clone(), plan.estimate));
-    plan.warnings.iter().for_each(|warning| events.send(event::skipped(warning.clone())));
+    events.send(Event::Estimated { out: plan.out.clone(), estimate: plan.estimate });
+    plan.warnings.iter().for_each(|warning| events.send(Event::warning(warning.clone())));
     let work = async {
         Box::pin(rescoring::run(shared, &plan, &folder, &events)).await?;
         if plan.estimate.runs == 0 {
             return Ok(());
         }
-        let (config, mut means) = shared.prepare(plan.settings.clone(), plan.method.clone(), &events).await?;
-        config.source_warnings.iter().for_each(|warning| events.send(event::skipped(warning.clone())));
+        let (config, mut resources) =
+            shared.prepare(plan.settings.clone(), plan.method.clone(), &events).await?;
+        config.source_warnings.iter().for_each(|warning| events.send(Event::warning(warning.clone())));
         if plan.roles.contains(&Role::Judge) {
-            means
+            resources
                 .models
-                .insert(Role::Judge, shared.equipment.seat(&config.settings, Role::Judge, &events).await?);
+                .insert(Role::Judge, shared.equipment.binding(&config.settings, Role::Judge, &events).await?);
         }
         record_inputs(&plan, &folder, plan.settings.clone(), plan.roles.clone()).await?;
         let (started, tally) = (Instant::now(), Mutex::default());
-        let bench = Bench { shared, plan: &plan, folder: &folder, config, means, events, started, tally };
+        let bench = Bench { shared, plan: &plan, folder: &folder, config, resources, events, started, tally };
         bench.report(&Tally::default());
         let groups = stream::iter(Vec::from_iter(plan.groups())).map(Ok);
         groups.try_for_each_concurrent(plan.jobs, |(at, keys)| Box::pin(bench.answer_all(at, keys))).await
@@ -130,13 +130,8 @@ impl Bench<'_> {
     async fn answer(&self, at: usize, key: Key, earlier: Option<Entry>) -> Result<Trial, Error> {
         let Self { shared, plan, folder, .. } = *self;
         let (question, Key { variant, seed, .. }) = (&plan.questions[at], &key);
-        let assignment = Assignment {
-            number: at + 1,
-            question,
-            variant: *variant,
-            seed: *seed,
-            is_judged: plan.is_judged,
-        };
+        let assignment =
+            TrialSpec { number: at + 1, question, variant: *variant, seed: *seed, is_judged: plan.is_judged };
         let method = assignment.method(&self.config.method);
         let config = RunConfig { method, is_sealed: question.is_sealed, ..self.config.clone() };
         let (lease, config) =
@@ -149,11 +144,17 @@ impl Bench<'_> {
 
         let troubles =
             self.events.filter(|event| matches!(event, Event::Retrying { .. } | Event::Restarting { .. }));
-        let (means, never) = (Some(self.means.clone()), CancellationToken::new());
-        let inquiry =
-            shared.inquiry(lease.run_id(), question.question.clone(), &config, means, troubles, never)?;
-        let inquiry = Inquiry { lenders: folder.lenders(&entry.key), ..inquiry };
-        let trial = assignment.carry_out(&shared.swarm, &lease, inquiry).await.map_err(explain)?;
+        let (resources, never) = (Some(self.resources.clone()), CancellationToken::new());
+        let run_request = shared.run_request(
+            lease.run_id(),
+            question.question.clone(),
+            &config,
+            resources,
+            troubles,
+            never,
+        )?;
+        let run_request = RunRequest { reuse_from: folder.reuse_from(&entry.key), ..run_request };
+        let trial = assignment.carry_out(&shared.swarm, &lease, run_request).await.map_err(explain)?;
         let trial = plan.shareable(at, trial);
         folder.record(Entry { trial: Some(trial.clone()), ..entry }).map_err(explain)?;
         Ok(trial)
@@ -185,10 +186,10 @@ impl Bench<'_> {
         let (mut tally, (tokens, cost)) = (lock(&self.tally), trial.spent());
         (tally.ended, tally.tokens, tally.cost) =
             (tally.ended + 1, tally.tokens.saturating_add(tokens), tally.cost + cost);
-        tally.failed += u64::from(trial.status == Ending::Failed);
-        if trial.status == Ending::Failed && tally.failed <= FAILURES_NAMED {
+        tally.failed += u64::from(trial.status == TrialStatus::Failed);
+        if trial.status == TrialStatus::Failed && tally.failed <= FAILURES_NAMED {
             let Trial { number, variant, problems, .. } = trial;
-            self.events.send(event::skipped(format!(
+            self.events.send(Event::warning(format!(
                 "{variant} failed on question {number}: {}",
                 problems.join("; ")
             )));
@@ -203,6 +204,13 @@ impl Bench<'_> {
         let is_telling = ended > 0 && ended >= wave.min(self.plan.estimate.runs / 2);
         let seconds_left =
             is_telling.then(|| self.started.elapsed().as_secs_f64() * left as f64 / ended as f64);
-        self.events.send(event::compared([all - left, all, failed, tokens], cost, seconds_left));
+        self.events.send(Event::Compared {
+            done: all - left,
+            total: all,
+            failed,
+            tokens,
+            cost,
+            seconds_left,
+        });
     }
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use corrobora_agents::experiment::folder::{self, Entry, Key, Setup, Terms};
-use corrobora_agents::experiment::trial::Trial;
-use corrobora_agents::experiment::{self, Estimate, Variant};
-use corrobora_agents::method::Method;
-use corrobora_agents::questions::{self, Needs, Question};
+use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::sharing;
+use corrobora_eval::experiment::folder::{self, Entry, Key, SettingValues, Setup};
+use corrobora_eval::experiment::trial::Trial;
+use corrobora_eval::experiment::{self, Estimate, Variant};
+use corrobora_eval::questions::{self, Needs, Question};
 use corrobora_runtime::model::Role;
 use serde_json::json;
 
@@ -40,7 +41,7 @@ pub(super) struct Plan {
     pub title: String,
     pub out: PathBuf,
     pub settings: Settings,
-    pub method: Method,
+    pub method: ResearchConfig,
     pub setup: Setup,
     pub snapshot: serde_json::Value,
     corpus_urls: Vec<String>,
@@ -118,7 +119,7 @@ impl Plan {
         let is_judged = is_judged && !has_weak_judge;
         let needs_judge =
             is_judged || method.check_citations || questions[..limit].iter().any(|it| !it.rubrics.is_empty());
-        let roles = Vec::from_iter(Role::ALL.into_iter().chain(needs_judge.then_some(Role::Judge)));
+        let roles = Vec::from_iter(Role::RESEARCH.into_iter().chain(needs_judge.then_some(Role::Judge)));
         let mut setup = Setup { terms: terms(&settings, &method, &snapshot, &roles), ..Setup::default() };
         if folder::has_fingerprints(&out).map_err(explain)? {
             setup.inputs = inputs::read(setup.inputs, &settings, &roles)?;
@@ -250,7 +251,7 @@ impl Plan {
 
 /// A digest of a question with its answers, rubrics and sources, and of the optional scores that a run of it has.
 pub(super) fn marking(question: &Question, is_judged: bool, checks_citations: bool) -> String {
-    folder::digest((question, is_judged, checks_citations))
+    sharing::digest((question, is_judged, checks_citations))
 }
 
 /// With or without a verdict, and with any of these values of `checks_citations`.
@@ -261,9 +262,9 @@ fn is_marked_with(entry: &Entry, question: &Question, checks_citations: &[bool])
     checks_citations.iter().any(matches)
 }
 
-fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, roles: &[Role]) -> Terms {
+fn terms(settings: &Settings, method: &ResearchConfig, snapshot: &Snapshot, roles: &[Role]) -> SettingValues {
     let (all, of_method) = (json!(settings), json!(method));
-    let mut terms = Terms::from_iter(TERMS.map(|name| (name.to_owned(), all[name].clone())));
+    let mut terms = SettingValues::from_iter(TERMS.map(|name| (name.to_owned(), all[name].clone())));
     // A report is passed around, and an address or a command may hold a secret.
     let services = settings.sources.search.iter().flatten().filter_map(|service| service.split('=').next());
     terms.insert("search".into(), json!(Vec::from_iter(services)));
@@ -281,7 +282,7 @@ fn terms(settings: &Settings, method: &Method, snapshot: &Snapshot, roles: &[Rol
         "follow_names",
     ];
     terms.extend(names.map(|name| (name.to_owned(), of_method[name].clone())));
-    terms.extend(snapshot.prompt_terms(&method.prompts, roles, folder::digest));
+    terms.extend(snapshot.prompt_terms(&method.prompts, roles, sharing::digest));
     for &role in roles {
         let options = json!(settings.options_of(role));
         let names = ["model", "adapter", "precision", "reasoning_tokens"];

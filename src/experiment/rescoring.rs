@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use corrobora_agents::experiment::folder::{Entry, Folder};
-use corrobora_agents::experiment::trial::Assignment;
-use corrobora_agents::swarm::Means;
+use corrobora_agents::swarm::RunResources;
+use corrobora_eval::experiment::folder::{Entry, Folder};
+use corrobora_eval::experiment::trial::TrialSpec;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::JournalError;
 use corrobora_runtime::model::Role;
@@ -28,13 +28,13 @@ pub(super) async fn run(
     let rescorings = plan.rescorings(&folder.entries());
     let mut models = Models::new();
     if rescorings.iter().any(|(at, _)| plan.is_judged || !plan.questions[*at].rubrics.is_empty()) {
-        models.insert(Role::Judge, shared.equipment.seat(&plan.settings, Role::Judge, events).await?);
+        models.insert(Role::Judge, shared.equipment.binding(&plan.settings, Role::Judge, events).await?);
         let mut settings = plan.settings.clone();
         settings.sources.corpus = None;
         record_inputs(plan, folder, settings, vec![Role::Judge]).await?;
     }
-    let means = Means::in_process(models, Arc::default());
-    let rescore = |(at, entry)| Box::pin(rescore(shared, plan, folder, means.clone(), at, entry));
+    let resources = RunResources::in_process(models, Arc::default());
+    let rescore = |(at, entry)| Box::pin(rescore(shared, plan, folder, resources.clone(), at, entry));
     stream::iter(rescorings).map(Ok).try_for_each_concurrent(plan.jobs, rescore).await
 }
 
@@ -42,7 +42,7 @@ async fn rescore(
     shared: &Shared,
     plan: &Plan,
     folder: &Folder,
-    means: Means,
+    resources: RunResources,
     at: usize,
     entry: Entry,
 ) -> Result<(), Error> {
@@ -60,11 +60,17 @@ async fn rescore(
     };
     let run_id = temporary.as_ref().map_or(entry.run_id.clone(), |lease| lease.run_id().to_owned());
     let never = CancellationToken::new();
-    let inquiry =
-        shared.inquiry(&run_id, question.question.clone(), &config, Some(means), Sink::discard(), never)?;
+    let run_request = shared.run_request(
+        &run_id,
+        question.question.clone(),
+        &config,
+        Some(resources),
+        Sink::discard(),
+        never,
+    )?;
     let (variant, seed) = (entry.key.variant, entry.key.seed);
-    let assignment = Assignment { number: at + 1, question, variant, seed, is_judged: plan.is_judged };
-    let scored = assignment.complete_scores(&shared.swarm, &inquiry, trial, outcome).await;
+    let assignment = TrialSpec { number: at + 1, question, variant, seed, is_judged: plan.is_judged };
+    let scored = assignment.complete_scores(&shared.swarm, &run_request, trial, outcome).await;
     if let Some(lease) = temporary {
         drop(lease);
         journal.delete_run(&run_id).await.map_err(Error::journal)?;

@@ -285,7 +285,7 @@ impl Settings {
         };
         let mut shared = self.every_role.clone();
         // An adapter is tuned for the roles that research.
-        shared.adapter.take_if(|_| !Role::ALL.contains(&role));
+        shared.adapter.take_if(|_| !Role::RESEARCH.contains(&role));
         if own.base_url.is_some() && own.server() != shared.server() {
             let ModelOptions { device, precision, kv_cache_mb, .. } = shared;
             shared = ModelOptions { device, precision, kv_cache_mb, ..ModelOptions::default() };
@@ -317,7 +317,7 @@ impl Settings {
 
     fn sharing_with(&self, role: Role) -> impl Iterator<Item = ModelOptions> {
         let own = self.options_of(role);
-        let all = Role::ALL.into_iter().chain([Role::Judge]).map(|role| self.options_of(role));
+        let all = Role::RESEARCH.into_iter().chain([Role::Judge]).map(|role| self.options_of(role));
         all.filter(move |other| other.place() == own.place())
     }
 
@@ -360,8 +360,9 @@ impl Settings {
         let providers = PROVIDER_KEY_VARIABLES
             .iter()
             .filter(|(provider, _)| *provider == host && url.scheme() == "https");
-        let is_only_server =
-            Role::ALL.iter().all(|&other| self.options_of(other).place().is_none_or(|url| url == base_url));
+        let is_only_server = Role::RESEARCH
+            .iter()
+            .all(|&other| self.options_of(other).place().is_none_or(|url| url == base_url));
         let general = (is_only_server || self.every_role.server() == Some(base_url)).then_some(KEY_VARIABLE);
         let candidates: Vec<&str> = match &options.key_variable {
             Some(name) => vec![name],
@@ -397,7 +398,7 @@ impl Settings {
     ) -> Result<(), Error> {
         let general_key = GeneralKey::default();
         for settings in all {
-            for role in Role::ALL.into_iter().chain([Role::Judge]) {
+            for role in Role::RESEARCH.into_iter().chain([Role::Judge]) {
                 // Any other fault is reported when the model is first needed.
                 if let Ok(Some(server)) = settings.server_of(role, &variable) {
                     general_key.admit(&server)?;
@@ -413,7 +414,7 @@ impl Settings {
             options.place().is_some() && (options.input_price.is_none() || options.output_price.is_none())
         };
         let judge = self.check_citations.filter(|&is_wanted| is_wanted).map(|_| Role::Judge);
-        Role::ALL.into_iter().chain(judge).find(is_unpriced).map_or(Ok(()), |role| {
+        Role::RESEARCH.into_iter().chain(judge).find(is_unpriced).map_or(Ok(()), |role| {
             let role = role.name();
             Err(Error::input(format!("--max-cost needs prices; set input_price and output_price for the {role}'s model in corrobora.toml, or in --config FILE")))
         })
@@ -495,7 +496,7 @@ mod tests {
         let pinned = |settings: &str| toml::from_str::<Settings>(settings).unwrap().pinned();
         let settings =
             pinned("adapter = 'policy/testdata/adapter'\n[reader]\nmodel = 'b'\n[searcher]\nadapter = ''");
-        let [navigator, searcher, reader] = Role::ALL.map(|role| settings.options_of(role));
+        let [navigator, searcher, reader] = Role::RESEARCH.map(|role| settings.options_of(role));
         assert!(navigator.name().ends_with("llama") && navigator.adapter_folder().unwrap().is_absolute());
         assert_eq!((searcher.name(), searcher.adapter_folder()), (navigator.name(), None));
         assert_eq!((reader.name(), reader.adapter_folder()), ("b", None));

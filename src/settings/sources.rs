@@ -7,7 +7,7 @@ use std::time::Duration;
 use corrobora_retrieval::filter::{self, Filter};
 use corrobora_retrieval::secrets;
 use corrobora_retrieval::services::JINA;
-use corrobora_retrieval::web::{Cache, CacheMode, Policy};
+use corrobora_retrieval::web::{Cache, CacheMode, WebConfig};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -174,7 +174,7 @@ impl SourceSettings {
         self.contact.as_deref().map(str::trim).filter(|contact| !contact.is_empty())
     }
 
-    pub fn policy(&self, home: &Path) -> Result<Policy, Error> {
+    pub fn policy(&self, home: &Path) -> Result<WebConfig, Error> {
         let or = |span: Option<Span>, usual| span.map_or(usual, |Span(span)| span);
         let (timeout, page_spacing) =
             (or(self.web_timeout, WEB_TIMEOUT), or(self.page_spacing, PAGE_SPACING));
@@ -191,7 +191,7 @@ impl SourceSettings {
             self.allow_host.iter().flatten().map(|host| host.parse()).collect();
         let mut allowed_hosts = allowed_hosts.map_err(Error::input)?;
         allowed_hosts.sort();
-        Ok(Policy {
+        Ok(WebConfig {
             cache: self.cache(home),
             contact: self.contact().map(str::to_owned),
             allowed_hosts,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use corrobora_agents::method::Method;
+use corrobora_agents::method::ResearchConfig;
 use corrobora_agents::sharing;
 use corrobora_runtime::journal::StoredRun;
 use corrobora_runtime::{FIRST_RELEASE, RELEASE};
@@ -20,7 +20,7 @@ const FORMAT: u32 = 2;
 #[derive(Clone)]
 pub(crate) struct RunConfig {
     pub settings: Settings,
-    pub method: Method,
+    pub method: ResearchConfig,
     pub source_warnings: Vec<String>,
     /// If it was submitted, what `with` had set. Whoever works through the backlog cannot know that.
     pub submitted_with: Option<Settings>,
@@ -36,7 +36,7 @@ pub(crate) struct RunConfig {
 #[derive(Serialize, Deserialize)]
 struct Record {
     settings: StoredSettings,
-    method: Method,
+    method: ResearchConfig,
     source_warnings: Vec<String>,
     submitted_with: Option<StoredSettings>,
     format: Option<u32>,
@@ -53,7 +53,7 @@ struct Record {
 
 impl RunConfig {
     /// Of a new run, from pinned settings.
-    pub fn new(settings: Settings, method: Method, source_warnings: Vec<String>) -> Self {
+    pub fn new(settings: Settings, method: ResearchConfig, source_warnings: Vec<String>) -> Self {
         Self {
             source_ids: vec![settings.sources.id()],
             releases: vec![RELEASE.into()],

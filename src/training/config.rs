@@ -5,7 +5,7 @@ use std::path::Path;
 use corrobora_agents::prompts::{Prompts, TRAINED_WITH};
 use corrobora_runtime::model::Role;
 use corrobora_training::output::write_file;
-use corrobora_training::trainer::{Ending, Weights};
+use corrobora_training::trainer::{TrainingResult, Weights};
 
 use super::setup::explain;
 use super::{BestWeights, Trained};
@@ -17,12 +17,13 @@ pub(super) fn write(
     settings: Settings,
     roles: &[Role],
     prompts: &Prompts,
-    ending: Ending,
+    ending: TrainingResult,
     out: &Path,
 ) -> Result<Trained, Error> {
-    let (folder, Ending { last, best, is_whole, is_finished, releases }) = (out.join(TRAINED_WITH), ending);
+    let (folder, TrainingResult { last, best, is_whole, is_finished, releases }) =
+        (out.join(TRAINED_WITH), ending);
     prompts
-        .save(&folder, &Role::ALL)
+        .save(&folder, &Role::RESEARCH)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", folder.display())))?;
     let config = |name: &str, weights: &Weights| {
         let mut settings = Settings {

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrobora_agents::event;
-use corrobora_agents::method::Method;
+use corrobora_agents::method::ResearchConfig;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::fingerprint::Inputs;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::scope::Seat;
+use corrobora_runtime::scope::ModelBinding;
 use corrobora_training::output::Output;
 use corrobora_training::recipe::{Recipe, World};
 use corrobora_training::split::Split;
-use corrobora_training::workshop::{Helper, Pauses, Workshop};
+use corrobora_training::training_context::{GraderModel, Pauses, TrainingContext};
 use corrobora_training::{self as training, split, trainer, world};
 use tokio_util::sync::CancellationToken;
 
@@ -54,7 +53,7 @@ pub(super) async fn train(
     let mut recipe = Recipe::read_with_defaults(&path, data, &snapshot.recipe).map_err(explain)?;
     let seed = settings.seed.or(snapshot.defaults.seed).unwrap_or_default();
     let changes = trainer::check(&recipe, seed, &output).map_err(explain)?;
-    output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(event::skipped(warning)));
+    output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(Event::warning(warning)));
     let world_folder = output.folder().join("world");
     let settings =
         settle(&mut recipe, settings, &snapshot.defaults, world::write, world_folder.clone()).await?;
@@ -67,9 +66,10 @@ pub(super) async fn train(
     }
     method.check("the recipe").map_err(Error::input)?;
     method.prompts = if recipe.examples { method.prompts } else { method.prompts.without_examples() };
-    let Split { train, eval, train_digest } = split::questions(&recipe, &method, &events).map_err(explain)?;
+    let Split { train, eval, train_digest } =
+        split::questions(&recipe, &method, &events.adapt(Event::from)).map_err(explain)?;
     if recipe.lora.is_none() && own.placement().precision == Some(Precision::Int8) {
-        events.send(event::skipped(
+        events.send(Event::warning(
             "every weight is trained in int8, which hides small updates; prefer bf16".into(),
         ));
     }
@@ -77,28 +77,28 @@ pub(super) async fn train(
     let (settings, withheld) =
         withhold_answers(settings, &recipe, &path, output.folder(), &shared.home).await?;
     let (sources, warnings) = shared.shelves.sources(&settings.sources, &events).await?;
-    withheld.into_iter().chain(warnings).for_each(|warning| events.send(event::skipped(warning)));
-    let seats = shared.equipment.models(&settings, &events).await?;
+    withheld.into_iter().chain(warnings).for_each(|warning| events.send(Event::warning(warning)));
+    let bindings = shared.equipment.models(&settings, &events).await?;
     let inputs = inputs(&settings, &world_folder).await?;
     let (roles, sources) = (shared.equipment.policy_roles(&settings, &events).await?, Arc::new(sources));
     let prompts = method.prompts.clone();
-    let helpers = helpers(shared, &recipe, panel, &events).await?;
+    let graders = graders(shared, &recipe, panel, &events).await?;
     let mut origins = origins(&settings, author, output.folder());
-    let all_roles = Vec::from_iter(Role::ALL.into_iter().chain(helpers.keys().copied()));
+    let all_roles = Vec::from_iter(Role::RESEARCH.into_iter().chain(graders.keys().copied()));
     for (name, digest) in snapshot.prompt_terms(&prompts, &all_roles, training::digest) {
         origins[name] = digest;
     }
-    let workshop = Workshop {
+    let training_context = TrainingContext {
         swarm: shared.swarm.clone(),
         supervisor: shared.root.branch().await.map_err(Error::failure)?,
         policy: Arc::unwrap_or_clone(shared.equipment.policies.get(&own, &events).await?)
             .with_date(output.date()),
         base_model: own.name().to_owned(),
-        teacher: seat(shared, teacher, &events).await?,
-        helpers,
+        teacher: binding(shared, teacher, &events).await?,
+        graders,
         kept_runs: recipe.keep.runs,
-        pauses: Pauses::new(events.clone()),
-        method: Method { sources: sources.listings(), ..method },
+        pauses: Pauses::new(events.adapt(Event::from)),
+        method: ResearchConfig { sources: sources.source_infos(), ..method },
         queue: shared.queue(&settings, Labour::Rollouts, &sources, &events).await?,
         sources,
         origins,
@@ -106,15 +106,16 @@ pub(super) async fn train(
         snapshot: snapshot.to_json(&prompts)?,
         time_limit: settings.max_time.map(|Span(limit)| limit),
         roles: roles.clone(),
-        seats,
+        bindings,
         reward,
         budget,
         train,
         train_digest,
         eval,
-        events,
+        events: events.adapt(Event::from),
     };
-    let ending = trainer::train(recipe, workshop, output.clone(), steps, stop).await.map_err(explain)?;
+    let ending =
+        trainer::train(recipe, training_context, output.clone(), steps, stop).await.map_err(explain)?;
     config::write(settings, &roles, &prompts, ending, output.folder())
 }
 
@@ -153,7 +154,7 @@ async fn settle(
         options.placement().device == Device::Cpu && options.placement().precision.is_none()
     };
     if recipe.lora.is_none() && is_in_int8_by_default(&own) {
-        for role in Role::ALL {
+        for role in Role::RESEARCH {
             let options = settings.options_of(role);
             if options.embedded_name() == own.embedded_name() && is_in_int8_by_default(&options) {
                 let options = settings.own_options(role);
@@ -191,7 +192,7 @@ async fn inputs(settings: &Settings, world_folder: &Path) -> Result<Inputs, Erro
     let mut settings = settings.clone();
     settings.sources.corpus.take_if(|roots| roots.iter().all(|root| root.starts_with(world_folder)));
     let is_given = |role: &Role| !Path::new(settings.options_of(*role).name()).starts_with(world_folder);
-    let roles = Vec::from_iter(Role::ALL.into_iter().filter(is_given));
+    let roles = Vec::from_iter(Role::RESEARCH.into_iter().filter(is_given));
     tokio::task::spawn_blocking(move || inputs::read(Inputs::new(), &settings, &roles))
         .await
         .map_err(Error::failed)?
@@ -257,30 +258,32 @@ fn in_world(mut settings: Settings, corpus: &Path, model: Option<&Path>) -> Resu
     Ok(settings)
 }
 
-async fn seat(
+async fn binding(
     shared: &Shared,
     settings: Option<Settings>,
     events: &Sink<Event>,
-) -> Result<Option<Seat>, Error> {
+) -> Result<Option<ModelBinding>, Error> {
     let Some(settings) = settings else { return Ok(None) };
-    shared.equipment.seat(&settings.pinned(), Role::Navigator, events).await.map(Some)
+    shared.equipment.binding(&settings.pinned(), Role::Navigator, events).await.map(Some)
 }
 
 /// The Judge's model writes rubrics too, unless another is named. With neither, a long-form world's rules do both.
-async fn helpers(
+async fn graders(
     shared: &Shared,
     recipe: &Recipe,
     named: [Option<Settings>; 2],
     events: &Sink<Event>,
-) -> Result<BTreeMap<Role, Helper>, Error> {
+) -> Result<BTreeMap<Role, GraderModel>, Error> {
     let mut fallback =
-        recipe.is_long_form_world().then(|| Helper { seat: world::panel(), context_tokens: None });
-    let mut helpers = BTreeMap::new();
+        recipe.is_long_form_world().then(|| GraderModel { binding: world::panel(), context_tokens: None });
+    let mut graders = BTreeMap::new();
     for (role, settings) in [Role::Judge, Role::Evolver].into_iter().zip(named) {
         let context_tokens = settings.as_ref().and_then(|settings| settings.context_tokens);
-        fallback =
-            seat(shared, settings, events).await?.map(|seat| Helper { seat, context_tokens }).or(fallback);
-        helpers.extend(fallback.clone().map(|helper| (role, helper)));
+        fallback = binding(shared, settings, events)
+            .await?
+            .map(|binding| GraderModel { binding, context_tokens })
+            .or(fallback);
+        graders.extend(fallback.clone().map(|helper| (role, helper)));
     }
-    Ok(helpers)
+    Ok(graders)
 }

@@ -25,7 +25,7 @@ impl Model for Own {
         if !self.is_warm.swap(true, Ordering::SeqCst) {
             return Err(ModelError::new("warming up"));
         } else if request.task == self.refuses {
-            return Err(ModelError::refusal("the quota is spent"));
+            return Err(ModelError::fatal("the quota is spent"));
         }
         let (task, prompt) = (&request.task, &request.messages.last().unwrap().content);
         let reply = diligent(&Asked { task, prompt, schema: &request.schema, seed: request.seed.into() });

@@ -53,7 +53,7 @@ struct Library {
 impl Source for Library {
     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
         if self.is_closed.load(SeqCst) {
-            Err(SourceError::refusal("closed today"))
+            Err(SourceError::fatal("closed today"))
         } else {
             self.shelf.search(request).await
         }

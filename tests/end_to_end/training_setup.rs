@@ -126,13 +126,13 @@ fn a_judge_on_the_teachers_server_keeps_its_limits_and_its_prompts() {
     let server = Server::start(|asked, _| {
         Reaction::ReplyAfter(Duration::from_millis(if asked.task == "need" { 1500 } else { 0 }))
     });
-    let seat =
+    let binding =
         |name, limits| format!("{name} = {{ model = '{name}', base_url = '{}', {limits} }}\n", server.url);
-    let seats =
-        seat("teacher", "timeout = '1s'") + &seat("judge", "timeout = '1min', requests_per_minute = 120");
+    let bindings = binding("teacher", "timeout = '1s'")
+        + &binding("judge", "timeout = '1min', requests_per_minute = 120");
     site.write(
         "recipe.toml",
-        &(seats + &RECIPE.replace("file = 'lessons.jsonl'", "teacher = 'model', min_f1 = 0.0")),
+        &(bindings + &RECIPE.replace("file = 'lessons.jsonl'", "teacher = 'model', min_f1 = 0.0")),
     );
     let started = Instant::now();
     train(&site, "tiny", "notes", "1").json();

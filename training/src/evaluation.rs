@@ -3,26 +3,27 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corrobora_agents::questions::Question;
-use corrobora_agents::rollout::Lapse;
-use corrobora_agents::swarm::Examined;
-use corrobora_agents::{event, scoring};
+use corrobora_agents::rollout::RolloutError;
+use corrobora_agents::swarm::RunResult;
+use corrobora_eval::questions::Question;
+use corrobora_eval::scoring;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::scope::Models;
 use futures::{StreamExt, stream};
 
+use crate::event::TrainingEvent;
 use crate::panel::Panel;
 use crate::pause::LONG_PAUSE;
 use crate::recipe::Score;
 use crate::rubrics::{self, Buffer, Buffers};
-use crate::workshop::{RUNS_AT_ONCE, Workshop};
+use crate::training_context::{RUNS_AT_ONCE, TrainingContext};
 use crate::{Error, grading, mean};
 
 /// Of a question that is lost to an outage while most others are not.
 const TRIES: usize = 3;
 
 pub(crate) struct Evaluation<'a> {
-    pub workshop: &'a Workshop,
+    pub training_context: &'a TrainingContext,
     pub journal: &'a Journal,
     pub models: Models,
     pub questions: &'a [Question],
@@ -35,7 +36,7 @@ type Scores = BTreeMap<&'static str, f64>;
 #[derive(Default)]
 struct Marked {
     scores: Scores,
-    lapse: Option<Lapse>,
+    lapse: Option<RolloutError>,
     /// If it had rubrics written for it.
     buffer: Option<Buffer>,
 }
@@ -44,17 +45,19 @@ impl Evaluation<'_> {
     /// Means by their names in a row, and the buffers that are new. A run that fails has answered wrongly. One that
     /// the Judge fails on, or that an outage still holds up after a pause, is left out.
     pub async fn run(&self) -> Result<(Scores, Buffers), Error> {
-        let (count, mut pause) = (self.questions.len(), self.workshop.pauses.pause());
+        let (count, mut pause) = (self.questions.len(), self.training_context.pauses.pause());
         let (mut all, mut left) =
             (Vec::from_iter((0..count).map(|_| Marked::default())), Vec::from_iter(0..count));
         for tries in 1.. {
             let mut marked =
                 stream::iter(left.clone()).map(|at| self.mark(&self.questions[at])).buffered(RUNS_AT_ONCE);
             for (&at, done) in left.iter().zip(count - left.len()..) {
-                self.workshop.events.send(event::evaluating(done as u64, count as u64));
+                self.training_context
+                    .events
+                    .send(TrainingEvent::Evaluating { done: done as u64, total: count as u64 });
                 all[at] = marked.next().await.expect("each question has a run")?;
             }
-            left.retain(|&at| all[at].lapse.as_ref().is_some_and(Lapse::is_outage));
+            left.retain(|&at| all[at].lapse.as_ref().is_some_and(RolloutError::is_outage));
             match left.first().and_then(|&at| all[at].lapse.clone()) {
                 Some(lapse) if tries < if 2 * left.len() < count { TRIES } else { LONG_PAUSE } => {
                     pause.wait(format!("the evaluation fails: {lapse}")).await
@@ -62,8 +65,9 @@ impl Evaluation<'_> {
                 _ => break,
             }
         }
-        let failures: Vec<String> = all.iter().flat_map(|it| &it.lapse).map(Lapse::to_string).collect();
-        self.workshop.report(&failures, "the evaluation");
+        let failures: Vec<String> =
+            all.iter().flat_map(|it| &it.lapse).map(RolloutError::to_string).collect();
+        self.training_context.report(&failures, "the evaluation");
 
         left.iter().for_each(|&at| all[at].scores.clear());
         let names = all.iter().flat_map(|it| it.scores.keys().copied());
@@ -91,10 +95,12 @@ impl Evaluation<'_> {
     }
 
     async fn mark(&self, question: &Question) -> Result<Marked, Error> {
-        let Self { workshop, journal, .. } = *self;
-        let (Examined { outcome, end, outage }, lease) =
-            workshop.research(journal, question, workshop.method.clone(), self.models.clone()).await?;
-        let mut marked = Marked { lapse: outage.or(outcome.err().map(Lapse::Fault)), ..Marked::default() };
+        let Self { training_context, journal, .. } = *self;
+        let (RunResult { outcome, end, outage }, lease) = training_context
+            .research(journal, question, training_context.method.clone(), self.models.clone())
+            .await?;
+        let mut marked =
+            Marked { lapse: outage.or(outcome.err().map(RolloutError::Failed)), ..Marked::default() };
         if !question.answers.is_empty() {
             marked
                 .scores
@@ -108,10 +114,10 @@ impl Evaluation<'_> {
         if self.score == Score::Rubrics {
             let mut buffer =
                 self.buffers.get(&rubrics::key(question)).map(|it| Buffer::clone(it)).unwrap_or_default();
-            let panel = Panel::new(workshop, journal, &lease, question);
+            let panel = Panel::new(training_context, journal, &lease, question);
             match grading::by_persistent_rubrics(&panel, &end, &mut buffer).await {
                 Ok(score) => drop(marked.scores.insert("eval_rubric", score)),
-                Err(lapse) => marked.lapse = marked.lapse.filter(Lapse::is_outage).or(Some(lapse)),
+                Err(lapse) => marked.lapse = marked.lapse.filter(RolloutError::is_outage).or(Some(lapse)),
             }
             marked.buffer = Some(buffer).filter(|buffer| !buffer.grounded.is_empty());
         }

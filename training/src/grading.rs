@@ -1,10 +1,11 @@
 //! Scores for the answers of a group.
 
-use corrobora_agents::evolver::Commission;
-use corrobora_agents::judge::Matter;
-use corrobora_agents::rollout::{Lapse, Rollout, Synthesis};
+use corrobora_agents::cited_answer::CitedAnswer;
+use corrobora_agents::evolver::RubricRequest;
+use corrobora_agents::judge::JudgeRequest;
+use corrobora_agents::rollout::{Rollout, RolloutError};
 use corrobora_agents::rubric::Rubric;
-use corrobora_agents::scoring;
+use corrobora_eval::scoring;
 use futures::future::join_all;
 
 use crate::panel::Panel;
@@ -21,14 +22,14 @@ pub(crate) struct Mark {
 
 pub(crate) struct Graded {
     /// For each rollout, its answer's mark and its shadow's score.
-    pub marks: Vec<Result<(Mark, Option<f64>), Lapse>>,
+    pub marks: Vec<Result<(Mark, Option<f64>), RolloutError>>,
     pub rubrics: Vec<ScoredRubric>,
 }
 
 /// An answer or a shadow.
 #[derive(Clone, Copy)]
 struct Entry<'a> {
-    written: &'a Synthesis,
+    written: &'a CitedAnswer,
     tool_calls: u64,
 }
 
@@ -43,13 +44,14 @@ pub(crate) async fn grade(
     let shadows =
         rollouts.iter().filter_map(|it| Some(Entry { written: it.shadow.as_ref()?, tool_calls: 0 }));
     let entries: Vec<Entry> = ends.chain(shadows).collect();
-    let (mut marks, rubrics) = if settings.reward == Grading::Rubrics && panel.workshop.reward.is_none() {
-        let marked = by_rubrics(panel, settings, &entries, rollouts.len(), buffer).await;
-        marked.unwrap_or_else(|lapse| (vec![Err(lapse); entries.len()], Vec::new()))
-    } else {
-        let scores = by_answers(panel, settings.reward, &entries).await.into_iter();
-        (scores.map(|score| score.map(|score| Mark { score, parts: None })).collect(), Vec::new())
-    };
+    let (mut marks, rubrics) =
+        if settings.reward == Grading::Rubrics && panel.training_context.reward.is_none() {
+            let marked = by_rubrics(panel, settings, &entries, rollouts.len(), buffer).await;
+            marked.unwrap_or_else(|lapse| (vec![Err(lapse); entries.len()], Vec::new()))
+        } else {
+            let scores = by_answers(panel, settings.reward, &entries).await.into_iter();
+            (scores.map(|score| score.map(|score| Mark { score, parts: None })).collect(), Vec::new())
+        };
     let mut of_shadows = marks.split_off(rollouts.len()).into_iter();
     let paired = rollouts.iter().zip(marks).map(|(rollout, mark)| {
         let before = rollout.shadow.as_ref().and_then(|_| of_shadows.next());
@@ -58,12 +60,16 @@ pub(crate) async fn grade(
     Graded { marks: paired.collect(), rubrics }
 }
 
-async fn by_answers(panel: &Panel<'_>, grading: Grading, entries: &[Entry<'_>]) -> Vec<Result<f64, Lapse>> {
+async fn by_answers(
+    panel: &Panel<'_>,
+    grading: Grading,
+    entries: &[Entry<'_>],
+) -> Vec<Result<f64, RolloutError>> {
     let (question, answers) = (panel.question, || entries.iter().map(|entry| &entry.written.answer));
     let by = |score: fn(&str, &[String]) -> f64| {
         answers().map(|it| Ok(score(&it.short, &question.answers))).collect()
     };
-    match (&panel.workshop.reward, grading) {
+    match (&panel.training_context.reward, grading) {
         (Some(host), _) => {
             join_all(
                 entries.iter().map(|it| reward::of_host(&**host, question, it.written)).collect::<Vec<_>>(),
@@ -79,7 +85,7 @@ async fn by_answers(panel: &Panel<'_>, grading: Grading, entries: &[Entry<'_>]) 
                 let answer = if it.short.is_empty() { &it.text } else { &it.short }.clone();
                 let is_exact = scoring::exact_match(&answer, &question.answers) > 0.0;
                 Vec::from_iter(
-                    (!is_exact).then(|| Matter::Answer { accepted: question.answers.clone(), answer }),
+                    (!is_exact).then(|| JudgeRequest::Answer { accepted: question.answers.clone(), answer }),
                 )
             });
             let rulings = panel.rule("judge", matters.collect()).await;
@@ -98,8 +104,8 @@ async fn by_rubrics(
     entries: &[Entry<'_>],
     ends: usize,
     buffer: &mut Buffer,
-) -> Result<(Vec<Result<Mark, Lapse>>, Vec<ScoredRubric>), Lapse> {
-    let weights = settings.weights.unwrap_or(Parts::usual_weights(panel.workshop.method.approach));
+) -> Result<(Vec<Result<Mark, RolloutError>>, Vec<ScoredRubric>), RolloutError> {
+    let weights = settings.weights.unwrap_or(Parts::usual_weights(panel.training_context.method.approach));
     let (persistent, written) =
         (panel.persistent(buffer).await?, Vec::from_iter(entries.iter().map(|it| it.written)));
     let old = if settings.evolving_rubrics > 0 { buffer.evolving.clone() } else { Vec::new() };
@@ -110,19 +116,20 @@ async fn by_rubrics(
             let answers = written[..ends].iter().copied().cloned().collect();
             // With no new rubric, the known ones still score every answer alike.
             new = panel
-                .write("evolve", Commission::Evolve { known: known.clone(), answers })
+                .write("evolve", RubricRequest::Evolve { known: known.clone(), answers })
                 .await
                 .unwrap_or_default();
         }
         (rubric_scores(panel, "new", &written, &new).await, new)
     };
-    let claims =
-        written.iter().map(|it| if weights.citation > 0.0 { Matter::of_sentences(it) } else { Vec::new() });
+    let claims = written
+        .iter()
+        .map(|it| if weights.citation > 0.0 { JudgeRequest::of_sentences(it) } else { Vec::new() });
     let claims: Vec<_> = claims.collect();
     let (by_known, (by_new, new), rulings) =
         tokio::join!(rubric_scores(panel, "known", &written, &known), evolved, panel.rule("claims", claims));
 
-    let scores: Vec<Result<Vec<f64>, Lapse>> =
+    let scores: Vec<Result<Vec<f64>, RolloutError>> =
         by_known.into_iter().zip(by_new).map(|(known, new)| Ok([known?, new?].concat())).collect();
     let judged = scores[..ends].iter().zip(&written).filter(|(_, it)| !it.statements.is_empty());
     let rows: Vec<&[f64]> = judged.filter_map(|(scores, _)| scores.as_deref().ok()).collect();
@@ -145,9 +152,9 @@ async fn by_rubrics(
 /// Unlike a reward, this compares across steps.
 pub(crate) async fn by_persistent_rubrics(
     panel: &Panel<'_>,
-    written: &Synthesis,
+    written: &CitedAnswer,
     buffer: &mut Buffer,
-) -> Result<f64, Lapse> {
+) -> Result<f64, RolloutError> {
     let rubrics = panel.persistent(buffer).await?;
     let scores = rubric_scores(panel, "known", &[written], &rubrics).await.remove(0)?;
     Ok(scoring::rubric(rubrics.iter().map(|rubric| rubric.weight).zip(scores)))
@@ -157,14 +164,17 @@ pub(crate) async fn by_persistent_rubrics(
 async fn rubric_scores(
     panel: &Panel<'_>,
     place: &str,
-    written: &[&Synthesis],
+    written: &[&CitedAnswer],
     rubrics: &[Rubric],
-) -> Vec<Result<Vec<f64>, Lapse>> {
+) -> Vec<Result<Vec<f64>, RolloutError>> {
     let matters = written.iter().map(|it| {
         let asked = if it.statements.is_empty() { &[] } else { rubrics };
         asked
             .iter()
-            .map(|rubric| Matter::Rubric { answer: it.answer.text.clone(), rubric: rubric.text.clone() })
+            .map(|rubric| JudgeRequest::Rubric {
+                answer: it.answer.text.clone(),
+                rubric: rubric.text.clone(),
+            })
             .collect()
     });
     let scores = panel.rule(place, matters.collect()).await.into_iter().map(|rulings| {

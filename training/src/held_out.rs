@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
-use corrobora_agents::questions::Question;
-use corrobora_agents::scoring;
+use corrobora_agents::normalise;
+use corrobora_eval::questions::Question;
 use corrobora_runtime::conversation::{Conversation, TurnRole};
 use regex::Regex;
 
@@ -33,7 +33,7 @@ pub(crate) struct HeldOut {
 
 /// Its words, each between spaces.
 fn wording(text: &str) -> String {
-    format!(" {} ", scoring::words(&LABELS.replace_all(text, "")).join(" "))
+    format!(" {} ", normalise::words(&LABELS.replace_all(text, "")).join(" "))
 }
 
 impl HeldOut {

@@ -4,6 +4,7 @@
 
 mod advantage;
 mod evaluation;
+mod event;
 mod grading;
 mod held_out;
 mod learner;
@@ -19,17 +20,18 @@ pub mod reward;
 mod rollouts;
 pub mod rubrics;
 pub mod split;
-mod teaching;
+pub mod teaching;
 pub mod trainer;
-pub mod workshop;
+pub mod training_context;
 pub mod world;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use corrobora_agents::experiment::mean;
+use corrobora_eval::experiment::mean;
 use corrobora_runtime::Failure;
 use corrobora_runtime::journal::JournalError;
+pub use event::TrainingEvent;
 pub use rollouts::RolloutWorker;
 
 /// Tells this process from others, on any machine. No result depends on it.

@@ -1,8 +1,8 @@
 //! DR Tulu's rewards for a long answer.
 
-use corrobora_agents::judge::Ruling;
+use corrobora_agents::cited_answer::CitedAnswer;
+use corrobora_agents::judge::Judgement;
 use corrobora_agents::method::Approach;
-use corrobora_agents::rollout::Synthesis;
 
 use crate::mean;
 use crate::recipe::Parts;
@@ -27,9 +27,9 @@ impl Parts {
 }
 
 /// `rulings` are on its sentences.
-pub(crate) fn citation(written: &Synthesis, rulings: &[Ruling]) -> f64 {
+pub(crate) fn citation(written: &CitedAnswer, rulings: &[Judgement]) -> f64 {
     // Precision is 1 or 0, so this is the harmonic mean.
-    let f1 = |&Ruling { score: recall, is_relevant }: &Ruling| {
+    let f1 = |&Judgement { score: recall, is_relevant }: &Judgement| {
         f64::from(is_relevant) * 2.0 * recall / (recall + 1.0)
     };
     let real = real_citations(written);
@@ -37,7 +37,7 @@ pub(crate) fn citation(written: &Synthesis, rulings: &[Ruling]) -> f64 {
     0.6 * mean(rulings.iter().map(f1)).unwrap_or(0.0) + 0.4 * existing
 }
 
-pub(crate) fn format(written: &Synthesis, tool_calls: u64) -> f64 {
+pub(crate) fn format(written: &CitedAnswer, tool_calls: u64) -> f64 {
     0.5 * f64::from(!written.statements.is_empty())
         + 0.3 * f64::from(real_citations(written) > 0)
         + 0.2 * f64::from(tool_calls > 0)
@@ -48,20 +48,20 @@ pub(crate) fn search(tool_calls: u64) -> f64 {
 }
 
 /// The sources that the model's own sentences cite.
-fn real_citations(written: &Synthesis) -> usize {
+fn real_citations(written: &CitedAnswer) -> usize {
     written.statements.iter().flat_map(|it| &it.evidence).collect::<std::collections::BTreeSet<_>>().len()
 }
 
 #[cfg(test)]
 mod tests {
-    use corrobora_agents::rollout::Statement;
+    use corrobora_agents::cited_answer::Statement;
 
     use super::*;
 
-    fn citing(evidence: &[&[usize]], invented_citations: usize) -> Synthesis {
+    fn citing(evidence: &[&[usize]], invented_citations: usize) -> CitedAnswer {
         let statements =
             evidence.iter().map(|cited| Statement { text: "So.".into(), evidence: cited.to_vec() });
-        Synthesis { statements: statements.collect(), invented_citations, ..Synthesis::default() }
+        CitedAnswer { statements: statements.collect(), invented_citations, ..CitedAnswer::default() }
     }
 
     fn assert_near(found: f64, expected: f64) {
@@ -71,7 +71,7 @@ mod tests {
     #[test]
     fn citations_earn_by_each_claims_f1_and_by_the_share_of_ids_that_exist() {
         let rulings = [(1.0, true), (0.5, true), (1.0, false), (0.0, true), (1.0, true)];
-        let rulings = rulings.map(|(score, is_relevant)| Ruling { score, is_relevant });
+        let rulings = rulings.map(|(score, is_relevant)| Judgement { score, is_relevant });
         // The F1s are 1, 2/3, 0, 0 and 1. Three sources exist, and one does not.
         let written = citing(&[&[0, 1], &[1], &[2], &[], &[]], 1);
         assert_near(citation(&written, &rulings), 0.6 * 8.0 / 15.0 + 0.4 * 0.75);

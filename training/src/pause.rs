@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use corrobora_agents::event::{self, Event};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use tokio::time::Instant;
+
+use crate::event::TrainingEvent;
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -15,7 +16,7 @@ pub(crate) const LONG_PAUSE: usize = 12;
 
 /// Training is paused while any part of it is.
 pub struct Pauses {
-    events: Sink<Event>,
+    events: Sink<TrainingEvent>,
     clock: Mutex<Clock>,
     /// Held by the one group that is finding out whether a model is back.
     pub(crate) probing: tokio::sync::Mutex<()>,
@@ -34,7 +35,7 @@ pub(crate) struct Pause<'a> {
 }
 
 impl Pauses {
-    pub fn new(events: Sink<Event>) -> Self {
+    pub fn new(events: Sink<TrainingEvent>) -> Self {
         let clock = Mutex::new(Clock { waiting: 0, since: Instant::now(), unreported: Duration::ZERO });
         Self { events, clock, probing: Default::default() }
     }
@@ -57,7 +58,7 @@ impl Pause<'_> {
             clock.since = if clock.waiting == 0 { Instant::now() } else { clock.since };
             clock.waiting += 1;
         }
-        self.pauses.events.send(event::paused(reason));
+        self.pauses.events.send(TrainingEvent::Paused { reason });
         let wait = FIRST_WAIT.saturating_mul(2u32.saturating_pow(self.waits)).min(LONGEST_WAIT);
         self.waits += 1;
         tokio::time::sleep(wait).await;
@@ -71,7 +72,7 @@ impl Drop for Pause<'_> {
             clock.waiting -= 1;
             if clock.waiting == 0 {
                 clock.unreported = clock.unreported + clock.since.elapsed();
-                self.pauses.events.send(event::unpaused());
+                self.pauses.events.send(TrainingEvent::Unpaused);
             }
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use corrobora_agents::questions::Question;
+use corrobora_eval::questions::Question;
 use corrobora_runtime::journal::Journal;
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +16,7 @@ use crate::output::checkpoint::State;
 use crate::recipe::{Grading, Stage};
 use crate::rollouts::{Sampled, Sampling};
 use crate::rubrics::{self, Buffer, Buffers};
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 
 /// Dropping it ends the steps in flight.
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Pipeline {
     /// Starts each step that `state` allows, of the stage's first `steps`. An SFT stage has none.
     pub fn fill(
         &mut self,
-        workshop: &Arc<Workshop>,
+        training_context: &Arc<TrainingContext>,
         journal: &Journal,
         stage: &Stage,
         steps: usize,
@@ -68,19 +68,19 @@ impl Pipeline {
             let weights = age.checked_sub(1).map_or(&state.pupil.adapter, |at| &state.earlier[at]);
             let promised = self.0.iter().map(|flight| flight.promise.clone()).collect();
             let sampling = Sampling {
-                workshop: workshop.clone(),
+                training_context: training_context.clone(),
                 journal: journal.clone(),
                 stage: stage.clone(),
                 settings: settings.clone(),
                 step,
                 earlier_steps: state.position.steps - done,
                 version: state.position.steps - age,
-                pupil: workshop.version(weights)?,
-                fixed: workshop.version(&state.reference)?,
+                pupil: training_context.version(weights)?,
+                fixed: training_context.version(&state.reference)?,
                 ledger: Ledger { settled: state.buffers.clone(), promised },
             };
             let questions = sampling.questions(0).into_iter().filter(|_| settings.reward == Grading::Rubrics);
-            let keys = questions.map(|at| rubrics::key(&workshop.train[at])).collect();
+            let keys = questions.map(|at| rubrics::key(&training_context.train[at])).collect();
             let promise = Arc::new(Promise { keys, buffers: SetOnce::new() });
             let kept = promise.clone();
             let task = tokio::spawn(async move {

@@ -167,7 +167,7 @@ impl Default for Sft {
             teacher: None,
             journal: None,
             file: None,
-            roles: Role::ALL.into(),
+            roles: Role::RESEARCH.into(),
             methods: Vec::new(),
             k: Vec::new(),
             min_f1: 0.8,

@@ -1,10 +1,11 @@
 //! A host's own reward.
 
 use async_trait::async_trait;
+use corrobora_agents::cited_answer::CitedAnswer;
 use corrobora_agents::graph::Graph;
 use corrobora_agents::outcome::Answer;
-use corrobora_agents::questions::Question;
-use corrobora_agents::rollout::{Lapse, Synthesis};
+use corrobora_agents::rollout::RolloutError;
+use corrobora_eval::questions::Question;
 
 /// An answer to be scored.
 #[derive(Clone, Debug)]
@@ -33,15 +34,15 @@ const HOST_DEADLINE: std::time::Duration = std::time::Duration::from_secs(600);
 pub(crate) async fn of_host(
     reward: &dyn Reward,
     question: &Question,
-    written: &Synthesis,
-) -> Result<f64, Lapse> {
-    let Synthesis { answer, graph, .. } = written.clone();
+    written: &CitedAnswer,
+) -> Result<f64, RolloutError> {
+    let CitedAnswer { answer, graph, .. } = written.clone();
     let attempt =
         Attempt { question: question.question.clone(), accepted: question.answers.clone(), answer, graph };
     match tokio::time::timeout(HOST_DEADLINE, reward.score(&attempt)).await {
         Ok(Ok(score)) if (0.0..=1.0).contains(&score) => Ok(score),
-        Ok(Ok(score)) => Err(Lapse::Fault(format!("the reward is {score}, and not from 0 to 1"))),
-        Ok(Err(error)) => Err(Lapse::Outage(error.to_string())),
-        Err(_) => Err(Lapse::Outage(format!("no reward came within {HOST_DEADLINE:?}"))),
+        Ok(Ok(score)) => Err(RolloutError::Failed(format!("the reward is {score}, and not from 0 to 1"))),
+        Ok(Err(error)) => Err(RolloutError::Unavailable(error.to_string())),
+        Err(_) => Err(RolloutError::Unavailable(format!("no reward came within {HOST_DEADLINE:?}"))),
     }
 }

@@ -10,16 +10,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use corrobora_agents::event;
-use corrobora_agents::method::{Approach, Method};
-use corrobora_agents::questions::Question;
-use corrobora_agents::rollout::{Lapse, Rollout};
-use corrobora_agents::venue::Venue;
+use corrobora_agents::method::{Approach, ResearchConfig};
+use corrobora_agents::rollout::{Rollout, RolloutError};
+use corrobora_agents::task_context::TaskContext;
+use corrobora_eval::questions::Question;
 use corrobora_policy::{Policy, Sample};
 use corrobora_runtime::Failure;
 use corrobora_runtime::journal::{Journal, Lease};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::event::TrainingEvent;
 use crate::grading::{self, Graded, Mark};
 use crate::objective::Episode;
 use crate::panel::{Panel, is_outage};
@@ -27,7 +27,7 @@ use crate::pause::LONG_PAUSE;
 use crate::pipeline::Ledger;
 use crate::recipe::{Grpo, Stage};
 use crate::rubrics::{self, Buffer, Buffers, RubricStep, ScoredRubric};
-use crate::workshop::{self, RUNS_AT_ONCE, Workshop};
+use crate::training_context::{self, RUNS_AT_ONCE, TrainingContext};
 use crate::{Error, advantage, batch_of, random};
 use cast::{Cast, Direction, RolledOut};
 pub use remote::RolloutWorker;
@@ -36,7 +36,7 @@ pub use remote::RolloutWorker;
 const TRIES_OF_A_FIRST_STEP: usize = 3;
 
 pub(crate) struct Sampling {
-    pub workshop: Arc<Workshop>,
+    pub training_context: Arc<TrainingContext>,
     pub journal: Journal,
     pub stage: Stage,
     pub settings: Grpo,
@@ -78,7 +78,7 @@ struct Group {
     /// For each role that trains, and each rollout, its calls.
     calls: Vec<Vec<Vec<Sample>>>,
     version: usize,
-    grades: Vec<Result<Grade, Lapse>>,
+    grades: Vec<Result<Grade, RolloutError>>,
     buffer: Buffer,
     rubrics: Vec<ScoredRubric>,
     /// The Judge's and the evolver's.
@@ -90,18 +90,18 @@ struct Group {
 impl Sampling {
     /// Places among the training questions.
     pub fn questions(&self, draw: usize) -> Vec<usize> {
-        let Workshop { train, method, .. } = &*self.workshop;
+        let TrainingContext { train, method, .. } = &*self.training_context;
         batch_of(self.step, self.settings.questions, train.len(), method.seed, (&self.stage.name, draw))
     }
 
     pub async fn sample(self) -> Result<Sampled, Error> {
-        let (groups, train) = (self.groups().await?, &self.workshop.train);
+        let (groups, train) = (self.groups().await?, &self.training_context.train);
         let mut metrics = summary::of(&groups, &self.settings);
         let version = groups.iter().map(|group| group.version).min().unwrap_or(self.version);
         let lag = (self.earlier_steps + self.step).saturating_sub(version);
         metrics.extend([("policy_version", version as f64), ("lag", lag as f64)]);
         let (mut buffers, mut rubrics, mut rewarded) = (Buffers::new(), Vec::new(), Vec::new());
-        let mut random = random(self.workshop.method.seed, (&self.stage.name, self.step, "episodes"));
+        let mut random = random(self.training_context.method.seed, (&self.stage.name, self.step, "episodes"));
         for group in groups {
             let question = &train[group.question];
             if !group.rubrics.is_empty() {
@@ -127,7 +127,7 @@ impl Sampling {
     /// Some rollout of them has a grade, and fewer than half were lost to an outage. Until then it pauses.
     async fn groups(&self) -> Result<Vec<Group>, Error> {
         let mut groups: Vec<Option<Group>> = (0..self.settings.questions).map(|_| None).collect();
-        let (mut pause, mut draw) = (self.workshop.pauses.pause(), 0);
+        let (mut pause, mut draw) = (self.training_context.pauses.pause(), 0);
         for tries in 1.. {
             let (chosen, slots) =
                 (self.questions(draw), (0..groups.len()).filter(|&slot| groups[slot].is_none()));
@@ -143,7 +143,9 @@ impl Sampling {
             // A blank answer is graded with no Judge, so it does not show that one is at work.
             let is_barren = grades.iter().copied().flatten().all(|grade| grade.is_blank);
             if !is_barren && 2 * lost < grades.len() {
-                self.workshop.events.send(event::skipped(format!("a rollout got no reward: {lapse}")));
+                self.training_context
+                    .events
+                    .send(TrainingEvent::Warning(format!("a rollout got no reward: {lapse}")));
                 break;
             } else if lost == 0 && self.step == 0 && tries >= TRIES_OF_A_FIRST_STEP {
                 // Nothing has worked yet, and no service is down, so something is set up wrongly.
@@ -154,24 +156,24 @@ impl Sampling {
             }
             // Through an outage the step keeps its questions, until it seems that the fault may lie with them.
             draw = if lost == 0 || tries >= LONG_PAUSE && tries % 2 == 0 { tries } else { 0 };
-            self.journal.keep_newest_runs(self.workshop.kept_runs).await?;
+            self.journal.keep_newest_runs(self.training_context.kept_runs).await?;
             pause.wait(format!("too few rollouts get a reward: {lapse}")).await;
         }
         Ok(groups.into_iter().flatten().collect())
     }
 
     async fn group(&self, at: usize, draw: usize, slot: usize) -> Result<Group, Error> {
-        let (Self { workshop, journal, settings, .. }, started) = (self, Instant::now());
-        let question = &workshop.train[at];
-        let seed = random(workshop.method.seed, (&self.stage.name, self.step, draw, slot)).u64(..);
-        let mut pause = workshop.pauses.pause();
+        let (Self { training_context, journal, settings, .. }, started) = (self, Instant::now());
+        let question = &training_context.train[at];
+        let seed = random(training_context.method.seed, (&self.stage.name, self.step, draw, slot)).u64(..);
+        let mut pause = training_context.pauses.pause();
         let (lease, RolledOut { attempts, calls, version }) = loop {
-            let lease = workshop::start(journal, question).await?;
+            let lease = training_context::start(journal, question).await?;
             match Box::pin(self.roll_out(&lease, question, seed)).await {
                 // No group is left out for want of a worker.
                 Err(Failure::Transient(reason)) => {
                     journal.fail_run(&lease, reason.clone()).await?;
-                    journal.keep_newest_runs(workshop.kept_runs).await?;
+                    journal.keep_newest_runs(training_context.kept_runs).await?;
                     pause.wait(reason).await;
                 }
                 rolled_out => break (lease, rolled_out?),
@@ -180,13 +182,15 @@ impl Sampling {
         drop(pause);
         let rolled_out = started.elapsed();
 
-        let (rollouts, panel) =
-            (Vec::from_iter(attempts.iter().flatten()), Panel::new(workshop, journal, &lease, question));
+        let (rollouts, panel) = (
+            Vec::from_iter(attempts.iter().flatten()),
+            Panel::new(training_context, journal, &lease, question),
+        );
         let mut buffer = self.ledger.buffer(question).await;
         let Graded { marks, rubrics } = grading::grade(&panel, settings, &rollouts, &mut buffer).await;
         let mut marks = marks.into_iter();
         let grades = attempts.iter().map(|attempt| {
-            let rollout = attempt.as_ref().map_err(Lapse::clone)?;
+            let rollout = attempt.as_ref().map_err(RolloutError::clone)?;
             Ok(self.grade(rollout, marks.next().expect("each rollout has a mark")?))
         });
         let grades: Vec<_> = grades.collect();
@@ -208,32 +212,40 @@ impl Sampling {
     }
 
     async fn roll_out(&self, lease: &Lease, question: &Question, seed: u64) -> Result<RolledOut, Failure> {
-        let (Self { workshop, journal, .. }, Grpo { rollouts, temperature, .. }) = (self, &self.settings);
+        let (Self { training_context, journal, .. }, Grpo { rollouts, temperature, .. }) =
+            (self, &self.settings);
         let direction = &Direction {
             rollouts: *rollouts,
             temperature: *temperature,
-            pupils: workshop.pupils(&self.stage),
+            pupils: training_context.pupils(&self.stage),
         };
         let cast = &Cast::new(direction.clone(), self.version, &self.pupil, &self.fixed);
-        let (method, models) =
-            (Method { seed, ..workshop.method.clone() }, workshop.cast(|role| cast.model_of(role)));
-        let inquiry = workshop.inquiry(journal, lease, question, method, models).for_group_of(*rollouts);
-        let submit = |venue: Venue| async move {
-            workshop
+        let (method, models) = (
+            ResearchConfig { seed, ..training_context.method.clone() },
+            training_context.cast(|role| cast.model_of(role)),
+        );
+        let run_request =
+            training_context.run_request(journal, lease, question, method, models).for_group_of(*rollouts);
+        let submit = |task_context: TaskContext| async move {
+            training_context
                 .queue
-                .run(&venue.scope, || remote::order(self, direction, &venue), cast.roll_out(&venue))
+                .run(
+                    &task_context.scope,
+                    || remote::order(self, direction, &task_context),
+                    cast.roll_out(&task_context),
+                )
                 .await
         };
-        match workshop.swarm.at_venue(inquiry, submit).await {
+        match training_context.swarm.in_run(run_request, submit).await {
             Err(Failure::Permanent(poisonous)) => {
-                Ok(cast.with_calls(vec![Err(Lapse::Fault(poisonous)); *rollouts]))
+                Ok(cast.with_calls(vec![Err(RolloutError::Failed(poisonous)); *rollouts]))
             }
             rolled_out => rolled_out,
         }
     }
 
     fn grade(&self, rollout: &Rollout, (after, before): (Mark, Option<f64>)) -> Grade {
-        let reward = match self.workshop.method.approach {
+        let reward = match self.training_context.method.approach {
             Approach::Argus => advantage::contrastive(after.score, before, self.settings.lambda),
             _ => after.score,
         };
@@ -249,6 +261,6 @@ impl Sampling {
     }
 }
 
-fn rewards(grades: &[Result<Grade, Lapse>]) -> Vec<Option<f64>> {
+fn rewards(grades: &[Result<Grade, RolloutError>]) -> Vec<Option<f64>> {
     grades.iter().map(|grade| Some(grade.as_ref().ok()?.reward)).collect()
 }

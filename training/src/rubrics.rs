@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corrobora_agents::questions::Question;
 use corrobora_agents::rubric::Rubric;
+use corrobora_eval::questions::Question;
 use serde::{Deserialize, Serialize};
 
 use crate::{digest, mean};

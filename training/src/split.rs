@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use corrobora_agents::event::{self, Event};
-use corrobora_agents::method::Method;
-use corrobora_agents::questions::{self, Needs, Question};
-use corrobora_agents::scoring::squad;
+use corrobora_agents::method::ResearchConfig;
+use corrobora_eval::questions::{self, Needs, Question};
+use corrobora_eval::scoring::squad;
 use corrobora_runtime::events::Sink;
 
+use crate::event::TrainingEvent;
 use crate::held_out::HeldOut;
 use crate::recipe::{Grading, Recipe, Score, Teacher};
 use crate::{Error, digest};
@@ -26,7 +26,11 @@ pub struct Split {
     pub train_digest: String,
 }
 
-pub fn questions(recipe: &Recipe, method: &Method, events: &Sink<Event>) -> Result<Split, Error> {
+pub fn questions(
+    recipe: &Recipe,
+    method: &ResearchConfig,
+    events: &Sink<TrainingEvent>,
+) -> Result<Split, Error> {
     let (of_train, of_eval) = needs(recipe);
     let read = |file: Option<&Path>, needs| {
         file.map_or(Ok(Vec::new()), |file| questions::read(file, method, needs)).map_err(Error::Input)
@@ -48,7 +52,7 @@ pub fn questions(recipe: &Recipe, method: &Method, events: &Sink<Event>) -> Resu
             "no question is left to train on once those for evaluation are held out".into(),
         ));
     } else if train.len() < before {
-        events.send(event::skipped(format!(
+        events.send(TrainingEvent::Warning(format!(
             "{} of the training questions are held out for evaluation",
             before - train.len()
         )));

@@ -1,5 +1,6 @@
 //! An SFT stage's lessons: from a teacher's runs, from a journal, or from a file.
 
+pub mod formats;
 mod gold;
 pub(crate) mod rules;
 mod screening;
@@ -8,12 +9,11 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use corrobora_agents::event;
-use corrobora_agents::lessons::{self, Lesson};
-use corrobora_agents::method::Method;
+use corrobora_agents::lessons::SftExample;
+use corrobora_agents::method::ResearchConfig;
 use corrobora_agents::outcome::Status;
-use corrobora_agents::questions::Question;
-use corrobora_agents::swarm::Examined;
+use corrobora_agents::swarm::RunResult;
+use corrobora_eval::questions::Question;
 use corrobora_policy::{Markup, Policy, Token};
 use corrobora_runtime::conversation::Conversation;
 use corrobora_runtime::journal::Journal;
@@ -21,12 +21,13 @@ use corrobora_runtime::model::{Message, Role, Speaker};
 use corrobora_runtime::scope::Models;
 use futures::{StreamExt, stream};
 
+use crate::event::TrainingEvent;
 use crate::held_out::HeldOut;
 use crate::output::checkpoint::State;
 use crate::output::{Output, write_rows};
 use crate::panel::Panel;
 use crate::recipe::{Sft, Teacher};
-use crate::workshop::{RUNS_AT_ONCE, Workshop};
+use crate::training_context::{RUNS_AT_ONCE, TrainingContext};
 use crate::{Error, blocking, digest, random, world};
 use screening::{Finished, Marks, accepted};
 
@@ -35,7 +36,7 @@ pub(crate) type Course = Vec<Arc<[Vec<Token>]>>;
 
 /// Whatever can be found wrong with a stage's lessons before any stage has run.
 pub(crate) fn check(sft: &Sft) -> Result<(), Error> {
-    sft.file.as_deref().map(lessons::read).transpose().map_err(Error::Input)?;
+    sft.file.as_deref().map(formats::read).transpose().map_err(Error::Input)?;
     match sft.journal.as_deref().filter(|folder| !Journal::is_in(folder)) {
         Some(folder) => {
             Err(Error::Input(format!("`sft.journal`: there is no journal in {}", folder.display())))
@@ -45,28 +46,28 @@ pub(crate) fn check(sft: &Sft) -> Result<(), Error> {
 }
 
 /// What only the loaded model and the sources can find wrong, before a teacher is paid for anything.
-pub(crate) fn try_out(workshop: &Workshop, sft: &Sft) -> Result<(), Error> {
+pub(crate) fn try_out(training_context: &TrainingContext, sft: &Sft) -> Result<(), Error> {
     let Some(file) = &sft.file else {
         let exchange = [Message::new(Speaker::User, "Who?"), Message::new(Speaker::Assistant, "{}")];
-        let tried = workshop.policy.training_sequences(&Conversation::of(&exchange), Markup::Text);
+        let tried = training_context.policy.training_sequences(&Conversation::of(&exchange), Markup::Text);
         return tried.map(drop).map_err(Error::Input);
     };
-    for (lesson, number) in lessons::read(file).map_err(Error::Input)?.iter().zip(1..) {
+    for (lesson, number) in formats::read(file).map_err(Error::Input)?.iter().zip(1..) {
         let refused =
             |problem| Error::Input(format!("cannot use {}: lesson {number}: {problem}", file.display()));
-        sequences(&workshop.policy, lesson).map_err(refused)?;
+        sequences(&training_context.policy, lesson).map_err(refused)?;
     }
     Ok(())
 }
 
-fn sequences(policy: &Policy, lesson: &Lesson) -> Result<Vec<Vec<Token>>, String> {
+fn sequences(policy: &Policy, lesson: &SftExample) -> Result<Vec<Vec<Token>>, String> {
     let markup = if lesson.role.is_some() { Markup::Text } else { Markup::Tokens };
     policy.training_sequences(&lesson.conversation, markup)
 }
 
 /// Finds a stage's lessons, and writes them to the output folder.
 pub(crate) async fn gather(
-    workshop: &Workshop,
+    training_context: &TrainingContext,
     output: &Output,
     stage: &str,
     sft: &Sft,
@@ -74,26 +75,31 @@ pub(crate) async fn gather(
     keeps_examples: bool,
 ) -> Result<(), Error> {
     let mut lessons = match (&sft.file, &sft.journal, sft.teacher) {
-        (Some(file), ..) => lessons::read(file).map_err(Error::Input)?,
-        (_, Some(folder), _) => accepted(workshop, &Journal::open(folder).await?, sft).await?,
-        _ => accepted(workshop, &teach(workshop, output.folder(), sft, state).await?, sft).await?,
+        (Some(file), ..) => formats::read(file).map_err(Error::Input)?,
+        (_, Some(folder), _) => accepted(training_context, &Journal::open(folder).await?, sft).await?,
+        _ => {
+            accepted(training_context, &teach(training_context, output.folder(), sft, state).await?, sft)
+                .await?
+        }
     };
     lessons.retain(|lesson| lesson.role.is_none_or(|role| sft.roles.contains(&role)));
     if !keeps_examples {
-        lessons.iter_mut().for_each(Lesson::drop_examples);
+        lessons.iter_mut().for_each(SftExample::drop_examples);
     }
     let warn = |count: usize, what: &str| {
         if count > 0 {
-            workshop.events.send(event::skipped(format!("{count} of the lessons {what}")));
+            training_context.events.send(TrainingEvent::Warning(format!("{count} of the lessons {what}")));
         }
     };
     let unlearned = lessons.extract_if(.., |lesson| !lesson.has_reply_to_learn()).count();
     warn(unlearned, "are left out, since each reply in them is blank or has `weight` 0");
-    let held_out = HeldOut::new(&workshop.eval)?;
+    let held_out = HeldOut::new(&training_context.eval)?;
     let leaking = lessons.extract_if(.., |lesson| held_out.is_in_conversation(&lesson.conversation)).count();
     warn(leaking, "are left out, since they show a held-out question");
-    let rewritten =
-        lessons.iter().filter(|lesson| workshop.policy.lacks_tool_use_of(&lesson.conversation)).count();
+    let rewritten = lessons
+        .iter()
+        .filter(|lesson| training_context.policy.lacks_tool_use_of(&lesson.conversation))
+        .count();
     warn(
         rewritten,
         "have tool use that the chat template cannot show; it is learned as text, in tags such as <tool_call>",
@@ -108,16 +114,17 @@ pub(crate) async fn gather(
 
 /// The lessons that were gathered, in tokens, each as often as the mix has it.
 pub(crate) async fn course(
-    workshop: &Workshop,
+    training_context: &TrainingContext,
     output: &Output,
     stage: &str,
     sft: &Sft,
 ) -> Result<Course, Error> {
-    let lessons = lessons::read(&output.lessons(stage)).map_err(Error::Input)?;
-    let (policy, sft, random) = (workshop.policy.clone(), sft.clone(), random(workshop.method.seed, "mix"));
+    let lessons = formats::read(&output.lessons(stage)).map_err(Error::Input)?;
+    let (policy, sft, random) =
+        (training_context.policy.clone(), sft.clone(), random(training_context.method.seed, "mix"));
     let (course, too_long) = blocking(move || tokenised(&policy, &lessons, &sft, random)).await?;
     if too_long > 0 {
-        workshop.events.send(event::skipped(format!(
+        training_context.events.send(TrainingEvent::Warning(format!(
             "{too_long} lessons are longer than `max_tokens` or the model's window"
         )));
     }
@@ -128,7 +135,7 @@ pub(crate) async fn course(
 /// With how many were too long.
 fn tokenised(
     policy: &Policy,
-    lessons: &[Lesson],
+    lessons: &[SftExample],
     sft: &Sft,
     mut random: fastrand::Rng,
 ) -> Result<(Course, usize), Error> {
@@ -149,10 +156,15 @@ fn tokenised(
 }
 
 /// Has the teacher research each question that its journal has no finished run of.
-async fn teach(workshop: &Workshop, out: &Path, sft: &Sft, state: &State) -> Result<Journal, Error> {
-    let (Workshop { train, method, events, .. }, teacher) = (workshop, sft.teacher);
-    let model = match (teacher, &workshop.teacher) {
-        (Some(Teacher::Model), Some(seat)) => Some(seat.model.name().to_owned()),
+async fn teach(
+    training_context: &TrainingContext,
+    out: &Path,
+    sft: &Sft,
+    state: &State,
+) -> Result<Journal, Error> {
+    let (TrainingContext { train, method, events, .. }, teacher) = (training_context, sft.teacher);
+    let model = match (teacher, &training_context.teacher) {
+        (Some(Teacher::Model), Some(binding)) => Some(binding.model.name().to_owned()),
         (Some(Teacher::Policy), _) => Some(format!("step {}", state.position.steps)),
         _ => None,
     };
@@ -163,8 +175,8 @@ async fn teach(workshop: &Workshop, out: &Path, sft: &Sft, state: &State) -> Res
         sft.k,
         method,
         train,
-        workshop.origins["corpus"],
-        workshop.origins["search"]
+        training_context.origins["corpus"],
+        training_context.origins["search"]
     ]);
     let journal = Journal::open(&out.join("teachers").join(digest(terms))).await?;
     let is_done = |run: &Finished| {
@@ -178,22 +190,22 @@ async fn teach(workshop: &Workshop, out: &Path, sft: &Sft, state: &State) -> Res
     // Each gives why its run failed, if it did.
     let research = async |at: usize| {
         let question = &train[at];
-        let Some(models) = models(workshop, teacher, question, state).await? else {
+        let Some(models) = models(training_context, teacher, question, state).await? else {
             return Ok(Some(format!("the corpus lacks some of the `gold_urls` of {:?}", question.question)));
         };
-        let method = Method {
+        let method = ResearchConfig {
             approach: in_turn(&sft.methods, at).unwrap_or(method.approach),
             k: in_turn(&sft.k, at / sft.methods.len().max(1)).unwrap_or(method.k),
             seed: random(method.seed, ("teacher", at)).u64(..),
             ..method.clone()
         };
-        let (Examined { outcome, end, .. }, lease) =
-            workshop.research(&journal, question, method, models).await?;
+        let (RunResult { outcome, end, .. }, lease) =
+            training_context.research(&journal, question, method, models).await?;
         let outcome = match outcome {
             Ok(outcome) if outcome.status == Status::Complete && sft.needs_marks(question) => outcome,
             outcome => return Ok(outcome.err()),
         };
-        let marked = Marks::of(&Panel::new(workshop, &journal, &lease, question), &end).await;
+        let marked = Marks::of(&Panel::new(training_context, &journal, &lease, question), &end).await;
         let result = serde_json::json!(Finished { outcome, marks: marked.clone().ok() });
         journal.complete_run(&lease, result.to_string()).await?;
         Ok::<_, Error>(marked.err().map(|lapse| lapse.to_string()))
@@ -201,10 +213,10 @@ async fn teach(workshop: &Workshop, out: &Path, sft: &Sft, state: &State) -> Res
     let (mut runs, mut failures) =
         (stream::iter(left.clone()).map(research).buffer_unordered(RUNS_AT_ONCE), Vec::new());
     for done in 0..left.len() {
-        events.send(event::teaching(done as u64, left.len() as u64));
+        events.send(TrainingEvent::Teaching { done: done as u64, total: left.len() as u64 });
         failures.extend(runs.next().await.transpose()?.flatten());
     }
-    workshop.report(&failures, "the teacher");
+    training_context.report(&failures, "the teacher");
     drop(runs);
     Ok(journal)
 }
@@ -214,21 +226,21 @@ fn in_turn<T: Copy>(choices: &[T], turn: usize) -> Option<T> {
 }
 
 async fn models(
-    workshop: &Workshop,
+    training_context: &TrainingContext,
     teacher: Option<Teacher>,
     question: &Question,
     state: &State,
 ) -> Result<Option<Models>, Error> {
-    let seat = match teacher {
+    let binding = match teacher {
         Some(Teacher::Policy) => {
-            let policy = Arc::new(workshop.version(&state.pupil.adapter)?);
-            return Ok(Some(workshop.cast(|_| policy.clone())));
+            let policy = Arc::new(training_context.version(&state.pupil.adapter)?);
+            return Ok(Some(training_context.cast(|_| policy.clone())));
         }
-        Some(Teacher::Formats) => Some(rules::seat("formats teacher", world::teacher::Formats)),
-        Some(Teacher::Gold) => {
-            gold::Gold::new(question, &workshop.sources).await?.map(|gold| rules::seat("gold teacher", gold))
-        }
-        _ => workshop.teacher.clone(),
+        Some(Teacher::Formats) => Some(rules::binding("formats teacher", world::teacher::Formats)),
+        Some(Teacher::Gold) => gold::Gold::new(question, &training_context.sources)
+            .await?
+            .map(|gold| rules::binding("gold teacher", gold)),
+        _ => training_context.teacher.clone(),
     };
-    Ok(seat.map(|seat| Role::ALL.map(|role| (role, seat.clone())).into()))
+    Ok(binding.map(|binding| Role::RESEARCH.map(|role| (role, binding.clone())).into()))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrobora_policy::{Adapter, Choice, Device, Mask, Network, Precision, Sample, Token};
+use corrobora_policy::{Adapter, Device, Mask, Network, Precision, Sample, SamplingParams, Token};
 use serde::Deserialize;
 
 use crate::learner::{self, Assignment, Pupil};
@@ -17,7 +17,7 @@ const STRIDE: usize = 47;
 #[derive(Deserialize)]
 struct Expected {
     adamw: Updates,
-    cases: Vec<Case>,
+    cases: Vec<RunContext>,
 }
 
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ struct Updates {
 }
 
 #[derive(Clone, Deserialize)]
-struct Case {
+struct RunContext {
     model: String,
     has_adapter: bool,
     ratio: Ratio,
@@ -71,13 +71,13 @@ impl Call {
         let mut tokens: Vec<Token> = self.ids.iter().map(|&id| Token::plain(id, false)).collect();
         for (&at, allowed) in self.chosen.iter().zip(&self.allowed) {
             tokens[at].choice =
-                Some(Choice { temperature: 0.7, allowed: Some(Mask(allowed.as_slice().into())) });
+                Some(SamplingParams { temperature: 0.7, allowed: Some(Mask(allowed.as_slice().into())) });
         }
         Sample::of(tokens, self.sampled.clone()).unwrap()
     }
 }
 
-impl Case {
+impl RunContext {
     fn run(&self, precision: Precision, pack_tokens: usize) -> (Vec<f32>, Measures) {
         let network = Network::load(&tiny(&self.model), Device::Cpu, Some(precision)).unwrap();
         let adapter = if self.has_adapter {

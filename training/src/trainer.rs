@@ -7,13 +7,13 @@ mod terms;
 use std::sync::Arc;
 use std::time::Instant;
 
-use corrobora_agents::event;
-use corrobora_agents::questions::Question;
+use corrobora_eval::questions::Question;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::Model;
 use tokio_util::sync::CancellationToken;
 
 use crate::evaluation::Evaluation;
+use crate::event::TrainingEvent;
 use crate::learner::{Assignment, Learned, Learner};
 use crate::objective::{Batch, Measures};
 use crate::output::Output;
@@ -24,9 +24,9 @@ use crate::pipeline::Pipeline;
 use crate::recipe::{Recipe, Sft, Stage};
 use crate::rubrics::{Buffers, RubricStep};
 use crate::teaching::Course;
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 use crate::{Error, batch_of, optimiser, teaching};
-pub use keeping::{Ending, Weights};
+pub use keeping::{TrainingResult, Weights};
 pub use terms::check;
 
 /// So many steps in a row that are not finite end the training.
@@ -35,12 +35,12 @@ const MOST_SKIPPED: usize = 3;
 /// `most_steps` caps the last stage. After a `stop` or a failure, what has been learned is saved.
 pub async fn train(
     recipe: Recipe,
-    workshop: Workshop,
+    training_context: TrainingContext,
     output: Output,
     most_steps: Option<usize>,
     stop: CancellationToken,
-) -> Result<Ending, Error> {
-    let mut trainer = Trainer::open(Arc::new(recipe), Arc::new(workshop), output, stop).await?;
+) -> Result<TrainingResult, Error> {
+    let mut trainer = Trainer::open(Arc::new(recipe), Arc::new(training_context), output, stop).await?;
     let ended = trainer.stages(most_steps).await;
     let saved = match ended {
         Ok(Some(())) => Ok(()),
@@ -59,7 +59,7 @@ pub async fn train(
 
 struct Trainer {
     recipe: Arc<Recipe>,
-    workshop: Arc<Workshop>,
+    training_context: Arc<TrainingContext>,
     output: Output,
     journal: Journal,
     metrics: Metrics,
@@ -90,7 +90,7 @@ impl Trainer {
     async fn course(&self, stage: &Stage, sft: &Sft) -> Result<Course, Error> {
         if self.state.position.stage_steps == 0 || !self.output.lessons(&stage.name).exists() {
             teaching::gather(
-                &self.workshop,
+                &self.training_context,
                 &self.output,
                 &stage.name,
                 sft,
@@ -99,7 +99,7 @@ impl Trainer {
             )
             .await?;
         }
-        teaching::course(&self.workshop, &self.output, &stage.name, sft).await
+        teaching::course(&self.training_context, &self.output, &stage.name, sft).await
     }
 
     async fn stages(&mut self, most_steps: Option<usize>) -> Result<Option<()>, Error> {
@@ -138,15 +138,15 @@ impl Trainer {
             let Some(gathered) = self.unless_stopped(self.course(stage, sft)).await? else { return Ok(None) };
             course = gathered;
         }
-        pipeline.fill(&self.workshop, &self.journal, stage, steps, &self.state)?;
+        pipeline.fill(&self.training_context, &self.journal, stage, steps, &self.state)?;
         while self.state.position.stage_steps < steps {
             let Some(step) = self.unless_stopped(self.step(stage, &course, &mut pipeline)).await? else {
                 return Ok(None);
             };
             let Step { state, mut numbers, rubrics, is_skipped } = step;
-            pipeline.fill(&self.workshop, &self.journal, stage, steps, &state)?;
+            pipeline.fill(&self.training_context, &self.journal, stage, steps, &state)?;
             self.state = state;
-            self.workshop.sources.tolerate_refusals();
+            self.training_context.sources.tolerate_refusals();
             // The step has its row whatever comes of the evaluation.
             let scores =
                 if self.is_evaluated(steps) { self.evaluate(stage).await } else { Ok(Some(Numbers::new())) };
@@ -154,16 +154,17 @@ impl Trainer {
             self.metrics.add(&stage.name, &numbers, &rubrics)?;
             let Position { stage_steps, steps: all_steps, .. } = self.state.position;
             let numbers = numbers.into_iter().map(|(name, number)| (name.to_owned(), number)).collect();
-            self.workshop.events.send(event::trained(
-                stage.name.clone(),
-                [stage_steps as u64, steps as u64],
-                numbers,
-            ));
+            self.training_context.events.send(TrainingEvent::Trained {
+                stage: stage.name.clone(),
+                step: stage_steps as u64,
+                steps: steps as u64,
+                metrics: numbers,
+            });
             let Some(_) = scores? else { return Ok(None) };
 
             skipped = if is_skipped { skipped + 1 } else { 0 };
             if is_skipped {
-                self.workshop.events.send(event::skipped(format!(
+                self.training_context.events.send(TrainingEvent::Warning(format!(
                     "step {all_steps} was skipped: its loss or gradient is not finite"
                 )));
             }
@@ -194,7 +195,7 @@ impl Trainer {
             let sampled = pipeline.next().await?;
             (numbers, rubrics, lag) = (sampled.metrics, sampled.rubrics, sampled.lag);
             numbers.insert("seconds_waiting", started.elapsed().as_secs_f64());
-            numbers.insert("seconds_paused", self.workshop.pauses.take_time().as_secs_f64());
+            numbers.insert("seconds_paused", self.training_context.pauses.take_time().as_secs_f64());
             state.remember(sampled.buffers);
             state.earlier.insert(0, state.pupil.adapter.clone());
             state.earlier.truncate(settings.ahead);
@@ -206,7 +207,7 @@ impl Trainer {
             sampled.episodes.into_iter().map(batch).collect()
         } else {
             let size = stage.sft.as_ref().map_or(0, |sft| sft.batch);
-            let chosen = batch_of(step, size, course.len(), self.workshop.method.seed, &stage.name);
+            let chosen = batch_of(step, size, course.len(), self.training_context.method.seed, &stage.name);
             vec![Batch::Lessons(chosen.into_iter().map(|at| course[at].clone()).collect())]
         };
         let (learning, assignment) = (
@@ -244,15 +245,17 @@ impl Trainer {
     }
 
     async fn evaluate(&mut self, stage: &Stage) -> Result<Option<Numbers>, Error> {
-        let (started, workshop, State { pupil, reference, buffers, .. }) =
-            (Instant::now(), &*self.workshop, &self.state);
-        let (new, old) =
-            (Arc::new(workshop.version(&pupil.adapter)?), Arc::new(workshop.version(reference)?));
-        let pupils = workshop.pupils(stage);
-        let models = workshop
+        let (started, training_context, State { pupil, reference, buffers, .. }) =
+            (Instant::now(), &*self.training_context, &self.state);
+        let (new, old) = (
+            Arc::new(training_context.version(&pupil.adapter)?),
+            Arc::new(training_context.version(reference)?),
+        );
+        let pupils = training_context.pupils(stage);
+        let models = training_context
             .cast(|role| if pupils.contains(&role) { new.clone() as Arc<dyn Model> } else { old.clone() });
         let evaluation = Evaluation {
-            workshop,
+            training_context,
             journal: &self.journal,
             models,
             questions: self.held_out(),
@@ -268,7 +271,7 @@ impl Trainer {
     }
 
     fn held_out(&self) -> &[Question] {
-        let all = &self.workshop.eval;
+        let all = &self.training_context.eval;
         &all[..self.recipe.eval.limit.map_or(all.len(), |limit| all.len().min(limit.get()))]
     }
 }

@@ -14,9 +14,9 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use corrobora_agents::questions::Question;
+use corrobora_eval::questions::Question;
 use corrobora_policy::scratch;
-use corrobora_runtime::scope::Seat;
+use corrobora_runtime::scope::ModelBinding;
 use serde_json::{Value, json};
 
 use crate::output::write_rows;
@@ -53,8 +53,8 @@ pub(crate) fn most_questions(world: &World) -> [usize; 2] {
 }
 
 /// Rules that stand in for the Judge's and the Rubric evolver's model.
-pub fn panel() -> Seat {
-    rules::seat("world's judge", judge::Literal)
+pub fn panel() -> ModelBinding {
+    rules::binding("world's judge", judge::Literal)
 }
 
 pub fn write(world: &World, seed: u64, folder: &Path) -> Result<Files, Error> {

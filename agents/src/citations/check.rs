@@ -6,25 +6,25 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::scope::Scope;
 
 use super::review::{self, Reviewed};
-use crate::case::Case;
-use crate::event::Event;
+use crate::cited_answer::{CitedAnswer, Statement};
+use crate::event::RunEvent;
 use crate::graph::Node;
-use crate::judge::{self, Matter, Ruling};
+use crate::judge::{self, JudgeRequest, Judgement};
 use crate::outcome::{Answer, CheckedSentence, Support};
 use crate::pool::Pool;
-use crate::rollout::{Statement, Synthesis};
+use crate::run_context::RunContext;
 
 pub(crate) async fn checked(
     judges: &Pool,
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
-    written: &Synthesis,
+    written: &CitedAnswer,
     mut reviewed: Vec<Reviewed>,
 ) -> Result<Answer, Failure> {
-    case.events.send(Event::Checking { sentences: reviewed.len() });
+    run_context.events.send(RunEvent::Checking { sentences: reviewed.len() });
     let statements = reviewed.iter().map(|sentence| sentence.statement.clone()).collect();
-    let matters = Matter::of_sentences(&Synthesis { statements, ..written.clone() });
-    let rulings = judge::rulings(judges, case, &scope.child("check"), &matters).await;
+    let matters = JudgeRequest::of_sentences(&CitedAnswer { statements, ..written.clone() });
+    let rulings = judge::rulings(judges, run_context, &scope.child("check"), &matters).await;
     let mut checks = Vec::new();
     for (sentence, ruling) in reviewed.iter_mut().zip(rulings) {
         let ruling = ruling.and_then(|ruling| ruling.map_err(Failure::Permanent));
@@ -40,8 +40,8 @@ pub(crate) async fn checked(
     Ok(Answer { checks, ..review::rewritten(written, &reviewed) })
 }
 
-fn support(statement: &Statement, ruling: Option<Ruling>) -> Support {
-    let Some(Ruling { score, is_relevant }) = ruling else { return Support::Unchecked };
+fn support(statement: &Statement, ruling: Option<Judgement>) -> Support {
+    let Some(Judgement { score, is_relevant }) = ruling else { return Support::Unchecked };
     match statement.evidence.is_empty() {
         true if score > 0.0 => Support::Unneeded,
         true => Support::Uncited,

@@ -6,7 +6,7 @@ use corrobora_runtime::scope::Typed;
 use serde::{Deserialize, Deserializer};
 
 use crate::graph::{GraphBuilder, Node};
-use crate::prompts::{Prompts, Sheet};
+use crate::prompts::{PromptBuilder, Prompts};
 use crate::{text, view};
 
 pub(crate) const TOKENS_PER_SENTENCE: usize = 120;
@@ -15,7 +15,7 @@ const SHORT_CHARACTERS: usize = 120;
 const IDS_PER_SENTENCE: usize = 4;
 
 #[derive(Deserialize)]
-pub(crate) struct Passage {
+pub(crate) struct AnswerDraft {
     #[serde(deserialize_with = "at_least_one")]
     pub(super) sentences: Vec<Sentence>,
     #[serde(default)]
@@ -37,17 +37,17 @@ pub(super) struct Sentence {
     pub evidence: Vec<String>,
 }
 
-impl Passage {
+impl AnswerDraft {
     pub const SHORT: (&'static str, Schema) = ("short", Schema::Thought(SHORT_CHARACTERS));
 
     /// The field for up to `most` sentences, which may cite the evidence that is `shown`.
-    pub fn sentences_field(sheet: &Sheet, shown: &[usize], most: usize) -> (&'static str, Schema) {
+    pub fn sentences_field(builder: &PromptBuilder, shown: &[usize], most: usize) -> (&'static str, Schema) {
         let ids = shown.iter().copied().map(Node::Evidence);
         let id = if shown.is_empty() { Schema::Text(8) } else { Schema::choice(ids) };
         let evidence = Schema::list(id, 0, shown.len().min(IDS_PER_SENTENCE));
         let sentence = Schema::object([("text", Schema::Text(SENTENCE_CHARACTERS)), ("evidence", evidence)]);
         // One sentence's room is kept for the other fields.
-        let most = sheet.reply_holds(TOKENS_PER_SENTENCE, most + 1).saturating_sub(1).max(1);
+        let most = builder.reply_holds(TOKENS_PER_SENTENCE, most + 1).saturating_sub(1).max(1);
         ("sentences", Schema::list(sentence, 1, most))
     }
 

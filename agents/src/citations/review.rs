@@ -10,10 +10,10 @@ use corrobora_runtime::scope::Scope;
 use futures::future::try_join_all;
 
 use super::{Citer, written_out};
-use crate::case::Case;
+use crate::cited_answer::{CitedAnswer, Statement};
 use crate::graph::{GraphBuilder, Node, Sign};
 use crate::outcome::Answer;
-use crate::rollout::{Statement, Synthesis};
+use crate::run_context::RunContext;
 use crate::support::content::Content;
 use crate::support::premise::Premise;
 use crate::support::{self, Verdict};
@@ -37,17 +37,17 @@ pub(crate) struct Reviewed {
 }
 
 pub(crate) async fn sentences(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
-    written: &Synthesis,
+    written: &CitedAnswer,
 ) -> Result<Vec<Reviewed>, Failure> {
     let graph = GraphBuilder::from(&written.graph);
     let ranker = Ranker::new(graph.evidence().iter().map(view::searchable));
-    let useful = scope.cost_of(case.method.author(), scope.context_tokens() / 2, 0);
+    let useful = scope.cost_of(run_context.method.author(), scope.context_tokens() / 2, 0);
     let places = scope.allot("cite", written.statements.len(), useful);
     let reviews = written.statements.iter().zip(&places).map(|(statement, scope)| {
         let review = Review {
-            case,
+            run_context,
             scope,
             graph: &graph,
             text: &statement.text,
@@ -76,7 +76,7 @@ pub(crate) async fn sentences(
 }
 
 /// The answer, with each of the model's sentences replaced by its reviewed form.
-pub(crate) fn rewritten(written: &Synthesis, reviewed: &[Reviewed]) -> Answer {
+pub(crate) fn rewritten(written: &CitedAnswer, reviewed: &[Reviewed]) -> Answer {
     if reviewed.is_empty() {
         return written.answer.clone();
     }
@@ -99,7 +99,7 @@ pub(crate) fn rewritten(written: &Synthesis, reviewed: &[Reviewed]) -> Answer {
 }
 
 struct Review<'a> {
-    case: &'a Arc<Case>,
+    run_context: &'a Arc<RunContext>,
     scope: &'a Scope,
     graph: &'a GraphBuilder,
     text: &'a str,
@@ -112,7 +112,7 @@ impl Review<'_> {
             !cited.contains(&source) && support::is_related(&self.premise(&[source]), &self.content)
         });
         let candidates = [cited, &related].concat();
-        let useful = self.scope.cost_of(self.case.method.author(), self.scope.context_tokens() / 2, 0);
+        let useful = self.scope.cost_of(self.run_context.method.author(), self.scope.context_tokens() / 2, 0);
         let places = self.scope.allot("source", candidates.len(), useful);
         let checks = candidates.chunks(1).zip(&places).map(|(source, place)| self.check(place, source));
         let verdicts = try_join_all(checks.collect::<Vec<_>>()).await?;
@@ -187,8 +187,10 @@ impl Review<'_> {
     /// With no budget or model left, the rules alone can find a sentence likely.
     async fn check(&self, place: &Scope, sources: &[usize]) -> Result<Verdict, Failure> {
         let evidence = Vec::from_iter(sources.iter().map(|&source| &self.graph.evidence()[source]));
-        let verdict = place
-            .tolerate("checking a citation", support::check(self.case, place, &evidence, self.text).await)?;
+        let verdict = place.tolerate(
+            "checking a citation",
+            support::check(self.run_context, place, &evidence, self.text).await,
+        )?;
         let is_likely = || support::may_support(&self.premise(sources), &self.content);
         Ok(verdict.unwrap_or_else(|| if is_likely() { Verdict::Likely } else { Verdict::Unknown }))
     }
@@ -243,7 +245,7 @@ impl Review<'_> {
     }
 
     fn is_about_the_research(&self) -> bool {
-        self.content.values_missing_from(&Content::of(&self.case.question).terms).next().is_none()
+        self.content.values_missing_from(&Content::of(&self.run_context.question).terms).next().is_none()
             && !self.content.terms.is_disjoint(&Content::of(RESEARCH_WORDS).terms)
     }
 

@@ -1,12 +1,12 @@
-//! A [`Method`] as journals and checkpoints hold it. These names are part of those formats, so the working type can change
+//! A [`ResearchConfig`] as journals and checkpoints hold it. These names are part of those formats, so the working type can change
 //! while they stay. A new field needs a default that gives older work the behaviour that it had.
 
 use std::sync::Arc;
 
-use corrobora_retrieval::sources::Listing;
+use corrobora_retrieval::sources::SourceInfo;
 use serde::{Deserialize, Serialize};
 
-use super::{Approach, Detail, Earlier, Method};
+use super::{Approach, ParentRun, ResearchConfig, ViewMode};
 use crate::graph::Graph;
 use crate::prompts::Prompts;
 
@@ -21,7 +21,7 @@ pub(super) struct StoredMethod {
     tool_calls_per_searcher: usize,
     results_per_search: usize,
     follow_names: bool,
-    view: Detail,
+    view: ViewMode,
     without_readers: bool,
     check_citations: bool,
     /// Each in the format of a prompt file.
@@ -49,11 +49,11 @@ struct StoredParent {
     is_checked: bool,
 }
 
-impl From<Method> for StoredMethod {
-    fn from(method: Method) -> Self {
+impl From<ResearchConfig> for StoredMethod {
+    fn from(method: ResearchConfig) -> Self {
         let source =
-            |Listing { name, description, knows_names }| StoredSource { name, description, knows_names };
-        let parent = |Earlier { run_id, question, answer, graph, is_checked }| StoredParent {
+            |SourceInfo { name, description, knows_names }| StoredSource { name, description, knows_names };
+        let parent = |ParentRun { run_id, question, answer, graph, is_checked }| StoredParent {
             run_id,
             question,
             answer,
@@ -80,11 +80,11 @@ impl From<Method> for StoredMethod {
     }
 }
 
-impl From<StoredMethod> for Method {
+impl From<StoredMethod> for ResearchConfig {
     fn from(stored: StoredMethod) -> Self {
         let source =
-            |StoredSource { name, description, knows_names }| Listing { name, description, knows_names };
-        let parent = |StoredParent { run_id, question, answer, graph, is_checked }| Earlier {
+            |StoredSource { name, description, knows_names }| SourceInfo { name, description, knows_names };
+        let parent = |StoredParent { run_id, question, answer, graph, is_checked }| ParentRun {
             run_id,
             question,
             answer,

@@ -9,14 +9,14 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::ActorTask;
 use futures::future::try_join_all;
 use serde::Deserialize;
 
-use super::{NavigatorMessage, delegate};
-use crate::case::Case;
-use crate::event::Event;
+use crate::event::RunEvent;
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
 use crate::prompts::Task;
+use crate::run_context::RunContext;
 use crate::support::content::Content;
 use crate::support::premise::Premise;
 use crate::support::{self, Verdict};
@@ -76,20 +76,20 @@ impl Labeller {
     /// Checks the pairs that are new or have new quotes, and labels their claims.
     pub async fn label(
         &mut self,
-        case: &Arc<Case>,
+        run_context: &Arc<RunContext>,
         scope: &Scope,
         graph: &mut Arc<GraphBuilder>,
         round: usize,
     ) -> Result<(), Failure> {
         let pairs = self.open_pairs(graph).await?;
         let claims = BTreeSet::from_iter(pairs.iter().map(|pair| pair.claim));
-        case.events.send(Event::Labelling { round, claims: claims.len() });
+        run_context.events.send(RunEvent::Labelling { round, claims: claims.len() });
 
         let useful = scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0);
         let (places, shown) = (scope.allot("label", pairs.len(), useful), &**graph);
         let checks = pairs.iter().zip(&places).map(|(pair, place)| async move {
             let (source, claim) = (&shown.evidence()[pair.source], &shown.claims()[pair.claim].text);
-            place.tolerate("labelling a claim", support::check(case, place, &[source], claim).await)
+            place.tolerate("labelling a claim", support::check(run_context, place, &[source], claim).await)
         });
         let verdicts = try_join_all(checks.collect::<Vec<_>>()).await?;
         for (Pair { claim, source, quotes }, verdict) in pairs.into_iter().zip(verdicts) {
@@ -113,13 +113,13 @@ impl Labeller {
         let statuses = claims.iter().map(|&claim| {
             let (place, graph) =
                 (may_be_settled(graph, claim).then(|| places.next()).flatten(), graph.clone());
-            status(case, place, graph, claim)
+            status(run_context, place, graph, claim)
         });
         let statuses = try_join_all(statuses.collect::<Vec<_>>()).await?;
         let graph = Arc::make_mut(graph);
         for (claim, status) in claims.into_iter().zip(statuses) {
             graph.label(claim, status);
-            case.events.send(Event::Labelled { claim: graph.claims()[claim].clone() });
+            run_context.events.send(RunEvent::Labelled { claim: graph.claims()[claim].clone() });
         }
         Ok(())
     }
@@ -161,14 +161,16 @@ fn may_be_settled(graph: &GraphBuilder, claim: usize) -> bool {
 
 /// `place` is where the model is asked whether the claim's dispute is settled, if it may be.
 async fn status(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     place: Option<&Scope>,
     graph: Arc<GraphBuilder>,
     claim: usize,
 ) -> Result<ClaimStatus, Failure> {
     if let Some(place) = place {
-        let settled =
-            delegate(case, place, move |job| NavigatorMessage::Settle(job, graph.clone(), claim)).await;
+        let settled = run_context
+            .supervisor
+            .run(place, SettleTask { run_context: run_context.clone(), graph, claim })
+            .await;
         return Ok(place.tolerate("settling a dispute", settled)?.unwrap_or(ClaimStatus::Contradicted));
     }
     Ok(match (count(&graph, claim, Sign::For), count(&graph, claim, Sign::Against)) {
@@ -183,22 +185,31 @@ struct Settlement {
     status: ClaimStatus,
 }
 
-pub(super) async fn settle(
-    case: &Case,
-    scope: &Scope,
-    graph: &GraphBuilder,
+/// Rules on a claim that sources disagree about.
+#[derive(Clone)]
+struct SettleTask {
+    run_context: Arc<RunContext>,
+    graph: Arc<GraphBuilder>,
     claim: usize,
-) -> Result<ClaimStatus, Failure> {
-    let side = |sign| view::sources_of(graph, claim, sign).take(SETTLING_SOURCES / 2);
-    let sources = Vec::from_iter(side(Sign::For).chain(side(Sign::Against)));
-    let claim = &graph.claims()[claim].text;
-    let write = |context| {
-        let sheet = case.sheet(Task::SETTLE, context, REPLY_TOKENS).with("claim", claim);
-        let (evidence, _) = view::quotes(graph, &sources, claim, &mut sheet.room_for("evidence"));
-        let status = Schema::choice([ClaimStatus::Supported, ClaimStatus::Contradicted]);
-        sheet.with_all("evidence", &evidence).draft(Schema::object([("status", status)]), 0.0)
-    };
-    let reply = scope.ask::<Settlement>(Role::Navigator, write).await?;
-    let is_sure = reply.probability.is_none_or(|probability| probability >= SETTLING_PROBABILITY);
-    Ok(if is_sure { reply.value.status } else { ClaimStatus::Contradicted })
+}
+
+impl ActorTask for SettleTask {
+    type Output = ClaimStatus;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let &Self { ref run_context, ref graph, claim } = &self;
+        let side = |sign| view::sources_of(graph, claim, sign).take(SETTLING_SOURCES / 2);
+        let sources = Vec::from_iter(side(Sign::For).chain(side(Sign::Against)));
+        let claim = &graph.claims()[claim].text;
+        let write = |context| {
+            let builder =
+                run_context.prompt_builder(Task::SETTLE, context, REPLY_TOKENS).with("claim", claim);
+            let (evidence, _) = view::quotes(graph, &sources, claim, &mut builder.room_for("evidence"));
+            let status = Schema::choice([ClaimStatus::Supported, ClaimStatus::Contradicted]);
+            builder.with_all("evidence", &evidence).draft(Schema::object([("status", status)]), 0.0)
+        };
+        let reply = scope.ask::<Settlement>(Role::Navigator, write).await?;
+        let is_sure = reply.probability.is_none_or(|probability| probability >= SETTLING_PROBABILITY);
+        Ok(if is_sure { reply.value.status } else { ClaimStatus::Contradicted })
+    }
 }

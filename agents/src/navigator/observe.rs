@@ -7,15 +7,17 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::ActorTask;
 use futures::future::try_join_all;
 use serde::Deserialize;
 
-use crate::case::Case;
 use crate::graph::GraphBuilder;
 use crate::prompts::Task;
-use crate::searcher::{CLAIM_CHARACTERS, Finding, Trace, source_id, sources_named};
+use crate::run_context::RunContext;
+use crate::searcher::{CLAIM_CHARACTERS, Finding, Trace, sources_named};
 use crate::support::grounding::{self, Grounding};
 use crate::support::{self, Verdict};
+use crate::text::source_id;
 
 const CLAIMS_PER_WINDOW: usize = 3;
 const CLAIMS_PER_REPORT_WINDOW: usize = 6;
@@ -32,48 +34,72 @@ struct Observed {
     sources: Vec<String>,
 }
 
+/// Finds the claims in a Searcher's trace.
 /// Walks the trace's quotes in windows that fit the context.
-pub(super) async fn ask(case: &Case, scope: &Scope, trace: &Trace) -> Result<Vec<Finding>, Failure> {
-    let most = if case.method.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
-    let (mut findings, mut start) = (Vec::new(), 0);
-    while start < trace.quotes.len() {
-        let shown = AtomicUsize::new(0);
-        let write = |context| {
-            let sheet =
-                case.sheet(Task::OBSERVE, context, TOKENS_PER_CLAIM * most).with("question", &case.question);
-            let notes = trace.notes(trace.quotes[start..].iter().copied(), sheet.room_for("notes"));
-            shown.store(notes.quote_count, Ordering::Relaxed);
-            let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
-            let sources = Schema::list(ids, 1, notes.sources.len().min(3));
-            let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
-            // Small models fill a list to its limit, with whatever is at hand.
-            let most =
-                most.min(if case.method.report { notes.quote_count } else { notes.sources.len().max(2) });
-            let claims = Schema::list(claim, 0, sheet.reply_holds(TOKENS_PER_CLAIM, most));
-            sheet.with_all("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0)
-        };
-        let observation =
-            scope.child(format!("from{start}")).ask::<Observation>(Role::Navigator, write).await;
-        let observation = scope.tolerate("observing a trace", observation)?;
-        let claims = observation.into_iter().flat_map(|observation| observation.value.claims);
-        findings.extend(
-            claims.map(|Observed { claim, sources }| Finding { claim, supporting: sources_named(&sources) }),
-        );
-        start += shown.into_inner();
+#[derive(Clone)]
+pub(super) struct ObserveTask {
+    pub run_context: Arc<RunContext>,
+    pub trace: Arc<Trace>,
+}
+
+impl ActorTask for ObserveTask {
+    type Output = Vec<Finding>;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let Self { run_context, trace } = &self;
+        let most = if run_context.method.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
+        let (mut findings, mut start) = (Vec::new(), 0);
+        while start < trace.quotes.len() {
+            let shown = AtomicUsize::new(0);
+            let write = |context| {
+                let builder = run_context
+                    .prompt_builder(Task::OBSERVE, context, TOKENS_PER_CLAIM * most)
+                    .with("question", &run_context.question);
+                let notes = trace.notes(trace.quotes[start..].iter().copied(), builder.room_for("notes"));
+                shown.store(notes.quote_count, Ordering::Relaxed);
+                let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
+                let sources = Schema::list(ids, 1, notes.sources.len().min(3));
+                let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
+                // Small models fill a list to its limit, with whatever is at hand.
+                let most = most.min(if run_context.method.report {
+                    notes.quote_count
+                } else {
+                    notes.sources.len().max(2)
+                });
+                let claims = Schema::list(claim, 0, builder.reply_holds(TOKENS_PER_CLAIM, most));
+                builder.with_all("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0)
+            };
+            let observation =
+                scope.child(format!("from{start}")).ask::<Observation>(Role::Navigator, write).await;
+            let observation = scope.tolerate("observing a trace", observation)?;
+            let claims = observation.into_iter().flat_map(|observation| observation.value.claims);
+            findings.extend(
+                claims.map(|Observed { claim, sources }| Finding {
+                    claim,
+                    supporting: sources_named(&sources),
+                }),
+            );
+            start += shown.into_inner();
+        }
+        Ok(findings)
     }
-    Ok(findings)
 }
 
 /// Of these findings and the Searcher's answer, those that come from the trace's quotes.
 pub(super) async fn grounded(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
     trace: &Trace,
     findings: Vec<Finding>,
 ) -> Result<Vec<Finding>, Failure> {
     let (mut grounded, mut unclear) = (Vec::new(), Vec::new());
     for finding in findings.into_iter().chain(trace.answer.clone()) {
-        match grounding::of_claim(&finding.claim, trace.texts(), &case.question, &case.method.prompts) {
+        match grounding::of_claim(
+            &finding.claim,
+            trace.texts(),
+            &run_context.question,
+            &run_context.method.prompts,
+        ) {
             Grounding::InQuotes => grounded.push(finding),
             Grounding::Unclear if finding.claim.contains(char::is_alphanumeric) => unclear.push(finding),
             Grounding::Unclear | Grounding::FromExample => {}
@@ -89,8 +115,8 @@ pub(super) async fn grounded(
         if cited.is_empty() {
             return Ok(None);
         }
-        let verdict =
-            place.tolerate("checking a claim", support::check(case, place, &cited, &finding.claim).await)?;
+        let verdict = place
+            .tolerate("checking a claim", support::check(run_context, place, &cited, &finding.claim).await)?;
         Ok::<_, Failure>((verdict == Some(Verdict::Supported)).then_some(finding))
     });
     grounded.extend(try_join_all(checks.collect::<Vec<_>>()).await?.into_iter().flatten());

@@ -5,74 +5,109 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::ActorTask;
 use futures::future::try_join_all;
 use tracing::{Instrument, info_span};
 
 use super::label::Labeller;
-use super::{NavigatorMessage, delegate, observe, plan, restate, synthesise};
-use crate::case::Case;
-use crate::event::Event;
+use super::observe::ObserveTask;
+use super::verify::VerifyTask;
+use super::{observe, plan, restate, synthesise};
+use crate::cited_answer::ResearchResult;
+use crate::event::RunEvent;
 use crate::graph::{GraphBuilder, Node};
-use crate::method::Earlier;
+use crate::method::ParentRun;
 use crate::outcome::Query;
-use crate::rollout::{Attempt, Findings, Lapse, Rollout, SHADOW};
-use crate::searcher::{self, Errand, Finding, Trace, errands};
+use crate::rollout::{Attempt, Rollout, RolloutError, SHADOW};
+use crate::run_context::RunContext;
+use crate::searcher::{self, Finding, SearchTask, Trace, search_tasks};
 
 const OTHERS: [Role; 2] = [Role::Searcher, Role::Reader];
 
-pub(super) async fn conduct(case: &Arc<Case>, whole: &Scope) -> Result<Findings, Failure> {
-    let scope = whole.reserving(synthesise::reserve(case, whole));
-    let case = &restate::case(case, &scope).await?;
-    let mut research = Research::new(case, &[]);
-    if let Some(earlier) = &case.method.earlier {
-        research.inherit(earlier).await?;
+/// A whole run, from the question to the answer.
+#[derive(Clone)]
+pub(super) struct ResearchTask {
+    pub run_context: Arc<RunContext>,
+}
+
+impl ActorTask for ResearchTask {
+    type Output = ResearchResult;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let (run_context, whole) = (&self.run_context, &scope);
+        let scope = whole.reserving(synthesise::reserve(run_context, whole));
+        let run_context = &restate::run_context(run_context, &scope).await?;
+        let mut research = Research::new(run_context, &[]);
+        if let Some(earlier) = &run_context.method.earlier {
+            research.inherit(earlier).await?;
+        }
+        let queries = plan::queries(run_context, &scope).await?;
+        research.pursue(&scope, queries).await?;
+        Ok(ResearchResult {
+            end: synthesise::answer(run_context, whole, &research.graph).await?,
+            queries: research.sent,
+        })
     }
-    let queries = plan::queries(case, &scope).await?;
-    research.pursue(&scope, queries).await?;
-    Ok(Findings { end: synthesise::answer(case, whole, &research.graph).await?, queries: research.sent })
 }
 
 /// The first round's queries and what came of them, from which each rollout of a group starts.
-pub(super) struct Opening {
+pub(super) struct SharedFirstRound {
     queries: Vec<Query>,
     traces: Vec<Option<Arc<Trace>>>,
 }
 
-pub(super) async fn open(case: &Arc<Case>, scope: &Scope) -> Result<Result<Opening, Lapse>, Failure> {
-    let queries = plan::queries(case, scope).await?;
-    let errands = errands(&scope.child("round1"), &queries);
-    let searches: Vec<_> =
-        errands.iter().map(|(place, errand)| searcher::send(case, place, errand.clone())).collect();
+pub(super) async fn open(
+    run_context: &Arc<RunContext>,
+    scope: &Scope,
+) -> Result<Result<SharedFirstRound, RolloutError>, Failure> {
+    let queries = plan::queries(run_context, scope).await?;
+    let search_tasks = search_tasks(&scope.child("round1"), &queries);
+    let searches: Vec<_> = search_tasks
+        .iter()
+        .map(|(place, search_task)| searcher::send(run_context, place, search_task.clone()))
+        .collect();
     let traces = try_join_all(searches).await?;
-    Ok(Lapse::of_others(scope, &OTHERS).map_or(Ok(Opening { queries, traces }), Err))
+    Ok(RolloutError::of_others(scope, &OTHERS).map_or(Ok(SharedFirstRound { queries, traces }), Err))
 }
 
-pub(super) async fn roll_out(
-    case: &Arc<Case>,
-    whole: &Scope,
-    opening: &Opening,
-    number: usize,
-) -> Result<Attempt, Failure> {
-    let (scope, mut research) =
-        (whole.reserving(synthesise::reserve(case, whole)), Research::new(case, &opening.traces));
-    let unverified = research.pursue(&scope, opening.queries.clone()).await?;
-    if let Some(lapse) = Lapse::of_others(whole, &OTHERS) {
-        return Ok(Err(lapse));
-    }
-    let shadow = async {
-        match &unverified {
-            Some(graph) => synthesise::answer(case, &whole.child(SHADOW), graph).await.map(Some),
-            None => Ok(None),
+/// One rollout of a group, from the shared first round to its answer.
+#[derive(Clone)]
+pub(super) struct RolloutTask {
+    pub run_context: Arc<RunContext>,
+    pub opening: Arc<SharedFirstRound>,
+    pub number: usize,
+}
+
+impl ActorTask for RolloutTask {
+    type Output = Attempt;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let &Self { ref run_context, ref opening, number } = &self;
+        let whole = &scope;
+        let (scope, mut research) = (
+            whole.reserving(synthesise::reserve(run_context, whole)),
+            Research::new(run_context, &opening.traces),
+        );
+        let unverified = research.pursue(&scope, opening.queries.clone()).await?;
+        if let Some(lapse) = RolloutError::of_others(whole, &OTHERS) {
+            return Ok(Err(lapse));
         }
-    };
-    let (end, shadow) = tokio::try_join!(synthesise::answer(case, whole, &research.graph), shadow)?;
-    let rollout =
-        Rollout { number, end, shadow, queries: research.sent, tool_calls: whole.spent().tool_calls };
-    Ok(Lapse::of_outage(whole).map_or(Ok(rollout), Err))
+        let shadow = async {
+            match &unverified {
+                Some(graph) => synthesise::answer(run_context, &whole.child(SHADOW), graph).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let (end, shadow) =
+            tokio::try_join!(synthesise::answer(run_context, whole, &research.graph), shadow)?;
+        let rollout =
+            Rollout { number, end, shadow, queries: research.sent, tool_calls: whole.spent().tool_calls };
+        Ok(RolloutError::of_outage(whole).map_or(Ok(rollout), Err))
+    }
 }
 
 struct Research<'a> {
-    case: &'a Arc<Case>,
+    run_context: &'a Arc<RunContext>,
     /// The first round's, if they are already made.
     fixed: &'a [Option<Arc<Trace>>],
     graph: Arc<GraphBuilder>,
@@ -83,11 +118,11 @@ struct Research<'a> {
 type Observed = (Arc<Trace>, Vec<Finding>);
 
 impl<'a> Research<'a> {
-    fn new(case: &'a Arc<Case>, fixed: &'a [Option<Arc<Trace>>]) -> Self {
-        Self { case, fixed, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
+    fn new(run_context: &'a Arc<RunContext>, fixed: &'a [Option<Arc<Trace>>]) -> Self {
+        Self { run_context, fixed, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
     }
 
-    async fn inherit(&mut self, earlier: &Earlier) -> Result<(), Failure> {
+    async fn inherit(&mut self, earlier: &ParentRun) -> Result<(), Failure> {
         self.graph = Arc::new((&earlier.graph).into());
         match earlier.is_checked {
             true => self.labeller.accept(&self.graph).await?,
@@ -98,7 +133,7 @@ impl<'a> Research<'a> {
     }
 
     fn announce(&self) {
-        self.case.events.send(Event::Graphed { graph: self.graph.to_graph() });
+        self.run_context.events.send(RunEvent::Graphed { graph: self.graph.to_graph() });
     }
 
     /// Goes through every round. If there is a second, it gives the graph as it was before that.
@@ -126,7 +161,7 @@ impl<'a> Research<'a> {
         round: usize,
         queries: Vec<Query>,
     ) -> Result<Vec<Query>, Failure> {
-        self.case.events.send(Event::Dispatched { round, queries: queries.clone() });
+        self.run_context.events.send(RunEvent::Dispatched { round, queries: queries.clone() });
         let observed = self.dispatch(scope, &queries).await?;
         // In the order of the queries, whichever Searcher came back first.
         for (mut query, observed) in queries.into_iter().zip(observed) {
@@ -147,40 +182,40 @@ impl<'a> Research<'a> {
             self.sent.push(query);
         }
         self.announce();
-        self.labeller.label(self.case, scope, &mut self.graph, round).await?;
+        self.labeller.label(self.run_context, scope, &mut self.graph, round).await?;
         self.announce();
-        if round > self.case.method.rounds {
+        if round > self.run_context.method.rounds {
             return Ok(Vec::new());
         }
 
-        self.case.events.send(Event::Verifying { round });
+        self.run_context.events.send(RunEvent::Verifying { round });
         let (graph, sent) = (self.graph.clone(), Arc::<[Query]>::from(self.sent.as_slice()));
-        let message = move |job| NavigatorMessage::Verify(job, graph.clone(), sent.clone());
-        let gaps = delegate(self.case, &scope.child("verify"), message).await;
+        let task = VerifyTask { run_context: self.run_context.clone(), graph, sent };
+        let gaps = self.run_context.supervisor.run(&scope.child("verify"), task).await;
         Ok(scope.tolerate("verification", gaps)?.unwrap_or_default())
     }
 
     async fn dispatch(&self, scope: &Scope, queries: &[Query]) -> Result<Vec<Option<Observed>>, Failure> {
-        let errands = errands(scope, queries);
-        let followed = errands.iter().map(|(place, errand)| {
-            self.follow(place, errand.clone()).instrument(info_span!("searcher", searcher = errand.searcher))
+        let search_tasks = search_tasks(scope, queries);
+        let followed = search_tasks.iter().map(|(place, search_task)| {
+            self.follow(place, search_task.clone())
+                .instrument(info_span!("searcher", searcher = search_task.searcher))
         });
         try_join_all(followed.collect::<Vec<_>>()).await
     }
 
     /// Each trace is observed as soon as it is back, so the slowest Searcher holds up only its own.
-    async fn follow(&self, scope: &Scope, errand: Errand) -> Result<Option<Observed>, Failure> {
-        let trace = match self.fixed.get(errand.searcher - 1).filter(|_| errand.round == 1) {
+    async fn follow(&self, scope: &Scope, search_task: SearchTask) -> Result<Option<Observed>, Failure> {
+        let trace = match self.fixed.get(search_task.searcher - 1).filter(|_| search_task.round == 1) {
             Some(trace) => trace.clone(),
-            None => searcher::send(self.case, scope, errand).await?,
+            None => searcher::send(self.run_context, scope, search_task).await?,
         };
         let Some(trace) = trace else { return Ok(None) };
 
-        let observed = trace.clone();
-        let message = move |job| NavigatorMessage::Observe(job, observed.clone());
-        let findings = delegate(self.case, &scope.child("observe"), message).await;
+        let task = ObserveTask { run_context: self.run_context.clone(), trace: trace.clone() };
+        let findings = self.run_context.supervisor.run(&scope.child("observe"), task).await;
         let findings = scope.tolerate("observing a trace", findings)?.unwrap_or_default();
-        let findings = observe::grounded(self.case, scope, &trace, findings).await?;
+        let findings = observe::grounded(self.run_context, scope, &trace, findings).await?;
         Ok(Some((trace, findings)))
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
+use corrobora_runtime::supervisor::ActorTask;
 use corrobora_runtime::{Failure, tokens};
 use serde::Deserialize;
 
-use super::{NavigatorMessage, delegate};
-use crate::case::Case;
-use crate::method::Earlier;
+use crate::method::ParentRun;
 use crate::prompts::Task;
+use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
 use crate::text::one_line;
 
@@ -25,31 +25,50 @@ struct Restated {
 }
 
 /// The case to research: the same, unless it follows another.
-pub(super) async fn case(case: &Arc<Case>, scope: &Scope) -> Result<Arc<Case>, Failure> {
-    let Some(earlier) = case.method.earlier.clone() else { return Ok(case.clone()) };
-    let known = [case.question.clone(), earlier.question.clone(), earlier.answer.clone()];
-    let (place, message) =
-        (scope.child("restate"), move |job| NavigatorMessage::Restate(job, earlier.clone()));
-    let restated = scope.tolerate("restating the question", delegate(case, &place, message).await)?;
+pub(super) async fn run_context(
+    run_context: &Arc<RunContext>,
+    scope: &Scope,
+) -> Result<Arc<RunContext>, Failure> {
+    let Some(earlier) = run_context.method.earlier.clone() else { return Ok(run_context.clone()) };
+    let known = [run_context.question.clone(), earlier.question.clone(), earlier.answer.clone()];
+    let task = RestateTask { run_context: run_context.clone(), earlier };
+    let restated = run_context.supervisor.run(&scope.child("restate"), task).await;
+    let restated = scope.tolerate("restating the question", restated)?;
     let is_usable = |question: &String| {
-        case.method.check(question).is_ok()
-            && !is_copied_query(question, known.iter().map(String::as_str), &case.method.prompts)
+        run_context.method.check(question).is_ok()
+            && !is_copied_query(question, known.iter().map(String::as_str), &run_context.method.prompts)
     };
     Ok(match restated.filter(is_usable) {
-        Some(question) => Arc::new(Case { question, ..Case::clone(case) }),
-        None => case.clone(),
+        Some(question) => Arc::new(RunContext { question, ..RunContext::clone(run_context) }),
+        None => run_context.clone(),
     })
 }
 
-pub(super) async fn ask(case: &Case, scope: &Scope, earlier: &Earlier) -> Result<String, Failure> {
-    let write = |context| {
-        let longest = case.question.chars().count() + ADDED_CHARACTERS;
-        let sheet = case
-            .sheet(Task::RESTATE, context, tokens::estimate(&case.question) + ADDED_TOKENS)
-            .with("question", &case.question)
-            .with("earlier", &earlier.question)
-            .with("answer", &earlier.answer);
-        sheet.draft(Schema::object([("question", Schema::Text(longest))]), 0.0)
-    };
-    Ok(one_line(&scope.ask::<Restated>(Role::Navigator, write).await?.value.question))
+/// Rewrites the question so that it needs no earlier one.
+#[derive(Clone)]
+struct RestateTask {
+    run_context: Arc<RunContext>,
+    earlier: Arc<ParentRun>,
+}
+
+impl ActorTask for RestateTask {
+    type Output = String;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let Self { run_context, earlier } = &self;
+        let write = |context| {
+            let longest = run_context.question.chars().count() + ADDED_CHARACTERS;
+            let builder = run_context
+                .prompt_builder(
+                    Task::RESTATE,
+                    context,
+                    tokens::estimate(&run_context.question) + ADDED_TOKENS,
+                )
+                .with("question", &run_context.question)
+                .with("earlier", &earlier.question)
+                .with("answer", &earlier.answer);
+            builder.draft(Schema::object([("question", Schema::Text(longest))]), 0.0)
+        };
+        Ok(one_line(&scope.ask::<Restated>(Role::Navigator, write).await?.value.question))
+    }
 }

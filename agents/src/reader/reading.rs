@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use corrobora_retrieval::Document;
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::scope::Scope;
+use corrobora_runtime::scope::{Draft, Scope};
+use corrobora_runtime::supervisor::ActorTask;
 use futures::future::join_all;
 
-use super::pile::{Batches, Pile};
 use super::rivals;
 use super::selection::Selection;
-use crate::case::Case;
-use crate::prompts::{Sheet, Task};
+use super::sentence_set::{Batches, SentenceSet};
+use crate::prompts::{PromptBuilder, Task};
+use crate::run_context::RunContext;
 
 const MOST_QUOTES: usize = 12;
 const REPLY_TOKENS: usize = 160;
@@ -20,7 +21,7 @@ const REPLY_TOKENS: usize = 160;
 const HEAVY_BYTES: usize = 32 << 10;
 
 pub(crate) struct Reading<'a> {
-    pub case: &'a Case,
+    pub run_context: &'a RunContext,
     pub purpose: &'a str,
 }
 
@@ -31,15 +32,15 @@ impl Reading<'_> {
         scope: &Scope,
         documents: Vec<Document>,
         known: Vec<(String, String)>,
-    ) -> Result<Pile, Failure> {
-        if self.case.method.without_readers {
+    ) -> Result<SentenceSet, Failure> {
+        if self.run_context.method.without_readers {
             return self.unread(scope, documents, known, scope.context_tokens() / 3).await;
         }
         let bytes = documents.iter().map(|document| document.text.len()).sum();
-        let mut pile = compute(scope, bytes, move || Pile::new(documents, &known)).await?;
+        let mut sentence_set = compute(scope, bytes, move || SentenceSet::new(documents, &known)).await?;
         let mut context = scope.context_tokens();
         for pass in 1.. {
-            let chosen = match self.pass(&scope.child(format!("read{pass}")), &pile, context).await {
+            let chosen = match self.pass(&scope.child(format!("read{pass}")), &sentence_set, context).await {
                 Err(Failure::Overflow { window }) => {
                     context = scope.shrink(Role::Reader, context, window)?;
                     continue;
@@ -47,18 +48,18 @@ impl Reading<'_> {
                 chosen => chosen?,
             };
             // Many calls choose many sentences, so their choices are read again while that helps.
-            if chosen.len() <= MOST_QUOTES || chosen.len() * 4 > pile.sentences().len() * 3 {
+            if chosen.len() <= MOST_QUOTES || chosen.len() * 4 > sentence_set.sentences().len() * 3 {
                 let mut chosen = BTreeSet::from_iter(chosen.into_iter().take(MOST_QUOTES));
                 let purpose = self.purpose.to_owned();
-                return compute(scope, pile.bytes(), move || {
-                    chosen.extend(rivals::of(&pile, &chosen, &purpose));
-                    pile.keep(chosen.into_iter())
+                return compute(scope, sentence_set.bytes(), move || {
+                    chosen.extend(rivals::of(&sentence_set, &chosen, &purpose));
+                    sentence_set.keep(chosen.into_iter())
                 })
                 .await;
             }
-            pile = pile.keep(chosen.into_iter());
+            sentence_set = sentence_set.keep(chosen.into_iter());
         }
-        Ok(pile)
+        Ok(sentence_set)
     }
 
     /// With no Reader: every sentence that is not `known`, or as many as fit in `room`.
@@ -68,27 +69,31 @@ impl Reading<'_> {
         documents: Vec<Document>,
         known: Vec<(String, String)>,
         room: usize,
-    ) -> Result<Pile, Failure> {
+    ) -> Result<SentenceSet, Failure> {
         let (bytes, purpose) = (documents.iter().map(|it| it.text.len()).sum(), self.purpose.to_owned());
-        compute(scope, bytes, move || Pile::new(documents, &known).within(room, &purpose)).await
+        compute(scope, bytes, move || SentenceSet::new(documents, &known).within(room, &purpose)).await
     }
 
-    async fn pass(&self, scope: &Scope, pile: &Pile, context: usize) -> Result<BTreeSet<usize>, Failure> {
-        let (room, whole, purpose) =
-            (self.sheet(context).room_for("sentences"), pile.clone(), self.purpose.to_owned());
+    async fn pass(
+        &self,
+        scope: &Scope,
+        sentence_set: &SentenceSet,
+        context: usize,
+    ) -> Result<BTreeSet<usize>, Failure> {
+        let (room, whole, purpose) = (
+            self.prompt_builder(context).room_for("sentences"),
+            sentence_set.clone(),
+            self.purpose.to_owned(),
+        );
         let Batches { batches, skimmed } =
-            compute(scope, pile.bytes(), move || whole.batches(&purpose, room)).await?;
+            compute(scope, sentence_set.bytes(), move || whole.batches(&purpose, room)).await?;
         skimmed.iter().for_each(|url| scope.warn(format!("only the most relevant parts of {url} were read")));
 
         let places = scope.allot("batch", batches.len(), scope.cost_of(Role::Reader, context, 0));
         let calls = batches.iter().zip(&places).map(|(batch, place)| {
-            let sheet = self.sheet(context).with_all("sentences", &pile.listing(batch));
-            super::select(
-                &self.case.readers,
-                place,
-                sheet.draft(Selection::schema(batch.len()), 0.0),
-                context,
-            )
+            let builder = self.prompt_builder(context).with_all("sentences", &sentence_set.listing(batch));
+            let draft = builder.draft(Selection::schema(batch.len()), 0.0);
+            self.run_context.readers.run(place, SelectTask { draft, context_tokens: context })
         });
         let mut chosen = BTreeSet::new();
         for (batch, selection) in batches.iter().zip(join_all(calls).await) {
@@ -96,16 +101,18 @@ impl Reading<'_> {
                 return Err(overflow);
             }
             let Some(selection) = scope.tolerate_role(Role::Reader, selection)? else { continue };
-            let shown =
-                batch.iter().map(|&at| pile.sentence(at)).map(|(document, text)| (&*document.url, text));
+            let shown = batch
+                .iter()
+                .map(|&at| sentence_set.sentence(at))
+                .map(|(document, text)| (&*document.url, text));
             let positions = selection.positions(self.purpose, &shown.collect::<Vec<_>>());
             chosen.extend(positions.into_iter().map(|at| batch[at]));
         }
         Ok(chosen)
     }
 
-    fn sheet(&self, context: usize) -> Sheet<'_> {
-        self.case.sheet(Task::READ, context, REPLY_TOKENS).with("purpose", self.purpose)
+    fn prompt_builder(&self, context: usize) -> PromptBuilder<'_> {
+        self.run_context.prompt_builder(Task::READ, context, REPLY_TOKENS).with("purpose", self.purpose)
     }
 }
 
@@ -119,4 +126,19 @@ async fn compute<T: Send + 'static>(
     }
     let _waiting = scope.waiting();
     tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Transient(error.to_string()))
+}
+
+/// One call of a Reader.
+#[derive(Clone)]
+struct SelectTask {
+    draft: Draft,
+    context_tokens: usize,
+}
+
+impl ActorTask for SelectTask {
+    type Output = Selection;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        Ok(scope.ask_within(Role::Reader, self.draft, self.context_tokens).await?.value)
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::pile::Pile;
+use super::sentence_set::SentenceSet;
 use crate::support::content::{Content, Kind};
 use crate::support::premise::other_value;
 
@@ -11,10 +11,10 @@ const MOST_RIVALS: usize = 3;
 
 /// Positions in the pile. A rival is in another document, names all of the purpose's subjects that the chosen sentence
 /// names, and shares one more word with it.
-pub(super) fn of(pile: &Pile, chosen: &BTreeSet<usize>, purpose: &str) -> Vec<usize> {
+pub(super) fn of(sentence_set: &SentenceSet, chosen: &BTreeSet<usize>, purpose: &str) -> Vec<usize> {
     let purpose = Content::of(purpose);
     let with_title = |at: usize| {
-        let (document, text) = pile.sentence(at);
+        let (document, text) = sentence_set.sentence(at);
         let content = Content::of(text);
         let terms =
             BTreeSet::from_iter(Content::of(&document.title).terms.into_iter().chain(content.terms.clone()));
@@ -37,6 +37,6 @@ pub(super) fn of(pile: &Pile, chosen: &BTreeSet<usize>, purpose: &str) -> Vec<us
                 && figures.any(|value| other_value(value, pick, &other).is_some())
         })
     };
-    let others = (0..pile.sentences().len()).filter(|at| !picks.is_empty() && !chosen.contains(at));
+    let others = (0..sentence_set.sentences().len()).filter(|at| !picks.is_empty() && !chosen.contains(at));
     others.filter(is_rival).take(MOST_RIVALS).collect()
 }

@@ -5,24 +5,33 @@ mod following;
 use std::sync::Arc;
 
 use corrobora_retrieval::Document;
-use corrobora_retrieval::sources::Listing;
+use corrobora_retrieval::sources::SourceInfo;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::{Failure, Stop, tokens};
+use serde::{Deserialize, Serialize};
 
 use super::asked::Asked;
 use super::tool::{ToolRequest, call_tool};
 use super::trace::{Trace, sources_named};
-use super::turn::{Action, Lead, Situation, lead_id};
-use super::{Errand, Searcher, SearcherMessage};
-use crate::case::Case;
-use crate::event::Event;
-use crate::reader::{Pile, Reading};
+use super::turn::{Action, TurnState, TurnTask, VisitCandidate, lead_id};
+use crate::event::RunEvent;
+use crate::reader::{Reading, SentenceSet};
+use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
 use crate::text;
 
 const MOST_LEADS: usize = 3;
 const ERROR_TOKENS: usize = 40;
+
+/// What one Searcher is asked to do.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SearchTask {
+    pub round: usize,
+    pub searcher: usize,
+    pub query: String,
+    pub temperature: f32,
+}
 
 /// Whether the next turn is offered a search or a visit.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +43,12 @@ enum Tools {
 }
 
 pub(super) struct Search<'a> {
-    case: &'a Arc<Case>,
-    errand: Errand,
+    run_context: &'a Arc<RunContext>,
+    search_task: SearchTask,
     trace: Trace,
     history: Vec<String>,
     asked: Asked,
-    leads: Vec<Lead>,
+    leads: Vec<VisitCandidate>,
     tool_calls: usize,
     /// The results that a shortlist has passed to Readers.
     read: Vec<Document>,
@@ -48,14 +57,14 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(case: &'a Arc<Case>, errand: Errand) -> Self {
-        let trace = Trace { query: errand.query.clone(), ..Trace::default() };
+    pub fn new(run_context: &'a Arc<RunContext>, search_task: SearchTask) -> Self {
+        let trace = Trace { query: search_task.query.clone(), ..Trace::default() };
         Self {
-            case,
-            errand,
+            run_context,
+            search_task,
             trace,
             history: Vec::new(),
-            asked: Asked::new(case.choices().len()),
+            asked: Asked::new(run_context.choices().len()),
             leads: Vec::new(),
             tool_calls: 0,
             read: Vec::new(),
@@ -71,7 +80,7 @@ impl<'a> Search<'a> {
 
     async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {
         // The query is already a model's choice of words, so only a choice of source needs another.
-        let mut action = match self.case.choices() {
+        let mut action = match self.run_context.choices() {
             [] => self.opening(0),
             _ => self.act(&scope.child("turn0/act"), true).await?,
         };
@@ -97,7 +106,7 @@ impl<'a> Search<'a> {
                     scope.fall_short("a search", &spent);
                     Tools::Spent
                 }
-                Ok(_) if self.tool_calls >= self.case.method.tool_calls_per_searcher => Tools::Spent,
+                Ok(_) if self.tool_calls >= self.run_context.method.tool_calls_per_searcher => Tools::Spent,
                 used => used?,
             };
             let may_use_tools = tools == Tools::Open;
@@ -127,44 +136,50 @@ impl<'a> Search<'a> {
     }
 
     fn opening(&self, source: usize) -> Action {
-        Action::Search { search: self.errand.query.clone(), source: self.name_of(source).map(str::to_owned) }
+        Action::Search {
+            search: self.search_task.query.clone(),
+            source: self.name_of(source).map(str::to_owned),
+        }
     }
 
     fn name_of(&self, source: usize) -> Option<&'a str> {
-        self.case.choices().get(source).map(|listing| &*listing.name)
+        self.run_context.choices().get(source).map(|listing| &*listing.name)
     }
 
     async fn act(&self, scope: &Scope, may_use_tools: bool) -> Result<Action, Failure> {
-        let situation = Arc::new(Situation {
+        let turn_state = Arc::new(TurnState {
             trace: self.trace.clone(),
             history: self.history.clone(),
             leads: self.leads.clone(),
             may_use_tools,
-            temperature: self.errand.temperature,
+            temperature: self.search_task.temperature,
         });
-        let message = move |job| SearcherMessage::Act(job, situation.clone());
-        self.case.supervisor.call(scope, Searcher(self.case.clone()), message).await
+        self.run_context
+            .supervisor
+            .run(scope, TurnTask { run_context: self.run_context.clone(), turn_state })
+            .await
     }
 
     async fn search(&mut self, scope: &Scope, query: &str, wanted: Option<String>) -> Result<Tools, Failure> {
-        let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
+        let (run_context, SearchTask { round, searcher, .. }) = (self.run_context, &self.search_task);
         if is_copied_query(
             query,
-            self.trace.texts().chain([&*self.errand.query, &*case.question]),
-            &case.method.prompts,
+            self.trace.texts().chain([&*self.search_task.query, &*run_context.question]),
+            &run_context.method.prompts,
         ) {
             return Ok(Tools::Looping);
         }
-        let wanted = case.choices().iter().position(|Listing { name, .. }| Some(name) == wanted.as_ref());
+        let wanted =
+            run_context.choices().iter().position(|SourceInfo { name, .. }| Some(name) == wanted.as_ref());
         let Some(source) = self.asked.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
-        let (name, limit) = (self.name_of(source), case.method.results_per_search);
-        case.events.send(Event::Searching {
+        let (name, limit) = (self.name_of(source), run_context.method.results_per_search);
+        run_context.events.send(RunEvent::Searching {
             round: *round,
             searcher: *searcher,
             query: query.to_owned(),
             source: name.map(str::to_owned),
         });
-        let call = async { case.sources.search(source, query, limit).await };
+        let call = async { run_context.sources.search(source, query, limit).await };
         let mut found =
             call_tool(scope, Role::Searcher, ToolRequest::Search { query, limit, source: name }, call)
                 .await?;
@@ -176,10 +191,10 @@ impl<'a> Search<'a> {
             .iter()
             .flatten()
             .filter(|found| found.is_excerpt && self.trace.source_at(&found.url).is_none());
-        let mut leads: Vec<Lead> = Vec::new();
+        let mut leads: Vec<VisitCandidate> = Vec::new();
         for Document { url, title, .. } in unquoted {
             if leads.len() < MOST_LEADS && leads.iter().all(|lead| lead.url != *url) {
-                leads.push(Lead { url: url.clone(), title: title.clone(), origin: source });
+                leads.push(VisitCandidate { url: url.clone(), title: title.clone(), origin: source });
             }
         }
         let deed =
@@ -200,15 +215,15 @@ impl<'a> Search<'a> {
     async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<Tools, Failure> {
         let quoted =
             sources_named(std::slice::from_ref(&id)).pop().filter(|&at| at < self.trace.sources.len());
-        let (Lead { url, origin, .. }, shown) =
+        let (VisitCandidate { url, origin, .. }, shown) =
             match (quoted, (0..self.leads.len()).find(|&at| lead_id(at) == id)) {
                 (Some(at), _) => (self.trace.sources[at].take_lead(), id),
                 (None, Some(at)) => (self.leads[at].clone(), text::short_title(&self.leads.remove(at).title)),
                 (None, None) => return Ok(Tools::Looping),
             };
-        let (case, Errand { round, searcher, .. }) = (self.case, &self.errand);
-        case.events.send(Event::Visiting { round: *round, searcher: *searcher, url: url.clone() });
-        let call = async { case.sources.open(origin, &url).await.map(|page| vec![page]) };
+        let (run_context, SearchTask { round, searcher, .. }) = (self.run_context, &self.search_task);
+        run_context.events.send(RunEvent::Visiting { round: *round, searcher: *searcher, url: url.clone() });
+        let call = async { run_context.sources.open(origin, &url).await.map(|page| vec![page]) };
         let found = call_tool(scope, Role::Searcher, ToolRequest::Visit { url: &url }, call).await?;
         // After a redirect the source goes by its true address, so that it stays one node.
         if let (Some(at), Ok([page])) = (quoted, found.as_deref()) {
@@ -236,14 +251,15 @@ impl<'a> Search<'a> {
                 return Ok(Some(error));
             }
         };
-        let pile = Reading { case: self.case, purpose }.quotes(scope, documents, known).await?;
-        self.keep(scope, &pile, origin);
+        let sentence_set =
+            Reading { run_context: self.run_context, purpose }.quotes(scope, documents, known).await?;
+        self.keep(scope, &sentence_set, origin);
         Ok(None)
     }
 
-    fn keep(&mut self, scope: &Scope, pile: &Pile, origin: usize) {
-        let (Errand { round, searcher, .. }, first) = (self.errand.clone(), self.trace.quotes.len());
-        for (document, quote) in pile.quotes() {
+    fn keep(&mut self, scope: &Scope, sentence_set: &SentenceSet, origin: usize) {
+        let (SearchTask { round, searcher, .. }, first) = (self.search_task.clone(), self.trace.quotes.len());
+        for (document, quote) in sentence_set.quotes() {
             if let Some(caveat) = &document.caveat {
                 scope.warn(format!("{}: {caveat}", document.url));
             }
@@ -253,7 +269,7 @@ impl<'a> Search<'a> {
             let source = &self.trace.sources[source];
             let (url, title, quote) =
                 (source.url.clone(), source.title.clone(), source.quotes[at].text.clone());
-            self.case.events.send(Event::Found { round, searcher, url, title, quote });
+            self.run_context.events.send(RunEvent::Found { round, searcher, url, title, quote });
         }
     }
 
@@ -266,8 +282,8 @@ impl<'a> Search<'a> {
         }
         let quotes = self.trace.quotes.len() - first;
         self.history.push(if quotes == 0 { format!("{deed} (nothing new)") } else { deed });
-        let Errand { round, searcher, .. } = self.errand;
-        self.case.events.send(Event::Quoted { round, searcher, quotes });
+        let SearchTask { round, searcher, .. } = self.search_task;
+        self.run_context.events.send(RunEvent::Quoted { round, searcher, quotes });
         quotes > 0
     }
 }

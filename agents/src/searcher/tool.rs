@@ -1,6 +1,6 @@
 //! A search, a visit or the following of names, as a journalled step.
 
-use corrobora_retrieval::names::Trail;
+use corrobora_retrieval::names::LinkContext;
 use corrobora_retrieval::{Document, SourceError};
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
@@ -19,7 +19,7 @@ pub(crate) enum ToolRequest<'a> {
     },
     Follow {
         query: &'a str,
-        trail: &'a Trail,
+        trail: &'a LinkContext,
         limit: usize,
     },
     Visit {
@@ -33,7 +33,7 @@ pub(crate) async fn call_tool(
     request: ToolRequest<'_>,
     call: impl Future<Output = Result<Vec<Document>, SourceError>>,
 ) -> Result<Result<Vec<Document>, String>, Failure> {
-    let sorted = |error: SourceError| match error.is_refusal() {
+    let sorted = |error: SourceError| match error.is_fatal() {
         true => ToolError::Fatal(error.to_string()),
         false => ToolError::Observed(error.to_string()),
     };

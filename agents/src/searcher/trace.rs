@@ -3,10 +3,12 @@
 use corrobora_retrieval::{Document, address};
 use serde::{Deserialize, Serialize};
 
-use super::turn::Lead;
+use super::turn::VisitCandidate;
 use crate::graph::{GraphBuilder, Quote};
 use crate::prompts::fitting;
-use crate::text::{joined, one_line, short_title};
+use crate::text::source_id;
+use crate::text::source_label;
+use crate::text::{joined, one_line};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trace {
@@ -31,9 +33,9 @@ pub(crate) struct Quoted {
 
 impl Quoted {
     /// For a visit, after which it has no more.
-    pub(super) fn take_lead(&mut self) -> Lead {
+    pub(super) fn take_lead(&mut self) -> VisitCandidate {
         self.has_more = false;
-        Lead { url: self.url.clone(), title: self.title.clone(), origin: self.origin }
+        VisitCandidate { url: self.url.clone(), title: self.title.clone(), origin: self.origin }
     }
 }
 
@@ -51,17 +53,8 @@ pub(crate) struct Notes {
     pub quote_count: usize,
 }
 
-pub(crate) fn source_id(source: usize) -> String {
-    format!("S{}", source + 1)
-}
-
 pub(crate) fn sources_named(ids: &[String]) -> Vec<usize> {
     ids.iter().filter_map(|id| id.strip_prefix('S')?.parse::<usize>().ok()?.checked_sub(1)).collect()
-}
-
-/// How a source opens its line, in a trace or in a graph.
-pub(crate) fn source_label(id: &str, title: &str) -> String {
-    format!("{id} ({}):", short_title(title))
 }
 
 impl Trace {

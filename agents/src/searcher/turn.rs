@@ -1,14 +1,18 @@
 //! One turn of the ReAct loop: what the model is shown, and what it may do.
 
+use std::sync::Arc;
+
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
+use corrobora_runtime::supervisor::ActorTask;
 use corrobora_runtime::{Failure, tokens};
 use serde::Deserialize;
 
-use super::trace::{Trace, source_id};
-use crate::case::Case;
+use super::trace::Trace;
 use crate::prompts::Task;
+use crate::run_context::RunContext;
+use crate::text::source_id;
 use crate::text::{joined, one_line, short_title};
 
 const REPLY_TOKENS: usize = 300;
@@ -43,7 +47,7 @@ pub(super) enum Action {
 
 /// A result whose excerpt gave no quote, though the rest of it might.
 #[derive(Clone)]
-pub(super) struct Lead {
+pub(super) struct VisitCandidate {
     pub url: String,
     pub title: String,
     /// Which of the run's sources gave it.
@@ -54,28 +58,44 @@ pub(super) fn lead_id(lead: usize) -> String {
     format!("R{}", lead + 1)
 }
 
-pub(super) struct Situation {
+pub(super) struct TurnState {
     pub trace: Trace,
     /// One line for each tool call so far.
     pub history: Vec<String>,
-    pub leads: Vec<Lead>,
+    pub leads: Vec<VisitCandidate>,
     pub may_use_tools: bool,
     pub temperature: f32,
 }
 
-pub(super) async fn ask(case: &Case, scope: Scope, situation: &Situation) -> Result<Action, Failure> {
-    Ok(scope.ask::<Turn>(Role::Searcher, |context| draft(case, situation, context)).await?.value.action)
+/// One turn is a task of its own, so that a turn which keeps failing does not take the trace with it.
+#[derive(Clone)]
+pub(super) struct TurnTask {
+    pub run_context: Arc<RunContext>,
+    pub turn_state: Arc<TurnState>,
 }
 
-fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
-    let Situation { ref trace, ref history, ref leads, may_use_tools, temperature } = *situation;
-    let sheet = case.sheet(Task::ACT, context, REPLY_TOKENS).with("question", &trace.query);
-    let room = sheet.room_for("history");
-    let (options, deeds) = (options(case, situation), history.join("\n"));
+impl ActorTask for TurnTask {
+    type Output = Action;
+
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        let Self { run_context, turn_state } = &self;
+        Ok(scope
+            .ask::<Turn>(Role::Searcher, |context| draft(run_context, turn_state, context))
+            .await?
+            .value
+            .action)
+    }
+}
+
+fn draft(run_context: &RunContext, turn_state: &TurnState, context: usize) -> Draft {
+    let TurnState { ref trace, ref history, ref leads, may_use_tools, temperature } = *turn_state;
+    let builder = run_context.prompt_builder(Task::ACT, context, REPLY_TOKENS).with("question", &trace.query);
+    let room = builder.room_for("history");
+    let (options, deeds) = (options(run_context, turn_state), history.join("\n"));
     let told = [tokens::clip(&options, room / 4), tokens::clip(&deeds, room / 3)];
-    let sheet = sheet.with_all("history", told.join("\n").trim());
+    let builder = builder.with_all("history", told.join("\n").trim());
     // The newest quotes are kept, since they decide the next step.
-    let notes = trace.notes(trace.quotes.iter().rev().copied(), sheet.room_for("notes"));
+    let notes = trace.notes(trace.quotes.iter().rev().copied(), builder.room_for("notes"));
 
     let mut actions = Vec::new();
     if !notes.sources.is_empty() {
@@ -85,7 +105,7 @@ fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
     }
     if may_use_tools {
         let query = ("search", Schema::Text(QUERY_CHARACTERS));
-        actions.push(match case.choices() {
+        actions.push(match run_context.choices() {
             [] => Schema::object([query]),
             choices => Schema::object([
                 query,
@@ -106,14 +126,14 @@ fn draft(case: &Case, situation: &Situation, context: usize) -> Draft {
         ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
         ("action", Schema::any_of(actions)),
     ]);
-    sheet
+    builder
         .with_all("notes", if notes.text.is_empty() { "none" } else { &notes.text })
         .draft(schema, temperature)
 }
 
 /// What may be searched or visited besides what the prompt's examples show.
-fn options(case: &Case, Situation { leads, may_use_tools, .. }: &Situation) -> String {
-    let sources = case.choices().iter().map(|source| match &*source.description {
+fn options(run_context: &RunContext, TurnState { leads, may_use_tools, .. }: &TurnState) -> String {
+    let sources = run_context.choices().iter().map(|source| match &*source.description {
         "" => source.name.clone(),
         description => format!("{} ({})", source.name, one_line(description)),
     });

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::schema::Schema;
-use corrobora_runtime::scope::{Draft, Scope};
-use corrobora_runtime::supervisor::Job;
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use corrobora_runtime::scope::{Scope, Typed};
+use corrobora_runtime::supervisor::ActorTask;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::premise::Premise;
-use crate::case::Case;
 use crate::graph::ClaimStatus;
 use crate::prompts::Task;
+use crate::run_context::RunContext;
 use crate::text;
 
 const REPLY_TOKENS: usize = 24;
@@ -24,38 +24,39 @@ pub(super) struct Label {
 }
 
 pub(super) async fn label(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
     premise: &Premise,
     statement: &str,
 ) -> Result<Label, Failure> {
-    let pair = Pair { lines: premise.lines.clone(), statement: statement.to_owned() };
-    case.supervisor.call(scope, Checker(case.clone()), move |job| Check::Label(job, pair.clone())).await
+    let pair = Pair {
+        run_context: run_context.clone(),
+        lines: premise.lines.clone(),
+        statement: statement.to_owned(),
+    };
+    run_context.supervisor.run(scope, LabelTask(pair)).await
 }
 
 /// The probability that the model answers "Yes" when it is asked whether the quotes support the statement.
 pub(super) async fn confirm(
-    case: &Arc<Case>,
+    run_context: &Arc<RunContext>,
     scope: &Scope,
     premise: &Premise,
     statement: &str,
 ) -> Result<f32, Failure> {
-    let pair = Pair { lines: premise.passages.clone(), statement: statement.to_owned() };
-    case.supervisor.call(scope, Checker(case.clone()), move |job| Check::Confirm(job, pair.clone())).await
+    let pair = Pair {
+        run_context: run_context.clone(),
+        lines: premise.passages.clone(),
+        statement: statement.to_owned(),
+    };
+    run_context.supervisor.run(scope, ConfirmTask(pair)).await
 }
-
-#[derive(Clone)]
-struct Checker(Arc<Case>);
 
 #[derive(Clone)]
 struct Pair {
+    run_context: Arc<RunContext>,
     lines: Vec<String>,
     statement: String,
-}
-
-enum Check {
-    Label(Job<Label>, Pair),
-    Confirm(Job<f32>, Pair),
 }
 
 #[derive(Deserialize)]
@@ -74,43 +75,49 @@ enum YesOrNo {
     No,
 }
 
-impl Checker {
-    fn draft(&self, task: Task, pair: &Pair, schema: Schema, context: usize) -> Draft {
-        let sheet = self.0.sheet(task, context, REPLY_TOKENS).with("claim", &pair.statement);
-        let evidence = text::fitted(pair.lines.clone(), sheet.room_for("evidence"));
-        sheet.with_all("evidence", &evidence).draft(schema, 0.0)
+impl Pair {
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        scope: &Scope,
+        task: Task,
+        schema: Schema,
+    ) -> Result<Typed<T>, Failure> {
+        let write = |context| {
+            let builder =
+                self.run_context.prompt_builder(task, context, REPLY_TOKENS).with("claim", &self.statement);
+            let evidence = text::fitted(self.lines.clone(), builder.room_for("evidence"));
+            builder.with_all("evidence", &evidence).draft(schema.clone(), 0.0)
+        };
+        scope.ask(self.run_context.method.author(), write).await
     }
 }
 
-impl Actor for Checker {
-    type Msg = Check;
-    type State = ();
-    type Arguments = ();
+#[derive(Clone)]
+struct LabelTask(Pair);
 
-    async fn pre_start(&self, _: ActorRef<Check>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
+impl ActorTask for LabelTask {
+    type Output = Label;
+
+    async fn run(self, scope: Scope) -> Result<Label, Failure> {
+        let schema = Schema::object([("status", Schema::choice(ClaimStatus::ALL))]);
+        let reply = self.0.ask::<LabelReply>(&scope, Task::LABEL, schema).await?;
+        Ok(Label { status: reply.value.status, probability: reply.probability })
     }
+}
 
-    async fn handle(&self, _: ActorRef<Check>, check: Check, (): &mut ()) -> Result<(), ActorProcessingErr> {
-        let role = self.0.method.author();
-        match check {
-            Check::Label(job, pair) => {
-                let schema = || Schema::object([("status", Schema::choice(ClaimStatus::ALL))]);
-                let write = |context| self.draft(Task::LABEL, &pair, schema(), context);
-                let reply = job.scope.ask::<LabelReply>(role, write).await;
-                job.finish(
-                    reply.map(|reply| Label { status: reply.value.status, probability: reply.probability }),
-                )
-            }
-            Check::Confirm(job, pair) => {
-                let schema = || Schema::object([("answer", Schema::choice(["Yes", "No"]))]);
-                let write = |context| self.draft(Task::CONFIRM, &pair, schema(), context);
-                let reply = job.scope.ask::<ConfirmReply>(role, write).await;
-                job.finish(reply.map(|reply| match (reply.value.answer, reply.probability.unwrap_or(1.0)) {
-                    (YesOrNo::Yes, probability) => probability,
-                    (YesOrNo::No, probability) => 1.0 - probability,
-                }))
-            }
-        }
+#[derive(Clone)]
+struct ConfirmTask(Pair);
+
+impl ActorTask for ConfirmTask {
+    type Output = f32;
+
+    async fn run(self, scope: Scope) -> Result<f32, Failure> {
+        let schema = Schema::object([("answer", Schema::choice(["Yes", "No"]))]);
+        let reply = self.0.ask::<ConfirmReply>(&scope, Task::CONFIRM, schema).await?;
+        let probability = reply.probability.unwrap_or(1.0);
+        Ok(match reply.value.answer {
+            YesOrNo::Yes => probability,
+            YesOrNo::No => 1.0 - probability,
+        })
     }
 }

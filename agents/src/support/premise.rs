@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::content::{Content, Kind, Value};
 use crate::graph::Evidence;
-use crate::searcher::source_label;
+use crate::text::source_label;
 use crate::text::{self, joined, one_line};
 
 /// Of one source: so many that between them hold most of the statement's words.

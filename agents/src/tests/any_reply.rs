@@ -123,7 +123,7 @@ proptest! {
     #[test]
     fn the_graph_is_sound_and_no_quote_or_citation_is_invented(seed: u64, k in 1..5usize, context_tokens in 512..2000usize, report: bool) {
         let mut trial = Trial::about("When did the mill burn?", &PAGES, 2);
-        trial.method = Method { k, seed, context_tokens, report, ..trial.method };
+        trial.method = ResearchConfig { k, seed, context_tokens, report, ..trial.method };
         let model = Scripted::new(|asked| noise(asked.schema, &mut Rng::with_seed(asked.seed)));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         match runtime.block_on(async { Rig::new().await.run(&trial, &model).await }) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::method::{Approach, Detail};
+use crate::method::{Approach, ViewMode};
 use crate::outcome::{Status, Support};
 use crate::testing::diligent;
 
@@ -71,7 +71,7 @@ async fn the_majority_outvotes_the_first_searcher_and_keeps_its_own_citations() 
 #[tokio::test(start_paused = true)]
 async fn views_differ_only_in_the_structure_that_they_show() {
     let mut shown = Vec::new();
-    for view in [Detail::Full, Detail::Bare, Detail::Text] {
+    for view in [ViewMode::Full, ViewMode::Bare, ViewMode::Text] {
         let (mut trial, model) = (Trial::new(2, 0), Scripted::new(diligent));
         trial.method.view = view;
         let (graph, prompt) = (run(&trial, &model).await.graph, model.prompts("answer").remove(0));
@@ -98,10 +98,10 @@ async fn without_readers_a_searcher_sees_whole_results() {
 async fn a_run_with_lenders_makes_fewer_calls_and_ends_as_it_would_alone() {
     for budget in [Cost::UNLIMITED, Cost { tokens: 14_000, ..Cost::UNLIMITED }] {
         let (rig, model) = (Rig::new().await, Scripted::new(diligent));
-        let lenders = vec![rig.run(&by(Approach::Vote, 4), &model).await.unwrap().run_id];
+        let reuse_from = vec![rig.run(&by(Approach::Vote, 4), &model).await.unwrap().run_id];
         let alone = Trial { budget, ..by(Approach::Aggregate, 3) };
         let (expected, before) = (run(&alone, &model).await, calls(&model));
-        let borrowing = Trial { lenders: lenders.clone(), ..alone };
+        let borrowing = Trial { reuse_from: reuse_from.clone(), ..alone };
         let outcome = rig.run(&borrowing, &model).await.unwrap();
         assert_eq!(Outcome { run_id: expected.run_id.clone(), ..outcome.clone() }, expected);
         // The answer, and the check of its one sentence.
@@ -111,10 +111,10 @@ async fn a_run_with_lenders_makes_fewer_calls_and_ends_as_it_would_alone() {
         );
 
         let (usage, borrowed) =
-            (&outcome.usage, rig.journal.borrowed(&outcome.run_id, &lenders).await.unwrap());
+            (&outcome.usage, rig.journal.reused_cost(&outcome.run_id, &reuse_from).await.unwrap());
         let own = usage.roles["navigator"].prompt_tokens + usage.roles["navigator"].completion_tokens;
         assert_eq!(borrowed.tokens + own, usage.prompt_tokens + usage.completion_tokens);
-        rig.journal.delete_run(&lenders[0]).await.unwrap();
+        rig.journal.delete_run(&reuse_from[0]).await.unwrap();
         assert_eq!(rig.replay(&borrowing).await.unwrap(), outcome);
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::judge::Matter;
+use crate::judge::JudgeRequest;
 use crate::lessons;
 use crate::rollout::Place;
 use crate::testing::diligent;
@@ -21,7 +21,7 @@ async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow
     });
     let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
     let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-    let rollouts = rig.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
+    let rollouts = rig.roll_out(rig.run_request(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
     let rollouts: Vec<_> = rollouts.into_iter().map(Result::unwrap).collect();
 
     let shapes: Vec<_> =
@@ -56,7 +56,7 @@ async fn a_rollout_whose_searcher_fails_is_left_out_and_so_is_a_group_whose_firs
         });
         let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
         let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-        let rollouts = rig.roll_out(rig.inquiry(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
+        let rollouts = rig.roll_out(rig.run_request(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
         assert_eq!(rollouts.iter().map(Result::is_ok).collect::<Vec<_>>(), expected, "{task}");
     }
 }
@@ -70,8 +70,9 @@ async fn a_judge_that_fails_gives_no_grade_and_not_a_zero() {
     let (rig, trial) = (Rig::new().await, Trial::new(1, 0));
     let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
     let matters = ["right", "gibberish", "partly", "wrong", "down"]
-        .map(|answer| Matter::Answer { accepted: vec!["Leeds".into()], answer: answer.into() });
-    let rulings = rig.swarm.judge(rig.inquiry(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
+        .map(|answer| JudgeRequest::Answer { accepted: vec!["Leeds".into()], answer: answer.into() });
+    let rulings =
+        rig.swarm.judge(rig.run_request(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
     let scores: Vec<_> =
         rulings.into_iter().map(|it| it.map(|it| it.score).map_err(|lapse| lapse.is_outage())).collect();
     assert_eq!(scores, [Ok(1.0), Err(false), Ok(0.5), Ok(0.0), Err(true)]);
@@ -92,14 +93,15 @@ async fn a_judge_whose_window_proves_too_small_gives_no_grade_from_a_part_of_the
     let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
     let long = "The wall is long. ".repeat(250);
     let matters = [
-        Matter::Rubric { answer: "The wall is long.".into(), rubric: "It is brief.".into() },
-        Matter::Rubric { answer: long.clone(), rubric: "It is brief.".into() },
-        Matter::Rubric { answer: "The wall is long.".into(), rubric: long.clone() },
-        Matter::Answer { accepted: vec!["Leeds".into()], answer: long.clone() },
-        Matter::Cited { claim: "The wall is long.".into(), quotes: vec![long.clone()] },
-        Matter::Cited { claim: "Doubtful.".into(), quotes: vec![long] },
+        JudgeRequest::Rubric { answer: "The wall is long.".into(), rubric: "It is brief.".into() },
+        JudgeRequest::Rubric { answer: long.clone(), rubric: "It is brief.".into() },
+        JudgeRequest::Rubric { answer: "The wall is long.".into(), rubric: long.clone() },
+        JudgeRequest::Answer { accepted: vec!["Leeds".into()], answer: long.clone() },
+        JudgeRequest::Cited { claim: "The wall is long.".into(), quotes: vec![long.clone()] },
+        JudgeRequest::Cited { claim: "Doubtful.".into(), quotes: vec![long] },
     ];
-    let rulings = rig.swarm.judge(rig.inquiry(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
+    let rulings =
+        rig.swarm.judge(rig.run_request(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
     assert_eq!(Vec::from_iter(rulings.iter().map(Result::is_ok)), [true, false, false, false, true, false]);
     assert!(
         rulings

@@ -75,10 +75,10 @@ async fn a_failure_is_shown_and_even_a_model_that_repeats_itself_or_gives_up_get
 
 #[tokio::test(start_paused = true)]
 async fn a_source_that_refuses_is_asked_once_and_ends_the_run_only_if_it_is_the_last() {
-    let refusal = SourceError::refusal("serper answered 401; check SERPER_API_KEY");
+    let refusal = SourceError::fatal("serper answered 401; check SERPER_API_KEY");
     let (refusing, model) =
         (failing(refusal.clone()), searcher(|_| json!({"search": QUESTION, "in": "first"})));
-    let wide = Method { k: 8, rounds: 0, ..Method::default() };
+    let wide = ResearchConfig { k: 8, rounds: 0, ..ResearchConfig::default() };
     let outcome = run(&Trial { method: wide.clone(), ..two_sources(refusing.clone()) }, &model).await;
     assert_eq!((outcome.graph.evidence.len(), *lock(&refusing.1)), (1, 1));
 

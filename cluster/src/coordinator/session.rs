@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use corrobora_retrieval::sources::Sources;
-use corrobora_retrieval::web::Warden;
+use corrobora_retrieval::web::SharedRateLimiter;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
-use corrobora_runtime::queue::Order;
-use corrobora_runtime::scope::{Report, Scope};
+use corrobora_runtime::queue::TaskPayload;
+use corrobora_runtime::scope::{Scope, TaskResult};
 use corrobora_runtime::{Failure, lock};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Engagement;
+use super::QueueConfig;
 use super::shelf::{Shelf, Shelved};
 use crate::protocol::{Answer, BEAT, Commission, Denial, Gate, Need, Note, SILENCE};
 
@@ -28,7 +28,7 @@ const MISHAPS: u32 = 8;
 
 pub(super) struct Session {
     scope: Scope,
-    order: Order,
+    order: TaskPayload,
     attachments: Vec<Arc<Shelved>>,
     sources: Arc<Sources>,
     warnings: Sink<String>,
@@ -49,7 +49,7 @@ struct State {
     last_loss: String,
     /// Why its ticket cannot be put on the server.
     posting_error: Option<String>,
-    report: Option<oneshot::Sender<Report>>,
+    report: Option<oneshot::Sender<TaskResult>>,
 }
 
 struct Claim {
@@ -88,10 +88,10 @@ fn unless_ended(result: Result<impl Serialize, Failure>) -> Answer {
 impl Session {
     pub fn new(
         scope: Scope,
-        order: Order,
+        order: TaskPayload,
         shelf: &Shelf,
-        engagement: &Engagement,
-    ) -> (Arc<Self>, oneshot::Receiver<Report>) {
+        engagement: &QueueConfig,
+    ) -> (Arc<Self>, oneshot::Receiver<TaskResult>) {
         let (sender, report) = oneshot::channel();
         let session = Self {
             attachments: order.attachments.iter().map(|attachment| shelf.hold(attachment.clone())).collect(),
@@ -231,7 +231,7 @@ impl Session {
                     lock(&self.state).claim(claim)?.has_progressed = true;
                 }
             }
-            Need::Report(report) => {
+            Need::TaskResult(report) => {
                 let _unless_withdrawn =
                     lock(&self.state).report.take().map(|sender| sender.send(report).is_ok());
             }
@@ -256,7 +256,7 @@ impl Session {
             unless_ended(self.scope.start_afresh().await)?;
         }
         Ok(json!(Commission {
-            posting: self.scope.posting(),
+            remote_scope: self.scope.remote_scope(),
             order: self.order.body.clone(),
             corpus_roots: self.sources.corpus().map(|corpus| corpus.root_urls()).unwrap_or_default(),
         }))

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use async_nats::RequestErrorKind;
 use async_trait::async_trait;
-use corrobora_retrieval::web::{Limit, Pass, Warden};
+use corrobora_retrieval::web::{Limit, Permit, SharedRateLimiter};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::StepRecord;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::scope::{Keeper, StepId};
+use corrobora_runtime::scope::{StepId, StepStore};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{SetOnce, mpsc};
@@ -244,7 +244,7 @@ impl Line {
 }
 
 #[async_trait]
-impl Keeper for Line {
+impl StepStore for Line {
     async fn outcome(&self, step: &StepId) -> Result<(String, u64), String> {
         Ok(self.ask(Need::Outcome(step.clone())).await)
     }
@@ -266,8 +266,8 @@ impl Keeper for Line {
 }
 
 #[async_trait]
-impl Warden for Line {
-    async fn admit(&self, limit: &Limit) -> Result<Pass, String> {
+impl SharedRateLimiter for Line {
+    async fn admit(&self, limit: &Limit) -> Result<Permit, String> {
         Ok(Box::new(self.turn_at(|| Gate::Source(limit.clone())).await?))
     }
 

@@ -22,7 +22,7 @@ use crate::fused::Fusing;
 use crate::fused::operations::LogProbability;
 use crate::kernel::rows;
 use crate::network::Slopes;
-use crate::{Adapter, Choice, Token};
+use crate::{Adapter, SamplingParams, Token};
 
 /// Scored tokens whose logits exist at once.
 const CHUNK: usize = 192;
@@ -43,7 +43,7 @@ pub(super) struct Pass<'a, B: Backend> {
     sequences: Vec<Range<usize>>,
     rotation: Rotation<B>,
     /// The rows that foretell scored tokens.
-    scored: Vec<(usize, &'a Choice)>,
+    scored: Vec<(usize, &'a SamplingParams)>,
 }
 
 impl<'a, B: Fusing> Pass<'a, B> {

@@ -10,7 +10,7 @@ use crate::adapter::Adapter;
 use crate::chat::Prompt;
 use crate::grammar::Grammar;
 use crate::sampler::{is_greedy, sample};
-use crate::token::{Choice, Draw, Sample};
+use crate::token::{Draw, Sample, SamplingParams};
 use crate::vocabulary::Vocabulary;
 
 type Ending = Result<(Reply, Sample), ModelError>;
@@ -126,7 +126,8 @@ impl Sequence {
         allowed.iter().for_each(|mask| mask.restrict(logits, f32::NEG_INFINITY));
         let (token, log_probability) =
             sample(logits, self.temperature, &mut self.random).ok_or("the model's output is not a number")?;
-        let (position, choice) = (self.tokens.len(), Choice { temperature: self.temperature, allowed });
+        let (position, choice) =
+            (self.tokens.len(), SamplingParams { temperature: self.temperature, allowed });
         if !is_greedy(self.temperature) {
             self.draws.push(Draw { position, choice, log_probability });
         }

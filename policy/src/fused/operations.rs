@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Matrix, Operation};
-use crate::Choice;
+use crate::SamplingParams;
 use crate::kernel::dense::{add_product, transposed};
 use crate::kernel::product::{Packed, summed_outer_products};
 use crate::kernel::{rows, softmax};
@@ -235,7 +235,7 @@ impl Operation<2> for Gate {
 }
 
 /// Each row's log-probability of its target, as a column.
-pub(crate) struct LogProbability(pub Vec<(u32, Choice)>);
+pub(crate) struct LogProbability(pub Vec<(u32, SamplingParams)>);
 
 impl Operation<1> for LogProbability {
     type Kept = Matrix;
@@ -245,7 +245,7 @@ impl Operation<1> for LogProbability {
     }
 
     fn forward(&self, [logits]: [Matrix; 1]) -> Matrix {
-        let of_row = |(logits, (target, choice)): (&[f32], &(u32, Choice))| {
+        let of_row = |(logits, (target, choice)): (&[f32], &(u32, SamplingParams))| {
             let (mut logits, sharpness) = (logits.to_vec(), choice.temperature.recip());
             choice.rule_out(&mut logits);
             let highest = softmax::highest(&logits);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Mask, Sample, Token};
+use super::{Mask, Sample, SamplingParams, Token};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Packed {
@@ -23,7 +23,7 @@ impl From<Sample> for Packed {
             })
         };
         let choices = tokens.iter().enumerate().filter_map(|(position, token)| {
-            let Choice { temperature, allowed } = token.choice.as_ref()?;
+            let SamplingParams { temperature, allowed } = token.choice.as_ref()?;
             Some((position, *temperature, allowed.as_ref().map(&mut place_of)))
         });
         let choices = choices.collect();
@@ -40,7 +40,7 @@ impl TryFrom<Packed> for Sample {
         for (position, temperature, mask) in choices {
             let allowed = mask.map(|at| masks.get(at).cloned().ok_or("a mask is missing")).transpose()?;
             tokens.get_mut(position).ok_or("a token is missing")?.choice =
-                Some(Choice { temperature, allowed });
+                Some(SamplingParams { temperature, allowed });
         }
         Self::of(tokens, log_probabilities).ok_or("each scored token needs a log-probability")
     }

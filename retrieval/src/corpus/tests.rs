@@ -147,7 +147,8 @@ async fn following_gives_one_passage_for_each_new_name_chosen_by_the_words_aroun
     let folder = Folder::with(&[("rows.jsonl", rows.join("\n").as_bytes())]);
     let (corpus, _) = folder.open().unwrap();
     let quote = "Ada Keel built Dunmore Mill on Holm, where the Tarn turns its wheels for Ada Keel.";
-    let trail = Trail { quotes: vec![("Dunmore Mill".into(), quote.into())], followed: vec!["Holm".into()] };
+    let trail =
+        LinkContext { quotes: vec![("Dunmore Mill".into(), quote.into())], followed: vec!["Holm".into()] };
     let followed = async |limit| {
         let found = corpus.follow(SearchRequest::new("Who was born in Leeds?", limit), trail.clone()).await;
         Vec::from_iter(found.unwrap().into_iter().map(|document| document.title))

@@ -11,18 +11,18 @@ use super::*;
 use crate::filter;
 use crate::testing::{Answer, Call, Loopback};
 use crate::web::tests::{account, policy};
-use crate::web::{CacheMode, Policy};
+use crate::web::{CacheMode, WebConfig};
 
 /// It neither caches nor fetches what a web engine lists.
 fn service(kind: Kind, server: &Loopback) -> Service {
     service_under(
         kind,
         server,
-        Policy { opens_results: false, ..policy(Path::new(""), CacheMode::Off, &[server]) },
+        WebConfig { opens_results: false, ..policy(Path::new(""), CacheMode::Off, &[server]) },
     )
 }
 
-fn service_under(kind: Kind, server: &Loopback, policy: Policy) -> Service {
+fn service_under(kind: Kind, server: &Loopback, policy: WebConfig) -> Service {
     let (account, web) = (account(kind.profile().name, server), Web::new(Arc::default(), policy));
     Service { kind, account, description: String::new(), tool: Tool::default(), web }
 }

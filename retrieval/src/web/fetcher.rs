@@ -8,7 +8,7 @@ use url::Url;
 
 use super::http::{Reply, unreached};
 use super::robots::{self, Rules};
-use super::{AllowedHost, Api, Fault, Pace, Policy, Web, guard, jina};
+use super::{AllowedHost, Api, Fault, Pace, Web, WebConfig, guard, jina};
 use crate::documents::{self, Origin};
 use crate::{Document, SourceError, address};
 
@@ -36,8 +36,8 @@ impl Web {
         let url = web_url(url)?;
         // The usual way first, to share the Searchers' cache.
         match self.fetch_guarded(&url).await {
-            Err(error) if error.is_refusal() && !self.allows(&url) => {
-                let mut policy = Policy::clone(&self.policy);
+            Err(error) if error.is_fatal() && !self.allows(&url) => {
+                let mut policy = WebConfig::clone(&self.policy);
                 policy.allowed_hosts.push(AllowedHost::of(&url));
                 Self::new(self.network.clone(), policy).fetch_guarded(&url).await
             }
@@ -47,7 +47,7 @@ impl Web {
 
     /// A refusal is the guard's.
     async fn fetch_guarded(&self, url: &Url) -> Result<Document, SourceError> {
-        let Policy { jina, allowed_hosts, .. } = &*self.policy;
+        let WebConfig { jina, allowed_hosts, .. } = &*self.policy;
         let jina = jina.as_ref().filter(|_| !self.allows(url) && !guard::is_local_name(url));
         self.check_address(url)?;
         let ask = async {
@@ -128,7 +128,7 @@ impl Web {
             }
         };
         let reply = gate.call(url.as_str(), self.policy.timeout, attempt).await;
-        reply.map_err(|error| if error.is_refusal() { not_public(url) } else { error })
+        reply.map_err(|error| if error.is_fatal() { not_public(url) } else { error })
     }
 
     async fn extract(&self, url: &Url, reply: Reply) -> Result<Document, SourceError> {
@@ -155,7 +155,7 @@ impl Web {
 
 fn not_public(url: &Url) -> SourceError {
     let host = url.authority();
-    SourceError::refusal(format!("{host} is not a public address; `--allow-host {host}` lets it be fetched"))
+    SourceError::fatal(format!("{host} is not a public address; `--allow-host {host}` lets it be fetched"))
 }
 
 fn web_url(text: &str) -> Result<Url, SourceError> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Limit, Pass, Warden};
+use super::{Limit, Permit, SharedRateLimiter};
 use crate::SourceError;
 
 const RETRIES: usize = 2;
@@ -41,7 +41,7 @@ pub(crate) enum Fault {
 /// This process's limit, and the one that it shares with others.
 pub(crate) struct Gate {
     pub lane: Arc<Lane>,
-    pub shared: Option<(Arc<dyn Warden>, Limit)>,
+    pub shared: Option<(Arc<dyn SharedRateLimiter>, Limit)>,
 }
 
 pub(crate) struct Lane {
@@ -70,7 +70,7 @@ impl Gate {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(Fault::Failed(cause))) => return Err(failed(&cause)),
                 Ok(Err(Fault::Refused(cause))) => {
-                    return Err(SourceError::refusal(format!("{name} {cause}")));
+                    return Err(SourceError::fatal(format!("{name} {cause}")));
                 }
                 Ok(Err(Fault::Throttled(cause, wait))) => {
                     let wait =
@@ -101,13 +101,13 @@ impl Gate {
         self.shared
             .iter()
             .filter(|_| !wait.is_zero())
-            .for_each(|(warden, limit)| warden.hold_back(limit, wait));
+            .for_each(|(shared_limiter, limit)| shared_limiter.hold_back(limit, wait));
     }
 
-    async fn enter(&self) -> Result<Pass, String> {
+    async fn enter(&self) -> Result<Permit, String> {
         let own = self.lane.enter().await?;
         match &self.shared {
-            Some((warden, limit)) => Ok(Box::new((own, warden.admit(limit).await?))),
+            Some((shared_limiter, limit)) => Ok(Box::new((own, shared_limiter.admit(limit).await?))),
             None => Ok(own),
         }
     }
@@ -128,7 +128,7 @@ impl Lane {
         *next_start = (*next_start).max(Instant::now() + wait);
     }
 
-    pub async fn enter(self: &Arc<Self>) -> Result<Pass, String> {
+    pub async fn enter(self: &Arc<Self>) -> Result<Permit, String> {
         let permit = self.permits.clone().acquire_owned().await;
         self.wait_for_turn().await?;
         // A lane that nobody holds may be forgotten.

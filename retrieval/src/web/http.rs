@@ -101,8 +101,8 @@ impl Account {
     /// Services echo keys in their errors, and errors go into the journal.
     pub(crate) fn explain(&self, error: SourceError) -> SourceError {
         let said = secrets::redact(&error.to_string(), &self.all_secrets());
-        if error.is_refusal() {
-            SourceError::refusal(format!("{said}; {}", self.remedy))
+        if error.is_fatal() {
+            SourceError::fatal(format!("{said}; {}", self.remedy))
         } else {
             SourceError::new(said)
         }

@@ -8,8 +8,8 @@ use futures::future::join_all;
 use super::*;
 use crate::testing::{Answer, Call, Loopback, pdf};
 
-pub(crate) fn policy(cache: &Path, mode: CacheMode, allowed: &[&Loopback]) -> Policy {
-    Policy {
+pub(crate) fn policy(cache: &Path, mode: CacheMode, allowed: &[&Loopback]) -> WebConfig {
+    WebConfig {
         cache: Cache { folder: cache.into(), mode, expiry: Duration::from_secs(3600) },
         contact: Some("ops@example.org".into()),
         allowed_hosts: allowed.iter().map(|site| site.url.parse().unwrap()).collect(),
@@ -32,11 +32,11 @@ pub(crate) fn account(name: &str, site: &Loopback) -> Account {
     }
 }
 
-fn uncached(allowed: &[&Loopback]) -> Policy {
+fn uncached(allowed: &[&Loopback]) -> WebConfig {
     policy(Path::new(""), CacheMode::Off, allowed)
 }
 
-fn web(policy: Policy) -> Web {
+fn web(policy: WebConfig) -> Web {
     Web::new(Arc::default(), policy)
 }
 
@@ -84,7 +84,7 @@ async fn a_private_host_is_reached_only_if_allowed_however_the_url_leads_there()
     for url in [targets.to_vec(), redirected.to_vec(), vec![sly.at("/a")]].concat() {
         let error = web.fetch(&url).await.unwrap_err();
         assert!(
-            error.to_string().contains("is not a public address; `--allow-host") && !error.is_refusal(),
+            error.to_string().contains("is not a public address; `--allow-host") && !error.is_fatal(),
             "{url}: {error}"
         );
     }
@@ -132,7 +132,7 @@ async fn size_time_and_redirects_are_limited() {
     assert!(text(&patient, &site.at("/closed")).await.ends_with("/closed answered 403"));
     let hasty = Web::new(
         patient.network.clone(),
-        Policy { timeout: Duration::from_millis(50), ..uncached(&[&site]) },
+        WebConfig { timeout: Duration::from_millis(50), ..uncached(&[&site]) },
     );
     assert!(text(&hasty, &site.at("/silent")).await.contains("did not answer within 50ms"));
 }
@@ -202,7 +202,7 @@ async fn jina_reads_public_pages_and_its_warnings_are_failures() {
         Answer::new(200, format!("Title: Mill\n\nURL Source: x\n\n{warning}Markdown Content:\nIt burned."))
     });
     let private = site(|_| Answer::new(200, "Secret."));
-    let web = web(Policy { jina: Some(account("jina", &jina)), ..uncached(&[]) });
+    let web = web(WebConfig { jina: Some(account("jina", &jina)), ..uncached(&[]) });
     // Jina gets the name as a path, so nothing looks it up.
     let page = web.fetch("https://mill.invalid/fire?year=1901").await.unwrap();
     assert_eq!(page, Document::new("https://mill.invalid/fire?year=1901", "Mill", "It burned."));

@@ -96,8 +96,8 @@ impl Complaint {
 
     /// The words that say which part of the request was refused, if a part was.
     pub(super) fn refused_subject(&self) -> Option<&str> {
-        let is_refusal = matches!(self.status, 400 | 404 | 422 | 501) && !self.shows(&OVERFLOW_SIGNS);
-        is_refusal.then(|| self.param.as_deref().unwrap_or(&self.text))
+        let is_fatal = matches!(self.status, 400 | 404 | 422 | 501) && !self.shows(&OVERFLOW_SIGNS);
+        is_fatal.then(|| self.param.as_deref().unwrap_or(&self.text))
     }
 
     pub(super) fn into_error(self, config: &ServerConfig) -> ModelError {

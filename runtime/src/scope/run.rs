@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::SetOnce;
 
-use super::keeper::Journalled;
-use super::{Keeper, Posting, StepId};
+use super::step_store::Journalled;
+use super::{RemoteScope, StepId, StepStore};
 use crate::budget::Price;
 use crate::endpoint::Endpoint;
 use crate::events::{Notice, Sink};
@@ -16,13 +16,13 @@ use crate::{Failure, Stop, lock};
 
 /// A role's model, and the way to it.
 #[derive(Clone)]
-pub struct Seat {
+pub struct ModelBinding {
     pub model: Arc<dyn Model>,
     pub endpoint: Arc<Endpoint>,
     pub price: Price,
 }
 
-pub type Models = BTreeMap<Role, Seat>;
+pub type Models = BTreeMap<Role, ModelBinding>;
 
 pub struct RunSetup {
     pub journal: Journal,
@@ -30,14 +30,14 @@ pub struct RunSetup {
     /// `None` replays: nothing is called and nothing is written.
     pub models: Option<Models>,
     /// Runs on the same models and sources, whose finished steps this one need not repeat.
-    pub lenders: Vec<String>,
+    pub reuse_from: Vec<String>,
     pub seed: u64,
     pub context_tokens: usize,
     pub notices: Sink<Notice>,
 }
 
 pub struct Run {
-    pub(super) keeper: Arc<dyn Keeper>,
+    pub(super) step_store: Arc<dyn StepStore>,
     pub(super) id: String,
     models: Option<Models>,
     pub(super) has_lenders: bool,
@@ -54,13 +54,13 @@ pub struct Run {
 
 impl Run {
     pub async fn open(setup: RunSetup) -> Result<Arc<Self>, JournalError> {
-        let RunSetup { journal, run_id, models, lenders, seed, context_tokens, notices } = setup;
+        let RunSetup { journal, run_id, models, reuse_from, seed, context_tokens, notices } = setup;
         Ok(Arc::new(Self {
             recorded: Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect()),
             id: run_id.clone(),
             is_posted: false,
-            has_lenders: !lenders.is_empty(),
-            keeper: Arc::new(Journalled { journal, run_id, lenders }),
+            has_lenders: !reuse_from.is_empty(),
+            step_store: Arc::new(Journalled { journal, run_id, reuse_from }),
             models,
             seed,
             context_tokens,
@@ -71,19 +71,21 @@ impl Run {
     }
 
     pub(super) fn posted(
-        posting: Posting,
-        keeper: Arc<dyn Keeper>,
+        remote_scope: RemoteScope,
+        step_store: Arc<dyn StepStore>,
         mut models: Models,
         notices: Sink<Notice>,
     ) -> Arc<Self> {
-        let Posting { run_id, seed, context_tokens, has_lenders, recorded, prices, .. } = posting;
-        models.iter_mut().for_each(|(role, seat)| seat.price = prices.get(role).copied().unwrap_or_default());
+        let RemoteScope { run_id, seed, context_tokens, has_lenders, recorded, prices, .. } = remote_scope;
+        models
+            .iter_mut()
+            .for_each(|(role, binding)| binding.price = prices.get(role).copied().unwrap_or_default());
         Arc::new(Self {
             recorded: Mutex::new(recorded),
             id: run_id,
             is_posted: true,
             has_lenders,
-            keeper,
+            step_store,
             models: Some(models),
             seed,
             context_tokens,
@@ -117,17 +119,17 @@ impl Run {
         self.models.is_none()
     }
 
-    pub(super) fn seat(&self, role: Role) -> Option<&Seat> {
+    pub(super) fn binding(&self, role: Role) -> Option<&ModelBinding> {
         self.models.as_ref()?.get(&role)
     }
 
-    pub(super) fn seats(&self) -> impl Iterator<Item = (Role, &Seat)> {
-        self.models.iter().flatten().map(|(&role, seat)| (role, seat))
+    pub(super) fn bindings(&self) -> impl Iterator<Item = (Role, &ModelBinding)> {
+        self.models.iter().flatten().map(|(&role, binding)| (role, binding))
     }
 
     /// A worker whose model is down gives its whole task up, since another worker's may not be.
     pub(super) fn abandonment(&self) -> Option<Failure> {
-        let silence = self.seats().find_map(|(_, seat)| seat.endpoint.silence());
+        let silence = self.bindings().find_map(|(_, binding)| binding.endpoint.silence());
         silence.filter(|_| self.is_posted).map(|reason| self.abort(reason))
     }
 
@@ -136,19 +138,20 @@ impl Run {
     }
 
     pub(super) async fn outcome(&self, step: &StepId) -> Result<(String, u64), Failure> {
-        self.keeper.outcome(step).await.map_err(|error| self.abort(error))
+        self.step_store.outcome(step).await.map_err(|error| self.abort(error))
     }
 
     pub(super) async fn record(&self, step: StepRecord) -> Result<(), Failure> {
         let id = step.id();
-        self.keeper.record(step).await.map_err(|error| self.abort(error))?;
+        self.step_store.record(step).await.map_err(|error| self.abort(error))?;
         lock(&self.recorded).insert(id);
         Ok(())
     }
 
     /// Whether the run now has the step.
     pub(super) async fn borrow(&self, step: StepId) -> Result<bool, Failure> {
-        let is_had = self.has(&step) || self.keeper.borrow(&step).await.map_err(|error| self.abort(error))?;
+        let is_had =
+            self.has(&step) || self.step_store.borrow(&step).await.map_err(|error| self.abort(error))?;
         if is_had {
             lock(&self.recorded).insert(step);
         }

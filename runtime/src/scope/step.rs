@@ -28,8 +28,8 @@ impl Scope {
     pub(super) async fn call_model(&self, role: Role, request: &Request) -> Result<Reply, Failure> {
         let _waiting = self.waiting();
         let mut step = self.step(request)?;
-        let at_most = self.run.seat(role).map_or_else(Cost::default, |seat| {
-            let reply_tokens = request.max_tokens + seat.model.extra_tokens(request);
+        let at_most = self.run.binding(role).map_or_else(Cost::default, |binding| {
+            let reply_tokens = request.max_tokens + binding.model.extra_tokens(request);
             self.cost_of(role, request.estimated_prompt_tokens(), reply_tokens)
         });
         self.borrow(&step, at_most).await?;
@@ -40,7 +40,7 @@ impl Scope {
             }
             return outcome;
         }
-        let seat = self.run.seat(role).ok_or_else(|| self.missing())?;
+        let binding = self.run.binding(role).ok_or_else(|| self.missing())?;
         let on_retry = |reason: &str, wait| {
             self.notify(Notice::Retrying { step: self.key.clone(), reason: reason.to_owned(), wait });
         };
@@ -48,22 +48,26 @@ impl Scope {
             "model_call",
             step = self.key,
             task = request.task,
-            model = seat.model.name(),
+            model = binding.model.name(),
             prompt_tokens = field::Empty,
             completion_tokens = field::Empty
         );
-        let call =
-            seat.endpoint.complete_in_turn(&*seat.model, request, || self.run.keeper.turn(role), on_retry);
+        let call = binding.endpoint.complete_in_turn(
+            &*binding.model,
+            request,
+            || self.run.step_store.turn(role),
+            on_retry,
+        );
         let started = Instant::now();
         let outcome = self.unless_stopped(at_most, call.instrument(span.clone())).await;
         (step.role, step.elapsed) = (Some(role), started.elapsed());
         match &outcome {
             Ok(reply) => {
-                let cost = seat.price.cost(reply.prompt_tokens, reply.completion_tokens);
+                let cost = binding.price.cost(reply.prompt_tokens, reply.completion_tokens);
                 self.charge(cost);
                 (step.kind, step.state, step.nanos) = (StepKind::Model, StepState::Done, cost.nanos);
                 (step.prompt_tokens, step.completion_tokens) = (reply.prompt_tokens, reply.completion_tokens);
-                step.model = Some(seat.model.name().to_owned());
+                step.model = Some(binding.model.name().to_owned());
                 span.record("prompt_tokens", reply.prompt_tokens as i64);
                 span.record("completion_tokens", reply.completion_tokens as i64);
             }

@@ -11,7 +11,7 @@ use crate::model::Role;
 
 /// Sets, so that the result does not depend on which branch spoke first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Notes {
+pub struct Diagnostics {
     pub warnings: BTreeSet<String>,
     /// Limits that left work undone. These and failures make the result partial.
     pub stops: BTreeSet<String>,
@@ -26,7 +26,7 @@ pub(super) struct Tally {
     allowance: Cost,
     spent: Mutex<Cost>,
     /// Used on the root only.
-    pub(super) notes: Mutex<Notes>,
+    pub(super) notes: Mutex<Diagnostics>,
     parent: Option<Arc<Tally>>,
 }
 

@@ -81,7 +81,7 @@ impl Rig {
             journal,
             run_id,
             models,
-            lenders: Vec::new(),
+            reuse_from: Vec::new(),
             seed: 0,
             context_tokens: 1000,
             notices,

@@ -16,7 +16,7 @@ use crate::Error;
 use crate::learner::Pupil;
 use crate::optimiser::AdamW;
 use crate::rubrics::Buffers;
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 
 const FORMAT: u32 = 2;
 
@@ -126,7 +126,7 @@ impl State {
         &self,
         path: &Path,
         terms: Terms,
-        workshop: &Workshop,
+        training_context: &TrainingContext,
         releases: Vec<String>,
     ) -> Result<(), Error> {
         let Pupil { adapter, optimiser } = &*self.pupil;
@@ -134,9 +134,9 @@ impl State {
             position: self.position,
             updates: optimiser.updates,
             terms,
-            snapshot: Some(workshop.snapshot.clone()),
-            fingerprints: fingerprint::fingerprints(&workshop.inputs),
-            date: workshop.policy.date(),
+            snapshot: Some(training_context.snapshot.clone()),
+            fingerprints: fingerprint::fingerprints(&training_context.inputs),
+            date: training_context.policy.date(),
             releases,
         };
         let texts = [("header", serde_json::json!(header)), ("rubrics", serde_json::json!(self.buffers))];

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{shelf, unwritable};
 use crate::Error;
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 
 pub(crate) const BEST: &str = "best";
 const RECORD: &str = "evaluation.json";
@@ -58,7 +58,7 @@ fn staging(out: &Path, folder: &Path) -> PathBuf {
 /// With the prompts that it was trained with. The old folder stays until the new one is whole and on the disk, and
 /// whatever the user has added to it is carried over.
 pub(crate) fn export(
-    workshop: &Workshop,
+    training_context: &TrainingContext,
     adapter: &Adapter,
     out: &Path,
     folder: &Path,
@@ -73,9 +73,9 @@ pub(crate) fn export(
         if new.exists() {
             fs::remove_dir_all(&new)?;
         }
-        workshop.method.prompts.save(&new.join(TRAINED_WITH), &workshop.roles)?;
-        adapter.save(&new, workshop.policy.network(), &workshop.base_model)?;
-        workshop.policy.save_tokenizer(&new)?;
+        training_context.method.prompts.save(&new.join(TRAINED_WITH), &training_context.roles)?;
+        adapter.save(&new, training_context.policy.network(), &training_context.base_model)?;
+        training_context.policy.save_tokenizer(&new)?;
         best.map(|best| fs::write(new.join(RECORD), serde_json::json!(best).to_string())).transpose()?;
         sync(&new)?;
         if folder.exists() {

@@ -128,7 +128,7 @@ impl Recipe {
             "sft.teacher",
             "is `model`; name it under [teacher]",
         )?;
-        let are_trained = !sft.roles.is_empty() && sft.roles.iter().all(|role| Role::ALL.contains(role));
+        let are_trained = !sft.roles.is_empty() && sft.roles.iter().all(|role| Role::RESEARCH.contains(role));
         require(are_trained, "sft.roles", "must be among navigator, searcher and reader")?;
         sft.k.iter().try_for_each(|&k| within("sft.k", k, 1, MAX_SEARCHERS))?;
         within("sft.min_f1", sft.min_f1, 0.0, 1.0)?;

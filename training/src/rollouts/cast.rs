@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use corrobora_agents::rollout::Attempt;
-use corrobora_agents::venue::Venue;
+use corrobora_agents::task_context::TaskContext;
 use corrobora_policy::{Policy, Sample};
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::{Model, Role};
@@ -51,8 +51,8 @@ impl Cast {
         }
     }
 
-    pub async fn roll_out(&self, venue: &Venue) -> Result<RolledOut, Failure> {
-        Ok(self.with_calls(Box::pin(venue.roll_out(self.direction.rollouts)).await?))
+    pub async fn roll_out(&self, task_context: &TaskContext) -> Result<RolledOut, Failure> {
+        Ok(self.with_calls(Box::pin(task_context.roll_out(self.direction.rollouts)).await?))
     }
 
     pub fn with_calls(&self, attempts: Vec<Attempt>) -> RolledOut {

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use corrobora_agents::swarm::Swarm;
-use corrobora_agents::venue::{Brief, Guest, Venue};
+use corrobora_agents::task_context::{TaskContext, TaskSpec, WorkerContext};
 use corrobora_policy::{Adapter, NaiveDate, Policy};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::lock;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::queue::{Attachment, Order};
-use corrobora_runtime::scope::Report;
+use corrobora_runtime::queue::{Attachment, TaskPayload};
+use corrobora_runtime::scope::TaskResult;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -24,7 +24,7 @@ const KEPT_ADAPTERS: usize = 4;
 
 #[derive(Serialize, Deserialize)]
 struct GroupOrder {
-    brief: Brief,
+    task_spec: TaskSpec,
     direction: Direction,
     time_limit: Option<Duration>,
     date: NaiveDate,
@@ -32,18 +32,18 @@ struct GroupOrder {
     weights: [String; 2],
 }
 
-pub(super) fn order(sampling: &Sampling, direction: &Direction, venue: &Venue) -> Order {
+pub(super) fn order(sampling: &Sampling, direction: &Direction, task_context: &TaskContext) -> TaskPayload {
     let attachments =
         [attachment(&sampling.pupil, sampling.version), attachment(&sampling.fixed, sampling.earlier_steps)];
     let order = GroupOrder {
-        brief: venue.brief(),
+        task_spec: task_context.task_spec(),
         direction: direction.clone(),
-        time_limit: sampling.workshop.time_limit,
+        time_limit: sampling.training_context.time_limit,
         date: sampling.pupil.date(),
         weights: attachments.each_ref().map(|attachment| attachment.name.clone()),
     };
     // Samples are not in the journal, so a group cannot go on from there.
-    Order {
+    TaskPayload {
         body: serde_json::json!(order),
         attachments: attachments.into(),
         is_resumable: false,
@@ -80,24 +80,28 @@ impl RolloutWorker {
     /// `fetch` gives an attachment's contents.
     pub async fn roll_out<F: Future<Output = Result<Vec<u8>, String>>>(
         &self,
-        mut guest: Guest,
+        mut worker_context: WorkerContext,
         order: Value,
         fetch: impl Fn(String) -> F,
-    ) -> Result<Report, String> {
-        let GroupOrder { brief, direction, time_limit, date, weights: [pupil, fixed] } =
+    ) -> Result<TaskResult, String> {
+        let GroupOrder { task_spec, direction, time_limit, date, weights: [pupil, fixed] } =
             serde_json::from_value(order).map_err(|error| error.to_string())?;
         let ((version, pupil), (_, fixed)) =
             (self.version(pupil, &fetch).await?, self.version(fixed, &fetch).await?);
         let cast = Cast::new(direction, version, &pupil.with_date(date), &fixed.with_date(date));
-        for (&role, seat) in guest.means.models.iter_mut().filter(|(role, _)| self.roles.contains(role)) {
-            seat.model = cast.model_of(role);
+        for (&role, binding) in
+            worker_context.resources.models.iter_mut().filter(|(role, _)| self.roles.contains(role))
+        {
+            binding.model = cast.model_of(role);
         }
-        guest.means.sources.tolerate_refusals();
+        worker_context.resources.sources.tolerate_refusals();
         // Nobody watches a rollout's events.
-        guest.news = Sink::discard();
+        worker_context.news = Sink::discard();
         Ok(self
             .swarm
-            .as_guest(guest, brief, time_limit, |venue| async move { cast.roll_out(&venue).await })
+            .on_worker(worker_context, task_spec, time_limit, |task_context| async move {
+                cast.roll_out(&task_context).await
+            })
             .await)
     }
 

@@ -3,8 +3,8 @@
 //! It searches only for names that its prompt shows, and answers only once it has the evidence, so
 //! that it does not teach guessing.
 
-use corrobora_agents::questions::Question;
-use corrobora_agents::scoring::words;
+use corrobora_agents::normalise::words;
+use corrobora_eval::questions::Question;
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::{keywords, sentences};

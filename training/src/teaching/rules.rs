@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::model::{Model, ModelError, Reply, Request};
 use corrobora_runtime::schema::Schema;
-use corrobora_runtime::scope::Seat;
+use corrobora_runtime::scope::ModelBinding;
 use serde_json::Value;
 
 pub(crate) trait Rules: Send + Sync {
@@ -14,9 +14,9 @@ pub(crate) trait Rules: Send + Sync {
     fn reply(&self, request: &Request) -> Option<Value>;
 }
 
-pub(crate) fn seat(name: &'static str, rules: impl Rules + 'static) -> Seat {
+pub(crate) fn binding(name: &'static str, rules: impl Rules + 'static) -> ModelBinding {
     let endpoint = Arc::new(Endpoint::new(name, Limits::default()));
-    Seat { model: Arc::new(RuleBased(name, rules)), endpoint, price: Default::default() }
+    ModelBinding { model: Arc::new(RuleBased(name, rules)), endpoint, price: Default::default() }
 }
 
 struct RuleBased<R>(&'static str, R);

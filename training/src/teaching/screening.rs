@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 
-use corrobora_agents::judge::Matter;
-use corrobora_agents::lessons::{self, Lesson};
+use corrobora_agents::cited_answer::CitedAnswer;
+use corrobora_agents::judge::JudgeRequest;
+use corrobora_agents::lessons::{self, SftExample};
+use corrobora_agents::normalise;
 use corrobora_agents::outcome::Outcome;
-use corrobora_agents::questions::Question;
-use corrobora_agents::rollout::{Lapse, Synthesis};
-use corrobora_agents::{event, scoring};
+use corrobora_agents::rollout::RolloutError;
+use corrobora_eval::questions::Question;
+use corrobora_eval::scoring;
 use corrobora_runtime::journal::Journal;
 use serde::{Deserialize, Serialize};
 
+use crate::event::TrainingEvent;
 use crate::held_out::HeldOut;
 use crate::panel::Panel;
 use crate::recipe::Sft;
 use crate::rubrics::Buffer;
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 use crate::{Error, grading, mean};
 
 /// A complete run's result, as its journal has it.
@@ -34,9 +37,11 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub async fn of(panel: &Panel<'_>, written: &Synthesis) -> Result<Self, Lapse> {
+    pub async fn of(panel: &Panel<'_>, written: &CitedAnswer) -> Result<Self, RolloutError> {
         let rubric = grading::by_persistent_rubrics(panel, written, &mut Buffer::default()).await?;
-        let cited = Matter::of_sentences(written).into_iter().filter(|it| matches!(it, Matter::Cited { .. }));
+        let cited = JudgeRequest::of_sentences(written)
+            .into_iter()
+            .filter(|it| matches!(it, JudgeRequest::Cited { .. }));
         let rulings = panel.rule("claims", vec![cited.collect()]).await.remove(0)?;
         let citation_precision = mean(rulings.iter().map(|it| f64::from(it.is_relevant))).unwrap_or(0.0);
         Ok(Self { rubric, citation_precision })
@@ -72,16 +77,17 @@ pub(super) async fn finished(journal: &Journal) -> Result<Vec<Finished>, Error> 
 
 /// The lessons of the runs that are complete, good enough, and on no held-out question.
 pub(super) async fn accepted(
-    workshop: &Workshop,
+    training_context: &TrainingContext,
     journal: &Journal,
     sft: &Sft,
-) -> Result<Vec<Lesson>, Error> {
-    let known: HashMap<_, _> = workshop.train.iter().map(|it| (scoring::words(&it.question), it)).collect();
-    let held_out = HeldOut::new(&workshop.eval)?;
+) -> Result<Vec<SftExample>, Error> {
+    let known: HashMap<_, _> =
+        training_context.train.iter().map(|it| (normalise::words(&it.question), it)).collect();
+    let held_out = HeldOut::new(&training_context.eval)?;
     let mut runs = finished(journal).await?;
     let count = runs.len();
     runs.retain(|run| {
-        let question = scoring::words(&run.outcome.question);
+        let question = normalise::words(&run.outcome.question);
         !held_out.is_in(&run.outcome.question) && sft.accepts(run, known.get(&question).copied())
     });
     // Runs finish in any order, and training must not depend on that.
@@ -90,6 +96,10 @@ pub(super) async fn accepted(
     for run in &runs {
         lessons.extend(lessons::of_run(journal, &run.outcome.run_id).await?);
     }
-    workshop.events.send(event::taught(count, runs.len(), lessons.len()));
+    training_context.events.send(TrainingEvent::Taught {
+        runs: count,
+        kept: runs.len(),
+        lessons: lessons.len(),
+    });
     Ok(lessons)
 }

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use corrobora_agents::{event, scoring};
+use corrobora_eval::scoring;
 use corrobora_runtime::model::Role;
 use serde_json::json;
 
 use super::{Trainer, terms};
+use crate::event::TrainingEvent;
 use crate::output::weights::{self, BEST, Best};
 use crate::output::{metrics, shelf};
 use crate::recipe::Score;
@@ -18,7 +19,7 @@ pub(super) const CHECKPOINT_SPACING: Duration = Duration::from_secs(30);
 /// A score on a smaller share of the held-out questions is not trusted to choose the best.
 const LEAST_SCORED: f64 = 0.5;
 
-pub struct Ending {
+pub struct TrainingResult {
     pub last: Weights,
     pub best: Option<Weights>,
     pub is_whole: bool,
@@ -46,13 +47,13 @@ impl Trainer {
     }
 
     pub(super) async fn save(&mut self, with_weights: bool) -> Result<(), Error> {
-        let (started, workshop, output, state) =
-            (Instant::now(), self.workshop.clone(), self.output.clone(), self.state.clone());
+        let (started, training_context, output, state) =
+            (Instant::now(), self.training_context.clone(), self.output.clone(), self.state.clone());
         let (position, keep, best) =
             (state.position, self.recipe.keep.checkpoints, self.best.as_ref().map(|best| best.step));
         let begun = position.stage + usize::from(position.stage_steps > 0);
-        let mut terms = terms::of_recipe(&self.recipe, workshop.method.seed, begun);
-        terms.extend(terms::of_workshop(&workshop));
+        let mut terms = terms::of_recipe(&self.recipe, training_context.method.seed, begun);
+        terms.extend(terms::of_workshop(&training_context));
         let folders =
             [output.stage(&self.recipe.stages[position.stage].name), output.weights(&state.reference)];
         self.metrics.sync()?;
@@ -60,27 +61,27 @@ impl Trainer {
             state.save(
                 &shelf::path(output.folder(), position.steps),
                 terms,
-                &workshop,
+                &training_context,
                 output.releases(position.steps),
             )?;
             shelf::prune(output.folder(), keep, best)?;
             for folder in folders.iter().filter(|_| with_weights) {
-                weights::export(&workshop, &state.pupil.adapter, output.folder(), folder, None)?;
+                weights::export(&training_context, &state.pupil.adapter, output.folder(), folder, None)?;
             }
             metrics::plot(output.folder())
         })
         .await?;
-        self.workshop.events.send(event::checkpointed(position.steps as u64));
-        self.journal.keep_newest_runs(self.workshop.kept_runs).await?;
+        self.training_context.events.send(TrainingEvent::Checkpointed { step: position.steps as u64 });
+        self.journal.keep_newest_runs(self.training_context.kept_runs).await?;
         self.next_checkpoint = Instant::now() + CHECKPOINT_SPACING.max(20 * started.elapsed());
         Ok(())
     }
 
     pub(super) fn measure(&self) -> String {
         let score = self.recipe.score();
-        let judge = self.workshop.helpers.get(&Role::Judge).filter(|_| score == Score::Rubrics);
+        let judge = self.training_context.graders.get(&Role::Judge).filter(|_| score == Score::Rubrics);
         let mut measure =
-            vec![json!(score), json!(self.held_out()), json!(judge.map(|judge| judge.seat.model.name()))];
+            vec![json!(score), json!(self.held_out()), json!(judge.map(|judge| judge.binding.model.name()))];
         if score != Score::Rubrics {
             measure.push(scoring::RULES_VERSION.into());
         }
@@ -95,7 +96,7 @@ impl Trainer {
         let measure = self.measure();
         if let Some(former) = self.best.take_if(|best| best.measure != measure) {
             let place = former.set_aside(self.output.folder())?;
-            self.workshop.events.send(event::skipped(format!(
+            self.training_context.events.send(TrainingEvent::Warning(format!(
                 "the evaluation has changed; the best by the old one is now in {}",
                 place.display()
             )));
@@ -109,31 +110,35 @@ impl Trainer {
             eval_score,
             measure,
         };
-        let (workshop, adapter, out) =
-            (self.workshop.clone(), self.state.pupil.adapter.clone(), self.output.folder().to_owned());
+        let (training_context, adapter, out) = (
+            self.training_context.clone(),
+            self.state.pupil.adapter.clone(),
+            self.output.folder().to_owned(),
+        );
         self.best = Some(
             blocking(move || {
-                weights::export(&workshop, &adapter, &out, &out.join(BEST), Some(&best)).map(|()| best)
+                weights::export(&training_context, &adapter, &out, &out.join(BEST), Some(&best))
+                    .map(|()| best)
             })
             .await?,
         );
         Ok(true)
     }
 
-    pub(super) fn ending(self, eval_score: Option<f64>, is_finished: bool) -> Ending {
-        let Self { recipe, workshop, output, state, best, .. } = self;
+    pub(super) fn ending(self, eval_score: Option<f64>, is_finished: bool) -> TrainingResult {
+        let Self { recipe, training_context, output, state, best, .. } = self;
         let weights = |folder, stage: usize, steps, eval_score| Weights {
             folder,
             steps,
             eval_score,
-            pupils: workshop.pupils(&recipe.stages[stage]),
+            pupils: training_context.pupils(&recipe.stages[stage]),
             fixed: stage.checked_sub(1).map(|earlier| output.stage(&recipe.stages[earlier].name)),
         };
         let of_best = |best: Best| {
             let stage = recipe.stages.iter().position(|stage| stage.name == best.stage)?;
             Some(weights(output.folder().join(BEST), stage, best.step, Some(best.eval_score)))
         };
-        Ending {
+        TrainingResult {
             last: weights(
                 output.weights(&state.reference),
                 state.position.stage,

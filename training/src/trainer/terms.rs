@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::output::{Output, Terms};
 use crate::recipe::Recipe;
-use crate::workshop::Workshop;
+use crate::training_context::TrainingContext;
 use crate::{Error, teaching};
 
 /// Of the stage under way. They leave the data's order, the reward's meaning and the optimiser's state as they are.
@@ -38,15 +38,18 @@ pub fn check(recipe: &Recipe, seed: u64, output: &Output) -> Result<Vec<String>,
 }
 
 /// The same for what needs the sources and the models.
-pub(super) fn check_workshop(output: &Output, workshop: &Workshop) -> Result<Vec<String>, Error> {
+pub(super) fn check_workshop(
+    output: &Output,
+    training_context: &TrainingContext,
+) -> Result<Vec<String>, Error> {
     let Some(header) = &output.resumed else { return Ok(Vec::new()) };
-    if let Some(change) = fingerprint::first_change(&workshop.inputs, &header.fingerprints) {
+    if let Some(change) = fingerprint::first_change(&training_context.inputs, &header.fingerprints) {
         return Err(refusal(output, &change));
     }
     // Files with the same contents may have been moved.
-    let mut terms = of_workshop(workshop);
-    for name in workshop.inputs.keys().filter(|name| header.fingerprints.contains_key(*name)) {
-        let author = format!("{}.", workshop.method.author().name());
+    let mut terms = of_workshop(training_context);
+    for name in training_context.inputs.keys().filter(|name| header.fingerprints.contains_key(*name)) {
+        let author = format!("{}.", training_context.method.author().name());
         terms.remove(&format!("research.{}", name.trim_start_matches(&author)));
     }
     agree(output, &terms)
@@ -91,15 +94,15 @@ pub(super) fn of_recipe(recipe: &Recipe, seed: u64, stages: usize) -> Terms {
     flattened("", json!(recipe)).into_iter().chain(of_stages).chain([("seed".into(), seed.into())]).collect()
 }
 
-pub(super) fn of_workshop(workshop: &Workshop) -> Terms {
-    let mut research = json!(workshop.method);
+pub(super) fn of_workshop(training_context: &TrainingContext) -> Terms {
+    let mut research = json!(training_context.method);
     research.as_object_mut().map(|fields| fields.remove("prompts"));
-    for (key, value) in workshop.origins.as_object().into_iter().flatten() {
+    for (key, value) in training_context.origins.as_object().into_iter().flatten() {
         research[key] = value.clone();
     }
-    let mut all = json!({"research": research, "data": {"train": workshop.train_digest}});
-    for (role, helper) in &workshop.helpers {
-        all[role.name()] = json!({"model": helper.seat.model.name()});
+    let mut all = json!({"research": research, "data": {"train": training_context.train_digest}});
+    for (role, helper) in &training_context.graders {
+        all[role.name()] = json!({"model": helper.binding.model.name()});
     }
     flattened("", all)
 }

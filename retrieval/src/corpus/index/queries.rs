@@ -7,7 +7,7 @@ use tantivy::{DocAddress, Score, Searcher, TantivyDocument, Term};
 
 use super::Index;
 use crate::filter::Filter;
-use crate::names::{self, Trail};
+use crate::names::{self, LinkContext};
 use crate::{Document, SearchRequest, address, words};
 
 /// Title words also count among the passage's own; this is on top.
@@ -35,7 +35,7 @@ impl Index {
     }
 
     /// The best passage under each title that the query or a quote names, best first.
-    pub fn follow(&self, request: &SearchRequest, trail: &Trail) -> tantivy::Result<Vec<Document>> {
+    pub fn follow(&self, request: &SearchRequest, trail: &LinkContext) -> tantivy::Result<Vec<Document>> {
         let searcher = self.reader.searcher();
         let is_name = |name: &String| {
             searcher.doc_freq(&Term::from_field_text(self.fields.name, name)).map(|count| count > 0)

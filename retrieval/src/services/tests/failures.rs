@@ -53,7 +53,7 @@ async fn a_failure_is_retried_and_never_cached_even_under_status_200() {
     let check = async |(kind, status, body, cause): (Kind, u16, &'static str, &str)| {
         let (first, tries, in_all) = twice(kind, move |_| Answer::new(status, body)).await;
         let error = first.unwrap_err();
-        assert!(error.to_string().contains(cause) && !error.is_refusal(), "{kind:?}: {error}");
+        assert!(error.to_string().contains(cause) && !error.is_fatal(), "{kind:?}: {error}");
         assert_eq!((tries, in_all), (3, 6), "{kind:?}");
     };
     join_all(quirks.into_iter().chain(general).map(check)).await;
@@ -86,7 +86,7 @@ async fn a_bad_key_or_spent_quota_is_a_refusal_that_names_the_setting_and_hides_
         let (first, tries, _) = twice(kind, move |_| answer.clone()).await;
         let (error, name) = (first.unwrap_err(), kind.profile().name);
         let said = error.to_string();
-        assert!(error.is_refusal() && tries == 1 && !said.contains("s3cret"), "{said}");
+        assert!(error.is_fatal() && tries == 1 && !said.contains("s3cret"), "{said}");
         assert!(said.starts_with(name) && said.contains(cause) && said.ends_with("check THE_KEY"), "{said}");
     }
 }

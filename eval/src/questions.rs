@@ -1,0 +1,217 @@
+//! Questions, with what their answers are graded by.
+
+mod fields;
+mod rubrics;
+
+use std::path::Path;
+
+use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::rubric::Rubric;
+use corrobora_runtime::tokens;
+use serde::Serialize;
+
+use crate::rows;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Question {
+    /// The file's own name for it.
+    #[serde(skip)]
+    pub id: Option<String>,
+    /// A file that it comes with, and that no Searcher is given.
+    #[serde(skip)]
+    pub attachment: Option<String>,
+    /// Whether its file holds it encrypted, so that it stays out of what is published.
+    #[serde(skip)]
+    pub is_sealed: bool,
+    pub question: String,
+    /// Any one of them is right.
+    pub answers: Vec<String>,
+    /// The sources that the answer rests on, if they are known.
+    pub gold_urls: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rubrics: Vec<Rubric>,
+    /// Sentences that a full answer states, all of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<String>,
+}
+
+/// What each row must have besides its question.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub answers: bool,
+    pub answers_or_rubrics: bool,
+    /// Anything that an experiment could score.
+    pub any_key: bool,
+    pub gold_urls: bool,
+    pub facts: bool,
+}
+
+/// Each question is one that `method` can research.
+pub fn read(path: &Path, method: &ResearchConfig, needs: Needs) -> Result<Vec<Question>, String> {
+    let questions = rows::read(path, &fields::QUESTION_KEYS, |row| {
+        let question = fields::question(row)?;
+        if needs.answers && question.answers.is_empty() {
+            Err("it has no `answers`; only a reward and an `eval.score` by rubrics do without".into())
+        } else if needs.answers_or_rubrics && question.answers.is_empty() && question.rubrics.is_empty() {
+            Err("it has no `answers` for `sft.min_f1` to go by, and no `rubrics` to mark it as long-form"
+                .into())
+        } else if needs.any_key && question.answers.is_empty() && question.rubrics.is_empty() {
+            Err("it has no `answer` and no `rubrics` to be scored by".into())
+        } else if needs.gold_urls && question.gold_urls.is_empty() {
+            Err("it has no `gold_urls`, which the gold teacher needs".into())
+        } else if needs.facts && question.facts.is_empty() {
+            Err("it has no `facts`, which `eval.score` needs".into())
+        } else {
+            Ok(question)
+        }
+    })?;
+    // The context that this asks for is enough for all of them.
+    let longest = questions.iter().zip(1..).max_by_key(|(it, _)| tokens::estimate(&it.question));
+    if let Some((Question { question, .. }, number)) = longest {
+        let unusable = |problem| format!("cannot use {}: question {number}: {problem}", path.display());
+        method.check(question).map_err(unusable)?;
+    }
+    Ok(questions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reading(text: &[u8], needs_gold: bool) -> Result<Vec<Question>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        read(
+            file.path(),
+            &ResearchConfig::default(),
+            Needs { answers: true, gold_urls: needs_gold, ..Needs::default() },
+        )
+    }
+
+    #[test]
+    fn the_usual_spellings_are_read_and_a_bad_row_is_named_by_its_line() {
+        let good = "\u{feff}{\"problem\": \" When? \", \"answer\": 1874, \"id\": 1}\r\n\n";
+        let expected = Question {
+            id: Some("1".into()),
+            question: "When?".into(),
+            answers: vec!["1874".into()],
+            ..Question::default()
+        };
+        assert_eq!(reading(good.as_bytes(), false), Ok(vec![expected]));
+        assert!(reading(good.as_bytes(), true).unwrap_err().contains("line 1: it has no `gold_urls`"));
+        for (row, problem) in [
+            (&br#"{"question": "Who?"}"#[..], "it has no `answers`"),
+            (br#"{"question": "Who?", "answers": [""]}"#, "`answers` must be"),
+            (br#"{"question": 4, "answer": "Ann"}"#, "it has no text in `question`"),
+            (br#"{"question": "Who?", "ans"#, "it is not one whole JSON object"),
+            (b"{\"question\": \"Caf\xe9?\"}", "it is not UTF-8"),
+        ] {
+            let said = reading(&[good.as_bytes(), row].concat(), false).unwrap_err();
+            assert!(said.contains(&format!("line 3: {problem}")), "{said}");
+        }
+        assert!(reading(b"\n", false).unwrap_err().ends_with("it is empty"));
+    }
+
+    #[test]
+    fn of_several_questions_that_are_too_long_the_longest_is_named() {
+        let rows = [1, 2000, 3000, 1000].map(|words| format!("{},Ann\n", "Who ".repeat(words)));
+        let said = reading(format!("question,answer\n{}", rows.concat()).as_bytes(), false).unwrap_err();
+        assert!(said.contains("question 3: ") && said.contains("raise --context-tokens"), "{said}");
+    }
+
+    #[test]
+    fn benchmarks_are_read_as_they_come() {
+        let utf16 = Vec::from_iter(
+            "\u{feff}Question\tAnswer\r\nWho?\tZoë\r\n".encode_utf16().flat_map(u16::to_le_bytes),
+        );
+        let mill = ["https://en.wikipedia.org/wiki/Old_Mill"];
+        let files: [(&[u8], &[&str]); 9] = [
+            (b"metadata,problem,answer\n\"{'topic': 'Art', 'urls': ['https://en.wikipedia.org/wiki/Old_Mill']}\",Who?,Zo\xeb\n", &mill),
+            ("{\"task_id\": \"a\", \"Question\": \"Who?\", \"Final answer\": \"Zoë\", \"file_name\": \"\"}".as_bytes(), &[]),
+            ("\tPrompt\tAnswer\twiki_links\n0\tWho?\tZoë\t['https://en.wikipedia.org/wiki/Old_Mill']\n".as_bytes(), &mill),
+            (r#"[{"question": "Who?", "answer": "Zoë", "supporting_facts": [["Old Mill", 0], ["Old Mill", 2]]}]"#.as_bytes(), &mill),
+            (r#"{"data": [{"question": "Who?", "answer": "Zoë", "supporting_facts": {"title": ["Old Mill"]}}]}"#.as_bytes(), &mill),
+            ("question,answer,urls,canary\nWho?,Zoë,https://en.wikipedia.org/wiki/Old_Mill,plain\n".as_bytes(), &mill),
+            (b"problem,answer,canary\nLTkW0ewvwadAmkF/skATUo4fwyKmILiAOcF5B3U/zhtacVnO7C/Bpw==,ID66RQ==,bird\n", &[]),
+            ("Questions of May;\n;\nQuestion;Answers\n;\nWho?;['Zoë']\n".as_bytes(), &[]),
+            (&utf16, &[]),
+        ];
+        for (file, gold_urls) in files {
+            let [read] = &reading(file, false).unwrap()[..] else { panic!("{}", file.escape_ascii()) };
+            assert_eq!((&*read.question, &read.answers[..]), ("Who?", &["Zoë".to_owned()][..]));
+            assert_eq!(read.gold_urls, gold_urls);
+        }
+    }
+
+    #[test]
+    fn a_list_of_numbers_in_a_cell_is_several_answers() {
+        for (file, expected) in [
+            ("question,answer\nWhen?,\"[1874, 1875]\"", &["1874", "1875"][..]),
+            ("question;answer\nWhen?;[1874, 'c. 1875', -2.50]", &["1874", "c. 1875", "-2.50"]),
+            ("question;answer\nWhich interval?;['[2, 7]']", &["[2, 7]"]),
+            ("question;answer\nHow many?;[1,000]", &["[1,000]"]),
+            (r#"{"question": "When?", "answers": "[1874, 1875]"}"#, &["1874", "1875"]),
+            (r#"{"question": "Which interval?", "answer": "[2, 7]"}"#, &["[2, 7]"]),
+        ] {
+            assert_eq!(reading(file.as_bytes(), false).unwrap()[0].answers, expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn a_table_that_could_be_misread_is_refused_with_the_cause() {
+        for (file, problem) in [
+            ("question,answer\nWho, then?,Ann\n", "line 2: it has more cells than the header"),
+            ("question,answer\nWho?,Ann\n\"Why?,So\nWhen?,1874\n", "line 3: a quotation mark"),
+            ("question\tanswer\n\"Why?\tSo\nIs it 5\" long?\tNo\n", "line 2: a quotation mark"),
+            ("question,answer,Answer\nWho?,Ann,Bo\n", "two columns are called `answer`"),
+            ("question,answer\nWho?,#N/A\n", "line 2: `answer` is #N/A"),
+            ("Who?,Ann\n", "a header that names one of question"),
+            (
+                "problem,answer,canary\nLTkW0ewvwadAmkF/skATUo4fwyKmILiAOcF5B3U/zhtacVnO7C/Bpw==,ID66RQ==,cat\n",
+                "its `canary` does not decrypt it",
+            ),
+            ("PK\u{3}\u{4}", "save it as CSV"),
+        ] {
+            let said = reading(file.as_bytes(), false).unwrap_err();
+            assert!(said.contains(problem), "{said}");
+        }
+    }
+
+    #[test]
+    fn rubrics_are_read_in_each_data_sets_own_form() {
+        let rubrics = |text: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let [question] = &read(file.path(), &ResearchConfig::default(), Needs::default())?[..] else {
+                panic!("{text}")
+            };
+            assert_eq!(question.question, "Why?");
+            Ok::<_, String>(
+                question
+                    .rubrics
+                    .iter()
+                    .map(|it| format!("{} {}", it.weight, it.text))
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            )
+        };
+        let tulu = r#"{"messages": [{"role": "user", "content": "Why?"}], "dataset": "general_rubric", "ground_truth": "{\"rubrics\": [{\"description\": \"A\", \"title\": \"T\", \"weight\": 3}, {\"description\": \"B\", \"weight\": -1}]}"}"#;
+        let scholar = r#"[
+            {"initial_prompt": "Why?", "metric_config": {"config": {"other_properties": [
+                {"criterion": "A", "weight": 0.375, "evidence": []}, {"criterion": "B", "weight": 0.125}]}}}]"#;
+        let bench = r#"{"prompt": "Why?", "dimension_weight": {"x": 0.75, "y": 0.25}, "criterions": {"x": [{"criterion": "A", "explanation": "a", "weight": 1}], "y": [{"criterion": "B", "weight": 1}]}}"#;
+        let own = r#"{"question": "Why?", "rubrics": ["A", {"text": "B", "weight": -2}]}"#;
+        assert_eq!(
+            [tulu, scholar, bench, own].map(|text| rubrics(text).unwrap()),
+            ["3 A, -1 B", "1.5 A, 0.5 B", "1.5 A: a, 0.5 B", "1 A, -2 B"]
+        );
+        for (text, problem) in [
+            (own.replace("-2", "\"low\""), "line 1: the `weight` of item 2 of `rubrics`"),
+            (scholar.replace("\"B\"", "\" \""), "item 1: item 2 of `other_properties` has no `text`"),
+            (tulu.replace("]}\"", "\""), "`ground_truth` is not JSON"),
+            ("PAR1\u{15}".into(), "it is Parquet"),
+        ] {
+            assert!(rubrics(&text).is_err_and(|said| said.contains(problem)), "{:?}", rubrics(&text));
+        }
+    }
+}
