@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::research::Shared;
-use crate::settings::{self, Age, Settings, Span};
-use crate::shelves::HostSources;
-use crate::{CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Source};
+use crate::handle::Inner;
+use crate::registry::sources::HostSources;
+use crate::settings::durations::{Age, HumanDuration};
+use crate::settings::research::with_research_settings;
+use crate::settings::{Settings, load};
+use crate::{Approach, CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Source, home};
 
 /// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
 /// [environment's](Self::environment), and those stored with a run that is resumed, other than its sources.
@@ -18,21 +20,31 @@ pub struct Builder {
     explicit: Settings,
     file: Settings,
     config_files: Vec<PathBuf>,
-    ambient: Settings,
-    own: HostSources,
+    environment: Settings,
+    host_sources: HostSources,
+}
+
+/// Makes a method for each row of the research settings.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident => $field:ident: $type:ty = $properties:tt;)+) => {$(
+        $(#[$doc])*
+        pub fn $name(self, value: $type) -> Self {
+            self.with(|settings| settings.research.$name = Some(value))
+        }
+    )+};
 }
 
 impl Builder {
     /// Reads `CORROBORA_` variables and `corrobora.toml`, as the command line does. A file in the working folder that
     /// could start a command, send data away or delete it is refused until it is [trusted](crate::trust).
     pub fn environment(mut self) -> Result<Self, Error> {
-        self.ambient = settings::from_environment(&self.config_files)?.over(&self.ambient);
+        self.environment = load::from_environment(&self.config_files)?.over(&self.environment);
         Ok(self)
     }
 
     /// Reads a file in the format of `corrobora.toml`.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        self.file = settings::from_file(path.as_ref())?.over(&self.file);
+        self.file = load::from_file(path.as_ref())?.over(&self.file);
         self.config_files.push(path.as_ref().to_owned());
         Ok(self)
     }
@@ -72,7 +84,7 @@ impl Builder {
     /// ```
     pub fn source(mut self, name: impl Into<String>, source: impl Source + 'static) -> Self {
         let name = name.into().trim().replace('=', "-");
-        self.own.0.insert(name.clone(), Arc::new(source));
+        self.host_sources.0.insert(name.clone(), Arc::new(source));
         self.search(name)
     }
 
@@ -111,12 +123,12 @@ impl Builder {
         self.with(|settings| settings.sources.jina = Some(is_used))
     }
 
-    /// How searches and pages from the network are kept.
+    /// How searches and pages from the network are cached.
     pub fn cache(self, mode: CacheMode) -> Self {
         self.with(|settings| settings.sources.cache = Some(mode))
     }
 
-    /// Where they are kept. By default, `cache` in the [home](Self::home).
+    /// Where that cache is kept. By default, `cache` in the [home](Self::home).
     pub fn cache_folder(self, folder: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.sources.cache_folder = Some(folder.into()))
     }
@@ -136,7 +148,7 @@ impl Builder {
         self.with(|settings| settings.every_role = options.over(&settings.every_role))
     }
 
-    /// The model that plans, weighs claims and writes the answer.
+    /// The model that plans, labels claims and writes the answer.
     pub fn navigator(self, options: ModelOptions) -> Self {
         self.with(|settings| settings.navigator = options.over(&settings.navigator))
     }
@@ -156,69 +168,36 @@ impl Builder {
         self.with(|settings| settings.judge = options.over(&settings.judge))
     }
 
-    /// Whether the Judge tests each sentence of the answer against its quotes, and marks those that fail.
-    pub fn check_citations(self, is_wanted: bool) -> Self {
-        self.with(|settings| settings.check_citations = Some(is_wanted))
-    }
-
-    /// How many Searchers set out in the first round.
-    pub fn k(self, searchers: usize) -> Self {
-        self.with(|settings| settings.k = Some(searchers))
-    }
-
-    /// The most rounds of verification. Zero skips it.
-    pub fn rounds(self, rounds: usize) -> Self {
-        self.with(|settings| settings.rounds = Some(rounds))
-    }
-
-    /// Each step's sampling seed comes from this and the step's place in the run.
-    pub fn seed(self, seed: u64) -> Self {
-        self.with(|settings| settings.seed = Some(seed))
-    }
-
-    /// The most that any request may take, with its reply.
-    pub fn context_tokens(self, tokens: usize) -> Self {
-        self.with(|settings| settings.context_tokens = Some(tokens))
-    }
-
-    /// Who researches and writes the answer: by default, a Navigator with its swarm.
-    pub fn method(self, approach: crate::Approach) -> Self {
-        self.with(|settings| settings.method = Some(approach))
-    }
-
-    /// Whether a report with sections follows the short answer.
-    pub fn report(self, is_wanted: bool) -> Self {
-        self.with(|settings| settings.report = Some(is_wanted))
-    }
+    with_research_settings!(setters);
 
     /// A folder of prompt files that replace the built-in ones of the same name.
     pub fn prompts(self, folder: impl Into<PathBuf>) -> Self {
-        self.with(|settings| settings.prompts = Some(folder.into()))
+        self.with(|settings| settings.files.prompts = Some(folder.into()))
     }
 
     /// Each run's budget of prompt and completion tokens.
     pub fn max_tokens(self, tokens: u64) -> Self {
-        self.with(|settings| settings.max_tokens = Some(tokens))
+        self.with(|settings| settings.budget.max_tokens = Some(tokens))
     }
 
     /// Each run's budget of money, at the models' [prices](ModelOptions::prices).
     pub fn max_cost(self, money: f64) -> Self {
-        self.with(|settings| settings.max_cost = Some(money))
+        self.with(|settings| settings.budget.max_cost = Some(money))
     }
 
     /// Each run's budget of searches and visits.
     pub fn max_tool_calls(self, calls: u64) -> Self {
-        self.with(|settings| settings.max_tool_calls = Some(calls))
+        self.with(|settings| settings.budget.max_tool_calls = Some(calls))
     }
 
     /// How long each run may search before it writes its answer.
     pub fn max_time(self, limit: Duration) -> Self {
-        self.with(|settings| settings.max_time = Some(Span(limit)))
+        self.with(|settings| settings.budget.max_time = Some(HumanDuration(limit)))
     }
 
     /// Has each new run first delete those that nothing has touched for this long.
     pub fn keep_runs(self, age: Duration) -> Self {
-        self.with(|settings| settings.keep_runs = Some(Age(age)))
+        self.with(|settings| settings.files.keep_runs = Some(Age(age)))
     }
 
     /// Sends Searchers and training's rollouts to [workers](Corrobora::work), through this server.
@@ -228,8 +207,8 @@ impl Builder {
 
     /// Opens the journal. Models and sources are loaded when they are first needed.
     pub async fn build(self) -> Result<Corrobora, Error> {
-        let home = self.home.map_or_else(settings::default_home, Ok)?;
-        Corrobora::open(home, self.explicit.over(&self.file), &self.ambient, self.own).await
+        let home = self.home.map_or_else(home::default, Ok)?;
+        Corrobora::open(home, self.explicit.over(&self.file), &self.environment, self.host_sources).await
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -239,6 +218,12 @@ impl Builder {
 }
 
 impl Corrobora {
+    /// Starts from the defaults. Only `CORROBORA_HOME` and keys come from the environment, unless
+    /// [`Builder::environment`] is called.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
     /// A handle with other settings, such as one run's own sources or budget. It shares the journal, the loaded
     /// models, the indexes and all rate limits. A list that `change` adds to, such as the sources, starts
     /// empty; only excluded domains stay excluded.
@@ -250,24 +235,22 @@ impl Corrobora {
     /// # Ok(()) }
     /// ```
     pub fn with(&self, change: impl FnOnce(Builder) -> Builder) -> Result<Self, Error> {
-        let (Builder { home, explicit, file, ambient, own, .. }, mut shared) =
-            (change(Builder::default()), Shared::clone(&self.0));
-        if home.is_some_and(|home| home != shared.home) {
+        let Builder { home, explicit, file, environment, host_sources, .. } = change(Builder::default());
+        let mut inner = Inner::clone(&self.0);
+        if home.is_some_and(|home| home != inner.home) {
             return Err(Error::input("`with` keeps the data folder; build another Corrobora for another"));
         }
         let mut changed = explicit.over(&file);
         if let Some(excluded) = &mut changed.sources.exclude_domain {
-            excluded.extend(shared.settings.sources.exclude_domain.iter().flatten().cloned());
+            excluded.extend(inner.settings.sources.exclude_domain.iter().flatten().cloned());
             excluded.sort();
             excluded.dedup();
         }
-        shared.own = changed.clone().over(&shared.own);
-        shared.settings = changed.clone().over(&shared.settings).over(&ambient);
-        shared.explicit = changed.over(&shared.explicit);
-        Settings::check_keys([&self.0.settings, &shared.settings].into_iter(), |name| {
-            std::env::var(name).ok()
-        })?;
-        shared.shelves.own.0.extend(own.0);
-        Ok(Self(Arc::new(shared)))
+        inner.overrides = changed.clone().over(&inner.overrides);
+        inner.settings = changed.clone().over(&inner.settings).over(&environment);
+        inner.explicit = changed.over(&inner.explicit);
+        Settings::check_keys([&self.0.settings, &inner.settings])?;
+        inner.sources.host_sources.0.extend(host_sources.0);
+        Ok(Self(Arc::new(inner)))
     }
 }

@@ -1,5 +1,10 @@
 //! Checks that a run could work, by trying each thing that it needs.
 
+#[cfg(feature = "cli")]
+pub(crate) mod device;
+#[cfg(all(feature = "cli", feature = "local"))]
+mod engine;
+
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::FORMAT_VERSION;
 use corrobora_runtime::model::{Message, Request, Role, Speaker};
@@ -7,14 +12,14 @@ use corrobora_runtime::schema::Schema;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::research::Shared;
+use crate::handle::Inner;
 use crate::{CacheMode, Corrobora, Error, Event, SearchRequest, Work};
 
-/// One thing that was tried.
+/// The result of one check.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// What it was.
+    /// What was checked.
     pub subject: String,
     /// Whether it works.
     pub ok: bool,
@@ -25,21 +30,21 @@ pub struct Check {
 impl Corrobora {
     /// Tries the journal, the settings, and each source and model, which answers one tiny request.
     pub fn check(&self) -> Work<Vec<Check>> {
-        let shared = self.0.clone();
-        self.0.crew.spawn(|events, _| async move {
+        let inner = self.0.clone();
+        self.0.tasks.spawn(|events, _| async move {
             let mut tried = vec![
-                ("journal".to_owned(), journal(&shared).await),
-                ("settings".to_owned(), settings(&shared)),
+                ("journal".to_owned(), journal(&inner).await),
+                ("settings".to_owned(), settings(&inner)),
             ];
-            tried.extend(sources(&shared, &events).await);
-            let identity = |role| format!("{:?}", shared.settings.options_of(role));
+            tried.extend(sources(&inner, &events).await);
+            let identity = |role| format!("{:?}", inner.settings.options_of(role));
             for roles in Role::RESEARCH.chunk_by(|&a, &b| identity(a) == identity(b)) {
                 let names: Vec<&str> = roles.iter().map(|role| role.name()).collect();
                 let subject =
                     if roles.len() == Role::RESEARCH.len() { "model".into() } else { names.join(", ") };
-                tried.push((subject, model(&shared, roles[0], &events).await));
+                tried.push((subject, model(&inner, roles[0], &events).await));
             }
-            tried.push(("device".to_owned(), device(&shared).await));
+            tried.push(("device".to_owned(), device(&inner).await));
             let check = |(subject, found): (String, Result<String, Error>)| Check {
                 subject,
                 ok: found.is_ok(),
@@ -50,23 +55,27 @@ impl Corrobora {
     }
 }
 
-async fn journal(shared: &Shared) -> Result<String, Error> {
-    let runs = shared.journal.runs().await.map_err(Error::journal)?.len();
-    Ok(format!("in {}, format {FORMAT_VERSION}, runs: {runs}", shared.home.display()))
+async fn journal(inner: &Inner) -> Result<String, Error> {
+    let runs = inner.journal.runs().await.map_err(Error::journal)?.len();
+    Ok(format!("in {}, format {FORMAT_VERSION}, runs: {runs}", inner.home.display()))
 }
 
-fn settings(shared: &Shared) -> Result<String, Error> {
-    let method = shared.settings.method()?;
-    method.check("Why?").map_err(Error::input)?;
-    shared.settings.budget()?;
-    shared.settings.sources.filter()?;
-    shared.settings.sources.policy(&shared.home)?;
-    Ok(format!("k = {}, rounds = {}, context_tokens = {}", method.k, method.rounds, method.context_tokens))
+fn settings(inner: &Inner) -> Result<String, Error> {
+    let research = inner.settings.research_config()?;
+    research.check("Why?").map_err(Error::input)?;
+    inner.settings.budget()?;
+    inner.settings.sources.filter()?;
+    inner.settings.sources.web_config(&inner.home)?;
+    Ok(format!(
+        "k = {}, rounds = {}, context_tokens = {}",
+        research.k, research.rounds, research.context_tokens
+    ))
 }
 
 /// The default service is only named, so that nothing is sent where the user did not ask.
-async fn sources(shared: &Shared, events: &Sink<Event>) -> Vec<(String, Result<String, Error>)> {
-    let (settings, mut tried) = (&shared.settings.sources, Vec::new());
+async fn sources(inner: &Inner, events: &Sink<Event>) -> Vec<(String, Result<String, Error>)> {
+    let settings = &inner.settings.sources;
+    let mut tried = Vec::new();
     let searched = match settings.searched() {
         _ if settings.are_unnamed() => {
             let detail =
@@ -77,7 +86,7 @@ async fn sources(shared: &Shared, events: &Sink<Event>) -> Vec<(String, Result<S
         Err(error) => return vec![("sources".into(), Err(error))],
     };
     if let Some(paths) = settings.corpus_paths() {
-        let summary = shared.shelves.corpus((paths.clone(), Vec::new()), events).await.map(|(_, summary)| {
+        let summary = inner.sources.corpus((paths.clone(), Vec::new()), events).await.map(|(_, summary)| {
             format!(
                 "files: {}, passages: {}, skipped: {}",
                 summary.files,
@@ -88,18 +97,19 @@ async fn sources(shared: &Shared, events: &Sink<Event>) -> Vec<(String, Result<S
         tried.push(("corpus".into(), summary));
     }
     for (name, address) in searched {
-        tried.push((name.into(), service(shared, name, address).await));
+        tried.push((name.into(), service(inner, name, address).await));
     }
     tried
 }
 
-async fn service(shared: &Shared, name: &str, address: Option<&str>) -> Result<String, Error> {
-    let (settings, request, started) =
-        (&shared.settings.sources, SearchRequest::new("water", 1), Instant::now());
-    let found = match shared.shelves.own.0.get(name) {
+async fn service(inner: &Inner, name: &str, address: Option<&str>) -> Result<String, Error> {
+    let settings = &inner.settings.sources;
+    let request = SearchRequest::new("water", 1);
+    let started = Instant::now();
+    let found = match inner.sources.host_sources.0.get(name) {
         Some(own) => own.search(&request).await.map(|found| found.len()),
         None => {
-            let service = settings.service(name, address, &shared.shelves.web(settings)?)?;
+            let service = settings.service(name, address, &inner.sources.web(settings)?)?;
             if settings.cache == Some(CacheMode::Frozen) {
                 return Ok("not tried, since the cache is frozen".into());
             }
@@ -113,8 +123,8 @@ async fn service(shared: &Shared, name: &str, address: Option<&str>) -> Result<S
     ))
 }
 
-async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<String, Error> {
-    let binding = shared.equipment.binding(&shared.settings.clone().pinned(), role, events).await?;
+async fn model(inner: &Inner, role: Role, events: &Sink<Event>) -> Result<String, Error> {
+    let binding = inner.models.binding(&inner.settings.pinned(), role, events).await?;
     let request = Request {
         task: "check",
         messages: vec![Message::new(Speaker::User, "Reply in JSON, as {\"ready\": true}.")],
@@ -128,9 +138,9 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
     let started = Instant::now();
     let reply =
         binding.endpoint.complete(&*binding.model, &request, |_, _| {}).await.map_err(Error::failure)?;
-    let options = shared.settings.options_of(role);
-    let inner = if options.place().is_some() { "the host's" } else { "embedded" };
-    let model = format!("{} ({})", binding.model.name(), options.server().unwrap_or(inner));
+    let options = inner.settings.options_of(role);
+    let kind = if options.endpoint_name().is_some() { "the host's" } else { "embedded" };
+    let model = format!("{} ({})", binding.model.name(), options.server().unwrap_or(kind));
     corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
         Error::failed(format!(
             "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"
@@ -140,11 +150,11 @@ async fn model(shared: &Shared, role: Role, events: &Sink<Event>) -> Result<Stri
 }
 
 #[cfg(feature = "local")]
-async fn device(shared: &Shared) -> Result<String, Error> {
-    crate::embedded::describe(shared.settings.every_role.placement()).await
+async fn device(inner: &Inner) -> Result<String, Error> {
+    crate::registry::embedded::describe(inner.settings.every_role.placement()).await
 }
 
 #[cfg(not(feature = "local"))]
-async fn device(_: &Shared) -> Result<String, Error> {
+async fn device(_: &Inner) -> Result<String, Error> {
     Ok("this build has no embedded model".into())
 }

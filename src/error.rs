@@ -2,7 +2,7 @@
 
 use corrobora_retrieval::corpus::CorpusError;
 use corrobora_runtime::Failure;
-use corrobora_runtime::journal::JournalError;
+use corrobora_runtime::journal::{JournalError, RunRecord, RunState};
 
 /// What went wrong, in one line that says what to do.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,7 +13,7 @@ pub struct Error {
     run_id: Option<String>,
 }
 
-/// Whose move it is.
+/// Whether the caller must correct something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -51,7 +51,7 @@ impl Error {
         Self { run_id: Some(run_id.to_owned()), ..self }
     }
 
-    // Not `From`, which would make the inner crates' errors part of this one's interface.
+    // These are not `From` impls, which would make the inner crates' errors part of this one's interface.
 
     pub(crate) fn journal(error: JournalError) -> Self {
         match error {
@@ -69,5 +69,52 @@ impl Error {
 
     pub(crate) fn failure(failure: Failure) -> Self {
         Self::failed(failure)
+    }
+
+    pub(crate) fn experiment(error: corrobora_eval::experiment::Error) -> Self {
+        match error {
+            corrobora_eval::experiment::Error::Input(_) => Self::input(error),
+            corrobora_eval::experiment::Error::Failed(_) => Self::failed(error),
+        }
+    }
+
+    #[cfg(feature = "train")]
+    pub(crate) fn training(error: corrobora_training::Error) -> Self {
+        match error {
+            corrobora_training::Error::Input(_) => Self::input(error),
+            corrobora_training::Error::Failed(_) => Self::failed(error),
+        }
+    }
+
+    #[cfg(feature = "local")]
+    pub(crate) fn loading(error: corrobora_policy::LoadError) -> Self {
+        match error {
+            corrobora_policy::LoadError::Unusable(_) => Self::input(error),
+            _ => Self::failed(error),
+        }
+    }
+
+    pub(crate) fn unfinished_run(RunRecord { id, state, error, .. }: &RunRecord) -> Self {
+        match (state, error) {
+            (RunState::Running, _) => Self::journal(JournalError::InProgress(id.clone())),
+            (_, Some(error)) => Self::failed(format!("run {id} failed: {error}")).in_run(id),
+            (_, None) => Self::failed(format!("run {id} was interrupted before its answer")).in_run(id),
+        }
+    }
+
+    pub(crate) fn unreadable_run(id: &str, error: &serde_json::Error) -> Self {
+        Self::failed(format!("cannot read run {id} ({error}); if a later release made it, upgrade Corrobora"))
+    }
+
+    #[cfg(not(feature = "local"))]
+    pub(crate) fn no_embedded_model() -> Self {
+        Self::input("this build has no embedded model; give --base-url, or build with the `local` feature")
+    }
+
+    #[cfg(not(feature = "nats"))]
+    pub(crate) fn no_nats() -> Self {
+        Self::input(
+            "this build has no NATS; build it with `--features nats`, or give --nats '' for one process",
+        )
     }
 }

@@ -6,6 +6,7 @@ use corrobora_agents::event::RunEvent;
 use corrobora_agents::graph::{Claim, Graph};
 use corrobora_agents::outcome::Query;
 use corrobora_eval::experiment::Estimate;
+use corrobora_runtime::events::Sink;
 #[cfg(feature = "train")]
 use corrobora_training::TrainingEvent;
 use serde::Serialize;
@@ -33,7 +34,7 @@ pub enum Event {
     /// The run is in the journal, and can be resumed from here on.
     #[non_exhaustive]
     Started { run_id: String },
-    /// One Searcher sets out for each query.
+    /// One Searcher starts for each query.
     #[non_exhaustive]
     Dispatched { round: usize, queries: Vec<Query> },
     /// A Searcher searches. The source is named if the run has several.
@@ -48,16 +49,16 @@ pub enum Event {
     /// Readers gave a Searcher this many new quotes.
     #[non_exhaustive]
     Quoted { round: usize, searcher: usize, quotes: usize },
-    /// A Searcher is back, with an answer or without.
+    /// A Searcher has finished, with or without an answer.
     #[non_exhaustive]
     Returned { round: usize, searcher: usize, answer: Option<String> },
-    /// The whole graph, after a round's traces are merged or its claims weighed, and as a follow-up starts.
+    /// The whole graph, after a round's traces are merged or its claims labelled, and as a follow-up starts.
     #[non_exhaustive]
     Graphed { graph: Graph },
-    /// The Navigator is weighing this many claims.
+    /// The Navigator is labelling this many claims.
     #[non_exhaustive]
     Labelling { round: usize, claims: usize },
-    /// A claim has been weighed.
+    /// A claim has been labelled.
     #[non_exhaustive]
     Labelled { claim: Claim },
     /// The Navigator is looking for gaps.
@@ -78,19 +79,19 @@ pub enum Event {
     /// An experiment is about to start or resume in this folder.
     #[non_exhaustive]
     Estimated { out: std::path::PathBuf, estimate: Estimate },
-    /// So many of an experiment's runs have ended, and since it started or resumed so many have failed and so much is spent.
+    /// `done` of an experiment's runs have ended. `failed`, `tokens` and `cost` count from when it started or resumed.
     #[non_exhaustive]
     Compared { done: u64, total: u64, failed: u64, tokens: u64, cost: f64, seconds_left: Option<f64> },
-    /// Training is having a teacher research questions.
+    /// A teacher model is researching questions, to make SFT data.
     #[non_exhaustive]
     Teaching { done: u64, total: u64 },
-    /// Of a teacher's runs, so many passed the filters, and gave so many replies to learn.
+    /// `kept` of the teacher's `runs` passed the filters, and gave `lessons` SFT examples.
     #[non_exhaustive]
     Taught { runs: usize, kept: usize, lessons: usize },
     /// Training is researching its held-out questions.
     #[non_exhaustive]
     Evaluating { done: u64, total: u64 },
-    /// A stage of training has made this step of so many. `metrics` has each number of its row.
+    /// A stage of training has made `step` of its `steps`. `metrics` has every number that is logged for it.
     #[non_exhaustive]
     Trained {
         stage: String,
@@ -110,10 +111,10 @@ pub enum Event {
     /// Training can be resumed from this step, which counts through all the stages.
     #[non_exhaustive]
     Checkpointed { step: u64 },
-    /// A worker is waiting for tasks, so many at a time.
+    /// A worker is waiting for tasks, and runs up to `slots` at a time.
     #[non_exhaustive]
     Ready { worker: String, slots: usize },
-    /// A worker has finished the task at this place in a coordinator's run. A group of rollouts has the whole run.
+    /// A worker has finished the task under the step key `place` of a coordinator's run. A group of rollouts is a whole run.
     #[non_exhaustive]
     Worked { run_id: String, place: String },
 }
@@ -121,6 +122,12 @@ pub enum Event {
 impl Event {
     pub(crate) fn warning(message: String) -> Self {
         Self::Warning { message }
+    }
+}
+
+pub(crate) fn send_warnings(events: &Sink<Event>, warnings: impl IntoIterator<Item = String>) {
+    for warning in warnings {
+        events.send(Event::warning(warning));
     }
 }
 

@@ -4,13 +4,13 @@ mod answer;
 mod dot;
 mod html;
 mod markdown;
+mod parts;
 #[cfg(test)]
 mod tests;
 
 use serde::Deserialize;
-use url::Url;
 
-use crate::{Claim, ClaimStatus, Error, Evidence, Outcome};
+use crate::{Error, Outcome};
 
 /// What [`export`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -43,40 +43,4 @@ pub fn export(outcome: &Outcome, format: Format) -> Result<String, Error> {
         Format::Json => serde_json::to_string_pretty(outcome).map(|json| json + "\n").map_err(Error::failed),
         Format::Dot => Ok(dot::graph(outcome)),
     }
-}
-
-/// Without control characters, or those that reverse the text after them.
-fn one_line(text: &str) -> String {
-    let is_gap = |c: char| {
-        c.is_whitespace() || c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-    };
-    Vec::from_iter(text.split(is_gap).filter(|word| !word.is_empty())).join(" ")
-}
-
-/// A record's URL may be any text, `javascript:` included.
-fn link(source: &Evidence) -> Option<Url> {
-    Url::parse(&source.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-}
-
-fn title(source: &Evidence) -> String {
-    Some(one_line(&source.title)).filter(|title| !title.is_empty()).unwrap_or_else(|| one_line(&source.url))
-}
-
-/// Each with its page.
-fn quotes(source: &Evidence) -> impl Iterator<Item = (String, Option<u32>)> {
-    let pages = source.pages.iter().copied().chain(std::iter::repeat(None));
-    source.quotes.iter().map(|quote| one_line(quote)).zip(pages)
-}
-
-/// Those that the answer cites, and the others.
-fn sources(Outcome { graph, answer, .. }: &Outcome) -> (Vec<&Evidence>, Vec<&Evidence>) {
-    graph.evidence.iter().partition(|source| answer.citations.contains(&source.id))
-}
-
-fn claims_in_doubt_first(outcome: &Outcome) -> Vec<&Claim> {
-    let mut claims = Vec::from_iter(&outcome.graph.claims);
-    claims.sort_by_key(|claim| {
-        (claim.status != ClaimStatus::Contradicted, claim.status == ClaimStatus::Supported)
-    });
-    claims
 }

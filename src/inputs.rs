@@ -1,4 +1,4 @@
-//! The files that an experiment or a training rests on: which of them it must not search, and what they all contain.
+//! The files that an experiment or a training depends on: which of them it must not search, and their fingerprints.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::settings::Settings;
 use crate::{Error, ModelOptions};
 
 /// Leaves out of the corpus whatever would give its answers away: the `answer_keys` and any copies of them, the results
-/// of experiments and trainings, and the data folder. It gives a warning for each key and each other folder of results.
+/// of experiments and trainings, and the data folder. It returns a warning for each key and each other folder of results.
 /// It also leaves out the command's own settings and log, since a change to those must not keep it from resuming.
 /// It blocks.
 ///
@@ -37,7 +37,8 @@ pub(crate) fn withhold_answers(
             && std::fs::read(file).is_ok_and(|it| it == key)
     };
     let streams = ["/dev/stdout", "/dev/stderr"].map(|stream| resolved(Path::new(stream)));
-    let (mut warnings, mut results) = (Vec::new(), HashMap::new());
+    let mut warnings = Vec::new();
+    let mut results = HashMap::new();
     for file in corpus::files(&roots, &withheld) {
         let mut folders =
             file.ancestors().skip(1).take_while(|it| roots.iter().any(|root| it.starts_with(root)));
@@ -66,7 +67,7 @@ pub(crate) fn withhold_answers(
     warnings
 }
 
-/// As the file is that `tee` has just opened for the command's output.
+/// Whether the file looks like one that `tee` has just opened for the command's output.
 fn is_new_and_empty(file: &Path) -> bool {
     let Ok(metadata) = file.metadata() else { return false };
     let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
@@ -86,7 +87,7 @@ fn results_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Absolute and with no links, as far as it exists yet.
+/// Makes a path absolute, and resolves the links in the part of it that exists.
 fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let existing =
@@ -95,7 +96,7 @@ fn resolved(path: &Path) -> PathBuf {
         .map_or_else(|| path.clone(), |(start, rest)| start.components().chain(rest.components()).collect())
 }
 
-/// Adds the contents of the corpus, and of these roles' embedded models and adapters, under the names of their settings.
+/// Adds fingerprints of the corpus, and of these roles' embedded models and adapters, under the names of their settings.
 /// What `inputs` already has is not read again, and what is not on this machine is left out. It blocks.
 pub(crate) fn read(mut inputs: Inputs, settings: &Settings, roles: &[Role]) -> Result<Inputs, Error> {
     let mut lists = Vec::new();
@@ -121,11 +122,11 @@ pub(crate) fn read(mut inputs: Inputs, settings: &Settings, roles: &[Role]) -> R
     Ok(inputs)
 }
 
-/// A folder that lacks some of its files is left for its loading to report.
+/// The files of an embedded model and its adapter. If a folder lacks some, loading it reports that later.
 #[cfg(feature = "local")]
 fn weights(options: &ModelOptions) -> Vec<(&'static str, Vec<PathBuf>)> {
     use corrobora_policy::{adapter_files, hub::Hub, model_files};
-    if options.place().is_some() {
+    if options.endpoint_name().is_some() {
         return Vec::new();
     }
     let model = Hub::from_environment().local(options.name()).and_then(|folder| model_files(&folder).ok());

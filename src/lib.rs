@@ -27,40 +27,27 @@
 
 #![warn(missing_docs)]
 
-mod backlog;
 mod builder;
-#[cfg(feature = "nats")]
-mod cluster;
-#[cfg(not(feature = "nats"))]
-#[path = "cluster/absent.rs"]
-mod cluster;
-mod deletion;
 mod doctor;
-#[cfg(feature = "local")]
-mod embedded;
-mod equipment;
 mod error;
 mod event;
 mod experiment;
 mod export;
-mod follow_up;
-mod history;
+mod handle;
 mod home;
 mod inputs;
-mod lookup;
 mod model;
-mod passages;
-mod research;
+mod registry;
+mod runs;
+mod search;
 mod settings;
-mod shelves;
 mod stored;
 #[cfg(feature = "train")]
 mod training;
-mod trials;
 mod work;
 mod worker;
 
-/// Goes on each `impl` of [`Source`] or [`Model`].
+/// Put this attribute on each `impl` of [`Source`] or [`Model`].
 pub use async_trait::async_trait;
 pub use builder::Builder;
 pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
@@ -82,18 +69,22 @@ pub use corrobora_training::reward::{Attempt, Reward};
 #[cfg(feature = "train")]
 pub use corrobora_training::rubrics::{RubricFate, RubricStep, ScoredRubric};
 pub use doctor::Check;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use doctor::device::Speeds;
 pub use error::{Error, ErrorKind};
 pub use event::Event;
 pub use experiment::Experiment;
 pub use export::{Format, export};
-pub use history::{RunStatus, RunSummary};
+pub use handle::Corrobora;
 pub use model::{Message, Model, ModelError, ModelReply, ModelRequest, Speaker};
-pub use research::Corrobora;
-pub use settings::{
-    Api, Device, ModelOptions, NatsOptions, Precision, distrust, parse_age, parse_duration, trust,
-};
+pub use runs::history::{RunStatus, RunSummary};
+pub use settings::devices::{Device, Precision};
+pub use settings::durations::{parse_age, parse_duration};
+pub use settings::models::{Api, ModelOptions};
+pub use settings::nats::NatsOptions;
+pub use settings::trust::{distrust, trust};
 #[cfg(feature = "train")]
 pub use training::{BestWeights, Trained, Training};
-pub use trials::Speeds;
 pub use work::Work;
 pub use worker::{Worker, WorkerTotals};

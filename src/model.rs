@@ -56,11 +56,11 @@ pub struct ModelRequest {
     pub messages: Vec<Message>,
     /// The JSON Schema of the reply. Enforce it, or else show it to the model.
     pub schema: serde_json::Value,
-    /// The most that the reply may take.
+    /// The most tokens that the reply may take.
     pub max_tokens: usize,
-    /// Zero asks for the likeliest reply.
+    /// Zero asks for greedy decoding.
     pub temperature: f32,
-    /// For sampling, so that a run can be repeated.
+    /// The sampling seed, so that a run can be repeated.
     pub seed: u32,
 }
 
@@ -68,22 +68,22 @@ pub struct ModelRequest {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    /// Whose turn it is.
+    /// Who wrote it.
     pub role: Speaker,
     /// Plain text.
     pub content: String,
 }
 
-/// Who says a [`Message`].
+/// Who wrote a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Speaker {
     /// The task's instructions.
     System,
-    /// An example's request, or the real one.
+    /// A few-shot example's request, or the real one.
     User,
-    /// An example's reply.
+    /// A few-shot example's reply.
     Assistant,
 }
 
@@ -94,7 +94,7 @@ pub enum Speaker {
 pub struct ModelReply {
     /// It should be JSON.
     pub text: String,
-    /// Of the prompt and of the completion, if the model counted them.
+    /// The tokens of the prompt and of the completion, if the model counted them.
     pub tokens: Option<(u64, u64)>,
     /// Whether `max_tokens` ended it, and not the model.
     pub is_cut_off: bool,
@@ -112,7 +112,7 @@ impl ModelReply {
     }
 }
 
-/// Why a [`Model`] gave no reply. Its words go into the journal, so leave keys out of them.
+/// Why a [`Model`] gave no reply. Its message goes into the journal, so leave keys out of it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct ModelError(inner::ModelError);
@@ -128,7 +128,7 @@ impl ModelError {
         Self(inner::ModelError::RateLimited { message: message.to_string(), retry_after })
     }
 
-    /// The prompt does not fit the model's window, of so many tokens if that is known. It is sent again shorter.
+    /// The prompt does not fit the model's window, whose size in tokens is `window` if that is known. A shorter one is then sent.
     pub fn overflow(window: Option<usize>) -> Self {
         Self(inner::ModelError::Overflow { window })
     }
@@ -144,20 +144,20 @@ impl ModelError {
     }
 }
 
-/// Keeps the runtime's own types out of the public interface.
-pub(crate) struct Hosted {
+/// Adapts a host program's model to the runtime's trait, which keeps the runtime's types out of the public interface.
+pub(crate) struct HostModel {
     pub name: String,
     pub model: Box<dyn Model>,
 }
 
-impl std::fmt::Debug for Hosted {
+impl std::fmt::Debug for HostModel {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.name.fmt(formatter)
     }
 }
 
 #[async_trait]
-impl inner::Model for Hosted {
+impl inner::Model for HostModel {
     fn name(&self) -> &str {
         &self.name
     }

@@ -23,7 +23,7 @@ impl StoredSettings {
     }
 
     fn load(Self(mut fields): Self) -> serde_json::Result<Settings> {
-        // It governs the data folder, and not the work that was stored under it.
+        // This setting governs the data folder, and not the work that was stored under it.
         fields.remove("keep_runs");
         serde_json::from_value(fields.into())
     }

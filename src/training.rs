@@ -6,12 +6,11 @@ pub(crate) mod setup;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corrobora_runtime::events::Sink;
 use corrobora_training::output::{curves, rubric_history};
 use corrobora_training::recipe::Data;
 use serde::Serialize;
 
-use crate::work::UNREAD_EVENTS;
+use crate::work::blocking;
 use crate::{Corrobora, Curve, Error, Reward, RubricStep, Work};
 
 /// What to train, and where to keep it.
@@ -31,7 +30,7 @@ impl Training {
         Self { recipe: recipe.into(), out: out.into(), steps: None, data: Data::default(), reward: None }
     }
 
-    /// The most steps of the last stage. With none in all, the weights that it would start from are evaluated.
+    /// The most steps of the last stage. If no stage has any, the starting weights are only evaluated.
     pub fn steps(self, steps: usize) -> Self {
         Self { steps: Some(steps), ..self }
     }
@@ -80,7 +79,7 @@ impl std::fmt::Debug for Training {
     }
 }
 
-/// What a training left.
+/// The result of a training.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Trained {
@@ -88,13 +87,13 @@ pub struct Trained {
     pub weights: PathBuf,
     /// A [config file](crate::Builder::config_file) that researches as the last evaluation did.
     pub config: PathBuf,
-    /// Through all the stages.
+    /// How many steps it made, through all the stages.
     pub steps: usize,
-    /// On the held-out questions, from 0 to 1, if the last step was evaluated.
+    /// The score on the held-out questions, from 0 to 1, if the last step was evaluated.
     pub eval_score: Option<f64>,
-    /// False if it was stopped. The same [`Training`] takes it up again.
+    /// False if it was stopped. The same [`Training`] resumes it.
     pub is_finished: bool,
-    /// If any step has been evaluated.
+    /// The best weights, if any step has been evaluated.
     pub best: Option<BestWeights>,
     /// The releases of Corrobora that made its steps, in order.
     pub releases: Vec<String>,
@@ -104,13 +103,13 @@ pub struct Trained {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct BestWeights {
-    /// In the form of the last.
+    /// They have the same format as [`Trained::weights`].
     pub weights: PathBuf,
     /// A [config file](crate::Builder::config_file) that researches as their evaluation did.
     pub config: PathBuf,
-    /// Counts through all the stages.
+    /// Their step, counted through all the stages.
     pub step: usize,
-    /// From 0 to 1.
+    /// Their score, from 0 to 1.
     pub eval_score: f64,
 }
 
@@ -118,22 +117,19 @@ impl Corrobora {
     /// Trains the embedded model. What the builder's methods or its config file set outranks the
     /// recipe's `[research]`; the environment's settings are not used.
     ///
-    /// [`Work::stop`] saves a checkpoint and the weights so far. While some thousands of events are unread,
-    /// more are dropped.
+    /// [`Work::stop`] saves a checkpoint and the weights so far. Once some thousands of events are unread,
+    /// new ones are dropped.
     pub fn train(&self, training: Training) -> Work<Trained> {
-        let shared = self.0.clone();
-        self.0.crew.reporting_to(Sink::holding(UNREAD_EVENTS), |events, stop| async move {
-            Box::pin(setup::train(&shared, training, events, stop)).await
+        let inner = self.0.clone();
+        self.0.tasks.spawn_endless(|events, stop| async move {
+            Box::pin(setup::train(&inner, training, events, stop)).await
         })
     }
 
     /// Each metric of each stage of the training in `out`, which may still be at work.
     pub async fn curves(&self, out: impl Into<PathBuf>) -> Result<Vec<Curve>, Error> {
         let out = out.into();
-        tokio::task::spawn_blocking(move || curves(&out))
-            .await
-            .map_err(Error::failed)?
-            .map_err(setup::explain)
+        blocking(move || curves(&out).map_err(Error::training)).await
     }
 
     /// The rubrics of each step of the training in `out`, oldest first, for the questions that have `text`
@@ -153,8 +149,8 @@ impl Corrobora {
         text: impl Into<String>,
         most: usize,
     ) -> Result<Vec<RubricStep>, Error> {
-        let (out, text) = (out.into(), text.into());
-        let read = tokio::task::spawn_blocking(move || rubric_history(&out, &text, most)).await;
-        read.map_err(Error::failed)?.map_err(setup::explain)
+        let out = out.into();
+        let text = text.into();
+        blocking(move || rubric_history(&out, &text, most).map_err(Error::training)).await
     }
 }

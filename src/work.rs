@@ -10,8 +10,8 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{Error, Event};
 
-/// For work with no end in sight. Weeks of events that nobody reads would fill the memory.
-pub(crate) const UNREAD_EVENTS: usize = 8192;
+/// The most events that endless work holds for a caller who does not read them. Weeks of them would fill the memory.
+const MAX_UNREAD_EVENTS: usize = 8192;
 
 /// Work that is under way. Await it for the result, after watching its events if you like.
 ///
@@ -25,12 +25,12 @@ pub struct Work<T> {
 
 /// All the work of one [`Corrobora`](crate::Corrobora), so that it can be ended together.
 #[derive(Clone, Default)]
-pub(crate) struct Crew {
-    pub tasks: TaskTracker,
-    dismissed: CancellationToken,
+pub(crate) struct TaskSet {
+    pub tracker: TaskTracker,
+    shutdown: CancellationToken,
 }
 
-impl Crew {
+impl TaskSet {
     pub fn spawn<T: Send + 'static, F>(
         &self,
         work: impl FnOnce(Sink<Event>, CancellationToken) -> F,
@@ -38,10 +38,21 @@ impl Crew {
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.reporting_to(Sink::channel(), work)
+        self.spawn_with(Sink::channel(), work)
     }
 
-    pub fn reporting_to<T: Send + 'static, F>(
+    /// Spawns work that may go on for weeks. Once too many of its events are unread, new ones are dropped.
+    pub fn spawn_endless<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Sink<Event>, CancellationToken) -> F,
+    ) -> Work<T>
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.spawn_with(Sink::holding(MAX_UNREAD_EVENTS), work)
+    }
+
+    fn spawn_with<T: Send + 'static, F>(
         &self,
         (sink, events): (Sink<Event>, Receiver<Event>),
         work: impl FnOnce(Sink<Event>, CancellationToken) -> F,
@@ -49,20 +60,28 @@ impl Crew {
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let (stop, dismissed) = (CancellationToken::new(), self.dismissed.clone());
+        let stop = CancellationToken::new();
+        let shutdown = self.shutdown.clone();
         let work = Box::pin(work(sink, stop.clone()));
-        let task = self.tasks.spawn(async move {
-            let ended = dismissed.run_until_cancelled(work).await;
+        let task = self.tracker.spawn(async move {
+            let ended = shutdown.run_until_cancelled(work).await;
             ended.unwrap_or_else(|| Err(Error::failed("Corrobora has been shut down; build another")))
         });
         Work { task: AbortOnDropHandle::new(task), events, stop }
     }
 
-    pub async fn dismiss(&self) {
-        self.dismissed.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+    pub async fn shut_down(&self) {
+        self.shutdown.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
     }
+}
+
+/// Runs blocking work off the executor.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
 }
 
 impl<T: Send + 'static> Work<T> {
@@ -71,8 +90,8 @@ impl<T: Send + 'static> Work<T> {
         self.events.recv().await
     }
 
-    /// Asks a run to stop searching and write the best answer so far, marked partial; or a training
-    /// to save what it has.
+    /// Asks a run to stop searching and write the best answer so far, marked partial. A training saves
+    /// what it has and stops.
     pub fn stop(&self) {
         self.stop.cancel();
     }

@@ -1,12 +1,13 @@
 //! Working for another process's runs.
 
+#[cfg(feature = "nats")]
+mod executor;
+
 use std::path::PathBuf;
 
-use corrobora_runtime::events::Sink;
 use serde::Serialize;
 
-use crate::work::UNREAD_EVENTS;
-use crate::{Corrobora, Error, Work, cluster};
+use crate::{Corrobora, Error, Work};
 
 /// What a worker takes on. By default, Searchers, 16 at a time.
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ impl Worker {
     }
 
     /// Takes groups of rollouts for a training by this recipe, and no Searchers. As in training, the recipe's
-    /// `[research]` and its world stand in for the environment's settings.
+    /// `[research]` and its world replace the environment's settings.
     pub fn recipe(self, file: impl Into<PathBuf>) -> Self {
         Self { recipe: Some(file.into()), ..self }
     }
@@ -40,21 +41,25 @@ impl Worker {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct WorkerTotals {
-    /// Those that it finished.
+    /// How many tasks it finished.
     pub tasks: u64,
 }
 
 impl Corrobora {
     /// Does the tasks that others put on the [NATS server](crate::Builder::nats), with this handle's models, sources
-    /// and keys. It goes on until [`Work::stop`], and then finishes the tasks in hand. While some thousands of events
-    /// are unread, more are dropped.
+    /// and keys. It goes on until [`Work::stop`], and then finishes the tasks that it has begun. Once some thousands of
+    /// events are unread, new ones are dropped.
+    #[cfg_attr(not(feature = "nats"), expect(unused_variables))]
     pub fn work(&self, worker: Worker) -> Work<WorkerTotals> {
-        let shared = self.0.clone();
-        self.0.crew.reporting_to(Sink::holding(UNREAD_EVENTS), |events, stop| async move {
+        let inner = self.0.clone();
+        self.0.tasks.spawn_endless(|events, stop| async move {
             if worker.slots == 0 {
                 return Err(Error::input("--slots must be at least 1"));
             }
-            Ok(WorkerTotals { tasks: cluster::work(shared, worker, events, stop).await? })
+            #[cfg(feature = "nats")]
+            return Ok(WorkerTotals { tasks: executor::serve(inner, worker, events, stop).await? });
+            #[cfg(not(feature = "nats"))]
+            Err(Error::no_nats())
         })
     }
 }

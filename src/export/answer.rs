@@ -1,8 +1,8 @@
-//! An answer's text, parted into what the runtime wrote and what a model did.
+//! An answer's text, split into the citations that the runtime wrote and the words that a model wrote.
 
 use serde::Serialize;
 
-use super::one_line;
+use super::parts::one_line;
 use crate::Answer;
 
 #[derive(Serialize)]
@@ -28,7 +28,8 @@ pub(super) fn blocks(answer: &Answer) -> Vec<Block<'_>> {
 }
 
 fn runs<'a>(text: &str, answer: &'a Answer) -> Vec<Run<'a>> {
-    let (mut runs, mut words) = (Vec::new(), String::new());
+    let mut runs = Vec::new();
+    let mut words = String::new();
     for piece in text.split_inclusive(']') {
         let marked = piece.strip_suffix(']').and_then(|piece| piece.rsplit_once('['));
         match marked.and_then(|(before, id)| Some((before, answer.citations.iter().find(|it| *it == id)?))) {

@@ -1,6 +1,6 @@
 //! An outcome's graph, for Graphviz.
 
-use super::{link, one_line, title};
+use super::parts::{link, one_line, title};
 use crate::{ClaimStatus, Outcome};
 
 const LINE_CHARACTERS: usize = 44;
@@ -41,10 +41,10 @@ pub(super) fn graph(Outcome { question, answer, graph, .. }: &Outcome) -> String
     )
 }
 
-/// Graphviz breaks no line by itself.
+/// Wraps a label, which Graphviz does not do.
 fn label(text: &str, width: usize) -> String {
-    let (text, mut lines) = (one_line(text), Vec::<String>::new());
-    for word in text.split(' ') {
+    let mut lines = Vec::<String>::new();
+    for word in one_line(text).split(' ') {
         for piece in Vec::from_iter(word.chars()).chunks(width) {
             match lines.last_mut() {
                 Some(line) if line.chars().count() + piece.len() < width => {

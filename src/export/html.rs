@@ -6,12 +6,13 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::{answer, claims_in_doubt_first, link, one_line, quotes, sources, title};
+use super::answer;
+use super::parts::{claims_in_doubt_first, link, one_line, quotes, sources, title};
 use crate::{Claim, Evidence, GraphArc, Outcome};
 
 /// A drawing cannot run over a page break, so the graph is drawn in panels that each fit a page.
-const MOST_CLAIMS: usize = 6;
-const MOST_GROUNDS: usize = 10;
+const MAX_CLAIMS: usize = 6;
+const MAX_GROUNDS: usize = 10;
 
 /// Some claims, and all that bears on them.
 #[derive(Default)]
@@ -25,7 +26,7 @@ struct Panel<'a> {
 impl<'a> Panel<'a> {
     fn has_room_for(&self, arcs: &[&GraphArc]) -> bool {
         let new = arcs.iter().filter(|arc| !self.grounds.contains(&&*arc.from)).count();
-        self.claims.len() < MOST_CLAIMS && self.grounds.len() + new <= MOST_GROUNDS
+        self.claims.len() < MAX_CLAIMS && self.grounds.len() + new <= MAX_GROUNDS
     }
 
     fn add(&mut self, claim: &'a Claim, arcs: &[&'a GraphArc]) {
@@ -61,7 +62,9 @@ impl<'a> Panel<'a> {
 
 fn panels(outcome: &Outcome) -> Vec<Panel<'_>> {
     let mut arcs_into: HashMap<&str, Vec<&GraphArc>> = HashMap::new();
-    outcome.graph.arcs.iter().for_each(|arc| arcs_into.entry(&arc.to).or_default().push(arc));
+    for arc in &outcome.graph.arcs {
+        arcs_into.entry(&arc.to).or_default().push(arc);
+    }
     let mut panels: Vec<Panel> = Vec::new();
     for claim in claims_in_doubt_first(outcome) {
         let arcs = arcs_into.remove(&*claim.id).unwrap_or_default();

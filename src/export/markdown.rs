@@ -1,10 +1,10 @@
 //! An outcome in CommonMark.
 
 use super::answer::{self, Block};
-use super::{claims_in_doubt_first, link, one_line, quotes, sources, title};
+use super::parts::{claims_in_doubt_first, link, one_line, quotes, sources, title};
 use crate::{Claim, Evidence, Outcome, Status};
 
-/// With those that GitHub's tables, strike-through and formulas use.
+/// The characters that Markdown treats as markup, including those that GitHub's tables, strike-through and formulas use.
 const MARKUP: &str = "\\`*_[]<>&#|~$";
 
 pub(super) fn document(outcome: &Outcome) -> String {

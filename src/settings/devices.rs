@@ -19,16 +19,16 @@ pub enum Device {
     Wgpu,
 }
 
-/// How an embedded model's weights are held.
+/// The precision of an embedded model's weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {
-    /// A byte each, on the CPU.
+    /// One byte a weight, on the CPU.
     Int8,
-    /// Two bytes each, on the CPU or with CUDA.
+    /// Two bytes a weight, on the CPU or with CUDA.
     Bf16,
-    /// Four bytes each, on any device. On the CPU it is the slow reference.
+    /// Four bytes a weight, on any device. On the CPU it is the slow reference.
     F32,
 }
 

@@ -39,7 +39,7 @@ fn check_unit(text: &str) -> Result<(), Error> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Span(pub Duration);
+pub(crate) struct HumanDuration(pub Duration);
 
 /// A duration that [`parse_age`] reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,13 +53,13 @@ fn read<'de, D: Deserializer<'de>>(
     parse(&written.as_str().map_or(written.to_string(), str::to_owned)).map_err(serde::de::Error::custom)
 }
 
-impl Serialize for Span {
+impl Serialize for HumanDuration {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&humantime::format_duration(self.0))
     }
 }
 
-impl<'de> Deserialize<'de> for Span {
+impl<'de> Deserialize<'de> for HumanDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         read(deserializer, parse_duration).map(Self)
     }

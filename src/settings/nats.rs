@@ -5,26 +5,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Span, fill};
+use super::durations::HumanDuration;
+use super::group::setting_group;
 
-/// The way to a NATS server with JetStream. It needs the `nats` feature.
-///
-/// A login comes from the URL, or from `CORROBORA_NATS_TOKEN`, or from `CORROBORA_NATS_USER` and
-/// `CORROBORA_NATS_PASSWORD`. It is never stored.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct NatsOptions {
-    nats: Option<Urls>,
-    nats_credentials: Option<PathBuf>,
-    nats_ca: Option<PathBuf>,
-    nats_certificate: Option<PathBuf>,
-    nats_key: Option<PathBuf>,
-    nats_wait: Option<Span>,
+setting_group! {
+    /// How to reach a NATS server with JetStream. It needs the `nats` feature.
+    ///
+    /// A login comes from the URL, or from `CORROBORA_NATS_TOKEN`, or from `CORROBORA_NATS_USER` and
+    /// `CORROBORA_NATS_PASSWORD`. It is never stored.
+    pub struct NatsOptions {
+        nats: Urls = (NeedsTrust, MayChange);
+        nats_credentials: PathBuf = (NeedsTrust, MayChange);
+        nats_ca: PathBuf = (NeedsTrust, MayChange);
+        nats_certificate: PathBuf = (NeedsTrust, MayChange);
+        nats_key: PathBuf = (NeedsTrust, MayChange);
+        nats_wait: HumanDuration = (NeedsTrust, MayChange);
+    }
 }
 
-/// Shown and stored without a login.
+/// The server's addresses, which are shown and stored without their login.
 #[derive(Clone, Deserialize)]
-struct Urls(String);
+pub(crate) struct Urls(String);
 
 impl Urls {
     fn public(&self) -> String {
@@ -54,7 +55,8 @@ impl std::fmt::Debug for Urls {
 }
 
 impl NatsOptions {
-    /// Such as `nats://host:4222` or `tls://host:4222`; a cluster's have commas between them. An empty one means one process.
+    /// The address, such as `nats://host:4222` or `tls://host:4222`, or a cluster's addresses with commas between them.
+    /// An empty one keeps all work in this process.
     pub fn url(self, url: impl Into<String>) -> Self {
         Self { nats: Some(Urls(url.into())), ..self }
     }
@@ -75,16 +77,16 @@ impl NatsOptions {
     }
 
     /// How long a run waits while it has no worker or no server, before it fails. By default, 30 seconds.
-    pub fn wait(self, patience: Duration) -> Self {
-        Self { nats_wait: Some(Span(patience)), ..self }
+    pub fn wait(self, max_wait: Duration) -> Self {
+        Self { nats_wait: Some(HumanDuration(max_wait)), ..self }
     }
 
     pub(crate) fn over(mut self, lower: &Self) -> Self {
-        fill!(self, lower: nats, nats_credentials, nats_ca, nats_certificate, nats_key, nats_wait);
+        self.fill_from(lower);
         self
     }
 
-    /// A stored address has lost its login, which `known` may have.
+    /// Gives a stored address its login back, if `known` has the same address.
     pub(crate) fn recall_login(&mut self, known: &Self) {
         if self.nats.as_ref().zip(known.nats.as_ref()).is_some_and(|(own, known)| own.0 == known.public()) {
             self.nats = known.nats.clone();
@@ -94,18 +96,12 @@ impl NatsOptions {
     pub(crate) fn urls(&self) -> Option<&str> {
         self.nats.as_ref().map(|Urls(urls)| urls.trim()).filter(|urls| !urls.is_empty())
     }
-
-    pub(super) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.nats_credentials, &mut self.nats_ca, &mut self.nats_certificate, &mut self.nats_key]
-            .into_iter()
-            .flatten()
-    }
 }
 
 #[cfg(feature = "nats")]
 impl NatsOptions {
-    pub(crate) fn patience(&self) -> Duration {
-        self.nats_wait.map_or(Duration::from_secs(30), |Span(patience)| patience)
+    pub(crate) fn max_wait(&self) -> Duration {
+        self.nats_wait.map_or(Duration::from_secs(30), |HumanDuration(max_wait)| max_wait)
     }
 
     pub(crate) fn server(&self) -> Result<corrobora_cluster::Server, crate::Error> {

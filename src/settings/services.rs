@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::SourceSettings;
+use super::sources::SourceSettings;
 use crate::Error;
 
-const MOST_CONCURRENCY: usize = 4096;
+const MAX_CONCURRENCY: usize = 4096;
 /// A shorter value of a variable is not hidden in errors, where it would match ordinary words.
-const SHORTEST_KEY: usize = 8;
-/// Stands in for the URL of an MCP server that is a command.
+const MIN_KEY_LENGTH: usize = 8;
+/// The placeholder for the URL of an MCP server that is a command.
 const STDIO: &str = "stdio:";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ServiceOptions {
-    /// By default, the table's name.
+    /// The kind of service, which by default is the table's name.
     kind: Option<String>,
     url: Option<String>,
     description: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) struct ServiceOptions {
 }
 
 impl SourceSettings {
-    /// A frozen cache sends nothing, so an experiment can be repeated by someone with no key.
+    /// A service's table. A frozen cache sends no request, so it needs no key, and anyone can repeat an experiment.
     pub(super) fn options_of(&self, name: &str) -> ServiceOptions {
         let mut options = self.services.get(name).cloned().unwrap_or_default();
         if self.cache == Some(CacheMode::Frozen) {
@@ -44,7 +44,7 @@ impl SourceSettings {
         options
     }
 
-    /// As they may be stored: with no key in an address, a command or an argument, and only the tables that are used.
+    /// A copy that is safe to store: it has no key in an address, a command or an argument, and only the tables that are used.
     pub fn redacted(&self) -> Self {
         let searched = self.searched().unwrap_or_default();
         let is_used =
@@ -60,7 +60,7 @@ impl SourceSettings {
         }
     }
 
-    /// What decides which documents it has. It is null for a source of the host's own.
+    /// The settings that decide which documents a service has, or null for a host program's own source.
     pub(super) fn service_identity(&self, name: &str, address: Option<&str>) -> Value {
         let Ok((kind, options)) = self.resolve(name, address) else { return Value::Null };
         let tool = self.tool(&options);
@@ -72,7 +72,7 @@ impl SourceSettings {
         ])
     }
 
-    /// By name, each searched service's kind and a digest of its address or command. No key has a part in them.
+    /// Maps each searched service's name to its kind and a digest of its address or command, without any key.
     pub fn service_terms(&self) -> Value {
         let redacted = self.redacted();
         let mut terms = serde_json::Map::new();
@@ -110,7 +110,7 @@ impl SourceSettings {
         }
     }
 
-    /// Its kind, and its table with the address that came with its name.
+    /// A service's kind and its table, in which `address` replaces the URL or the command.
     fn resolve(&self, name: &str, address: Option<&str>) -> Result<(Kind, ServiceOptions), Error> {
         let mut options = self.options_of(self.table_of(name));
         let kind_name = options.kind.as_deref().unwrap_or(name);
@@ -154,7 +154,9 @@ impl SourceSettings {
             account.remedy = "set `contact` to your email address or URL".into();
         }
         let tool = self.tool(&options);
-        account.secrets.extend(tool.variables.values().filter(|value| value.len() >= SHORTEST_KEY).cloned());
+        account
+            .secrets
+            .extend(tool.variables.values().filter(|value| value.len() >= MIN_KEY_LENGTH).cloned());
         let description = options.description.unwrap_or_else(|| profile.description.to_owned());
         Ok(Service { kind, account, description, tool, web: web.clone() })
     }
@@ -193,8 +195,8 @@ impl ServiceOptions {
         redacted
     }
 
-    /// `is_known` is for a service that tells its callers apart by something other than a key.
-    pub fn account(&self, name: &str, profile: &Profile, is_known: bool) -> Result<Account, Error> {
+    /// `is_identified` earns the higher rate from a service that identifies its callers by something other than a key.
+    pub fn account(&self, name: &str, profile: &Profile, is_identified: bool) -> Result<Account, Error> {
         if self.requests_per_minute == Some(0) || self.concurrency == Some(0) {
             return Err(Error::input(format!(
                 "concurrency and requests_per_minute of {name} must be at least 1"
@@ -204,7 +206,7 @@ impl ServiceOptions {
             self.key_variable.as_deref().map_or(profile.key_variables.to_vec(), |name| vec![name]);
         let (variable, key) = variables.iter().find_map(|&name| Some((name, key_in(name)?))).unzip();
         if key.is_none() && self.key_variable.is_some() {
-            // It is not repeated, in case the key itself was written there.
+            // The name is not shown, in case the key itself was written there.
             return Err(Error::input(format!(
                 "the variable that key_variable of {name} names is not set; export the key in it"
             )));
@@ -221,8 +223,10 @@ impl ServiceOptions {
             }
             _ => {}
         }
-        let usual_rate =
-            profile.rates.map(|(stranger, known)| if is_known || key.is_some() { known } else { stranger });
+        let default_rate =
+            profile.rates.map(
+                |(anonymous, identified)| if is_identified || key.is_some() { identified } else { anonymous },
+            );
         Ok(Account {
             name: name.to_owned(),
             base: self.base(name, profile)?,
@@ -231,8 +235,8 @@ impl ServiceOptions {
             remedy: variable.map_or(format!("check [services.{name}]"), |variable| {
                 format!("check {variable} and its account")
             }),
-            requests_per_minute: self.requests_per_minute.or(usual_rate),
-            concurrency: self.concurrency.unwrap_or(profile.concurrency).min(MOST_CONCURRENCY),
+            requests_per_minute: self.requests_per_minute.or(default_rate),
+            concurrency: self.concurrency.unwrap_or(profile.concurrency).min(MAX_CONCURRENCY),
         })
     }
 

@@ -8,52 +8,69 @@ use corrobora_retrieval::filter::{self, Filter};
 use corrobora_retrieval::secrets;
 use corrobora_retrieval::services::JINA;
 use corrobora_retrieval::web::{Cache, CacheMode, WebConfig};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
+use super::durations::HumanDuration;
+use super::group::setting_group;
 use super::services::ServiceOptions;
-use super::{Span, fill, one_or_many};
 use crate::Error;
 
 const DEFAULT_SERVICE: &str = "wikipedia";
 const OPENS_RESULTS: bool = true;
 const CACHE_EXPIRY: Duration = Duration::from_secs(24 * 3600);
 const WEB_TIMEOUT: Duration = Duration::from_secs(30);
-/// A tool call as a whole has five minutes.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// This leaves time for a retry within the five minutes that a whole tool call has.
+const MAX_WAIT: Duration = Duration::from_secs(120);
 const PAGE_SPACING: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct SourceSettings {
-    #[serde(deserialize_with = "one_or_many")]
-    pub corpus: Option<Vec<PathBuf>>,
-    /// Each is `NAME` or `NAME=ADDRESS`.
-    #[serde(deserialize_with = "one_or_many")]
-    pub search: Option<Vec<String>>,
-    pub services: BTreeMap<String, ServiceOptions>,
-    #[serde(deserialize_with = "one_or_many")]
-    pub domain: Option<Vec<String>>,
-    #[serde(deserialize_with = "one_or_many")]
-    pub exclude_domain: Option<Vec<String>>,
-    pub since: Option<String>,
-    pub until: Option<String>,
-    #[serde(deserialize_with = "one_or_many")]
-    pub allow_host: Option<Vec<String>>,
-    pub contact: Option<String>,
-    pub open_results: Option<bool>,
-    pub jina: Option<bool>,
-    pub web_timeout: Option<Span>,
-    pub page_spacing: Option<Span>,
-    pub cache: Option<CacheMode>,
-    pub cache_expiry: Option<Span>,
-    pub cache_folder: Option<PathBuf>,
-    /// Where the commands of MCP servers run: the working folder in which they were named.
-    #[serde(skip)]
-    pub command_folder: Option<PathBuf>,
-    /// Files and folders of the corpus that an experiment or a training must not search.
-    #[serde(skip)]
-    pub withheld: Vec<PathBuf>,
+setting_group! {
+    pub(crate) struct SourceSettings {
+        #[serde(deserialize_with = "one_or_many")]
+        corpus: Vec<PathBuf> = (NeedsTrust, MustMatch);
+        /// Each is `NAME` or `NAME=ADDRESS`. An experiment compares their names and a digest of each address.
+        #[serde(deserialize_with = "one_or_many")]
+        search: Vec<String> = (NeedsTrust, MayChange);
+        #[serde(deserialize_with = "one_or_many")]
+        domain: Vec<String> = (Harmless, MustMatch);
+        #[serde(deserialize_with = "one_or_many")]
+        exclude_domain: Vec<String> = (Harmless, MustMatch);
+        since: String = (Harmless, MustMatch);
+        until: String = (Harmless, MustMatch);
+        #[serde(deserialize_with = "one_or_many")]
+        allow_host: Vec<String> = (NeedsTrust, MayChange);
+        contact: String = (NeedsTrust, MayChange);
+        open_results: bool = (NeedsTrust, MustMatch);
+        jina: bool = (NeedsTrust, MustMatch);
+        web_timeout: HumanDuration = (Harmless, MayChange);
+        page_spacing: HumanDuration = (NeedsTrust, MayChange);
+        cache: CacheMode = (NeedsTrust, MayChange);
+        cache_expiry: HumanDuration = (NeedsTrust, MayChange);
+        cache_folder: PathBuf = (NeedsTrust, MayChange);
+    } and {
+        pub services: BTreeMap<String, ServiceOptions>,
+        /// The working folder in which the commands of MCP servers were named. They run there.
+        #[serde(skip)]
+        pub command_folder: Option<PathBuf>,
+        /// Files and folders of the corpus that an experiment or a training must not search.
+        #[serde(skip)]
+        pub withheld: Vec<PathBuf>,
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum OneOrMany<T> {
+        One(T),
+        Many(Option<Vec<T>>),
+    }
+    Ok(match OneOrMany::deserialize(deserializer)? {
+        OneOrMany::One(one) => Some(vec![one]),
+        OneOrMany::Many(many) => many,
+    })
 }
 
 impl SourceSettings {
@@ -74,11 +91,10 @@ impl SourceSettings {
         }
     }
 
-    /// Only its domains and dates.
+    /// A layer with only the domains and dates.
     pub fn filters(&self) -> Self {
-        let mut filters = Self::default();
-        fill!(filters, self: domain, exclude_domain, since, until);
-        filters
+        let Self { domain, exclude_domain, since, until, .. } = self.clone();
+        Self { domain, exclude_domain, since, until, ..Self::default() }
     }
 
     /// A digest that is the same for any pinned settings that search the same files and services.
@@ -90,7 +106,7 @@ impl SourceSettings {
         blake3::hash(serde_json::json!([corpus, services]).to_string().as_bytes()).to_hex()[..16].to_owned()
     }
 
-    /// Stored sources have lost their keys. If `live` names the same ones, by the stored `id`, it gives them back.
+    /// Gives stored sources their keys back, if `live` names the same sources as the stored `id`.
     pub fn recall_keys(&mut self, id: &str, live: &Self) {
         if live.id() == id {
             self.services = live.services.clone();
@@ -110,21 +126,23 @@ impl SourceSettings {
         Cache {
             folder: self.cache_folder.clone().unwrap_or_else(|| home.join("cache")),
             mode: self.cache.unwrap_or_default(),
-            expiry: self.cache_expiry.map_or(CACHE_EXPIRY, |Span(expiry)| expiry),
+            expiry: self.cache_expiry.map_or(CACHE_EXPIRY, |HumanDuration(expiry)| expiry),
         }
     }
 
     /// A layer that names any source names them all, so that `--corpus` alone sends nothing out.
     pub fn over(mut self, lower: &Self) -> Self {
-        if self.corpus.is_none() && self.search.is_none() {
-            fill!(self, lower: corpus, search, command_folder);
-            self.withheld = lower.withheld.clone();
+        let mut lower = lower.clone();
+        for (name, options) in std::mem::take(&mut lower.services) {
+            self.services.entry(name).or_insert(options);
         }
-        for (name, options) in &lower.services {
-            self.services.entry(name.clone()).or_insert_with(|| options.clone());
+        if self.are_unnamed() {
+            self.command_folder = self.command_folder.or(lower.command_folder.take());
+            self.withheld = std::mem::take(&mut lower.withheld);
+        } else {
+            lower.take_sources();
         }
-        fill!(self, lower: domain, exclude_domain, since, until, allow_host, contact, open_results, jina);
-        fill!(self, lower: web_timeout, page_spacing, cache, cache_expiry, cache_folder);
+        self.fill_from(&lower);
         self
     }
 
@@ -136,7 +154,7 @@ impl SourceSettings {
         self.corpus.as_ref().filter(|paths| !paths.is_empty())
     }
 
-    /// Each name, with the address that came with it.
+    /// The name of each service that is searched, with the address that was given after it.
     pub fn searched(&self) -> Result<Vec<(&str, Option<&str>)>, Error> {
         let mut searched = Vec::from_iter(self.are_unnamed().then_some((DEFAULT_SERVICE, None)));
         for entry in self.search.iter().flatten() {
@@ -160,10 +178,9 @@ impl SourceSettings {
     }
 
     pub fn filter(&self) -> Result<Filter, Error> {
-        let (domains, excluded) = (self.domain.as_deref(), self.exclude_domain.as_deref());
         filter::parse(
-            domains.unwrap_or_default(),
-            excluded.unwrap_or_default(),
+            self.domain.as_deref().unwrap_or_default(),
+            self.exclude_domain.as_deref().unwrap_or_default(),
             self.since.as_deref(),
             self.until.as_deref(),
         )
@@ -174,14 +191,11 @@ impl SourceSettings {
         self.contact.as_deref().map(str::trim).filter(|contact| !contact.is_empty())
     }
 
-    pub fn policy(&self, home: &Path) -> Result<WebConfig, Error> {
-        let or = |span: Option<Span>, usual| span.map_or(usual, |Span(span)| span);
-        let (timeout, page_spacing) =
-            (or(self.web_timeout, WEB_TIMEOUT), or(self.page_spacing, PAGE_SPACING));
-        if timeout.is_zero() || timeout.max(page_spacing) > LONGEST_WAIT {
-            return Err(Error::input(
-                "web_timeout must be more than nothing, and it and page_spacing at most 2m",
-            ));
+    pub fn web_config(&self, home: &Path) -> Result<WebConfig, Error> {
+        let timeout = self.web_timeout.map_or(WEB_TIMEOUT, |timeout| timeout.0);
+        let page_spacing = self.page_spacing.map_or(PAGE_SPACING, |spacing| spacing.0);
+        if timeout.is_zero() || timeout.max(page_spacing) > MAX_WAIT {
+            return Err(Error::input("web_timeout must be above zero, and it and page_spacing at most 2m"));
         }
         if self.contact().is_some_and(|contact| contact.chars().any(|c| !c.is_ascii_graphic() && c != ' ')) {
             return Err(Error::input("contact must be an email address or a URL, in ASCII"));

@@ -6,37 +6,30 @@ use std::path::{Path, PathBuf};
 
 use corrobora_runtime::files::{make_private, write_whole};
 
-use super::Settings;
-use super::ambient::{FILE_NAME, default_home, read_table};
+use super::group::Trust;
+use super::layer::Settings;
+use super::load::read_table;
+use super::models::ModelOptions;
 use crate::Error;
+use crate::home::{self, CONFIG_FILE, TRUST_FOLDER};
 
-/// In the data folder. It has a file for each trusted path, which holds a digest of the trusted text.
-pub(crate) const FOLDER: &str = "trusted";
 const ROLES: [&str; 4] = ["navigator", "searcher", "reader", "judge"];
-/// The keys that need no trust. So any new key needs it until it is listed here.
-#[rustfmt::skip]
-const HARMLESS: &[&str] = &[
-    "method", "k", "rounds", "seed", "context_tokens", "report", "check_citations", "tool_calls_per_searcher",
-    "results_per_search", "follow_names", "max_tokens", "max_cost", "max_tool_calls", "max_time", "domain", "exclude_domain",
-    "since", "until", "web_timeout", "reasoning_tokens", "concurrency", "requests_per_minute", "timeout", "device",
-    "precision", "kv_cache_mb",
-];
 
 /// Lets a `corrobora.toml`, as it is now, set any key when it is found in the working folder. An edit withdraws that.
 ///
-/// `path` is the file or its folder. It gives the file's absolute path.
+/// `path` is the file or its folder. It returns the file's absolute path.
 pub fn trust(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
     let (file, record) = locate(path.as_ref())?;
     let (text, _) = read_table(&file)?;
     let write = || {
-        write_whole(&record, digest(text.as_bytes()).as_bytes())?;
+        write_whole(&record, blake3::hash(text.as_bytes()).to_hex().as_bytes())?;
         record.parent().map_or(Ok(()), make_private)
     };
     write().map_err(|error| Error::failed(format!("cannot write {}: {error}", record.display())))?;
     Ok(file)
 }
 
-/// Withdraws [`trust`], and gives the file's absolute path.
+/// Withdraws [`trust`], and returns the file's absolute path.
 pub fn distrust(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
     let (file, record) = locate(path.as_ref())?;
     if record.exists() {
@@ -48,10 +41,10 @@ pub fn distrust(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
 
 pub(super) fn is_trusted(path: &Path, text: &str) -> bool {
     let trusted = locate(path).ok().and_then(|(_, record)| std::fs::read_to_string(record).ok());
-    trusted == Some(digest(text.as_bytes()))
+    trusted == Some(blake3::hash(text.as_bytes()).to_string())
 }
 
-/// Refuses the file in the working folder if any key of it needs trust. To pass over such a key instead could send a
+/// Refuses the file in the working folder if any key of it needs trust. Ignoring such a key instead could send a
 /// private question to the default service.
 pub(super) fn check_harmless(table: &toml::Table, settings: &Settings) -> Result<(), Error> {
     let folder = Path::new(".").canonicalize().unwrap_or_default();
@@ -61,7 +54,9 @@ pub(super) fn check_harmless(table: &toml::Table, settings: &Settings) -> Result
         "corpus" => settings.sources.corpus.iter().flatten().all(is_inside),
         // A model's folder brings prompts with it.
         "model" => value.as_str().is_some_and(|name| !Path::new(name).exists()),
-        key => HARMLESS.contains(&key),
+        name => Settings::keys()
+            .chain(ModelOptions::KEYS)
+            .any(|key| key.name == name && key.trust == Trust::Harmless),
     };
     let mut keys = Vec::new();
     for (key, value) in table {
@@ -79,22 +74,20 @@ pub(super) fn check_harmless(table: &toml::Table, settings: &Settings) -> Result
     }
     Err(Error::input(format!(
         "{} sets {}, and is new or has changed since you trusted it; read it, then run `corrobora trust`",
-        folder.join(FILE_NAME).display(),
+        folder.join(CONFIG_FILE).display(),
         keys.join(", ")
     )))
 }
 
-/// The file, and where its record is kept. A link is not followed, since the file's commands and paths are relative to
+/// The config file, and the file that records the digest of its trusted text. A link is not followed, since the file's commands and paths are relative to
 /// the folder that it is found in.
 fn locate(path: &Path) -> Result<(PathBuf, PathBuf), Error> {
-    let file = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
+    let file = if path.is_dir() { path.join(CONFIG_FILE) } else { path.to_owned() };
     let folder = Path::new(".").join(&file).with_file_name(".").canonicalize();
     let folder = folder.map_err(|error| Error::input(format!("cannot use {}: {error}", file.display())))?;
     let file = folder.join(file.file_name().unwrap_or_default());
-    let record = default_home()?.join(FOLDER).join(digest(file.as_os_str().as_encoded_bytes()));
+    let record = home::default()?
+        .join(TRUST_FOLDER)
+        .join(blake3::hash(file.as_os_str().as_encoded_bytes()).to_string());
     Ok((file, record))
-}
-
-fn digest(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_string()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::StoredSettings;
 use super::snapshot::Snapshot;
 use crate::settings::Settings;
-use crate::{Error, Outcome, history};
+use crate::{Error, Outcome};
 
 const FORMAT: u32 = 2;
 
@@ -20,14 +20,14 @@ const FORMAT: u32 = 2;
 #[derive(Clone)]
 pub(crate) struct RunConfig {
     pub settings: Settings,
-    pub method: ResearchConfig,
+    pub research: ResearchConfig,
     pub source_warnings: Vec<String>,
-    /// If it was submitted, what `with` had set. Whoever works through the backlog cannot know that.
+    /// What `with` had set, if the run was submitted. The handle that works through the backlog cannot know that.
     pub submitted_with: Option<Settings>,
-    /// The [ids](crate::settings::SourceSettings::id) of all the sources that it and the runs it follows have read. The
+    /// The [ids](crate::settings::sources::SourceSettings::id) of all the sources that it and the runs it follows have read. The
     /// last is that of its settings.
     pub source_ids: Vec<String>,
-    /// Those that have worked on it, in order.
+    /// The releases that have worked on the run, in order.
     pub releases: Vec<String>,
     pub is_sealed: bool,
 }
@@ -52,20 +52,20 @@ struct Record {
 }
 
 impl RunConfig {
-    /// Of a new run, from pinned settings.
-    pub fn new(settings: Settings, method: ResearchConfig, source_warnings: Vec<String>) -> Self {
+    /// The config of a new run. `settings` must be pinned.
+    pub fn new(settings: Settings, research: ResearchConfig, source_warnings: Vec<String>) -> Self {
         Self {
             source_ids: vec![settings.sources.id()],
             releases: vec![RELEASE.into()],
             submitted_with: None,
             is_sealed: false,
             settings,
-            method,
+            research,
             source_warnings,
         }
     }
 
-    /// With what the same run had before it was resumed.
+    /// Adds what the same run had recorded before it was resumed.
     pub fn continuing(mut self, earlier: Self) -> Self {
         self.releases.splice(..0, earlier.releases);
         self.releases.dedup();
@@ -73,7 +73,7 @@ impl RunConfig {
         Self { submitted_with: earlier.submitted_with, is_sealed, ..self.after_reading(&earlier.source_ids) }
     }
 
-    /// For a run that holds text from these sources too.
+    /// Records that the run also holds text from these sources.
     pub fn after_reading(mut self, source_ids: &[String]) -> Self {
         self.source_ids.splice(..0, source_ids.iter().cloned());
         self.source_ids.dedup();
@@ -84,7 +84,7 @@ impl RunConfig {
         self.source_ids.last().map_or("", String::as_str)
     }
 
-    /// What its result says before any warning of the run itself.
+    /// The warnings that come before those of the run itself.
     pub fn warnings(&self) -> Vec<String> {
         let spans = (self.releases.len() > 1)
             .then(|| format!("this run was made by releases {} of Corrobora", self.releases.join(" and ")));
@@ -105,7 +105,7 @@ impl RunConfig {
         let write = || {
             serde_json::to_string(&Record {
                 settings: StoredSettings::of(&self.settings)?,
-                method: self.method.clone(),
+                method: self.research.clone(),
                 source_warnings: self.source_warnings.clone(),
                 submitted_with: self.submitted_with.as_ref().map(StoredSettings::of).transpose()?,
                 format: Some(FORMAT),
@@ -126,14 +126,14 @@ impl RunConfig {
 
     /// `home` is the data folder.
     pub fn of(run: &StoredRun, home: &Path) -> Result<Self, Error> {
-        Self::from_json(&run.settings, home).map_err(|error| history::unreadable(&run.record.id, &error))
+        Self::from_json(&run.settings, home).map_err(|error| Error::unreadable_run(&run.record.id, &error))
     }
 
     fn from_json(json: &str, home: &Path) -> serde_json::Result<Self> {
         let record: Record = serde_json::from_str(json)?;
         let mut config = Self {
             settings: StoredSettings::load(record.settings)?,
-            method: record.method,
+            research: record.method,
             source_warnings: record.source_warnings,
             submitted_with: record.submitted_with.map(StoredSettings::load).transpose()?,
             source_ids: record.source_ids,

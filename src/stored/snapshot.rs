@@ -1,6 +1,6 @@
 //! The defaults and prompts that an experiment or a training began with.
 //!
-//! Both are resumed by giving the same command again. What that command leaves unsaid is taken from here, and not from the
+//! Both are resumed by giving the same command again. Whatever that command does not set is taken from here, and not from the
 //! running release.
 
 use std::collections::BTreeMap;
@@ -37,7 +37,7 @@ struct Record {
 }
 
 impl Snapshot {
-    /// From what an output folder holds: `None` for new work, and `Some(None)` for work in format 1.
+    /// `stored` is what the output folder holds: `None` for new work, and `Some(None)` for work in format 1.
     pub fn of(stored: Option<Option<Value>>) -> Result<Self, Error> {
         match stored {
             None => Ok(Self {
@@ -53,7 +53,7 @@ impl Snapshot {
         }
     }
 
-    /// Format 1 stored none. These are the built-in ones of the release that wrote it.
+    /// Format 1 stored no snapshot, so this has the defaults and prompts of the release that wrote it.
     pub(super) fn of_format_1() -> &'static Self {
         static SNAPSHOT: LazyLock<Snapshot> = LazyLock::new(|| {
             let snapshot = serde_json::from_str(include_str!("format1.json")).and_then(Snapshot::load);

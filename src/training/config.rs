@@ -7,35 +7,31 @@ use corrobora_runtime::model::Role;
 use corrobora_training::output::write_file;
 use corrobora_training::trainer::{TrainingResult, Weights};
 
-use super::setup::explain;
 use super::{BestWeights, Trained};
-use crate::Error;
 use crate::settings::Settings;
+use crate::{Error, home};
 
 /// `roles` are those that the policy plays.
 pub(super) fn write(
     settings: Settings,
     roles: &[Role],
     prompts: &Prompts,
-    ending: TrainingResult,
+    TrainingResult { last, best, is_whole, is_finished, releases }: TrainingResult,
     out: &Path,
 ) -> Result<Trained, Error> {
-    let (folder, TrainingResult { last, best, is_whole, is_finished, releases }) =
-        (out.join(TRAINED_WITH), ending);
+    let folder = out.join(TRAINED_WITH);
     prompts
         .save(&folder, &Role::RESEARCH)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", folder.display())))?;
     let config = |name: &str, weights: &Weights| {
-        let mut settings = Settings {
-            prompts: Some(folder.clone()),
-            nats: Default::default(),
-            sources: settings.sources.redacted(),
-            ..settings.clone()
-        };
+        let mut settings =
+            Settings { nats: Default::default(), sources: settings.sources.redacted(), ..settings.clone() };
+        settings.files.prompts = Some(folder.clone());
         for &role in roles {
             let own =
                 if weights.pupils.contains(&role) { Some(&weights.folder) } else { weights.fixed.as_ref() };
-            let (Some(own), options) = (own, settings.own_options(role)) else { continue };
+            let Some(own) = own else { continue };
+            let options = settings.own_options(role);
             *options = if is_whole {
                 options.clone().model(own.to_string_lossy())
             } else {
@@ -43,20 +39,20 @@ pub(super) fn write(
             };
         }
         let written = toml::to_string(&settings).map_err(Error::failed)?;
-        write_file(&out.join(name), written.as_bytes()).map_err(explain).map(|()| out.join(name))
+        write_file(&out.join(name), written.as_bytes()).map_err(Error::training).map(|()| out.join(name))
     };
     let of_best = |best: Weights| {
-        let (config, eval_score) = (config("best.toml", &best)?, best.eval_score.unwrap_or_default());
+        let config = config("best.toml", &best)?;
+        let eval_score = best.eval_score.unwrap_or_default();
         Ok::<_, Error>(BestWeights { weights: best.folder, config, step: best.steps, eval_score })
     };
-    let (config, best) = (config("corrobora.toml", &last)?, best.map(of_best).transpose()?);
     Ok(Trained {
+        config: config(home::CONFIG_FILE, &last)?,
         weights: last.folder,
-        config,
         steps: last.steps,
         eval_score: last.eval_score,
         is_finished,
-        best,
+        best: best.map(of_best).transpose()?,
         releases,
     })
 }

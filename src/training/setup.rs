@@ -17,48 +17,55 @@ use corrobora_training::{self as training, split, trainer, world};
 use tokio_util::sync::CancellationToken;
 
 use super::{Trained, Training, config};
-use crate::equipment::Labour;
-use crate::research::Shared;
-use crate::settings::{self, Settings, Span};
+use crate::event::send_warnings;
+use crate::handle::Inner;
+use crate::registry::queues::TaskKind;
+use crate::settings::{Settings, load};
 use crate::stored::snapshot::Snapshot;
+use crate::work::blocking;
 use crate::{Approach, Device, Error, Event, ModelOptions, Precision, inputs};
 
 pub(super) async fn train(
-    shared: &Shared,
+    inner: &Inner,
     training: Training,
     events: Sink<Event>,
     stop: CancellationToken,
 ) -> Result<Trained, Error> {
     let Training { recipe: path, out, steps, data, reward } = training;
-    let recipe = Recipe::read(&path, data.clone()).map_err(explain)?;
-    let table = |name, table: &toml::Table| settings::from_table(table.clone(), &path, name);
-    let settings = shared.explicit.clone().over(&table("research.", &recipe.research)?);
-    let helper =
+    let recipe = Recipe::read(&path, data.clone()).map_err(Error::training)?;
+    let table = |name, table: &toml::Table| load::from_table(table.clone(), &path, name);
+    let settings = inner.explicit.clone().over(&table("research.", &recipe.research)?);
+    let model_table =
         |name, given: &Option<toml::Table>| given.as_ref().map(|given| table(name, given)).transpose();
-    let teacher = helper("teacher.", &recipe.teacher)?
-        .map(|teacher| Settings { max_cost: settings.max_cost, ..teacher });
-    // Under a budget of money it needs prices too.
-    teacher.as_ref().map(Settings::budget).transpose()?;
-    let panel = [helper("judge.", &recipe.judge)?, helper("evolver.", &recipe.evolver)?];
-    let all = [&teacher].into_iter().chain(&panel).flatten().chain([&settings]);
-    Settings::check_keys(all, |name| std::env::var(name).ok())?;
+    let mut teacher = model_table("teacher.", &recipe.teacher)?;
+    if let Some(teacher) = &mut teacher {
+        // Under a budget of money, the teacher needs prices too.
+        teacher.budget.max_cost = settings.budget.max_cost;
+        teacher.budget()?;
+    }
+    let grader_settings = [model_table("judge.", &recipe.judge)?, model_table("evolver.", &recipe.evolver)?];
+    let all = [&teacher].into_iter().chain(&grader_settings).flatten().chain([&settings]);
+    Settings::check_keys(all)?;
     check_sources(&recipe, &settings)?;
-    shared.reach_queue(&settings).await?;
+    inner.queues.connect(&settings.nats).await?;
 
-    let output = Output::open(&out).map_err(explain)?;
+    let output = Output::open(&out).map_err(Error::training)?;
     let mut snapshot = Snapshot::of(output.snapshot())?;
     if snapshot.recipe.is_null() {
         snapshot.recipe = training::recipe::defaults::current();
     }
-    let mut recipe = Recipe::read_with_defaults(&path, data, &snapshot.recipe).map_err(explain)?;
-    let seed = settings.seed.or(snapshot.defaults.seed).unwrap_or_default();
-    let changes = trainer::check(&recipe, seed, &output).map_err(explain)?;
-    output.warnings.iter().cloned().chain(changes).for_each(|warning| events.send(Event::warning(warning)));
+    let mut recipe = Recipe::read_with_defaults(&path, data, &snapshot.recipe).map_err(Error::training)?;
+    let seed = settings.research.seed.or(snapshot.defaults.research.seed).unwrap_or_default();
+    let changes = trainer::check(&recipe, seed, &output).map_err(Error::training)?;
+    send_warnings(&events, output.warnings.iter().cloned().chain(changes));
     let world_folder = output.folder().join("world");
     let settings =
-        settle(&mut recipe, settings, &snapshot.defaults, world::write, world_folder.clone()).await?;
-    let (mut method, budget) = (settings.method_over(snapshot.prompts.clone())?, settings.budget()?);
-    let (author, own) = (method.author(), settings.options_of(method.author()));
+        resolve_settings(&mut recipe, settings, &snapshot.defaults, world::write, world_folder.clone())
+            .await?;
+    let mut method = settings.research_config_with(snapshot.prompts.clone())?;
+    let budget = settings.budget()?;
+    let author = method.author();
+    let own = settings.options_of(author);
     if !matches!(method.approach, Approach::Argus | Approach::Searcher) || method.check_citations {
         return Err(Error::input(
             "only the methods `argus` and `searcher` train, and without `check_citations`",
@@ -67,7 +74,7 @@ pub(super) async fn train(
     method.check("the recipe").map_err(Error::input)?;
     method.prompts = if recipe.examples { method.prompts } else { method.prompts.without_examples() };
     let Split { train, eval, train_digest } =
-        split::questions(&recipe, &method, &events.adapt(Event::from)).map_err(explain)?;
+        split::questions(&recipe, &method, &events.adapt(Event::from)).map_err(Error::training)?;
     if recipe.lora.is_none() && own.placement().precision == Some(Precision::Int8) {
         events.send(Event::warning(
             "every weight is trained in int8, which hides small updates; prefer bf16".into(),
@@ -75,36 +82,37 @@ pub(super) async fn train(
     }
 
     let (settings, withheld) =
-        withhold_answers(settings, &recipe, &path, output.folder(), &shared.home).await?;
-    let (sources, warnings) = shared.shelves.sources(&settings.sources, &events).await?;
-    withheld.into_iter().chain(warnings).for_each(|warning| events.send(Event::warning(warning)));
-    let bindings = shared.equipment.models(&settings, &events).await?;
+        withhold_answers(settings, &recipe, &path, output.folder(), &inner.home).await?;
+    let (sources, warnings) = inner.sources.open(&settings.sources, &events).await?;
+    send_warnings(&events, withheld.into_iter().chain(warnings));
+    let bindings = inner.models.bindings(&settings, &Role::RESEARCH, &events).await?;
     let inputs = inputs(&settings, &world_folder).await?;
-    let (roles, sources) = (shared.equipment.policy_roles(&settings, &events).await?, Arc::new(sources));
+    let roles = inner.models.policy_roles(&settings, &events).await?;
+    let sources = Arc::new(sources);
     let prompts = method.prompts.clone();
-    let graders = graders(shared, &recipe, panel, &events).await?;
+    let graders = graders(inner, &recipe, grader_settings, &events).await?;
     let mut origins = origins(&settings, author, output.folder());
     let all_roles = Vec::from_iter(Role::RESEARCH.into_iter().chain(graders.keys().copied()));
     for (name, digest) in snapshot.prompt_terms(&prompts, &all_roles, training::digest) {
         origins[name] = digest;
     }
     let training_context = TrainingContext {
-        swarm: shared.swarm.clone(),
-        supervisor: shared.root.branch().await.map_err(Error::failure)?,
-        policy: Arc::unwrap_or_clone(shared.equipment.policies.get(&own, &events).await?)
+        swarm: inner.swarm.clone(),
+        supervisor: inner.root.branch().await.map_err(Error::failure)?,
+        policy: Arc::unwrap_or_clone(inner.models.policies.get(&own, &events).await?)
             .with_date(output.date()),
         base_model: own.name().to_owned(),
-        teacher: binding(shared, teacher, &events).await?,
+        teacher: binding(inner, teacher, &events).await?,
         graders,
         kept_runs: recipe.keep.runs,
         pauses: Pauses::new(events.adapt(Event::from)),
         method: ResearchConfig { sources: sources.source_infos(), ..method },
-        queue: shared.queue(&settings, Labour::Rollouts, &sources, &events).await?,
+        queue: inner.queues.get(TaskKind::Rollouts, &settings, &inner.models, &sources, &events).await?,
         sources,
         origins,
         inputs,
         snapshot: snapshot.to_json(&prompts)?,
-        time_limit: settings.max_time.map(|Span(limit)| limit),
+        time_limit: settings.budget.max_time.map(|limit| limit.0),
         roles: roles.clone(),
         bindings,
         reward,
@@ -114,9 +122,10 @@ pub(super) async fn train(
         eval,
         events: events.adapt(Event::from),
     };
-    let ending =
-        trainer::train(recipe, training_context, output.clone(), steps, stop).await.map_err(explain)?;
-    config::write(settings, &roles, &prompts, ending, output.folder())
+    let result = trainer::train(recipe, training_context, output.clone(), steps, stop)
+        .await
+        .map_err(Error::training)?;
+    config::write(settings, &roles, &prompts, result, output.folder())
 }
 
 fn check_sources(recipe: &Recipe, settings: &Settings) -> Result<(), Error> {
@@ -128,8 +137,9 @@ fn check_sources(recipe: &Recipe, settings: &Settings) -> Result<(), Error> {
     Ok(())
 }
 
-/// The settings as they are used. If the recipe has a world, that is written to `folder` and gives it its data.
-async fn settle(
+/// Returns the pinned settings that training uses. If the recipe has a synthetic world, that is written to `folder`, and
+/// becomes the corpus and the recipe's data.
+async fn resolve_settings(
     recipe: &mut Recipe,
     mut settings: Settings,
     defaults: &Settings,
@@ -137,19 +147,20 @@ async fn settle(
     folder: PathBuf,
 ) -> Result<Settings, Error> {
     if let Some(world) = recipe.world.clone() {
-        let seed = settings.seed.or(defaults.seed).unwrap_or_default();
-        let written = tokio::task::spawn_blocking(move || write(&world, seed, &folder)).await;
-        let world::Files { corpus, data, model } = written.map_err(Error::failed)?.map_err(explain)?;
-        (settings, recipe.data) = (in_world(settings, &corpus, model.as_deref())?, data);
+        let seed = settings.research.seed.or(defaults.research.seed).unwrap_or_default();
+        let world::Files { corpus, data, model } =
+            blocking(move || write(&world, seed, &folder).map_err(Error::training)).await?;
+        settings = in_world(settings, &corpus, model.as_deref())?;
+        recipe.data = data;
     }
     let mut settings = settings.pinned_to(defaults);
-    let own = settings.options_of(settings.method()?.author());
-    if own.place().is_some() {
+    let own = settings.options_of(settings.research_config()?.author());
+    if own.endpoint_name().is_some() {
         return Err(Error::input(
             "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
         ));
     }
-    // The CPU's usual 8 bits would round small updates away. Roles that share the model must go on sharing it.
+    // The CPU's default, int8, would round small updates away. Roles that share the model must go on sharing it.
     let is_in_int8_by_default = |options: &ModelOptions| {
         options.placement().device == Device::Cpu && options.placement().precision.is_none()
     };
@@ -173,9 +184,10 @@ async fn withhold_answers(
     out: &Path,
     home: &Path,
 ) -> Result<(Settings, Vec<String>), Error> {
-    let lessons = recipe.stages.iter().filter_map(|stage| stage.sft.as_ref()?.file.clone());
-    let keys =
-        Vec::from_iter(recipe.data.train.clone().into_iter().chain(recipe.data.eval.clone()).chain(lessons));
+    let sft_files = recipe.stages.iter().filter_map(|stage| stage.sft.as_ref()?.file.clone());
+    let keys = Vec::from_iter(
+        recipe.data.train.clone().into_iter().chain(recipe.data.eval.clone()).chain(sft_files),
+    );
     // The recipe may be edited between steps, and is no document.
     let own_files = [training::output::outputs(out), vec![recipe_path.to_owned()]].concat();
     let home = home.to_owned();
@@ -187,56 +199,56 @@ async fn withhold_answers(
     tokio::task::spawn_blocking(withhold).await.map_err(Error::failed)
 }
 
-/// The contents of the corpus and of the weights. What a world makes follows from the recipe, and is left out.
+/// Fingerprints of the corpus and of the weights. What a world makes follows from the recipe, and is left out.
 async fn inputs(settings: &Settings, world_folder: &Path) -> Result<Inputs, Error> {
     let mut settings = settings.clone();
     settings.sources.corpus.take_if(|roots| roots.iter().all(|root| root.starts_with(world_folder)));
     let is_given = |role: &Role| !Path::new(settings.options_of(*role).name()).starts_with(world_folder);
     let roles = Vec::from_iter(Role::RESEARCH.into_iter().filter(is_given));
-    tokio::task::spawn_blocking(move || inputs::read(Inputs::new(), &settings, &roles))
-        .await
-        .map_err(Error::failed)?
+    blocking(move || inputs::read(Inputs::new(), &settings, &roles)).await
 }
 
-/// Those that a training by this recipe has. A worker is sent its questions, so it needs no file of them.
+/// The settings that a training by this recipe has. A worker is sent its questions, so it needs no file of them.
 #[cfg(feature = "nats")]
-pub(crate) async fn worker_settings(shared: &Shared, path: &Path) -> Result<Settings, Error> {
+pub(crate) async fn worker_settings(inner: &Inner, path: &Path) -> Result<Settings, Error> {
     let sent = training::recipe::Data { train: Some(PathBuf::new()), eval: Some(PathBuf::new()) };
-    let mut recipe =
-        Recipe::read(path, Default::default()).or_else(|_| Recipe::read(path, sent)).map_err(explain)?;
+    let mut recipe = Recipe::read(path, Default::default())
+        .or_else(|_| Recipe::read(path, sent))
+        .map_err(Error::training)?;
     let settings =
-        shared.explicit.clone().over(&settings::from_table(recipe.research.clone(), path, "research.")?);
+        inner.explicit.clone().over(&load::from_table(recipe.research.clone(), path, "research.")?);
     recipe.world.take_if(|world| world.policy.is_none() && !settings.sources.are_unnamed());
     check_sources(&recipe, &settings)?;
-    settle(&mut recipe, settings, &Settings::defaults(), world::write_shared, shared.home.join("worlds"))
-        .await
+    resolve_settings(
+        &mut recipe,
+        settings,
+        &Settings::defaults(),
+        world::write_shared,
+        inner.home.join("worlds"),
+    )
+    .await
 }
 
 #[cfg(feature = "nats")]
 pub(crate) async fn rollout_worker(
-    shared: &Shared,
+    inner: &Inner,
     settings: &Settings,
     events: &Sink<Event>,
 ) -> Result<training::RolloutWorker, Error> {
     let policy =
-        shared.equipment.policies.get(&settings.options_of(settings.method()?.author()), events).await?;
-    let roles = shared.equipment.policy_roles(settings, events).await?;
-    Ok(training::RolloutWorker::new(shared.swarm.clone(), Arc::unwrap_or_clone(policy), roles))
-}
-
-pub(super) fn explain(error: training::Error) -> Error {
-    match error {
-        training::Error::Input(_) => Error::input(error),
-        training::Error::Failed(_) => Error::failed(error),
-    }
+        inner.models.policies.get(&settings.options_of(settings.research_config()?.author()), events).await?;
+    let roles = inner.models.policy_roles(settings, events).await?;
+    Ok(training::RolloutWorker::new(inner.swarm.clone(), Arc::unwrap_or_clone(policy), roles))
 }
 
 /// The starting weights and the sources, by name. A world's are in the output folder, which may be moved.
 fn origins(settings: &Settings, author: Role, out: &Path) -> serde_json::Value {
-    let (own, sources) = (settings.options_of(author), &settings.sources);
+    let own = settings.options_of(author);
+    let sources = &settings.sources;
     let name = |path: &Path| path.strip_prefix(out).unwrap_or(path).to_string_lossy().into_owned();
     let corpus: Vec<String> = sources.corpus.iter().flatten().map(|path| name(path)).collect();
-    let (model, adapter) = (name(own.name().as_ref()), own.adapter_folder().map(name));
+    let model = name(own.name().as_ref());
+    let adapter = own.adapter_folder().map(name);
     serde_json::json!({"model": model, "adapter": adapter, "corpus": corpus, "search": sources.redacted().search, "services": sources.service_terms()})
 }
 
@@ -259,17 +271,17 @@ fn in_world(mut settings: Settings, corpus: &Path, model: Option<&Path>) -> Resu
 }
 
 async fn binding(
-    shared: &Shared,
+    inner: &Inner,
     settings: Option<Settings>,
     events: &Sink<Event>,
 ) -> Result<Option<ModelBinding>, Error> {
     let Some(settings) = settings else { return Ok(None) };
-    shared.equipment.binding(&settings.pinned(), Role::Navigator, events).await.map(Some)
+    inner.models.binding(&settings.pinned(), Role::Navigator, events).await.map(Some)
 }
 
 /// The Judge's model writes rubrics too, unless another is named. With neither, a long-form world's rules do both.
 async fn graders(
-    shared: &Shared,
+    inner: &Inner,
     recipe: &Recipe,
     named: [Option<Settings>; 2],
     events: &Sink<Event>,
@@ -278,12 +290,12 @@ async fn graders(
         recipe.is_long_form_world().then(|| GraderModel { binding: world::panel(), context_tokens: None });
     let mut graders = BTreeMap::new();
     for (role, settings) in [Role::Judge, Role::Evolver].into_iter().zip(named) {
-        let context_tokens = settings.as_ref().and_then(|settings| settings.context_tokens);
-        fallback = binding(shared, settings, events)
+        let context_tokens = settings.as_ref().and_then(|settings| settings.research.context_tokens);
+        fallback = binding(inner, settings, events)
             .await?
             .map(|binding| GraderModel { binding, context_tokens })
             .or(fallback);
-        graders.extend(fallback.clone().map(|helper| (role, helper)));
+        graders.extend(fallback.clone().map(|grader| (role, grader)));
     }
     Ok(graders)
 }

@@ -1,14 +1,12 @@
 //! Past runs: listing and opening them.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use corrobora_runtime::journal::{JournalError, RunRecord, RunState, StoredRun};
+use corrobora_runtime::journal::{RunRecord, RunState, StoredRun};
 use corrobora_runtime::lock;
 use serde::{Serialize, Serializer};
 
-use crate::research::Shared;
+use crate::handle::Inner;
 use crate::stored::run::RunConfig;
 use crate::{Corrobora, Error, Outcome};
 
@@ -16,11 +14,11 @@ use crate::{Corrobora, Error, Outcome};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct RunSummary {
-    /// Names the run.
+    /// The run's id.
     pub run_id: String,
-    /// How it stands.
+    /// Its state.
     pub status: RunStatus,
-    /// As it was asked.
+    /// The question as it was asked.
     pub question: String,
     /// When it began. In JSON, an RFC 3339 time.
     #[serde(serialize_with = "rfc3339")]
@@ -29,7 +27,7 @@ pub struct RunSummary {
     pub error: Option<String>,
 }
 
-/// How a run stands.
+/// The state of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -48,13 +46,7 @@ pub enum RunStatus {
 
 impl std::fmt::Display for RunStatus {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(match self {
-            Self::Running => "running",
-            Self::Interrupted => "interrupted",
-            Self::Complete => "complete",
-            Self::Partial => "partial",
-            Self::Failed => "failed",
-        })
+        formatter.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -66,13 +58,13 @@ impl Corrobora {
     /// A run's model calls as chat-format JSON Lines: `messages`, whose last is the reply, with `role` and `task`.
     /// Replies that broke their schema are left out, and so is all of a [sealed](Outcome::sealed) run.
     pub async fn traces(&self, run: &str) -> Result<String, Error> {
-        let id = self.0.journal.find_run(run).await.map_err(Error::journal)?.record.id;
+        let id = self.0.find_run(run).await?.record.id;
         if self.0.config_of(&id).await?.is_some_and(|config| config.is_sealed) {
             return Ok(String::new());
         }
-        let lessons =
+        let examples =
             corrobora_agents::lessons::of_run(&self.0.journal, &id).await.map_err(Error::journal)?;
-        Ok(lessons.iter().map(|lesson| format!("{}\n", serde_json::json!(lesson))).collect())
+        Ok(examples.iter().map(|example| format!("{}\n", serde_json::json!(example))).collect())
     }
 
     /// Every run in the journal, newest first.
@@ -80,19 +72,20 @@ impl Corrobora {
         Ok(self.0.journal.runs().await.map_err(Error::journal)?.into_iter().map(summarise).collect())
     }
 
-    /// How one run stands. `run` is an id, the start of one, or `last`.
+    /// One run's summary. `run` is an id, the start of one, or `last`.
     pub async fn run(&self, run: &str) -> Result<RunSummary, Error> {
-        Ok(summarise(self.0.journal.find_run(run).await.map_err(Error::journal)?.record))
+        Ok(summarise(self.0.find_run(run).await?.record))
     }
 
     /// A run's stored outcome. `run` is an id, the start of one, or `last`.
     pub async fn outcome(&self, run: &str) -> Result<Outcome, Error> {
-        self.0.outcome_of(self.0.journal.find_run(run).await.map_err(Error::journal)?)
+        self.0.outcome_of(self.0.find_run(run).await?)
     }
 
-    /// Those of the [runs](Self::runs) that have read this handle's sources and no others. A service shows only these.
+    /// The [runs](Self::runs) that have read this handle's sources and no others. A service shows only these.
     pub async fn runs_over_own_sources(&self) -> Result<Vec<RunSummary>, Error> {
-        let (own, mut runs) = (self.0.source_id(), Vec::new());
+        let own = self.0.source_id();
+        let mut runs = Vec::new();
         for record in self.0.journal.runs().await.map_err(Error::journal)? {
             if self.0.source_ids_of(&record).await? == [own.as_str()] {
                 runs.push(summarise(record));
@@ -103,20 +96,13 @@ impl Corrobora {
 
     /// Whether a run is among [those](Self::runs_over_own_sources). `run` is an id, the start of one, or `last`.
     pub async fn is_over_own_sources(&self, run: &str) -> Result<bool, Error> {
-        let record = self.0.journal.find_run(run).await.map_err(Error::journal)?.record;
+        let record = self.0.find_run(run).await?.record;
         Ok(self.0.source_ids_of(&record).await? == [self.0.source_id()])
     }
 }
 
-/// By run, with the time that the run was last changed. A page asks for the list of runs every few seconds.
-pub(crate) type SourceIds = Arc<Mutex<HashMap<String, (SystemTime, Vec<String>)>>>;
-
-impl Shared {
-    pub fn source_id(&self) -> String {
-        self.settings.clone().pinned().sources.id()
-    }
-
-    /// None for a run that is gone, or whose settings cannot be read.
+impl Inner {
+    /// The list is empty if the run has been deleted, or its settings cannot be read.
     async fn source_ids_of(&self, record: &RunRecord) -> Result<Vec<String>, Error> {
         if let Some((_, ids)) =
             lock(&self.source_ids).get(&record.id).filter(|(updated, _)| *updated == record.updated)
@@ -128,18 +114,10 @@ impl Shared {
         Ok(ids)
     }
 
-    /// `None` for a run that is gone, and for a training's runs, which have no settings of their own.
-    pub async fn config_of(&self, id: &str) -> Result<Option<RunConfig>, Error> {
-        match self.journal.find_run(id).await {
-            Ok(run) => Ok(RunConfig::of(&run, &self.home).ok()),
-            Err(JournalError::UnknownRun(_)) => Ok(None),
-            Err(error) => Err(Error::journal(error)),
-        }
-    }
-
     pub fn outcome_of(&self, run: StoredRun) -> Result<Outcome, Error> {
-        let result = run.result.as_ref().ok_or_else(|| unfinished(&run.record))?;
-        let outcome = serde_json::from_str(result).map_err(|error| unreadable(&run.record.id, &error))?;
+        let result = run.result.as_ref().ok_or_else(|| Error::unfinished_run(&run.record))?;
+        let outcome =
+            serde_json::from_str(result).map_err(|error| Error::unreadable_run(&run.record.id, &error))?;
         Ok(match RunConfig::of(&run, &self.home) {
             Ok(config) => config.annotate(outcome),
             Err(_) => outcome,
@@ -161,18 +139,4 @@ fn summarise(record: RunRecord) -> RunSummary {
         started: record.started,
         error: record.error,
     }
-}
-
-pub(crate) fn unfinished(RunRecord { id, state, error, .. }: &RunRecord) -> Error {
-    match (state, error) {
-        (RunState::Running, _) => Error::journal(JournalError::InProgress(id.clone())),
-        (_, Some(error)) => Error::failed(format!("run {id} failed: {error}")).in_run(id),
-        (_, None) => Error::failed(format!("run {id} was interrupted before its answer")).in_run(id),
-    }
-}
-
-pub(crate) fn unreadable(run_id: &str, error: &serde_json::Error) -> Error {
-    Error::failed(format!(
-        "cannot read run {run_id} ({error}); if a later release made it, upgrade Corrobora"
-    ))
 }

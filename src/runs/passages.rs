@@ -4,40 +4,38 @@ use std::cmp::Reverse;
 
 use corrobora_retrieval::address;
 use corrobora_runtime::Failure;
-use corrobora_runtime::journal::JournalError;
 
 use crate::stored::run::RunConfig;
 use crate::{Corrobora, Document, Error};
 
 impl Corrobora {
-    /// What a run was given of the source at `url`, longest first. They come from the journal, so nothing is fetched.
-    /// They hold all its quotes, but for any from a search result whose address then redirected here.
+    /// The passages that a run was given from the source at `url`, longest first. They come from the journal, so nothing is fetched.
+    /// They hold all its quotes, except any from a search result whose address then redirected here.
     ///
     /// A follow-up has those of the runs that it follows too, unless these are deleted.
     pub async fn passages(&self, run: &str, url: &str) -> Result<Vec<Document>, Error> {
-        let (journal, mut outcomes) = (&self.0.journal, Vec::new());
-        let mut stored = journal.find_run(run).await.map_err(Error::journal)?;
-        loop {
-            outcomes.extend(journal.tool_outcomes(&stored.record.id).await.map_err(Error::journal)?);
-            let config = RunConfig::of(&stored, &self.0.home).ok();
-            let Some(earlier) = config.and_then(|config| config.method.earlier) else { break };
-            stored = match journal.find_run(&earlier.run_id).await {
-                Err(JournalError::UnknownRun(_)) => break,
-                found => found.map_err(Error::journal)?,
-            };
+        let mut outcomes = Vec::new();
+        let mut next = Some(self.0.find_run(run).await?);
+        while let Some(stored) = next.take() {
+            outcomes.extend(self.0.journal.tool_outcomes(&stored.record.id).await.map_err(Error::journal)?);
+            if let Some(parent) =
+                RunConfig::of(&stored, &self.0.home).ok().and_then(|config| config.research.earlier)
+            {
+                next = self.0.find_run_if_kept(&parent.run_id).await?;
+            }
         }
         let identity = address::identity(url);
         tokio::task::spawn_blocking(move || of_source(&outcomes, &identity)).await.map_err(Error::failed)
     }
 }
 
-/// All that the journalled outcomes of these tool calls hold.
+/// The documents in the journalled outcomes of tool calls.
 pub(crate) fn documents(outcomes: &[String]) -> impl Iterator<Item = Document> {
     type Stored = Result<Result<Vec<Document>, String>, Failure>;
     outcomes.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok()?.ok()?.ok()).flatten()
 }
 
-/// Without those that a longer one holds.
+/// The passages of one source, without those that a longer one contains.
 fn of_source(outcomes: &[String], identity: &str) -> Vec<Document> {
     let mut found = Vec::from_iter(documents(outcomes).filter(|it| address::identity(&it.url) == identity));
     found.sort_by_key(|document| Reverse(document.text.len()));

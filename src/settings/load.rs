@@ -2,39 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Settings, trust};
-use crate::Error;
+use super::layer::Settings;
+use super::models::ModelOptions;
+use super::trust;
+use crate::{Error, home};
 
-pub(super) const FILE_NAME: &str = "corrobora.toml";
 const PREFIX: &str = "CORROBORA_";
-/// Keys whose values are text even when they look like numbers.
-const TEXT_KEYS: [&str; 10] = [
-    "model",
-    "adapter",
-    "base_url",
-    "key_variable",
-    "prompts",
-    "contact",
-    "cache_folder",
-    "since",
-    "until",
-    "nats",
-];
-/// In a variable, their items have commas between them.
-const LIST_KEYS: [&str; 4] = ["search", "domain", "exclude_domain", "allow_host"];
+/// TOML reads `2024` and `2024-03-09` as a number and a date, and these keys take them as text.
 const DATE_KEYS: [&str; 2] = ["since", "until"];
 
 fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(format!("{PREFIX}{}", name.to_uppercase())).filter(|value| !value.is_empty())
 }
 
-pub(crate) fn default_home() -> Result<PathBuf, Error> {
-    let home =
-        variable("home").map(PathBuf::from).or_else(|| Some(dirs::data_local_dir()?.join("corrobora")));
-    home.ok_or_else(|| Error::input("there is no folder to keep data in; set CORROBORA_HOME"))
-}
-
-/// Paths in the file are relative to it.
+/// Reads a config file. The paths in it are relative to its folder.
 pub(crate) fn from_file(path: &Path) -> Result<Settings, Error> {
     from_table(read_table(path)?.1, path, "")
 }
@@ -53,12 +34,13 @@ pub(super) fn read_table(path: &Path) -> Result<(String, toml::Table), Error> {
     Ok((whole, table))
 }
 
-/// The file that `CORROBORA_CONFIG` names, or else the working folder's, or else the data folder's.
-fn from_usual_file(named: &[PathBuf]) -> Result<Settings, Error> {
+/// Reads the file that `CORROBORA_CONFIG` names, or else the working folder's, or else the data folder's.
+fn from_default_file(named: &[PathBuf]) -> Result<Settings, Error> {
     if let Some(named) = variable("config") {
         return from_file(Path::new(&named));
     }
-    let (local, own) = (Path::new(FILE_NAME), default_home().ok().map(|home| home.join(FILE_NAME)));
+    let local = Path::new(home::CONFIG_FILE);
+    let own = home::default().ok().map(|home| home.join(home::CONFIG_FILE));
     let own_settings =
         || own.as_deref().filter(|path| path.exists()).map_or(Ok(Settings::default()), from_file);
     let is_own = own.as_ref().is_some_and(|own| own.canonicalize().ok() == local.canonicalize().ok());
@@ -72,30 +54,23 @@ fn from_usual_file(named: &[PathBuf]) -> Result<Settings, Error> {
         return Ok(settings);
     }
     trust::check_harmless(&table, &settings)?;
-    // A stranger's file hides none of the user's own settings, and lifts none of their limits.
+    // An untrusted file hides none of the user's own settings, and lifts none of their limits.
     let own = own_settings()?;
-    let limits = Settings {
-        sources: own.sources.filters(),
-        max_tokens: own.max_tokens,
-        max_cost: own.max_cost,
-        max_tool_calls: own.max_tool_calls,
-        max_time: own.max_time,
-        ..Settings::default()
-    };
+    let limits =
+        Settings { sources: own.sources.filters(), budget: own.budget.clone(), ..Settings::default() };
     Ok(limits.over(&settings).over(&own))
 }
 
-/// A table of the file at `path`, whose keys start with `prefix` there.
+/// Reads one table of the file at `path`. Errors name its keys with `prefix` before them.
 pub(crate) fn from_table(table: toml::Table, path: &Path, prefix: &str) -> Result<Settings, Error> {
     let unusable =
         |(key, problem)| Error::input(format!("cannot use {}: `{prefix}{key}`: {problem}", path.display()));
-    let mut settings = layer(table).map_err(unusable)?;
-    let (folder, sources) = (path.parent().unwrap_or(Path::new("")), &mut settings.sources);
-    let paths =
-        sources.corpus.iter_mut().flatten().chain(&mut sources.cache_folder).chain(&mut settings.prompts);
-    paths.chain(settings.nats.files()).for_each(|path| *path = folder.join(&path));
+    let mut settings = deserialize(table).map_err(unusable)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    for path in settings.paths() {
+        *path = folder.join(&path);
+    }
     for options in settings.all_model_options() {
-        options.adapter = options.adapter_folder().map(|path| folder.join(path)).or(options.adapter.take());
         // Without its leading dot, a name could as well be the hub's or a server's.
         let beside = options.model.iter().filter(|name| name.starts_with('.') && !Path::new(name).exists());
         let beside = beside.map(|name| folder.join(name)).find(|path| path.is_dir());
@@ -104,8 +79,8 @@ pub(crate) fn from_table(table: toml::Table, path: &Path, prefix: &str) -> Resul
     Ok(settings)
 }
 
-/// The error is a key and its problem.
-fn layer(mut table: toml::Table) -> Result<Settings, (String, String)> {
+/// An error holds the key that is wrong, and its problem.
+fn deserialize(mut table: toml::Table) -> Result<Settings, (String, String)> {
     for (_, value) in table.iter_mut().filter(|(key, _)| DATE_KEYS.contains(&key.as_str())) {
         match value {
             toml::Value::Integer(year) => *value = year.to_string().into(),
@@ -116,36 +91,32 @@ fn layer(mut table: toml::Table) -> Result<Settings, (String, String)> {
     let read = |key: &str, table: toml::Table| {
         table.try_into().map_err(|error: toml::de::Error| (key.to_owned(), error.message().to_owned()))
     };
-    // Key by key first, so that an error can name the key.
+    // Each key is first read alone, so that an error can name the key.
     for (key, value) in &table {
         read(key, toml::Table::from_iter([(key.clone(), value.clone())]))?;
     }
     read("", table)
 }
 
-/// `CORROBORA_` variables, over the first `corrobora.toml` that is found. The files that the user has `named`
+/// Reads the `CORROBORA_` variables, over the first `corrobora.toml` that is found. The files that the user has `named`
 /// need no trust.
 pub(crate) fn from_environment(named: &[PathBuf]) -> Result<Settings, Error> {
-    let file = from_usual_file(named)?;
+    let file = from_default_file(named)?;
 
     let mut table = toml::Table::new();
-    let unset = serde_json::to_value(Settings::default()).unwrap_or_default();
-    for (key, _) in unset.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
-        let Some(written) = variable(key) else { continue };
-        let text = written.to_string_lossy().into_owned();
-        let value = match key.as_str() {
-            "corpus" => std::env::split_paths(&written)
-                .map(|path| path.to_string_lossy().into_owned())
-                .collect::<Vec<_>>()
-                .into(),
-            key if LIST_KEYS.contains(&key) => text.split(',').map(str::trim).collect::<Vec<_>>().into(),
-            key if TEXT_KEYS.contains(&key) => text.into(),
-            _ => text.parse().unwrap_or_else(|_| text.into()),
+    for key in Settings::keys().chain(ModelOptions::KEYS) {
+        let Some(text) = variable(key.name) else { continue };
+        let value = match key.name {
+            // Its items are separated as in `PATH`, since a path may have a comma.
+            "corpus" => toml::Value::from(Vec::from_iter(
+                std::env::split_paths(&text).map(|path| path.display().to_string()),
+            )),
+            _ => (key.parse)(&text.to_string_lossy()),
         };
-        table.insert(key.clone(), value);
+        table.insert(key.name.into(), value);
     }
     let unusable = |(key, problem): (String, String)| {
         Error::input(format!("cannot use {PREFIX}{}: {problem}", key.to_uppercase()))
     };
-    Ok(layer(table).map_err(unusable)?.over(&file))
+    Ok(deserialize(table).map_err(unusable)?.over(&file))
 }

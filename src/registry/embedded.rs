@@ -1,4 +1,4 @@
-//! The way from settings to the embedded model.
+//! Loads embedded models, and puts adapters on them.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -10,23 +10,23 @@ use corrobora_policy::{self as policy, Description, LoadError, LoadedModel, Opti
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::supervisor::Supervisor;
 
-use crate::settings::Placement;
+use crate::settings::devices::Placement;
 use crate::{Device, Error, Event, ModelOptions, Precision};
 
 /// Each model is loaded once, whatever adapters are put on it.
-pub(crate) struct Policies {
+pub(crate) struct EmbeddedModels {
     supervisor: Supervisor,
-    /// Held while one loads, so that runs which start together load it once.
-    loaded: tokio::sync::Mutex<HashMap<String, Model>>,
+    /// The lock is held while a model loads, so that runs which start together load it once.
+    loaded: tokio::sync::Mutex<HashMap<String, BaseModel>>,
 }
 
-struct Model {
+struct BaseModel {
     weights: Arc<LoadedModel>,
-    /// By adapter.
+    /// There is one policy for each adapter, and one for none.
     policies: HashMap<Option<PathBuf>, Arc<Policy>>,
 }
 
-impl Policies {
+impl EmbeddedModels {
     pub fn new(supervisor: Supervisor) -> Self {
         Self { supervisor, loaded: Default::default() }
     }
@@ -36,43 +36,47 @@ impl Policies {
     }
 
     pub async fn get(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<Policy>, Error> {
-        let (device, precision) = translate(options.placement());
+        let (device, precision) = engine_placement(options.placement());
         let model =
             format!("{:?}", (options.name(), options.reasoning(), device, device.precision(precision)));
-        let (adapter, mut loaded) = (options.adapter_folder().map(Path::to_owned), self.loaded.lock().await);
+        let adapter = options.adapter_folder().map(Path::to_owned);
+        let mut loaded = self.loaded.lock().await;
         if let Some(policy) = loaded.get(&model).and_then(|model| model.policies.get(&adapter)) {
             return Ok(policy.clone());
         }
-        // A slip in its path should not wait for a download.
-        adapter.as_deref().map(Description::read).transpose().map_err(explain)?;
+        // A mistyped adapter is reported before the model is downloaded.
+        adapter.as_deref().map(Description::read).transpose().map_err(Error::loading)?;
         let model = match loaded.entry(model) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(Model {
+            Entry::Vacant(entry) => entry.insert(BaseModel {
                 weights: Arc::new(self.load(options, events).await?),
                 policies: HashMap::new(),
             }),
         };
-        let (weights, folder) = (model.weights.clone(), adapter.clone());
-        let policy = Arc::new(blocking(move || weights.policy(folder.as_deref())).await?);
+        let weights = model.weights.clone();
+        let folder = adapter.clone();
+        let policy = Arc::new(with_engine(move || weights.policy(folder.as_deref())).await?);
         model.policies.insert(adapter, policy.clone());
         Ok(policy)
     }
 
     async fn load(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<LoadedModel, Error> {
-        let (name, placement) = (options.name(), options.placement());
-        let ((device, precision), (folder, _)) =
-            (translate(placement), fetch(name, placement, events).await?);
+        let placement = options.placement();
+        let (device, precision) = engine_placement(placement);
+        let (folder, _) = fetch(options.name(), placement, events).await?;
+        let name = options.name();
         let options = Options {
             device,
             precision,
             cache_bytes: placement.cache_bytes,
             reasoning_tokens: options.reasoning(),
         };
-        LoadedModel::load(name, folder, options, &self.supervisor).await.map_err(explain)
+        LoadedModel::load(name, folder, options, &self.supervisor).await.map_err(Error::loading)
     }
 }
 
-/// The model's folder, and the device in words. The device is tried first, so that nobody waits for a download in vain.
+/// Downloads a model, and returns its folder with a description of the device.
+/// The device is tried first, so that nobody waits for a download in vain.
 pub(crate) async fn fetch(
     name: &str,
     placement: Placement,
@@ -84,28 +88,28 @@ pub(crate) async fn fetch(
         done,
         total: total.unwrap_or(done),
     });
-    let folder = Hub::from_environment().resolve(name, &progress).await.map_err(explain)?;
+    let folder = Hub::from_environment().resolve(name, &progress).await.map_err(Error::loading)?;
     events.send(Event::Loading { model: name.to_owned() });
     Ok((folder, device))
 }
 
 pub(crate) async fn describe(placement: Placement) -> Result<String, Error> {
-    let (device, precision) = translate(placement);
-    blocking(move || {
+    let (device, precision) = engine_placement(placement);
+    with_engine(move || {
         let precision = format!("{:?}", device.precision(precision)?).to_lowercase();
         Ok(format!("{precision} on {}", device.probe()?))
     })
     .await
 }
 
-pub(crate) async fn blocking<T: Send + 'static>(
+pub(crate) async fn with_engine<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, LoadError> + Send + 'static,
 ) -> Result<T, Error> {
     let crashed = |error| Error::failed(format!("the embedded model crashed: {error}"));
-    tokio::task::spawn_blocking(work).await.map_err(crashed)?.map_err(explain)
+    tokio::task::spawn_blocking(work).await.map_err(crashed)?.map_err(Error::loading)
 }
 
-pub(crate) fn translate(placement: Placement) -> (policy::Device, Option<policy::Precision>) {
+pub(crate) fn engine_placement(placement: Placement) -> (policy::Device, Option<policy::Precision>) {
     let device = match placement.device {
         Device::Cpu => policy::Device::Cpu,
         Device::Cuda => policy::Device::Cuda,
@@ -117,11 +121,4 @@ pub(crate) fn translate(placement: Placement) -> (policy::Device, Option<policy:
         Precision::F32 => policy::Precision::F32,
     });
     (device, precision)
-}
-
-fn explain(error: LoadError) -> Error {
-    match error {
-        LoadError::Unusable(_) => Error::input(error),
-        LoadError::Download(_) | LoadError::Device(_) => Error::failed(error),
-    }
 }

@@ -1,52 +1,58 @@
-//! What decides a task's result. Addresses, commands and keys are each machine's own, and are left out.
+//! The settings that decide a task's result, on which a worker and its coordinator must agree. Addresses, commands and
+//! keys are each machine's own, and are left out.
 
 use corrobora_cluster::Profile;
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
+use corrobora_runtime::model::Role;
 use serde_json::json;
 
-use crate::equipment::Labour;
-use crate::research::Shared;
+use super::models::ModelRegistry;
+use super::queues::TaskKind;
 use crate::settings::Settings;
 use crate::{CacheMode, Error, Event, Filter, ModelOptions};
 
-pub(super) async fn of(
-    shared: &Shared,
+impl TaskKind {
+    pub fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Searchers => &[Role::Searcher, Role::Reader],
+            Self::Rollouts => &Role::RESEARCH,
+        }
+    }
+}
+
+pub(crate) async fn of(
+    kind: TaskKind,
     settings: &Settings,
-    labour: Labour,
+    models: &ModelRegistry,
     sources: &Sources,
     events: &Sink<Event>,
 ) -> Result<Profile, Error> {
-    let work = match labour {
-        Labour::Searchers => "Searchers (no --recipe)",
-        Labour::Rollouts => "rollouts (--recipe)",
+    let work = match kind {
+        TaskKind::Searchers => "Searchers (no --recipe)",
+        TaskKind::Rollouts => "rollouts (--recipe)",
     };
-    let names = Vec::from_iter(sources.source_infos().into_iter().map(|listing| listing.name));
+    let names = Vec::from_iter(sources.source_infos().into_iter().map(|source| source.name));
     let mut profile = Profile::default().with("work", work).with("list of sources", names.join(", "));
     if let Some(corpus) = sources.corpus() {
         profile = profile.with("corpus", corpus.fingerprint().await.map_err(Error::failed)?);
     }
-    let (filter, web) = (settings.sources.filter()?, &settings.sources);
+    let filter = settings.sources.filter()?;
     if filter != Filter::default() {
         profile = profile.with("filter", json!(filter).to_string());
     }
+    let web = &settings.sources;
     if !web.searched()?.is_empty() {
-        let (is_frozen, opens, jina) = (
-            web.cache == Some(CacheMode::Frozen),
-            web.open_results.unwrap_or(true),
-            web.jina.unwrap_or(false),
-        );
-        profile = profile.with(
-            "use of the web",
-            json!({"frozen": is_frozen, "open_results": opens, "jina": jina}).to_string(),
-        );
+        let is_frozen = web.cache == Some(CacheMode::Frozen);
+        let usage = json!({"frozen": is_frozen, "open_results": web.open_results.unwrap_or(true), "jina": web.jina.unwrap_or(false)});
+        profile = profile.with("use of the web", usage.to_string());
     }
 
-    let trained = match labour {
-        Labour::Searchers => Vec::new(),
-        Labour::Rollouts => shared.equipment.policy_roles(settings, events).await?,
+    let trained = match kind {
+        TaskKind::Searchers => Vec::new(),
+        TaskKind::Rollouts => models.policy_roles(settings, events).await?,
     };
-    for &role in labour.roles() {
+    for &role in kind.roles() {
         let options = settings.options_of(role);
         let mut model = String::new();
         if trained.contains(&role) {
@@ -54,7 +60,7 @@ pub(super) async fn of(
         }
         model += &match options.served_name() {
             Some(name) => format!("`{name}`"),
-            None => weights(shared, &options, trained.contains(&role), events).await?,
+            None => weights(models, &options, trained.contains(&role), events).await?,
         };
         if options.reasoning() > 0 {
             model += &format!(" with {} tokens of reasoning", options.reasoning());
@@ -64,16 +70,17 @@ pub(super) async fn of(
     Ok(profile)
 }
 
-/// By their contents, since their name may be a path. The adapter of a role that `is_trained` comes with each task.
+/// Identifies embedded weights by their contents, since their name may be a path. The adapter of a role that `is_trained` is
+/// left out, because it comes with each task.
 #[cfg(feature = "local")]
 async fn weights(
-    shared: &Shared,
+    models: &ModelRegistry,
     options: &ModelOptions,
     is_trained: bool,
     events: &Sink<Event>,
 ) -> Result<String, Error> {
-    let policy = shared.equipment.policies.get(options, events).await?;
-    crate::embedded::blocking(move || {
+    let policy = models.policies.get(options, events).await?;
+    super::embedded::with_engine(move || {
         let mut text = format!("embedded weights {}", policy.network().fingerprint()?);
         if let Some(adapter) = policy.adapter().filter(|_| !is_trained) {
             text += &format!(" with the adapter {}", adapter.fingerprint());
@@ -87,6 +94,6 @@ async fn weights(
 }
 
 #[cfg(not(feature = "local"))]
-async fn weights(_: &Shared, _: &ModelOptions, _: bool, _: &Sink<Event>) -> Result<String, Error> {
-    Err(crate::equipment::no_embedded_model())
+async fn weights(_: &ModelRegistry, _: &ModelOptions, _: bool, _: &Sink<Event>) -> Result<String, Error> {
+    Err(Error::no_embedded_model())
 }

@@ -1,4 +1,4 @@
-//! Models, endpoints and connections: made on first use, then shared by every run.
+//! Gives each role its model, and the endpoint that limits the calls to it.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -12,60 +12,35 @@ use corrobora_runtime::model::{Model, Role};
 use corrobora_runtime::scope::{ModelBinding, Models};
 use corrobora_runtime::supervisor::Supervisor;
 
-use crate::cluster::Coordinators;
-use crate::settings::{GeneralKey, Settings, SharedLimits};
-use crate::{Error, Event, ModelOptions};
+use crate::settings::Settings;
+use crate::settings::servers::{GeneralKey, SharedLimits};
+use crate::{Error, Event};
 
-/// What goes through a queue.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(any(feature = "train", feature = "nats")), expect(dead_code))]
-pub(crate) enum Labour {
-    Searchers,
-    Rollouts,
-}
-
-impl Labour {
-    #[cfg(feature = "nats")]
-    pub fn roles(self) -> &'static [Role] {
-        match self {
-            Self::Searchers => &[Role::Searcher, Role::Reader],
-            Self::Rollouts => &Role::RESEARCH,
-        }
-    }
-}
-
-pub(crate) struct Equipment {
-    pub coordinators: Coordinators,
-    /// By server, with the limits that its users so far have set.
+pub(crate) struct ModelRegistry {
+    /// Each server's endpoint, with the limits that its users have set so far.
     endpoints: Mutex<HashMap<String, (Endpoint, SharedLimits)>>,
     servers: Mutex<HashMap<String, Arc<ServerModel>>>,
     general_key: GeneralKey,
     #[cfg(feature = "local")]
-    pub policies: crate::embedded::Policies,
+    pub policies: super::embedded::EmbeddedModels,
 }
 
-impl Equipment {
+impl ModelRegistry {
     #[cfg_attr(not(feature = "local"), expect(unused_variables))]
     pub fn new(supervisor: Supervisor) -> Self {
         Self {
-            coordinators: Coordinators::default(),
             endpoints: Mutex::default(),
             servers: Mutex::default(),
             general_key: GeneralKey::default(),
             #[cfg(feature = "local")]
-            policies: crate::embedded::Policies::new(supervisor),
+            policies: super::embedded::EmbeddedModels::new(supervisor),
         }
     }
 
     pub async fn release(&self) {
         lock(&self.servers).clear();
-        self.coordinators.release().await;
         #[cfg(feature = "local")]
         self.policies.release().await;
-    }
-
-    pub async fn models(&self, settings: &Settings, events: &Sink<Event>) -> Result<Models, Error> {
-        self.bindings(settings, &Role::RESEARCH, events).await
     }
 
     pub async fn bindings(
@@ -81,16 +56,18 @@ impl Equipment {
         Ok(models)
     }
 
-    /// Those that have the very model of the role that writes the answer.
+    /// The roles that share the model of the role that writes the answer. Training calls that model the policy.
     #[cfg(any(feature = "train", feature = "nats"))]
     pub async fn policy_roles(&self, settings: &Settings, events: &Sink<Event>) -> Result<Vec<Role>, Error> {
-        let (bindings, author) = (self.models(settings, events).await?, settings.method()?.author());
+        let bindings = self.bindings(settings, &Role::RESEARCH, events).await?;
+        let author = settings.research_config()?.author();
         let is_policy = |role: &Role| {
             std::ptr::addr_eq(Arc::as_ptr(&bindings[role].model), Arc::as_ptr(&bindings[&author].model))
         };
         Ok(Role::RESEARCH.into_iter().filter(is_policy).collect())
     }
 
+    #[cfg_attr(not(feature = "local"), expect(unused_variables))]
     pub async fn binding(
         &self,
         settings: &Settings,
@@ -100,15 +77,18 @@ impl Equipment {
         let options = settings.options_of(role);
         let model = match settings.server_of(role, |name| std::env::var(name).ok())? {
             Some(server) => self.connect(server)?,
-            None => match options.hosts_model()? {
+            None => match options.host_model()? {
                 Some(model) => model,
-                None => self.embed(&options, events).await?,
+                #[cfg(feature = "local")]
+                None => self.policies.get(&options, events).await?,
+                #[cfg(not(feature = "local"))]
+                None => return Err(Error::no_embedded_model()),
             },
         };
-        let place = options.place().unwrap_or("the embedded model");
+        let name = options.endpoint_name().unwrap_or("the embedded model");
         let mut endpoints = lock(&self.endpoints);
-        let unused = || (Endpoint::new(place, Limits::default()), SharedLimits::default());
-        let (endpoint, shared) = endpoints.entry(place.to_owned()).or_insert_with(unused);
+        let unused = || (Endpoint::new(name, Limits::default()), SharedLimits::default());
+        let (endpoint, shared) = endpoints.entry(name.to_owned()).or_insert_with(unused);
         *shared = shared.strictest(settings.shared_limits_of(role));
         let endpoint = Arc::new(endpoint.with_limits(settings.limits_under(role, *shared)));
         Ok(ModelBinding { model, endpoint, price: options.price() })
@@ -120,24 +100,9 @@ impl Equipment {
         let identity = format!("{:?}", (api, base_url, key_variable, model, reasoning_tokens));
         Ok(match lock(&self.servers).entry(identity) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(place) => {
-                place.insert(Arc::new(ServerModel::new(server).map_err(Error::input)?)).clone()
+            Entry::Vacant(entry) => {
+                entry.insert(Arc::new(ServerModel::new(server).map_err(Error::input)?)).clone()
             }
         })
     }
-
-    #[cfg(feature = "local")]
-    async fn embed(&self, options: &ModelOptions, events: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
-        Ok(self.policies.get(options, events).await?)
-    }
-
-    #[cfg(not(feature = "local"))]
-    async fn embed(&self, _: &ModelOptions, _: &Sink<Event>) -> Result<Arc<dyn Model>, Error> {
-        Err(no_embedded_model())
-    }
-}
-
-#[cfg(not(feature = "local"))]
-pub(crate) fn no_embedded_model() -> Error {
-    Error::input("this build has no embedded model; give --base-url, or build with the `local` feature")
 }

@@ -1,0 +1,71 @@
+//! From settings to everything that a run needs: its config, sources, models and queue, and its request to the swarm.
+
+use std::sync::Arc;
+
+use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::swarm::{RunRequest, RunResources};
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::model::Role;
+use tokio_util::sync::CancellationToken;
+
+use super::parent::drop_stale_quotes;
+use crate::handle::Inner;
+use crate::registry::queues::TaskKind;
+use crate::settings::Settings;
+use crate::stored::run::RunConfig;
+use crate::{Error, Event};
+
+impl Inner {
+    /// The research config for a new question, once both have been checked.
+    pub fn research_config_for(&self, question: &str) -> Result<ResearchConfig, Error> {
+        let earlier = self.parent.as_ref().map(|parent| parent.run.clone());
+        let research = ResearchConfig { earlier, ..self.settings.research_config()? };
+        research.check(question).map_err(Error::input)?;
+        let filter = self.settings.sources.filter()?;
+        if let Some(parent) = &self.parent {
+            parent.check(&filter)?;
+        }
+        Ok(research)
+    }
+
+    /// The quick checks come first, so that a mistyped setting is reported before any download.
+    pub async fn prepare(
+        &self,
+        settings: &Settings,
+        research: ResearchConfig,
+        events: &Sink<Event>,
+    ) -> Result<(RunConfig, RunResources), Error> {
+        let settings = settings.pinned();
+        settings.budget()?;
+        self.queues.connect(&settings.nats).await?;
+        let (sources, mut warnings) = self.sources.open(&settings.sources, events).await?;
+        let mut research = ResearchConfig { sources: sources.source_infos(), ..research };
+        if let Some(parent) = &mut research.earlier {
+            let has_only_corpus = settings.sources.searched()?.is_empty();
+            warnings.extend(drop_stale_quotes(parent, &sources, has_only_corpus).await?);
+        }
+        let mut roles = Role::RESEARCH.to_vec();
+        roles.extend(research.check_citations.then_some(Role::Judge));
+        let models = self.models.bindings(&settings, &roles, events).await?;
+        let sources = Arc::new(sources);
+        let queue = self.queues.get(TaskKind::Searchers, &settings, &self.models, &sources, events).await?;
+        Ok((RunConfig::new(settings, research, warnings), RunResources { models, sources, queue }))
+    }
+
+    /// A request that replays the run: it has no resources, reports no events and is never stopped. Callers override those.
+    pub fn run_request(&self, run_id: &str, question: &str, config: &RunConfig) -> Result<RunRequest, Error> {
+        Ok(RunRequest {
+            journal: self.journal.clone(),
+            run_id: run_id.to_owned(),
+            question: question.to_owned(),
+            budget: config.settings.budget()?,
+            time_limit: config.settings.budget.max_time.map(|limit| limit.0),
+            method: config.research.clone(),
+            warnings: config.warnings(),
+            reuse_from: Vec::new(),
+            resources: None,
+            events: Sink::discard(),
+            stop: CancellationToken::new(),
+        })
+    }
+}
