@@ -1,4 +1,8 @@
-//! The Policy actor, which owns the engine.
+//! The Policy actor, which owns the engine and serves the requests of every role.
+//!
+//! 1. `Generate` puts a sequence in the engine's queue. If the engine was idle, the actor sends itself `Step`.
+//! 2. `Step` runs one engine step on a blocking thread. A sequence that ends sends its own reply.
+//! 3. While work remains the actor sends itself another `Step`, so new requests join between steps.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,32 +14,31 @@ use tokio::time::Instant;
 use crate::Network;
 use crate::engine::{Engine, Sequence};
 
-/// What outlives a restart of the actor.
-pub(crate) struct Loaded {
+/// The state that outlives a restart of the actor.
+pub(crate) struct SharedState {
     pub network: Network,
     pub cache_bytes: usize,
     pub last_step: Mutex<Option<Instant>>,
-    /// Held through a step, which is no silence even if it compiles kernels or waits for training.
+    /// A step holds this lock, so that compiling kernels or waiting for training is not taken for a stall.
     pub stepping: parking_lot::Mutex<()>,
 }
 
 #[derive(Clone)]
-pub(crate) struct PolicyActor(pub Arc<Loaded>);
+pub(crate) struct PolicyActor(pub Arc<SharedState>);
 
 pub(crate) enum PolicyMessage {
     Generate(Box<Sequence>),
-    /// Sent to itself while there is work, so that new requests join between steps.
     Step,
 }
 
 impl Actor for PolicyActor {
     type Msg = PolicyMessage;
-    /// `None` while a step runs on another thread.
+    /// The engine is absent while a step runs on another thread.
     type State = Option<Engine>;
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<PolicyMessage>, (): ()) -> Result<Self::State, ActorProcessingErr> {
-        let Loaded { network, cache_bytes, .. } = &*self.0;
+        let SharedState { network, cache_bytes, .. } = &*self.0;
         Ok(Some(Engine::new(network.session(), *cache_bytes, network.device.batch_tokens())))
     }
 
@@ -53,11 +56,11 @@ impl Actor for PolicyActor {
                 was_idle
             }
             PolicyMessage::Step => {
-                let loaded = self.0.clone();
+                let shared = self.0.clone();
                 engine = spawn_blocking(move || {
-                    let _stepping = loaded.stepping.lock();
+                    let _stepping = shared.stepping.lock();
                     engine.step();
-                    *lock(&loaded.last_step) = Some(Instant::now());
+                    *lock(&shared.last_step) = Some(Instant::now());
                     engine
                 })
                 .await?;

@@ -1,8 +1,8 @@
-//! What training changes, in f32 and in main memory: LoRA terms for every linear map of every layer,
-//! or else every weight of the model.
+//! The trainable parameters, in f32 and in main memory: either LoRA weights for every projection of every
+//! layer, or all the model's weights for a full fine-tune.
 
+pub(crate) mod full;
 pub(crate) mod peft;
-pub(crate) mod whole;
 mod wire;
 
 use std::path::Path;
@@ -11,44 +11,45 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Network;
 use crate::config::{Config, Projection};
-use whole::Layout;
+use full::ParamLayout;
 
 /// One version of an adapter. It never changes: an update makes another.
 pub struct Adapter {
     version: u64,
-    form: Form,
+    pub(crate) kind: AdapterKind,
     values: Vec<f32>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Form {
-    LowRank {
+pub(crate) enum AdapterKind {
+    Lora {
         rank: usize,
         alpha: f32,
     },
-    /// It takes the place of the network's weights.
-    Whole(Arc<Layout>),
+    /// A full fine-tune takes the place of the network's weights.
+    Full(Arc<ParamLayout>),
 }
 
 impl Adapter {
-    /// It changes nothing until it is trained: `down` is drawn as PEFT draws it, and `up` is zero.
+    /// Initialises LoRA as PEFT does: `lora_a` is random and `lora_b` is zero, so it changes nothing yet.
     pub fn new(network: &Network, rank: std::num::NonZeroUsize, alpha: f32, seed: u64) -> Self {
-        let (mut random, mut values, rank) = (fastrand::Rng::with_seed(seed), Vec::new(), rank.get());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut values = Vec::new();
+        let rank = rank.get();
         for [outputs, inputs] in shapes(&network.config) {
-            let bound = (inputs as f32).sqrt().recip();
-            values.extend((0..inputs * rank).map(|_| (2.0 * random.f32() - 1.0) * bound));
+            values.extend(kaiming_uniform(&mut random, inputs).take(inputs * rank));
             values.resize(values.len() + rank * outputs, 0.0);
         }
-        Self::of(Form::LowRank { rank, alpha }, values)
+        Self::with_values(AdapterKind::Lora { rank, alpha }, values)
     }
 
-    fn of(form: Form, values: Vec<f32>) -> Self {
+    fn with_values(kind: AdapterKind, values: Vec<f32>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { version: NEXT.fetch_add(1, Ordering::Relaxed), form, values }
+        Self { version: NEXT.fetch_add(1, Ordering::Relaxed), kind, values }
     }
 
-    /// LoRA's are by layer, then by map: `down`, `[inputs, rank]`, and `up`, `[rank, outputs]`. A whole
-    /// model's are by their tensors' names. Gradients are in this order too.
+    /// LoRA's values are in order of layer and then of projection, each with `lora_a` `[inputs, rank]` before
+    /// `lora_b` `[rank, outputs]`. A full fine-tune's are in order of tensor name. So are gradients.
     pub fn values(&self) -> &[f32] {
         &self.values
     }
@@ -56,43 +57,44 @@ impl Adapter {
     pub fn updated(&self, change: impl FnOnce(&mut [f32])) -> Self {
         let mut values = self.values.clone();
         change(&mut values);
-        Self::of(self.form.clone(), values)
+        Self::with_values(self.kind.clone(), values)
     }
 
     pub fn is_whole(&self) -> bool {
-        matches!(self.form, Form::Whole(_))
+        matches!(self.kind, AdapterKind::Full(_))
     }
 
-    /// Into a folder that exists: as PEFT saves an adapter of `base_model`, or as `transformers` saves a model.
+    /// Saves into an existing folder: LoRA in PEFT's format, and a full fine-tune in that of `transformers`.
     pub fn save(&self, folder: &Path, network: &Network, base_model: &str) -> std::io::Result<()> {
-        match &self.form {
-            &Form::LowRank { rank, alpha } => {
+        match &self.kind {
+            &AdapterKind::Lora { rank, alpha } => {
                 let description = peft::Description { base_model: Some(base_model.to_owned()), rank, alpha };
                 peft::save(folder, &description, &network.config, &self.values)
             }
-            Form::Whole(layout) => whole::save(folder, &network.folder, layout, &self.values),
+            AdapterKind::Full(layout) => full::save(folder, &network.folder, layout, &self.values),
         }
     }
 
-    /// Unique within the process.
+    /// The version is unique within the process.
     pub fn version(&self) -> u64 {
         self.version
     }
 
-    pub(crate) fn form(&self) -> &Form {
-        &self.form
-    }
-
     pub(crate) fn check(&self, config: &Config) -> Result<(), String> {
-        let fits = match &self.form {
-            Form::LowRank { rank, .. } => {
-                self.values.len()
-                    == shapes(config).map(|[outputs, inputs]| rank * (outputs + inputs)).sum::<usize>()
+        let fits = match &self.kind {
+            AdapterKind::Lora { rank, .. } => {
+                self.values.len() == rank * shapes(config).flatten().sum::<usize>()
             }
-            Form::Whole(layout) => layout.fits(config) && layout.size() == self.values.len(),
+            AdapterKind::Full(layout) => layout.fits(config) && layout.size() == self.values.len(),
         };
         if fits { Ok(()) } else { Err("the adapter is for a model of another shape".into()) }
     }
+}
+
+/// Yields initial weights as PyTorch draws them for a linear layer: uniformly within ±1/√`fan_in`.
+pub(crate) fn kaiming_uniform(random: &mut fastrand::Rng, fan_in: usize) -> impl Iterator<Item = f32> {
+    let bound = (fan_in as f32).sqrt().recip();
+    std::iter::repeat_with(move || (2.0 * random.f32() - 1.0) * bound)
 }
 
 fn shapes(config: &Config) -> impl Iterator<Item = [usize; 2]> {

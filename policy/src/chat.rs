@@ -1,4 +1,4 @@
-//! Messages to tokens, through the model's own chat template.
+//! Turns messages into tokens, through the model's own chat template.
 
 mod capabilities;
 mod jinja;
@@ -18,15 +18,15 @@ pub use sft::Markup;
 
 pub(crate) struct ChatTemplate {
     template: jinja::Template,
-    /// What every rendering is given besides the messages.
+    /// The variables that every rendering gets besides the messages.
     variables: Map<String, Value>,
-    capabilities: Capabilities,
+    pub capabilities: Capabilities,
 }
 
 pub(crate) struct Prompt {
     pub tokens: Vec<u32>,
-    /// How many of them come before the last message's text, and so recur in other prompts.
-    pub shared: usize,
+    /// How many tokens come before the last message's text, and so recur in the role's other prompts.
+    pub role_prefix_len: usize,
 }
 
 /// The template, with the variables of one conversation.
@@ -36,29 +36,25 @@ struct Renderer<'a> {
     date: NaiveDate,
 }
 
-pub(crate) fn common_length(first: &[u32], second: &[u32]) -> usize {
+pub(crate) fn common_prefix_len(first: &[u32], second: &[u32]) -> usize {
     first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }
 
 impl ChatTemplate {
-    pub fn load(files: &TokenizerFiles, thinks: bool) -> Result<Self, LoadError> {
+    pub fn load(files: &TokenizerFiles, enable_thinking: bool) -> Result<Self, LoadError> {
         let folder = files.adapter.as_ref().unwrap_or(&files.model);
         let template = jinja::Template::compile(&files.chat_template()?)
             .map_err(|error| unusable(folder, format_args!("its chat template: {error}")))?;
-        let defaults = [
-            ("bos_token", json!("")),
-            ("eos_token", json!("")),
-            ("enable_thinking", json!(thinks)),
-            ("tools", json!(null)),
-        ];
-        let mut variables = Map::from_iter(defaults.map(|(name, value)| (name.to_owned(), value)));
+        let defaults =
+            json!({"bos_token": "", "eos_token": "", "enable_thinking": enable_thinking, "tools": null});
+        let mut variables = defaults.as_object().cloned().unwrap_or_default();
         variables.extend(files.named_tokens()?);
         let renderer =
             Renderer { template: &template, variables: variables.clone(), date: NaiveDate::default() };
         Ok(Self { capabilities: Capabilities::probe(renderer), template, variables })
     }
 
-    /// `date` is what the template is told of today.
+    /// `date` is given to the template as today's date.
     pub fn prompt(
         &self,
         vocabulary: &Vocabulary,
@@ -71,13 +67,14 @@ impl ChatTemplate {
         };
         let mut conversation = Conversation::of(messages);
         for turn in &mut conversation.messages {
-            turn.content = vocabulary.as_data(&turn.content);
+            turn.content = vocabulary.escape(&turn.content);
         }
         let tokens = encode(conversation.clone())?;
         conversation.messages.last_mut().ok_or("the prompt has no message")?.content.clear();
-        let shared = common_length(&tokens, &encode(conversation)?);
+        let shared = common_prefix_len(&tokens, &encode(conversation)?);
         // The last token is always run, since its logits start the reply.
-        Ok(Prompt { shared: shared.min(tokens.len().checked_sub(1).ok_or("the prompt is empty")?), tokens })
+        let last = tokens.len().checked_sub(1).ok_or("the prompt is empty")?;
+        Ok(Prompt { role_prefix_len: shared.min(last), tokens })
     }
 
     fn renderer(&self, date: NaiveDate) -> Renderer<'_> {
@@ -86,7 +83,7 @@ impl ChatTemplate {
 }
 
 impl Renderer<'_> {
-    /// These turns, and the opening of the assistant's next one.
+    /// Renders the turns, followed by the generation prompt that opens the assistant's next one.
     fn prompt(&self, turns: &[Turn]) -> Result<String, String> {
         self.render(turns, true)
     }
@@ -95,10 +92,10 @@ impl Renderer<'_> {
         self.render(turns, false)
     }
 
-    fn render(&self, turns: &[Turn], opens_reply: bool) -> Result<String, String> {
+    fn render(&self, turns: &[Turn], add_generation_prompt: bool) -> Result<String, String> {
         let mut variables = self.variables.clone();
         variables.insert("messages".into(), json!(turns));
-        variables.insert("add_generation_prompt".into(), opens_reply.into());
+        variables.insert("add_generation_prompt".into(), add_generation_prompt.into());
         let rendered = self.template.render(&variables, self.date);
         rendered.map_err(|error| format!("the model's chat template failed: {error}"))
     }

@@ -20,41 +20,41 @@ pub(crate) struct Config {
     pub layers: usize,
     pub heads: Heads,
     pub rms_norm_eps: f32,
-    pub max_positions: usize,
-    pub tied_embeddings: bool,
+    pub max_position_embeddings: usize,
+    pub tie_word_embeddings: bool,
     /// Qwen3 normalises each query and key head.
     pub qk_norm: bool,
     pub rope: Rope,
 }
 
+/// The numbers of query heads and of KV heads, and `head_dim`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Heads {
-    pub queries: usize,
-    /// As many as of values.
-    pub keys: usize,
-    pub size: usize,
+    pub num_q: usize,
+    pub num_kv: usize,
+    pub dim: usize,
 }
 
 impl Heads {
-    /// So many query heads in a row share a key head.
+    /// Returns how many consecutive query heads share one KV head.
     pub fn group(self) -> usize {
-        self.queries / self.keys
+        self.num_q / self.num_kv
     }
 
     pub fn scale(self) -> f32 {
-        (self.size as f32).sqrt().recip()
+        (self.dim as f32).sqrt().recip()
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rope {
-    /// Radians a position, for each pair of a head's dimensions.
-    pub frequencies: Vec<f32>,
-    pub amplitude: f32,
+    /// The angle in radians per position, for each pair of a head's dimensions.
+    pub inv_freq: Vec<f32>,
+    pub attention_factor: f32,
 }
 
 #[derive(Deserialize)]
-struct File {
+struct ConfigFile {
     vocab_size: usize,
     hidden_size: usize,
     intermediate_size: usize,
@@ -67,44 +67,45 @@ struct File {
     tie_word_embeddings: Option<bool>,
 }
 
-/// A layer's linear maps, which are also what an adapter adapts.
+/// A layer's linear projections, which are also LoRA's target modules.
 #[derive(Clone, Copy)]
+#[allow(clippy::enum_variant_names, reason = "these are the checkpoints' names")]
 pub(crate) enum Projection {
-    Query,
-    Key,
-    Value,
-    Output,
-    Gate,
-    Up,
-    Down,
+    QProj,
+    KProj,
+    VProj,
+    OProj,
+    GateProj,
+    UpProj,
+    DownProj,
 }
 
 impl Projection {
     pub const ALL: [Self; 7] =
-        [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
+        [Self::QProj, Self::KProj, Self::VProj, Self::OProj, Self::GateProj, Self::UpProj, Self::DownProj];
 
-    /// In checkpoints.
+    /// Returns the module's name in checkpoints.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Query => "self_attn.q_proj",
-            Self::Key => "self_attn.k_proj",
-            Self::Value => "self_attn.v_proj",
-            Self::Output => "self_attn.o_proj",
-            Self::Gate => "mlp.gate_proj",
-            Self::Up => "mlp.up_proj",
-            Self::Down => "mlp.down_proj",
+            Self::QProj => "self_attn.q_proj",
+            Self::KProj => "self_attn.k_proj",
+            Self::VProj => "self_attn.v_proj",
+            Self::OProj => "self_attn.o_proj",
+            Self::GateProj => "mlp.gate_proj",
+            Self::UpProj => "mlp.up_proj",
+            Self::DownProj => "mlp.down_proj",
         }
     }
 
-    /// Outputs, then inputs.
+    /// Returns the weight's shape, `[outputs, inputs]`.
     pub fn shape(self, config: &Config) -> [usize; 2] {
         let Config { hidden_size: hidden, intermediate_size: inner, heads, .. } = *config;
         match self {
-            Self::Query => [heads.queries * heads.size, hidden],
-            Self::Key | Self::Value => [heads.keys * heads.size, hidden],
-            Self::Output => [hidden, heads.queries * heads.size],
-            Self::Gate | Self::Up => [inner, hidden],
-            Self::Down => [hidden, inner],
+            Self::QProj => [heads.num_q * heads.dim, hidden],
+            Self::KProj | Self::VProj => [heads.num_kv * heads.dim, hidden],
+            Self::OProj => [hidden, heads.num_q * heads.dim],
+            Self::GateProj | Self::UpProj => [inner, hidden],
+            Self::DownProj => [hidden, inner],
         }
     }
 }
@@ -115,35 +116,33 @@ impl Config {
         Self::parse(&read_json(&path)?).map_err(|problem| unusable(&path, problem))
     }
 
-    /// The name and shape of every tensor that the model uses.
+    /// Returns the name and shape of every tensor that the model uses.
     pub fn tensors(&self, has_bias: impl Fn(&str) -> bool) -> BTreeMap<String, Vec<usize>> {
-        let (table, row) = (vec![self.vocab_size, self.hidden_size], vec![self.hidden_size]);
-        let mut parts = vec![(EMBEDDING.to_owned(), table.clone()), ("model.norm".to_owned(), row.clone())];
-        parts.extend((!self.tied_embeddings).then(|| ("lm_head".to_owned(), table)));
-        for layer in 0..self.layers {
-            let name = |part: &str| format!("model.layers.{layer}.{part}");
-            parts.extend(Projection::ALL.map(|map| (name(map.name()), map.shape(self).to_vec())));
-            parts.extend(
-                ["input_layernorm", "post_attention_layernorm"].map(|norm| (name(norm), row.clone())),
-            );
-            if self.qk_norm {
-                parts.extend(
-                    ["self_attn.q_norm", "self_attn.k_norm"].map(|norm| (name(norm), vec![self.heads.size])),
-                );
-            }
+        let table = vec![self.vocab_size, self.hidden_size];
+        let mut modules = vec![(EMBEDDING.to_owned(), table.clone())];
+        modules.push(("model.norm".to_owned(), vec![self.hidden_size]));
+        modules.extend((!self.tie_word_embeddings).then(|| ("lm_head".to_owned(), table)));
+        let mut norms =
+            vec![("input_layernorm", self.hidden_size), ("post_attention_layernorm", self.hidden_size)];
+        if self.qk_norm {
+            norms.extend([("self_attn.q_norm", self.heads.dim), ("self_attn.k_norm", self.heads.dim)]);
         }
-        let biases = parts.iter().map(|(name, shape)| (format!("{name}.bias"), vec![shape[0]]));
-        let weights = parts.iter().map(|(name, shape)| (format!("{name}.weight"), shape.clone()));
+        for layer in 0..self.layers {
+            let name = |module: &str| format!("model.layers.{layer}.{module}");
+            modules.extend(Projection::ALL.map(|it| (name(it.name()), it.shape(self).to_vec())));
+            modules.extend(norms.iter().map(|&(norm, size)| (name(norm), vec![size])));
+        }
+        let biases = modules.iter().map(|(name, shape)| (format!("{name}.bias"), vec![shape[0]]));
+        let weights = modules.iter().map(|(name, shape)| (format!("{name}.weight"), shape.clone()));
         weights.chain(biases.filter(|(name, _)| has_bias(name))).collect()
     }
 
     pub fn parse(json: &Value) -> Result<Self, String> {
-        let elsewhere = "run it on a server and give --base-url";
+        let advice = "run it on a server and give the setting `base_url`";
         let layout = json["model_type"].as_str().unwrap_or("unnamed");
         if !matches!(layout, "llama" | "qwen2" | "qwen3") {
-            return Err(format!(
-                "its layout is `{layout}`, and only llama, qwen2 and qwen3 run embedded; {elsewhere}"
-            ));
+            let supported = "only llama, qwen2 and qwen3 run embedded";
+            return Err(format!("its layout is `{layout}`, and {supported}; {advice}"));
         }
         for (is_used, feature) in [
             (json["use_sliding_window"] == true, "sliding-window attention"),
@@ -151,37 +150,30 @@ impl Config {
             (json["hidden_act"].as_str().is_some_and(|name| name != "silu"), "an activation other than SiLU"),
         ] {
             if is_used {
-                return Err(format!("it uses {feature}, which the embedded model lacks; {elsewhere}"));
+                return Err(format!("it uses {feature}, which the embedded model lacks; {advice}"));
             }
         }
-        let file = File::deserialize(json).map_err(|error| error.to_string())?;
+        let file = ConfigFile::deserialize(json).map_err(|error| error.to_string())?;
         let heads = file.num_attention_heads;
         let kv_heads = file.num_key_value_heads.unwrap_or(heads);
         let head_dim = file.head_dim.or(file.hidden_size.checked_div(heads)).unwrap_or(0);
-        let sizes = [
-            heads,
-            kv_heads,
-            head_dim,
-            file.num_hidden_layers,
-            file.vocab_size,
-            file.hidden_size,
-            file.intermediate_size,
-        ];
+        let ConfigFile { vocab_size, hidden_size, intermediate_size, num_hidden_layers: layers, .. } = file;
+        let sizes = [heads, kv_heads, head_dim, layers, vocab_size, hidden_size, intermediate_size];
         if sizes.contains(&0) || !heads.is_multiple_of(kv_heads) || !head_dim.is_multiple_of(2) {
             return Err("its numbers of layers and heads do not describe a model".into());
         }
         Ok(Self {
-            vocab_size: file.vocab_size,
-            hidden_size: file.hidden_size,
-            intermediate_size: file.intermediate_size,
-            layers: file.num_hidden_layers,
-            heads: Heads { queries: heads, keys: kv_heads, size: head_dim },
+            vocab_size,
+            hidden_size,
+            intermediate_size,
+            layers,
+            heads: Heads { num_q: heads, num_kv: kv_heads, dim: head_dim },
             rms_norm_eps: file.rms_norm_eps.unwrap_or(1e-6),
-            max_positions: file.max_position_embeddings,
-            tied_embeddings: file.tie_word_embeddings.unwrap_or(false),
+            max_position_embeddings: file.max_position_embeddings,
+            tie_word_embeddings: file.tie_word_embeddings.unwrap_or(false),
             qk_norm: layout == "qwen3",
             rope: rope(json, head_dim, file.max_position_embeddings)
-                .map_err(|problem| format!("{problem}; {elsewhere}"))?,
+                .map_err(|problem| format!("{problem}; {advice}"))?,
         })
     }
 }
@@ -194,41 +186,40 @@ fn rope(json: &Value, head_dim: usize, max_positions: usize) -> Result<Rope, Str
     let required = |name: &str| optional(name).ok_or(format!("its RoPE settings lack `{name}`"));
     let theta = optional("rope_theta").or(json["rope_theta"].as_f64()).unwrap_or(10_000.0);
     let trained_length = optional("original_max_position_embeddings").unwrap_or(max_positions as f64);
-    let plain = (0..head_dim / 2).map(|pair| theta.powf(-2.0 * pair as f64 / head_dim as f64));
-    // `kept` of a frequency stays as trained, and the rest is slowed by `factor`.
+    let unscaled = (0..head_dim / 2).map(|pair| theta.powf(-2.0 * pair as f64 / head_dim as f64));
+    // The fraction `kept` of a frequency stays as trained, and the rest is divided by `factor`.
     let blend = |frequency: f64, factor: f64, kept: f64| {
         let kept = kept.clamp(0.0, 1.0);
         (frequency * (kept + (1.0 - kept) / factor)) as f32
     };
 
-    let (frequencies, amplitude) = match settings["rope_type"].as_str().or(settings["type"].as_str()) {
-        None | Some("default") => (plain.map(|frequency| frequency as f32).collect(), 1.0),
+    let (inv_freq, attention_factor) = match settings["rope_type"].as_str().or(settings["type"].as_str()) {
+        None | Some("default") => (unscaled.map(|frequency| frequency as f32).collect(), 1.0),
         Some("linear") => {
             let factor = required("factor")?;
-            (plain.map(|frequency| blend(frequency, factor, 0.0)).collect(), 1.0)
+            (unscaled.map(|frequency| blend(frequency, factor, 0.0)).collect(), 1.0)
         }
         Some("llama3") => {
-            let (factor, low, high) =
-                (required("factor")?, required("low_freq_factor")?, required("high_freq_factor")?);
+            let factor = required("factor")?;
+            let low = required("low_freq_factor")?;
+            let high = required("high_freq_factor")?;
             let kept = |frequency: f64| (trained_length * frequency / TAU - low) / (high - low);
-            (plain.map(|frequency| blend(frequency, factor, kept(frequency))).collect(), 1.0)
+            (unscaled.map(|frequency| blend(frequency, factor, kept(frequency))).collect(), 1.0)
         }
         Some("yarn") => {
             let factor = required("factor")?;
-            let pair_turning =
+            let correction_dim =
                 |turns: f64| head_dim as f64 * (trained_length / (turns * TAU)).ln() / (2.0 * theta.ln());
-            let first = pair_turning(optional("beta_fast").unwrap_or(32.0)).floor().max(0.0);
-            let last = pair_turning(optional("beta_slow").unwrap_or(1.0)).ceil().min(head_dim as f64 - 1.0);
+            let first = correction_dim(optional("beta_fast").unwrap_or(32.0)).floor().max(0.0);
+            let last = correction_dim(optional("beta_slow").unwrap_or(1.0)).ceil().min(head_dim as f64 - 1.0);
             let kept = |pair: usize| 1.0 - (pair as f64 - first) / (last - first).max(1e-3);
-            let amplitude = optional("attention_factor").unwrap_or(0.1 * factor.max(1.0).ln() + 1.0);
-            (
-                plain.enumerate().map(|(pair, frequency)| blend(frequency, factor, kept(pair))).collect(),
-                amplitude as f32,
-            )
+            let attention_factor = optional("attention_factor").unwrap_or(0.1 * factor.max(1.0).ln() + 1.0);
+            let blended = unscaled.enumerate().map(|(pair, frequency)| blend(frequency, factor, kept(pair)));
+            (blended.collect(), attention_factor as f32)
         }
         Some(other) => return Err(format!("it uses `{other}` RoPE scaling, which the embedded model lacks")),
     };
-    Ok(Rope { frequencies, amplitude })
+    Ok(Rope { inv_freq, attention_factor })
 }
 
 #[cfg(test)]
@@ -238,7 +229,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_we_cannot_run_is_refused_by_name() {
+    fn unsupported_features_are_refused_by_name() {
         for (field, value, named) in [
             ("model_type", json!("gpt2"), "`gpt2`"),
             ("rope_scaling", json!({"type": "longrope"}), "`longrope`"),

@@ -1,14 +1,22 @@
-//! The transformer, written once for every burn backend.
+//! The decoder-only transformer, written once for every burn backend. Its forward pass has these steps:
 //!
-//! Each operation has a plain form in burn's own, which is the reference and what GPUs run, and a
-//! [fused](crate::fused) one for weights that are held in tiles.
+//! 1. `embed_tokens` turns `[tokens]` ids into `[tokens, hidden_size]` hidden states.
+//! 2. Each layer makes queries, keys and values ([`Layer::project_qkv`]).
+//! 3. The queries attend: over the KV cache in [`inference`], and within packed sequences in [`training`].
+//! 4. The layer adds the attention's output and the MLP's to the hidden states ([`Layer::output_and_mlp`]).
+//! 5. After the last layer, `norm` and `lm_head` give `[tokens, vocab_size]` logits.
+//!
+//! Each operation has a reference form in burn's own operations, which is also what GPUs run, and a
+//! [fused](crate::fused) form for weights that are held in CPU tiles.
 
 mod attention;
 mod inference;
+mod kv_cache;
 mod layer;
-mod leaves;
 mod linear;
-mod store;
+mod lora;
+mod rotary;
+mod tracked_params;
 mod training;
 
 use std::sync::Arc;
@@ -16,15 +24,16 @@ use std::sync::Arc;
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Int, Tensor, TensorData};
 
-use crate::adapter::Form;
-use crate::adapter::whole::Held;
+use crate::adapter::AdapterKind;
+use crate::adapter::full::FlatWeights;
 use crate::config::{Config, EMBEDDING};
-use crate::fused::Fusing;
-use crate::network::{Passes, Session, Slopes};
-use crate::weights::Tensors;
-use crate::{Adapter, LoadError, Token};
+use crate::fused::FusedOps;
+use crate::network::{Gradient, LogprobGrads, ModelBackend, Session};
+use crate::weights::TensorSource;
+use crate::{Adapter, Device, LoadError, Token};
 use layer::{Layer, RmsNorm};
-use linear::{Linear, Loader, LowRank, Terms};
+use linear::{Linear, Loader};
+use lora::{LayerLora, LoraWeights};
 
 /// How the frozen weights are held.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,70 +53,63 @@ pub(crate) struct Decoder<B: Backend> {
     config: Config,
     storage: Storage,
     device: B::Device,
-    embedding: Linear<B>,
+    embed_tokens: Linear<B>,
     layers: Vec<Layer<B>>,
     norm: RmsNorm<B>,
-    head: Linear<B>,
+    lm_head: Linear<B>,
 }
 
-impl<B: Fusing> Decoder<B> {
-    pub fn load(config: Config, weights: &dyn Tensors, storage: Storage) -> Result<Self, LoadError> {
+impl<B: FusedOps> Decoder<B> {
+    pub fn load(config: Config, weights: &dyn TensorSource, storage: Storage) -> Result<Self, LoadError> {
         let device = B::Device::default();
         let load = Loader { weights, storage, device: &device };
-        let table = [config.vocab_size, config.hidden_size];
-        let embedding = load.linear(EMBEDDING, table)?;
-        Ok(Self {
-            layers: (0..config.layers)
-                .map(|index| Layer::load(&load, index, &config))
-                .collect::<Result<_, _>>()?,
-            norm: RmsNorm::load(&load, "model.norm", config.hidden_size, &config)?,
-            head: if config.tied_embeddings { embedding.clone() } else { load.linear("lm_head", table)? },
-            embedding,
-            config,
-            storage,
-            device,
-        })
+        let table_shape = [config.vocab_size, config.hidden_size];
+        let embed_tokens = load.linear(EMBEDDING, table_shape)?;
+        let layers = (0..config.layers).map(|index| Layer::load(&load, index, &config));
+        let layers = layers.collect::<Result<_, _>>()?;
+        let norm = RmsNorm::load(&load, "model.norm", config.hidden_size, &config)?;
+        let is_tied = config.tie_word_embeddings;
+        let lm_head = if is_tied { embed_tokens.clone() } else { load.linear("lm_head", table_shape)? };
+        Ok(Self { config, storage, device, embed_tokens, layers, norm, lm_head })
     }
 
-    fn bring(&self, adapter: &Adapter) -> Brought<B> {
-        match adapter.form() {
-            &Form::LowRank { rank, alpha } => {
-                let terms = LowRank::by_layer(adapter.values(), rank, alpha, &self.config, &self.device);
-                Brought { whole: None, terms }
+    fn upload(&self, adapter: &Adapter) -> DeviceAdapter<B> {
+        match &adapter.kind {
+            &AdapterKind::Lora { rank, alpha } => {
+                let lora = LoraWeights::by_layer(adapter.values(), rank, alpha, &self.config, &self.device);
+                DeviceAdapter { full: None, lora }
             }
-            Form::Whole(layout) => {
-                let whole = Self::load(self.config.clone(), &Held(layout, adapter.values()), self.storage);
-                Brought { whole: Some(whole.expect("the adapter was checked")), terms: Vec::new() }
+            AdapterKind::Full(layout) => {
+                let weights = FlatWeights { layout, values: adapter.values() };
+                let full = Self::load(self.config.clone(), &weights, self.storage);
+                DeviceAdapter { full: Some(full.expect("the adapter was checked")), lora: Vec::new() }
             }
         }
     }
 }
 
-/// An adapter on the device.
-struct Brought<B: Backend> {
-    /// What runs in place of the network's own decoder.
-    whole: Option<Decoder<B>>,
-    /// By layer, or none.
-    terms: Vec<Terms<B>>,
+/// An adapter's weights on the device.
+struct DeviceAdapter<B: Backend> {
+    /// A full fine-tune runs in place of the base decoder.
+    full: Option<Decoder<B>>,
+    /// The LoRA weights of each layer. A full fine-tune has none.
+    lora: Vec<LayerLora<B>>,
 }
 
-impl<B: Fusing> Passes for Decoder<B> {
-    fn session(self: Arc<Self>) -> Box<dyn Session> {
-        Box::new(inference::Inference::new(self))
+impl<B: FusedOps> ModelBackend for Decoder<B> {
+    fn session(self: Arc<Self>, device: Device) -> Box<dyn Session> {
+        Box::new(inference::InferenceSession::new(self, device))
     }
 
-    fn log_probabilities(&self, adapter: Option<&Adapter>, sequences: &[&[Token]]) -> Vec<f32> {
-        let brought = adapter.map(|adapter| self.bring(adapter));
-        training::Pass::new(self, brought.as_ref(), sequences).log_probabilities()
+    fn logprobs(&self, adapter: Option<&Adapter>, batch: &[&[Token]]) -> Vec<f32> {
+        let uploaded = adapter.map(|adapter| self.upload(adapter));
+        training::TrainingPass::new(self, uploaded.as_ref(), batch).logprobs()
     }
 
-    fn gradient(
-        &self,
-        adapter: &Adapter,
-        sequences: &[&[Token]],
-        slopes: Slopes,
-    ) -> Result<Vec<f32>, String> {
-        training::Pass::new(self, Some(&self.bring(adapter)), sequences).gradient(adapter, slopes)
+    fn gradient(&self, adapter: &Adapter, batch: &[&[Token]], grads: LogprobGrads) -> Gradient {
+        let uploaded = self.upload(adapter);
+        let pass = training::TrainingPass::new(self, Some(&uploaded), batch);
+        pass.gradient(pass.layers_within_budget(), adapter, grads)
     }
 }
 
@@ -125,8 +127,8 @@ fn indices<B: Backend>(indices: impl IntoIterator<Item = usize>, device: &B::Dev
     Tensor::from_data(indices.as_slice(), device)
 }
 
-fn cast<B: Backend>(tensor: Tensor<B, 2>, kind: DType) -> Tensor<B, 2> {
-    if tensor.dtype() == kind { tensor } else { tensor.cast(kind) }
+fn cast<B: Backend>(tensor: Tensor<B, 2>, dtype: DType) -> Tensor<B, 2> {
+    if tensor.dtype() == dtype { tensor } else { tensor.cast(dtype) }
 }
 
 #[cfg(test)]

@@ -1,53 +1,59 @@
-//! Turns waiting requests into replies, a batch at a time.
+//! The inference engine: continuous batching over a paged KV cache. Each [step](Engine::step) does this:
+//!
+//! 1. Move the KV pages of finished and cancelled sequences to the prefix cache.
+//! 2. Admit waiting sequences, each starting from the longest prefix that is already computed.
+//! 3. Schedule tokens: the next ones of every decoding sequence, chunks of prefill, and draft tokens.
+//! 4. Evict cached prefixes until the batch's new pages fit.
+//! 5. Run the model once on the whole batch.
+//! 6. Sample from the logits, and keep the draft tokens that sampling agrees with.
 
 mod draft;
-mod prefixes;
+mod prefix_cache;
 mod sequence;
 
 use std::collections::{HashSet, VecDeque};
 
 use rayon::prelude::*;
 
-use crate::chat::common_length;
-use crate::memory::{Memory, PAGE_TOKENS};
-use crate::network::{Feed, Session};
-use prefixes::Prefixes;
-pub(crate) use sequence::{Answer, Sequence};
+use crate::block_table::{BlockTable, PAGE_TOKENS};
+use crate::chat::common_prefix_len;
+use crate::network::{BatchItem, Session};
+use prefix_cache::PrefixCache;
+pub(crate) use sequence::{ReplyReceiver, Sequence};
 
-/// A sequence with no more tokens to run than this is decoding, and is in every step.
-const DECODING_TOKENS: usize = 16;
-/// A step of up to so many tokens takes little longer than one of a single token.
-const SPARE_TOKENS: usize = 12;
+/// A sequence with at most this many tokens to run counts as decoding, and is in every step.
+const MAX_DECODE_TOKENS: usize = 16;
+/// Draft tokens fill a step up to this size, at which it takes little longer than a single token.
+const DRAFT_BATCH_TOKENS: usize = 12;
 const MAX_SEQUENCES: usize = 64;
-/// A request waits for a running one to compute their common prefix if it gains this many tokens.
-const WORTH_WAITING: usize = 32;
+/// A request waits for a running one to compute their common prefix if that saves this many tokens.
+const MIN_TOKENS_TO_WAIT: usize = 32;
 
 pub(crate) struct Engine {
     session: Box<dyn Session>,
     waiting: VecDeque<Sequence>,
     running: Vec<Running>,
-    prefixes: Prefixes,
+    prefix_cache: PrefixCache,
     max_pages: usize,
     batch_tokens: usize,
 }
 
 struct Running {
     sequence: Sequence,
-    memory: Memory,
-    /// This step's tokens. Those past the sequence's end are guesses.
-    fed: Vec<u32>,
-    wanted: usize,
+    block_table: BlockTable,
+    /// The tokens to run in this step. Those past the sequence's end are draft tokens.
+    scheduled: Vec<u32>,
+    num_logits: usize,
 }
 
 impl Engine {
     pub fn new(session: Box<dyn Session>, cache_bytes: usize, batch_tokens: usize) -> Self {
-        let max_pages = cache_bytes / session.page_bytes();
         Self {
+            max_pages: cache_bytes / session.page_bytes(),
             session,
             waiting: VecDeque::new(),
             running: Vec::new(),
-            prefixes: Prefixes::default(),
-            max_pages,
+            prefix_cache: PrefixCache::default(),
             batch_tokens,
         }
     }
@@ -60,128 +66,132 @@ impl Engine {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    /// Runs the model once, on the next tokens of as many sequences as fit in a batch.
+    #[tracing::instrument(name = "engine_step", level = "debug", skip_all, fields(running = self.running.len()))]
     pub fn step(&mut self) {
         self.retire();
         self.admit();
-        self.plan();
-        let mut batch: Vec<&mut Running> = self.running.iter_mut().filter(|it| !it.fed.is_empty()).collect();
+        self.schedule();
+        let mut batch = Vec::from_iter(self.running.iter_mut().filter(|it| !it.scheduled.is_empty()));
         if batch.is_empty() {
             return;
         }
-        batch.sort_by_key(|it| (it.sequence.version(), it.fed.len(), it.memory.len()));
-        let needed = |batch: &[&mut Running]| {
-            batch.iter().map(|it| it.memory.pages_to_grow(it.fed.len())).sum::<usize>()
-        };
-        while self.session.pages_in_use() + needed(&batch) > self.max_pages && self.prefixes.evict() {}
+        batch.sort_by_key(|it| (it.sequence.adapter_version(), it.scheduled.len(), it.block_table.len()));
+        // An eviction can leave a page unshared, which then needs no copy, so the count is taken each time.
+        let new_pages = |it: &&mut Running| it.block_table.pages_to_grow(it.scheduled.len());
+        while self.session.pages_in_use() + batch.iter().map(new_pages).sum::<usize>() > self.max_pages
+            && self.prefix_cache.evict()
+        {}
 
-        let mut feeds: Vec<Feed> = batch.iter_mut().map(|it| it.feed()).collect();
-        let mut logits = self.session.run(&mut feeds);
+        let mut items: Vec<BatchItem> = batch.iter_mut().map(|it| it.batch_item()).collect();
+        let mut logits = self.session.run(&mut items); // [sum of num_logits, vocab_size]
 
-        batch.retain(|it| it.wanted > 0);
-        let width = logits.len() / batch.iter().map(|it| it.wanted).sum::<usize>().max(1);
-        let mut rest = logits.as_mut_slice();
-        let shares: Vec<_> =
-            batch.into_iter().filter_map(|it| Some((rest.split_off_mut(..it.wanted * width)?, it))).collect();
-        shares.into_par_iter().for_each(|(logits, it)| it.advance(logits.chunks_mut(width).collect()));
+        batch.retain(|it| it.num_logits > 0);
+        let vocab_size = logits.len() / batch.iter().map(|it| it.num_logits).sum::<usize>().max(1);
+        let mut rows = logits.chunks_mut(vocab_size.max(1));
+        let logits = Vec::from_iter(batch.iter().map(|it| rows.by_ref().take(it.num_logits).collect()));
+        batch.into_par_iter().zip(logits).for_each(|(it, logits)| it.sample_and_verify(logits));
         self.retire();
     }
 
-    /// What a finished or cancelled sequence computed may serve another.
     fn retire(&mut self) {
-        self.waiting.retain(Sequence::is_wanted);
-        for Running { sequence, memory, .. } in self.running.extract_if(.., |it| !it.sequence.is_wanted()) {
-            self.prefixes.insert(&sequence, memory);
+        self.waiting.retain(Sequence::is_active);
+        for ended in self.running.extract_if(.., |it| !it.sequence.is_active()) {
+            self.prefix_cache.insert(&ended.sequence, ended.block_table);
         }
     }
 
-    /// In order of arrival, while each could grow to its full length. One always runs, however long it is.
+    /// Admits sequences in order of arrival, while each could grow to its full length. One always runs.
     fn admit(&mut self) {
-        let mut passed_over = VecDeque::new();
+        let mut deferred = VecDeque::new();
         while self.running.len() < MAX_SEQUENCES
             && let Some(mut sequence) = self.waiting.pop_front()
         {
-            let Some(memory) = self.known_prefix(&sequence) else {
-                passed_over.push_back(sequence);
+            let Some(block_table) = self.computed_prefix(&sequence) else {
+                deferred.push_back(sequence);
                 continue;
             };
-            sequence.cached = memory.len();
-            self.running.push(Running { sequence, memory, fed: Vec::new(), wanted: 0 });
-            if self.running.len() > 1 && self.pages_promised() > self.max_pages {
-                passed_over.extend(self.running.pop().map(|it| it.sequence));
+            sequence.cached_tokens = block_table.len();
+            self.running.push(Running { sequence, block_table, scheduled: Vec::new(), num_logits: 0 });
+            if self.running.len() > 1 && self.reserved_pages() > self.max_pages {
+                deferred.extend(self.running.pop().map(|it| it.sequence));
                 break;
             }
         }
-        passed_over.append(&mut self.waiting);
-        self.waiting = passed_over;
+        deferred.append(&mut self.waiting);
+        self.waiting = deferred;
     }
 
-    /// The most that is already computed. `None` if a running sequence is about to compute much more.
-    fn known_prefix(&mut self, sequence: &Sequence) -> Option<Memory> {
+    /// Returns the longest computed prefix, or `None` if a running sequence is about to compute a much longer one.
+    fn computed_prefix(&mut self, sequence: &Sequence) -> Option<BlockTable> {
         // The last token is always run, since its logits start the reply.
         let tokens = &sequence.tokens()[..sequence.tokens().len() - 1];
-        let (mut known, mut coming) = (self.prefixes.longest(sequence.version(), tokens), 0);
-        for other in self.running.iter().filter(|other| other.sequence.version() == sequence.version()) {
-            let common = common_length(other.sequence.tokens(), tokens);
-            if common.min(other.memory.len()) > known.len() {
-                known = other.memory.prefix(common);
+        let version = sequence.adapter_version();
+        let mut computed = self.prefix_cache.longest_prefix(version, tokens);
+        let mut upcoming = 0;
+        for other in self.running.iter().filter(|other| other.sequence.adapter_version() == version) {
+            let common = common_prefix_len(other.sequence.tokens(), tokens);
+            if common.min(other.block_table.len()) > computed.len() {
+                computed = other.block_table.prefix(common);
             }
-            coming = coming.max(common);
+            upcoming = upcoming.max(common);
         }
-        (coming < known.len() + WORTH_WAITING).then_some(known)
+        (upcoming < computed.len() + MIN_TOKENS_TO_WAIT).then_some(computed)
     }
 
-    fn pages_promised(&self) -> usize {
-        let held: HashSet<usize> = self.running.iter().flat_map(|it| it.memory.pages()).collect();
+    fn reserved_pages(&self) -> usize {
+        let held: HashSet<usize> = self.running.iter().flat_map(|it| it.block_table.pages()).collect();
         // A last page that is not full may come to be shared, and then be copied.
         let growth =
-            |it: &Running| it.sequence.max_length().div_ceil(PAGE_TOKENS) - it.memory.len() / PAGE_TOKENS;
+            |it: &Running| it.sequence.max_length.div_ceil(PAGE_TOKENS) - it.block_table.len() / PAGE_TOKENS;
         held.len() + self.running.iter().map(growth).sum::<usize>()
     }
 
-    fn plan(&mut self) {
-        let mut room = self.batch_tokens;
+    fn schedule(&mut self) {
+        let mut budget = self.batch_tokens;
         for it in &mut self.running {
-            let pending = &it.sequence.tokens()[it.memory.len()..];
-            let count =
-                if pending.len() <= DECODING_TOKENS { pending.len() } else { pending.len().min(room) };
-            room = room.saturating_sub(count);
-            (it.fed, it.wanted) = (pending[..count].to_vec(), usize::from(count == pending.len()));
+            let pending = &it.sequence.tokens()[it.block_table.len()..];
+            let is_decoding = pending.len() <= MAX_DECODE_TOKENS;
+            let count = if is_decoding { pending.len() } else { pending.len().min(budget) };
+            budget = budget.saturating_sub(count);
+            it.scheduled = pending[..count].to_vec();
+            it.num_logits = usize::from(count == pending.len());
         }
-        let spare = SPARE_TOKENS.saturating_sub(self.batch_tokens - room) / self.running.len().max(1);
-        for it in self.running.iter_mut().filter(|it| it.wanted > 0) {
-            let tokens = it.sequence.tokens();
-            let guesses =
-                draft::guesses(tokens, spare.min(it.sequence.max_length().saturating_sub(tokens.len())));
-            it.fed.extend(guesses);
-            it.wanted += guesses.len();
+        let spare = DRAFT_BATCH_TOKENS.saturating_sub(self.batch_tokens - budget) / self.running.len().max(1);
+        for it in self.running.iter_mut().filter(|it| it.num_logits > 0) {
+            let remaining = it.sequence.max_length.saturating_sub(it.sequence.tokens().len());
+            let draft_tokens = draft::prompt_lookup(it.sequence.tokens(), spare.min(remaining));
+            it.scheduled.extend(draft_tokens);
+            it.num_logits += draft_tokens.len();
         }
     }
 }
 
 impl Running {
-    fn feed(&mut self) -> Feed<'_> {
-        Feed {
-            tokens: &self.fed,
-            memory: &mut self.memory,
-            adapter: self.sequence.adapter.as_ref(),
-            wanted: self.wanted,
+    fn batch_item(&mut self) -> BatchItem<'_> {
+        let Self { sequence, block_table, scheduled, num_logits } = self;
+        BatchItem {
+            tokens: scheduled,
+            block_table,
+            adapter: sequence.adapter.as_ref(),
+            num_logits: *num_logits,
         }
     }
 
-    /// Samples on for as long as the guesses prove right, so the reply is what it would be without them.
-    fn advance(&mut self, mut logits: Vec<&mut [f32]>) {
-        let (known, guesses) = (self.sequence.tokens().len(), &self.fed[self.fed.len() + 1 - self.wanted..]);
-        let mut right = 0;
-        while self.sequence.is_wanted() && known + right == self.sequence.tokens().len() {
-            let before = right;
-            self.sequence.advance(logits[right]);
-            right = common_length(self.sequence.tokens().get(known..).unwrap_or_default(), guesses);
-            if right == before {
+    /// Samples for as long as the draft tokens are accepted, so the reply is what it would be without them.
+    fn sample_and_verify(&mut self, mut logits: Vec<&mut [f32]>) {
+        let start = self.sequence.tokens().len();
+        let draft_tokens = &self.scheduled[self.scheduled.len() + 1 - self.num_logits..];
+        let mut accepted = 0;
+        while self.sequence.is_active() && start + accepted == self.sequence.tokens().len() {
+            let before = accepted;
+            self.sequence.advance(logits[accepted]);
+            accepted =
+                common_prefix_len(self.sequence.tokens().get(start..).unwrap_or_default(), draft_tokens);
+            if accepted == before {
                 break;
             }
         }
-        self.memory.truncate(known + right);
+        self.block_table.truncate(start + accepted);
     }
 }
 

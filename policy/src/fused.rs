@@ -13,7 +13,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexTensor};
 
-/// Rows of f32 in main memory. Clones share them until one is changed.
+/// A row-major f32 matrix in main memory. Clones share the values until one is changed.
 #[derive(Clone)]
 pub(crate) struct Matrix(FlexTensor);
 
@@ -37,16 +37,16 @@ impl Matrix {
 }
 
 pub(crate) trait Operation<const INPUTS: usize>: Send + 'static {
-    /// What the backward pass needs of the inputs.
-    type Kept: Send;
+    /// What the backward pass needs to have saved of the inputs.
+    type Saved: Send;
 
-    fn keep(&self, inputs: &[Matrix; INPUTS]) -> Self::Kept;
+    fn save(&self, inputs: &[Matrix; INPUTS]) -> Self::Saved;
     fn forward(&self, inputs: [Matrix; INPUTS]) -> Matrix;
-    fn backward(&self, kept: Self::Kept, gradient: Matrix) -> [Matrix; INPUTS];
+    fn backward(&self, saved: Self::Saved, gradient: Matrix) -> [Matrix; INPUTS];
 }
 
-/// The defaults copy to and from main memory, so a GPU's model keeps to burn's own operations.
-pub(crate) trait Fusing: Backend {
+/// A backend that runs fused operations. The defaults copy through main memory, so no GPU uses them.
+pub(crate) trait FusedOps: Backend {
     fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
         Matrix(FlexTensor::from_data(tensor.into_data().convert::<f32>()))
     }
@@ -61,7 +61,7 @@ pub(crate) trait Fusing: Backend {
     }
 }
 
-impl Fusing for Flex {
+impl FusedOps for Flex {
     fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
         Matrix(tensor.into_primitive().tensor().to_contiguous())
     }
@@ -72,12 +72,12 @@ impl Fusing for Flex {
 }
 
 #[cfg(feature = "cuda")]
-impl Fusing for burn_cuda::Cuda {}
+impl FusedOps for burn_cuda::Cuda {}
 
 #[cfg(feature = "wgpu")]
-impl Fusing for burn_wgpu::Wgpu {}
+impl FusedOps for burn_wgpu::Wgpu {}
 
-impl<B: Fusing> Fusing for Autodiff<B> {
+impl<B: FusedOps> FusedOps for Autodiff<B> {
     fn matrix(tensor: Tensor<Self, 2>) -> Matrix {
         B::matrix(tensor.inner())
     }
@@ -87,11 +87,11 @@ impl<B: Fusing> Fusing for Autodiff<B> {
         let tracked = inputs.map(|input| input.into_primitive().tensor());
         let nodes = tracked.each_ref().map(|input| input.node.clone());
         let inputs = tracked.each_ref().map(|input| B::matrix(float(input.primitive.clone())));
-        // The nodes must stay referred to, but their values not, or no kernel could work in place.
+        // The graph's nodes must stay alive, but not their values, or no kernel could work in place.
         let _alive = tracked.map(|input| input.rc);
-        let kept = operation.keep(&inputs);
+        let saved = operation.save(&inputs);
         let output = B::tensor(operation.forward(inputs), &device).into_primitive().tensor();
-        let step = Step(Box::new(move |gradient| operation.backward(kept, gradient)));
+        let step = BackwardStep(Box::new(move |gradient| operation.backward(saved, gradient)));
         float(Backward::<B, N>::prepare::<NoCheckpointing>(step, nodes).compute_bound().stateless(output))
     }
 }
@@ -100,15 +100,15 @@ fn float<B: Backend>(primitive: B::FloatTensorPrimitive) -> Tensor<B, 2> {
     Tensor::from_primitive(TensorPrimitive::Float(primitive))
 }
 
-struct Step<const N: usize>(Box<dyn FnOnce(Matrix) -> [Matrix; N] + Send>);
+struct BackwardStep<const N: usize>(Box<dyn FnOnce(Matrix) -> [Matrix; N] + Send>);
 
-impl<const N: usize> std::fmt::Debug for Step<N> {
+impl<const N: usize> std::fmt::Debug for BackwardStep<N> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str("a fused operation")
     }
 }
 
-impl<B: Fusing, const N: usize> Backward<B, N> for Step<N> {
+impl<B: FusedOps, const N: usize> Backward<B, N> for BackwardStep<N> {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {

@@ -1,4 +1,4 @@
-//! Holds a reply to its JSON Schema while it is decoded.
+//! Constrained decoding: a grammar holds a reply to its JSON Schema while it is sampled.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,21 +13,21 @@ use serde_json::json;
 use crate::Mask;
 use crate::vocabulary::Vocabulary;
 
-const MOST_KEPT: usize = 128;
+const MAX_CACHED: usize = 128;
 
-pub(crate) struct Grammars {
+pub(crate) struct GrammarCompiler {
     factory: ParserFactory,
-    /// By schema. Clones of a matcher share the automaton that they build as they go.
+    /// The key is the schema's JSON. Clones of a matcher share the automaton that they build as they go.
     compiled: Mutex<HashMap<String, Matcher>>,
 }
 
 pub(crate) struct Grammar {
     matcher: Matcher,
-    /// Most tokens of a text have the same mask, and can share it.
+    /// Most tokens of a string have the same mask, and can share one copy of it.
     last_mask: Option<Mask>,
 }
 
-impl Grammars {
+impl GrammarCompiler {
     pub fn new(vocabulary: Arc<Vocabulary>) -> Result<Self, String> {
         let environment: TokEnv = vocabulary;
         let slices = llguidance::earley::SlicedBiasComputer::json_slices();
@@ -43,12 +43,13 @@ impl Grammars {
         if let Some(known) = lock(&self.compiled).get(&key) {
             return Ok(Grammar { matcher: known.clone(), last_mask: None });
         }
-        // One fixed layout, that of the prompts' examples, so that punctuation is forced and free.
+        // The layout is that of the few-shot examples, so that punctuation is forced and costs no step.
         json["x-guidance"] =
             json!({"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": "});
         let parser = self.factory.create_parser(TopLevelGrammar::from_json_schema(json)).map_err(describe)?;
-        let (matcher, mut compiled) = (Matcher::new(Ok(parser)), lock(&self.compiled));
-        if compiled.len() == MOST_KEPT {
+        let matcher = Matcher::new(Ok(parser));
+        let mut compiled = lock(&self.compiled);
+        if compiled.len() == MAX_CACHED {
             compiled.clear();
         }
         compiled.insert(key, matcher.clone());
@@ -57,7 +58,7 @@ impl Grammars {
 }
 
 impl Grammar {
-    /// The tokens that can come next.
+    /// Returns the mask of the tokens that can come next.
     pub fn allowed(&mut self) -> Result<Mask, String> {
         let allowed = self.matcher.compute_mask_or_eos().map_err(describe)?;
         self.last_mask.take_if(|last| *last.0 != *allowed.as_slice());
@@ -68,7 +69,7 @@ impl Grammar {
         self.matcher.consume_token(token).map_err(describe)
     }
 
-    /// Accepts and gives the tokens that must come next. They need no sampling.
+    /// Accepts and returns the tokens that must come next. They need no sampling.
     pub fn take_forced(&mut self) -> Vec<u32> {
         if self.is_complete() { Vec::new() } else { self.matcher.consume_ff_tokens() }
     }

@@ -1,33 +1,32 @@
-//! The processor's vector instructions, chosen at run time.
+//! CPU kernels, with the SIMD instruction set chosen at run time.
 //!
-//! This is the only `unsafe` code in the workspace, and all that it offers is safe. Every output is
-//! summed in one fixed order, so a row's result depends neither on the rows beside it nor on the
-//! number of threads.
+//! This is the only `unsafe` code in the workspace, and all that it offers is safe. Every output is summed in
+//! one fixed order, so a row's result depends neither on the rows beside it nor on the number of threads.
 #![allow(unsafe_code)]
 
 /// Compiles a function's loops once for each vector width. What it calls must be inlined.
 macro_rules! vectorised {
-    ($(#[$note:meta])* $reach:vis fn $name:ident($($argument:ident: $kind:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
-        $(#[$note])*
-        $reach fn $name($($argument: $kind),*) $(-> $result)? {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident($($argument:ident: $kind:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+        $(#[$attribute])*
+        $visibility fn $name($($argument: $kind),*) $(-> $result)? {
             #[inline(always)]
-            fn plain($($argument: $kind),*) $(-> $result)? $body
+            fn portable($($argument: $kind),*) $(-> $result)? $body
             #[cfg(target_arch = "x86_64")]
             {
-                use $crate::kernel::Instructions;
+                use $crate::kernel::InstructionSet;
                 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-                fn widest($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
+                fn avx512($($argument: $kind),*) $(-> $result)? { portable($($argument),*) }
                 #[target_feature(enable = "avx2,fma")]
-                fn wide($($argument: $kind),*) $(-> $result)? { plain($($argument),*) }
-                match Instructions::chosen() {
+                fn avx2($($argument: $kind),*) $(-> $result)? { portable($($argument),*) }
+                match InstructionSet::chosen() {
                     // SAFETY: instructions are chosen only if the processor has them.
-                    Instructions::Avx2 => return unsafe { wide($($argument),*) },
-                    Instructions::Portable => {}
+                    InstructionSet::Avx2 => return unsafe { avx2($($argument),*) },
+                    InstructionSet::Portable => {}
                     // SAFETY: as above.
-                    _ => return unsafe { widest($($argument),*) },
+                    _ => return unsafe { avx512($($argument),*) },
                 }
             }
-            plain($($argument),*)
+            portable($($argument),*)
         }
     };
 }
@@ -50,16 +49,16 @@ use std::sync::LazyLock;
 pub(crate) const SIDE: usize = 64;
 pub(crate) type Lanes = [f32; SIDE];
 
-/// Zeros on whole cache lines. A vector that straddles two takes twice as long to load.
-pub(crate) struct Sums(Vec<Line>);
+/// Zeroed accumulators, aligned to cache lines. A vector that straddles two lines loads half as fast.
+pub(crate) struct Sums(Vec<Aligned>);
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line(Lanes);
+struct Aligned(Lanes);
 
 impl Sums {
     pub fn new(count: usize) -> Self {
-        Self(vec![Line([0.0; SIDE]); count])
+        Self(vec![Aligned([0.0; SIDE]); count])
     }
 }
 
@@ -67,7 +66,7 @@ impl std::ops::Deref for Sums {
     type Target = [Lanes];
 
     fn deref(&self) -> &[Lanes] {
-        // SAFETY: a `Line` is its `Lanes`, with no padding.
+        // SAFETY: an `Aligned` is its `Lanes`, with no padding.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
     }
 }
@@ -79,9 +78,9 @@ impl std::ops::DerefMut for Sums {
     }
 }
 
-/// Each includes those before it.
+/// Each instruction set includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum Instructions {
+enum InstructionSet {
     Portable,
     Avx2,
     Avx512,
@@ -89,14 +88,14 @@ enum Instructions {
     Avx512Bf16,
 }
 
-impl Instructions {
+impl InstructionSet {
     const ALL: [Self; 5] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Avx512Vnni, Self::Avx512Bf16];
 
     fn chosen() -> Self {
-        static CHOSEN: LazyLock<Instructions> = LazyLock::new(|| {
+        static CHOSEN: LazyLock<InstructionSet> = LazyLock::new(|| {
             let wanted = std::env::var("CORROBORA_KERNELS").unwrap_or_default();
-            let named = Instructions::available().find(|it| it.name().eq_ignore_ascii_case(&wanted));
-            named.or(Instructions::available().last()).unwrap_or(Instructions::Portable)
+            let named = InstructionSet::available().find(|it| it.name().eq_ignore_ascii_case(&wanted));
+            named.or(InstructionSet::available().last()).unwrap_or(InstructionSet::Portable)
         });
         *CHOSEN
     }
@@ -134,10 +133,10 @@ impl Instructions {
 }
 
 pub(crate) fn instructions() -> &'static str {
-    Instructions::chosen().name()
+    InstructionSet::chosen().name()
 }
 
-/// Up to [`SIDE`] values, and zeros after them.
+/// Pads up to [`SIDE`] values with zeros.
 #[inline(always)]
 pub(crate) fn lanes(values: &[f32]) -> Lanes {
     values.try_into().unwrap_or_else(|_| {
@@ -147,8 +146,8 @@ pub(crate) fn lanes(values: &[f32]) -> Lanes {
     })
 }
 
-/// Calls `$kernel::<N>(tile, ahead, rows, sums)` on even batches of at most six rows, whose sums
-/// just fill the registers. Each batch asks memory for its share of the tile that comes next.
+/// Calls `$kernel::<N>(tile, prefetch, rows, sums)` on even batches of at most six rows, whose sums just fill
+/// the registers. Each batch prefetches its share of the next tile.
 #[cfg(target_arch = "x86_64")]
 macro_rules! in_batches {
     ($kernel:ident, $tile:expr, $next:expr, $rows:expr, $sums:expr) => {{
@@ -156,14 +155,14 @@ macro_rules! in_batches {
         let (size, share) = ($rows.len().div_ceil(batches).max(1), size_of_val($next) / batches);
         for (at, (rows, sums)) in $rows.chunks(size).zip($sums.chunks_mut(size)).enumerate() {
             let start = std::ptr::from_ref($next).cast::<i8>().wrapping_add(at * share);
-            let ahead = $crate::kernel::Ahead { start, bytes: share };
+            let prefetch = $crate::kernel::Prefetch { start, bytes: share };
             match rows.len() {
-                1 => $kernel::<1>($tile, ahead, rows, sums),
-                2 => $kernel::<2>($tile, ahead, rows, sums),
-                3 => $kernel::<3>($tile, ahead, rows, sums),
-                4 => $kernel::<4>($tile, ahead, rows, sums),
-                5 => $kernel::<5>($tile, ahead, rows, sums),
-                _ => $kernel::<6>($tile, ahead, rows, sums),
+                1 => $kernel::<1>($tile, prefetch, rows, sums),
+                2 => $kernel::<2>($tile, prefetch, rows, sums),
+                3 => $kernel::<3>($tile, prefetch, rows, sums),
+                4 => $kernel::<4>($tile, prefetch, rows, sums),
+                5 => $kernel::<5>($tile, prefetch, rows, sums),
+                _ => $kernel::<6>($tile, prefetch, rows, sums),
             }
         }
     }};
@@ -174,14 +173,14 @@ use in_batches;
 /// Memory that will be read soon.
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone, Copy)]
-struct Ahead {
+struct Prefetch {
     start: *const i8,
     bytes: usize,
 }
 
 #[cfg(target_arch = "x86_64")]
-impl Ahead {
-    /// Asks for the next of so many equal parts.
+impl Prefetch {
+    /// Prefetches the next of `parts` equal parts.
     #[inline]
     #[target_feature(enable = "sse")]
     fn fetch(&mut self, parts: usize) {

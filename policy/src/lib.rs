@@ -5,6 +5,7 @@
 
 mod actor;
 mod adapter;
+mod block_table;
 mod chat;
 mod config;
 mod decoder;
@@ -15,7 +16,6 @@ mod fused;
 mod grammar;
 pub mod hub;
 mod kernel;
-mod memory;
 mod model;
 mod network;
 pub mod parity;
@@ -37,7 +37,7 @@ pub use model::{LoadedModel, Options, Policy};
 pub use network::Network;
 pub use token::{Mask, Sample, SamplingParams, Token};
 
-/// The date by this machine's clock.
+/// Returns today's date in the local time zone.
 pub fn today() -> NaiveDate {
     chrono::Local::now().date_naive()
 }

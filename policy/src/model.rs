@@ -13,11 +13,11 @@ use corrobora_runtime::supervisor::{Service, Supervisor};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use crate::actor::{Loaded, PolicyActor, PolicyMessage};
+use crate::actor::{PolicyActor, PolicyMessage, SharedState};
 use crate::chat::{ChatTemplate, Markup};
-use crate::engine::{Answer, Sequence};
+use crate::engine::{ReplyReceiver, Sequence};
 use crate::folder::unusable;
-use crate::grammar::Grammars;
+use crate::grammar::GrammarCompiler;
 use crate::tokenizer_files::{self, TokenizerFiles};
 use crate::vocabulary::Vocabulary;
 use crate::{Adapter, Device, LoadError, Network, Precision, Sample, Token};
@@ -25,41 +25,41 @@ use crate::{Adapter, Device, LoadError, Network, Precision, Sample, Token};
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub device: Device,
-    /// By default, the device's fastest.
+    /// The default is the device's fastest precision.
     pub precision: Option<Precision>,
-    /// For the keys and values of running requests and of cached prefixes.
+    /// The size of the KV cache, which running requests and the prefix cache share.
     pub cache_bytes: usize,
-    /// The most that a model with `<think>` tags may reason before each reply.
+    /// The most tokens for which a model with `<think>` tags may reason before each reply.
     pub reasoning_tokens: usize,
 }
 
 /// A model's weights on their device, and the actor that runs them.
 pub struct LoadedModel {
     name: String,
-    loaded: Arc<Loaded>,
+    shared: Arc<SharedState>,
     actor: Arc<Service<PolicyMessage>>,
     reasoning_tokens: usize,
-    /// The model's own, once a policy has used it.
-    chat: OnceLock<Arc<Chat>>,
+    /// The model's own tokenizer and template are loaded when a policy first needs them.
+    chat: OnceLock<Arc<ChatCodec>>,
 }
 
 /// A loaded model under one adapter, or under none.
 #[derive(Clone)]
 pub struct Policy {
     name: String,
-    loaded: Arc<Loaded>,
+    shared: Arc<SharedState>,
     actor: Arc<Service<PolicyMessage>>,
-    chat: Arc<Chat>,
+    chat: Arc<ChatCodec>,
     adapter: Option<Arc<Adapter>>,
-    /// What the chat template is told of today. By default, the truth.
+    /// The date that the chat template is given. The default is today's.
     date: Option<NaiveDate>,
 }
 
-/// All that lies between messages and tokens.
-struct Chat {
+/// Everything that turns messages into tokens, and tokens into a reply.
+struct ChatCodec {
     vocabulary: Arc<Vocabulary>,
     template: ChatTemplate,
-    grammars: Grammars,
+    grammars: GrammarCompiler,
     reasoning_tokens: usize,
     /// The names and contents of the tokenizer's files that came with an adapter.
     adapter_files: Vec<(OsString, Vec<u8>)>,
@@ -73,42 +73,44 @@ impl LoadedModel {
         supervisor: &Supervisor,
     ) -> Result<Self, LoadError> {
         let loading = spawn_blocking(move || Network::load(&folder, options.device, options.precision)).await;
-        let loaded = Arc::new(Loaded {
+        let shared = Arc::new(SharedState {
             network: loading.map_err(|error| unusable(Path::new(name), error))??,
             cache_bytes: options.cache_bytes,
             last_step: Mutex::new(None),
             stepping: Default::default(),
         });
-        let actor = Arc::new(supervisor.keep("policy", PolicyActor(loaded.clone())));
+        let actor = Arc::new(supervisor.keep("policy", PolicyActor(shared.clone())));
         let reasoning_tokens = options.reasoning_tokens;
-        Ok(Self { name: name.to_owned(), loaded, actor, reasoning_tokens, chat: OnceLock::new() })
+        Ok(Self { name: name.to_owned(), shared, actor, reasoning_tokens, chat: OnceLock::new() })
     }
 
-    /// Under the adapter in this folder, with any tokenizer or chat template that lies beside it. It blocks.
+    /// Loads the adapter in this folder, with any tokenizer or chat template beside it. This call blocks.
     pub fn policy(&self, adapter: Option<&Path>) -> Result<Policy, LoadError> {
-        let network = &self.loaded.network;
-        let files = TokenizerFiles {
-            model: network.folder.clone(),
-            adapter: adapter
-                .filter(|folder| !tokenizer_files::found_in(folder).is_empty())
-                .map(Path::to_owned),
+        let network = &self.shared.network;
+        let tokenizer_folder = adapter.filter(|folder| !tokenizer_files::found_in(folder).is_empty());
+        let files =
+            TokenizerFiles { model: network.folder.clone(), adapter: tokenizer_folder.map(Path::to_owned) };
+        let load = || ChatCodec::load(&files, network.config.vocab_size, self.reasoning_tokens).map(Arc::new);
+        let chat = match (tokenizer_folder, self.chat.get()) {
+            (Some(_), _) => load()?,
+            (None, Some(chat)) => chat.clone(),
+            (None, None) => load().map(|chat| self.chat.get_or_init(|| chat).clone())?,
         };
-        let chat = match self.chat.get().filter(|_| files.adapter.is_none()) {
-            Some(chat) => chat.clone(),
-            None => Arc::new(Chat::load(&files, network.config.vocab_size, self.reasoning_tokens)?),
+        let policy = Policy {
+            name: self.name.clone(),
+            shared: self.shared.clone(),
+            actor: self.actor.clone(),
+            chat,
+            adapter: None,
+            date: None,
         };
-        if files.adapter.is_none() {
-            self.chat.get_or_init(|| chat.clone());
-        }
-        let (name, loaded, actor) = (self.name.clone(), self.loaded.clone(), self.actor.clone());
-        let policy = Policy { name, loaded, actor, chat, adapter: None, date: None };
         let Some(folder) = adapter else { return Ok(policy) };
         let adapter = Arc::new(Adapter::load(folder, network)?);
         policy.with_adapter(&folder.to_string_lossy(), adapter).map_err(LoadError::Unusable)
     }
 }
 
-impl Chat {
+impl ChatCodec {
     fn load(files: &TokenizerFiles, vocab_size: usize, reasoning_tokens: usize) -> Result<Self, LoadError> {
         let vocabulary = Arc::new(Vocabulary::load(files, vocab_size)?);
         let reasoning_tokens = if vocabulary.id("</think>").is_some() { reasoning_tokens } else { 0 };
@@ -119,7 +121,8 @@ impl Chat {
         }
         Ok(Self {
             template: ChatTemplate::load(files, reasoning_tokens > 0)?,
-            grammars: Grammars::new(vocabulary.clone()).map_err(|problem| unusable(&files.model, problem))?,
+            grammars: GrammarCompiler::new(vocabulary.clone())
+                .map_err(|problem| unusable(&files.model, problem))?,
             vocabulary,
             reasoning_tokens,
             adapter_files,
@@ -128,7 +131,7 @@ impl Chat {
 }
 
 impl Policy {
-    /// With no adapter.
+    /// Loads a model and returns its policy with no adapter.
     pub async fn load(
         name: &str,
         folder: PathBuf,
@@ -139,13 +142,13 @@ impl Policy {
         spawn_blocking(move || model.policy(None)).await.map_err(|error| unusable(Path::new(name), error))?
     }
 
-    /// The same actor and weights, whose batches this one's requests join, under an adapter.
+    /// Returns a policy with this adapter. It shares the actor, the base weights and the batches of this one.
     pub fn with_adapter(&self, name: &str, adapter: Arc<Adapter>) -> Result<Self, String> {
         adapter.check(&self.network().config)?;
         Ok(Self { name: format!("{} + {name}", self.name), adapter: Some(adapter), ..self.clone() })
     }
 
-    /// Its prompts stay the same from day to day, even if the chat template writes the date in them.
+    /// Fixes the date, so that prompts stay the same from day to day even if the chat template writes it.
     pub fn with_date(self, date: NaiveDate) -> Self {
         Self { date: Some(date), ..self }
     }
@@ -154,59 +157,61 @@ impl Policy {
         self.date.unwrap_or_else(crate::today)
     }
 
-    /// For training on the weights that it samples from.
+    /// Training uses the same weights that the policy samples from.
     pub fn network(&self) -> &Network {
-        &self.loaded.network
+        &self.shared.network
     }
 
     pub fn adapter(&self) -> Option<&Arc<Adapter>> {
         self.adapter.as_ref()
     }
 
-    /// Writes the tokenizer's files that came with its adapter, if any did. Weights trained from it need them too.
+    /// Writes any tokenizer files that came with the adapter. Weights that are trained from it need them too.
     pub fn save_tokenizer(&self, folder: &Path) -> std::io::Result<()> {
         self.chat.adapter_files.iter().try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes))
     }
 
-    /// A digest of those files.
+    /// Returns a digest of the tokenizer files that came with the adapter, if any did.
     pub fn tokenizer_fingerprint(&self) -> Option<String> {
         let contents = Vec::from_iter(self.chat.adapter_files.iter().map(|(_, bytes)| bytes.as_slice()));
         (!contents.is_empty()).then(|| blake3::hash(&contents.concat()).to_hex()[..16].to_owned())
     }
 
-    /// A reply, with the very tokens that were sampled for it.
+    /// Generates a reply, and returns it with the token ids and logprobs that were sampled.
     pub async fn sample(&self, request: &Request) -> Result<(Reply, Sample), ModelError> {
         let crashed = || ModelError::transient("the embedded model crashed");
-        let (policy, request) = (self.clone(), request.clone());
-        let (mut sequence, answer) =
+        let policy = self.clone();
+        let request = request.clone();
+        let (mut sequence, receiver) =
             spawn_blocking(move || policy.prepare(&request)).await.map_err(|_| crashed())??;
         sequence.adapter = self.adapter.clone();
-        let stopped = || ModelError::Fatal("the embedded model keeps crashing; try another --model".into());
+        let stopped =
+            || ModelError::Fatal("the embedded model keeps crashing; change the setting `model`".into());
         let actor = self.actor.actor().await.ok_or_else(stopped)?;
         actor.cast(PolicyMessage::Generate(Box::new(sequence))).map_err(|_| crashed())?;
-        answer.await.map_err(|_| crashed())?
+        receiver.await.map_err(|_| crashed())?
     }
 
-    /// The token sequences by which a conversation's replies are learned.
+    /// Tokenizes a conversation into SFT sequences, with a loss mask on its replies.
     pub fn training_sequences(
         &self,
         conversation: &Conversation,
         markup: Markup,
     ) -> Result<Vec<Vec<Token>>, String> {
-        let Chat { template, vocabulary, reasoning_tokens, .. } = &*self.chat;
+        let ChatCodec { template, vocabulary, reasoning_tokens, .. } = &*self.chat;
         if *reasoning_tokens > 0 && markup == Markup::Text {
             return Err("a teacher's replies hold no reasoning; set reasoning_tokens to 0 for SFT".into());
         }
         template.training_sequences(vocabulary, conversation, markup, self.date())
     }
 
-    /// Whether some of the conversation's tool use is learned as plain text, since the chat template has no place for it.
+    /// Whether the chat template cannot show some of the tool use, which is then trained as plain text.
     pub fn lacks_tool_use_of(&self, conversation: &Conversation) -> bool {
-        self.chat.template.lacks_tool_use_of(conversation)
+        self.chat.template.capabilities.lacks_tool_use_of(conversation)
     }
 
-    fn prepare(&self, request: &Request) -> Result<(Sequence, Answer), ModelError> {
-        let Chat { vocabulary, template, grammars, reasoning_tokens, .. } = &*self.chat;
+    fn prepare(&self, request: &Request) -> Result<(Sequence, ReplyReceiver), ModelError> {
+        let ChatCodec { vocabulary, template, grammars, reasoning_tokens, .. } = &*self.chat;
         let prompt =
             template.prompt(vocabulary, &request.messages, self.date()).map_err(ModelError::Fatal)?;
         let window = self.network().window();
@@ -237,6 +242,6 @@ impl Model for Policy {
     }
 
     fn last_heard(&self) -> Option<Instant> {
-        if self.loaded.stepping.is_locked() { Some(Instant::now()) } else { *lock(&self.loaded.last_step) }
+        if self.shared.stepping.is_locked() { Some(Instant::now()) } else { *lock(&self.shared.last_step) }
     }
 }

@@ -1,27 +1,27 @@
-//! How far a device's results are from those of plain f32 on the CPU.
+//! Measures how far a device's results are from those of plain f32 on the CPU.
 //!
-//! What follows a sequence's very first token is left out. A prompt always comes first, so it is
-//! never sampled or scored, and some models get it as the small difference of huge activations.
+//! The logits after a sequence's very first token are left out. A prompt always comes first, so they are
+//! never sampled or scored, and some models compute them as a small difference of huge activations.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::memory::Memory;
-use crate::network::Feed;
-use crate::speed::{RANK, mean_loss};
+use crate::block_table::BlockTable;
+use crate::network::BatchItem;
+use crate::speed::{RANK, mean_loss_grads};
 use crate::tokenizer_files::TokenizerFiles;
 use crate::vocabulary::Vocabulary;
 use crate::{Adapter, Device, LoadError, Network, Precision, Token};
 
 const WINDOW: usize = 512;
-const MOST_WINDOWS: usize = 32;
-/// Windows that are packed for the gradient.
+const MAX_WINDOWS: usize = 32;
+/// How many windows are packed for the gradient.
 const TRAINED_WINDOWS: usize = 2;
-/// The first window's last tokens go through the cache one at a time, as in a reply.
+/// This many of the first window's last tokens go through the KV cache one at a time, as in a reply.
 const DECODED: usize = 3;
-/// The most tokens of one feed whose logits are compared.
+/// The most tokens of one batch item whose logits are compared.
 const COMPARED: usize = 24;
-/// About the size that training gives `up`. Left at zero, it would give `down` no gradient.
+/// This is about the size that training gives `lora_b`. At zero, it would give `lora_a` no gradient.
 const TRAINED_SIZE: f32 = 0.01;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,19 +31,19 @@ pub struct Parity {
     pub reference_perplexity: f64,
     /// The mean KL divergence of the next-token distributions, in nats.
     pub divergence: f64,
-    /// Between the gradients by a rank-16 adapter.
+    /// The cosine between the two gradients with respect to a rank-16 adapter.
     pub cosine: f64,
-    /// The gradient's length over the reference's.
+    /// The gradient's norm divided by the reference's.
     pub length_ratio: f64,
 }
 
-struct Results {
+struct Outputs {
     logits: Vec<f32>,
-    scores: Vec<f32>,
+    logprobs: Vec<f32>,
     gradient: Vec<f32>,
 }
 
-/// The two models are loaded one after the other.
+/// Compares a device with the reference on a text. The two models are loaded one after the other.
 pub fn compare(
     folder: &Path,
     device: Device,
@@ -51,88 +51,90 @@ pub fn compare(
     text: &str,
 ) -> Result<Parity, LoadError> {
     let network = Network::load(folder, device, precision)?;
-    let (width, window) = (network.config.vocab_size, WINDOW.min(network.config.max_positions));
+    let width = network.config.vocab_size;
+    let window = WINDOW.min(network.window());
     let vocabulary = Vocabulary::load(&TokenizerFiles::of_model(folder), width)?;
-    let ids = vocabulary.encode(&vocabulary.as_data(text)).map_err(LoadError::Unusable)?;
+    let ids = vocabulary.encode(&vocabulary.escape(text)).map_err(LoadError::Unusable)?;
     let windows: Vec<&[u32]> =
-        ids.chunks(window).filter(|ids| ids.len() > DECODED).take(MOST_WINDOWS).collect();
+        ids.chunks(window).filter(|ids| ids.len() > DECODED).take(MAX_WINDOWS).collect();
     if windows.is_empty() {
         return Err(LoadError::Unusable("the sample is too short; give a few paragraphs".into()));
     }
-    let found = results(network, &windows).map_err(LoadError::Unusable)?;
+    let found = evaluate(network, &windows).map_err(LoadError::Unusable)?;
     let reference = Network::load(folder, Device::Cpu, Some(Precision::F32))?;
-    let expected = results(reference, &windows).map_err(LoadError::Unusable)?;
+    let expected = evaluate(reference, &windows).map_err(LoadError::Unusable)?;
 
-    let perplexity =
-        |scores: &[f32]| (-scores.iter().copied().map(f64::from).sum::<f64>() / scores.len() as f64).exp();
     let rows = expected.logits.chunks(width).zip(found.logits.chunks(width));
+    let divergences = rows.map(|(expected, found)| kl_divergence(expected, found));
     let [length, expected_length] = [&found, &expected].map(|it| dot(&it.gradient, &it.gradient).sqrt());
     Ok(Parity {
-        tokens: found.scores.len(),
-        perplexity: perplexity(&found.scores),
-        reference_perplexity: perplexity(&expected.scores),
-        divergence: rows.clone().map(|(expected, found)| divergence(expected, found)).sum::<f64>()
-            / rows.len() as f64,
+        tokens: found.logprobs.len(),
+        perplexity: perplexity(&found.logprobs),
+        reference_perplexity: perplexity(&expected.logprobs),
+        divergence: divergences.clone().sum::<f64>() / divergences.len() as f64,
         cosine: dot(&found.gradient, &expected.gradient) / length / expected_length,
         length_ratio: length / expected_length,
     })
 }
 
-fn results(network: Network, windows: &[&[u32]]) -> Result<Results, String> {
+fn evaluate(network: Network, windows: &[&[u32]]) -> Result<Outputs, String> {
     let mut random = fastrand::Rng::with_seed(0);
-    let shake = |values: &mut [f32]| {
+    let perturb = |values: &mut [f32]| {
         values.iter_mut().for_each(|value| *value += (2.0 * random.f32() - 1.0) * TRAINED_SIZE)
     };
-    let adapter = Arc::new(Adapter::new(&network, RANK, 16.0, 0).updated(shake));
+    let adapter = Arc::new(Adapter::new(&network, RANK, 16.0, 0).updated(perturb));
     let logits = logits(&network, windows[0], &adapter);
 
     let scored = |ids: &&[u32]| (0..).zip(*ids).map(|(at, &id)| Token::plain(id, at > 1)).collect();
-    let (sequences, mut scores): (Vec<Vec<Token>>, _) = (windows.iter().map(scored).collect(), Vec::new());
+    let sequences: Vec<Vec<Token>> = windows.iter().map(scored).collect();
     let sequences: Vec<&[Token]> = sequences.iter().map(Vec::as_slice).collect();
+    let mut logprobs = Vec::new();
     for sequence in sequences.chunks(1) {
-        scores.extend(network.log_probabilities(None, sequence)?);
+        logprobs.extend(network.log_probabilities(None, sequence)?);
     }
 
     let gradient =
-        network.gradient(&adapter, &sequences[..sequences.len().min(TRAINED_WINDOWS)], mean_loss)?;
-    Ok(Results { logits, scores, gradient })
+        network.gradient(&adapter, &sequences[..sequences.len().min(TRAINED_WINDOWS)], mean_loss_grads)?;
+    Ok(Outputs { logits, logprobs, gradient })
 }
 
-/// As the engine would get them: a prompt, some steps of a reply, and then a batch in which the
+/// Gets logits as the engine would: for a prompt, for some decoding steps, and then for a batch in which the
 /// reply is forked at two places beside a new sequence with an adapter.
 fn logits(network: &Network, ids: &[u32], adapter: &Arc<Adapter>) -> Vec<f32> {
-    fn feed<'a>(tokens: &'a [u32], memory: &'a mut Memory, adapter: Option<&'a Arc<Adapter>>) -> Feed<'a> {
-        let wanted = (tokens.len() - usize::from(memory.len() == 0)).min(COMPARED);
-        Feed { tokens, memory, adapter, wanted }
+    fn item<'a>(tokens: &'a [u32], block_table: &'a mut BlockTable) -> BatchItem<'a> {
+        let num_logits = (tokens.len() - usize::from(block_table.len() == 0)).min(COMPARED);
+        BatchItem { tokens, block_table, adapter: None, num_logits }
     }
-    let (mut session, mut memory, mut logits) = (network.session(), Memory::default(), Vec::new());
+    let mut session = network.session();
+    let mut table = BlockTable::default();
+    let mut logits = Vec::new();
     let (prompt, reply) = ids.split_at(ids.len() - DECODED);
     for tokens in [prompt].into_iter().chain(reply.chunks(1)) {
-        logits.extend(session.run(&mut [feed(tokens, &mut memory, None)]));
+        logits.extend(session.run(&mut [item(tokens, &mut table)]));
     }
-    let (early, late) = (prompt.len() / 3, prompt.len());
+    let early = prompt.len() / 3;
+    let start = &ids[..ids.len().min(COMPARED)];
     logits.extend(session.run(&mut [
-        feed(&ids[early..][..DECODED], &mut memory.prefix(early), None),
-        feed(reply, &mut memory.prefix(late), None),
-        feed(&ids[..ids.len().min(COMPARED)], &mut Memory::default(), Some(adapter)),
+        item(&ids[early..][..DECODED], &mut table.prefix(early)),
+        item(reply, &mut table.prefix(prompt.len())),
+        BatchItem { adapter: Some(adapter), ..item(start, &mut BlockTable::default()) },
     ]));
     logits
+}
+
+fn perplexity(logprobs: &[f32]) -> f64 {
+    (-logprobs.iter().copied().map(f64::from).sum::<f64>() / logprobs.len() as f64).exp()
 }
 
 fn dot(first: &[f32], second: &[f32]) -> f64 {
     first.iter().zip(second).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
 }
 
-fn divergence(expected: &[f32], found: &[f32]) -> f64 {
-    let log_shares = |logits: &[f32]| {
-        let highest = f64::from(logits.iter().copied().fold(f32::MIN, f32::max));
-        let total =
-            logits.iter().map(|&logit| (f64::from(logit) - highest).exp()).sum::<f64>().ln() + highest;
-        logits.iter().map(|&logit| f64::from(logit) - total).collect::<Vec<_>>()
+fn kl_divergence(expected: &[f32], found: &[f32]) -> f64 {
+    let log_softmax = |logits: &[f32]| {
+        let max = f64::from(logits.iter().copied().fold(f32::MIN, f32::max));
+        let log_sum = logits.iter().map(|&logit| (f64::from(logit) - max).exp()).sum::<f64>().ln() + max;
+        logits.iter().map(|&logit| f64::from(logit) - log_sum).collect::<Vec<_>>()
     };
-    log_shares(expected)
-        .iter()
-        .zip(log_shares(found))
-        .map(|(expected, found)| expected.exp() * (expected - found))
-        .sum()
+    log_softmax(expected).iter().zip(log_softmax(found)).map(|(p, q)| p.exp() * (p - q)).sum()
 }

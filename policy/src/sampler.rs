@@ -2,21 +2,22 @@
 
 use crate::kernel::softmax;
 
-/// The likeliest token at temperature zero, and otherwise a draw. With it comes its log-probability, which for the
-/// likeliest token is that at temperature one. `None` if no token is possible.
+/// Samples a token and its logprob from `[vocab_size]` logits, which it overwrites, or returns `None` if no
+/// token is possible. Temperature zero decodes greedily, and gives the logprob at temperature one.
 pub(crate) fn sample(logits: &mut [f32], temperature: f32, random: &mut fastrand::Rng) -> Option<(u32, f32)> {
-    let best = Some(softmax::highest(logits)).filter(|best| best.is_finite())?;
-    let likeliest = logits.iter().position(|&logit| logit == best)? as u32;
+    let max = Some(softmax::max(logits)).filter(|max| max.is_finite())?;
+    let argmax = logits.iter().position(|&logit| logit == max)? as u32;
     if is_greedy(temperature) {
-        return Some((likeliest, -softmax::weigh(logits, best, 1.0).max(1.0).ln()));
+        return Some((argmax, -softmax::exp_and_sum(logits, max, 1.0).max(1.0).ln()));
     }
-    let total = Some(softmax::weigh(logits, best, temperature.recip())).filter(|total| total.is_finite())?;
+    let total =
+        Some(softmax::exp_and_sum(logits, max, temperature.recip())).filter(|total| total.is_finite())?;
     let mut remaining = random.f64() * f64::from(total);
     let drawn = logits.iter().position(|&weight| {
         remaining -= f64::from(weight);
         remaining < 0.0
     });
-    let id = drawn.map_or(likeliest, |id| id as u32);
+    let id = drawn.map_or(argmax, |id| id as u32);
     Some((id, (logits[id as usize] / total).ln()))
 }
 
@@ -29,7 +30,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn draws_follow_the_tempered_distribution_and_skip_what_is_ruled_out() {
+    fn samples_follow_the_temperature_and_skip_masked_tokens() {
         let logits = [0.0, f32::NEG_INFINITY, 3f32.ln()];
         let mut random = fastrand::Rng::with_seed(0);
         let mut share_of_last = |temperature| {

@@ -1,30 +1,26 @@
-//! A new model with random weights and a tokenizer of its own, to be trained from nothing.
+//! Makes a model with random weights and its own tokenizer, to be trained from scratch.
 
 use std::cmp::Reverse;
+use std::io;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::{NormalizedString, Normalizer};
 
-use crate::adapter::whole::Layout;
+use crate::adapter::full::ParamLayout;
+use crate::adapter::kaiming_uniform;
 use crate::config::Config;
 use crate::folder::write_json;
 
-/// Widths are multiples of it. The kernels would pad a smaller head to this size.
+/// A model's width is a multiple of this. The kernels would pad a smaller head to this size.
 pub const HEAD_SIZE: usize = crate::kernel::SIDE;
 const WINDOW: usize = 4096;
 const END: &str = "<|end|>";
 const TEMPLATE: &str = "{% for message in messages %}{{ message['content'] }}<|end|>{% endfor %}";
 
-/// Writes it as a Hugging Face folder. Text is cut into the longest of the `pieces` that match, or else into bytes.
-pub fn create(
-    folder: &Path,
-    layers: usize,
-    width: usize,
-    pieces: &[String],
-    seed: u64,
-) -> std::io::Result<()> {
+/// Writes a Hugging Face folder. Its tokenizer takes the longest matching of the `pieces`, or else a byte.
+pub fn create(folder: &Path, layers: usize, width: usize, pieces: &[String], seed: u64) -> io::Result<()> {
     let (tokenizer, end) = tokenizer(pieces);
     let heads = width / HEAD_SIZE;
     let json = json!({
@@ -43,15 +39,13 @@ pub fn create(
         "tie_word_embeddings": true,
         "eos_token_id": end,
     });
-    let config = Config::parse(&json).map_err(std::io::Error::other)?;
-    let (layout, mut random, mut values) =
-        (Layout::new(&config, |_| false), fastrand::Rng::with_seed(seed), Vec::new());
+    let config = Config::parse(&json).map_err(io::Error::other)?;
+    let layout = ParamLayout::new(&config, |_| false);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut values = Vec::new();
     for (_, shape) in layout.shapes() {
         match *shape {
-            [outputs, inputs] => {
-                let bound = (inputs as f32).sqrt().recip();
-                values.extend((0..outputs * inputs).map(|_| (2.0 * random.f32() - 1.0) * bound));
-            }
+            [outputs, inputs] => values.extend(kaiming_uniform(&mut random, inputs).take(outputs * inputs)),
             _ => values.resize(values.len() + shape[0], 1.0),
         }
     }
@@ -63,17 +57,17 @@ pub fn create(
     layout.write(folder, &values)
 }
 
-/// With the id of the token that ends a turn, which is the last.
+/// Returns `tokenizer.json` and the id of the token that ends a turn, which is the last.
 fn tokenizer(pieces: &[String]) -> (Value, usize) {
     let mut bytes: Vec<String> = ByteLevel::alphabet().into_iter().map(String::from).collect();
     bytes.sort();
-    let spelled = |piece: &String| {
+    let to_byte_level = |piece: &String| {
         let mut piece = NormalizedString::from(piece.as_str());
         let _infallible = tokenizers::normalizers::ByteLevel.normalize(&mut piece);
         piece.get().to_owned()
     };
     let mut vocabulary = Map::new();
-    for token in bytes.into_iter().chain(pieces.iter().map(spelled)) {
+    for token in bytes.into_iter().chain(pieces.iter().map(to_byte_level)) {
         let id = vocabulary.len();
         vocabulary.entry(token).or_insert(id.into());
     }

@@ -6,18 +6,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Stands for minus infinity, which would make a gradient no number.
-const RULED_OUT: f32 = -1e30;
+/// A masked logit gets this value, since minus infinity would make the gradient NaN.
+const MASKED_LOGIT: f32 = -1e30;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
     pub id: u32,
-    /// What its log-probability is under. With none it is not scored, as a sequence's first must not be.
+    /// The distribution that the token's logprob is taken under. With `None` the token is not scored, and a
+    /// sequence's first token must not be.
     pub choice: Option<SamplingParams>,
 }
 
 impl Token {
-    /// Scored, if at all, by the model's plain distribution.
+    /// Makes a token that is scored, if at all, at temperature one with no mask.
     pub fn plain(id: u32, is_scored: bool) -> Self {
         Self { id, choice: is_scored.then_some(SamplingParams { temperature: 1.0, allowed: None }) }
     }
@@ -30,15 +31,15 @@ pub struct SamplingParams {
     pub allowed: Option<Mask>,
 }
 
-/// A set of tokens, a bit for each.
+/// The tokens that constrained decoding allows, with one bit for each token of the vocabulary.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mask(pub Arc<[u32]>);
 
 impl Mask {
-    pub(crate) fn restrict(&self, logits: &mut [f32], ruled_out: f32) {
+    pub(crate) fn restrict(&self, logits: &mut [f32], masked_logit: f32) {
         for (logits, bits) in logits.chunks_mut(32).zip(self.0.iter().chain(std::iter::repeat(&0))) {
             for (at, logit) in logits.iter_mut().enumerate() {
-                *logit = if bits >> at & 1 == 1 { *logit } else { ruled_out };
+                *logit = if bits >> at & 1 == 1 { *logit } else { masked_logit };
             }
         }
     }
@@ -49,41 +50,43 @@ impl Mask {
 }
 
 impl SamplingParams {
-    pub(crate) fn rule_out(&self, logits: &mut [f32]) {
-        self.allowed.iter().for_each(|mask| mask.restrict(logits, RULED_OUT));
+    pub(crate) fn apply_mask(&self, logits: &mut [f32]) {
+        if let Some(mask) = &self.allowed {
+            mask.restrict(logits, MASKED_LOGIT);
+        }
     }
 }
 
-/// A prompt and its reply, with the log-probability that the sampler gave each token that it chose.
+/// A prompt and its reply, with the sampler's logprob of each token that it chose.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "wire::Packed", try_from = "wire::Packed")]
+#[serde(into = "wire::WireSample", try_from = "wire::WireSample")]
 pub struct Sample {
     tokens: Vec<Token>,
     log_probabilities: Vec<f32>,
 }
 
-/// A token that was drawn, by its place in a sequence.
-pub(crate) struct Draw {
+/// How the token at one position of a sequence was sampled.
+pub(crate) struct SampledToken {
     pub position: usize,
-    pub choice: SamplingParams,
-    pub log_probability: f32,
+    pub params: SamplingParams,
+    pub logprob: f32,
 }
 
 impl Sample {
-    /// A token that was the only one allowed was not chosen.
-    pub(crate) fn new(ids: &[u32], draws: Vec<Draw>) -> Self {
+    /// A token that the mask left no alternative to is not scored.
+    pub(crate) fn new(ids: &[u32], sampled: Vec<SampledToken>) -> Self {
         let tokens = ids.iter().map(|&id| Token::plain(id, false)).collect();
         let mut sample = Self { tokens, log_probabilities: Vec::new() };
-        for Draw { position, choice, log_probability } in draws {
-            if position < ids.len() && choice.allowed.as_ref().is_none_or(|mask| mask.count() > 1) {
-                sample.tokens[position].choice = Some(choice);
-                sample.log_probabilities.push(log_probability);
+        for SampledToken { position, params, logprob } in sampled {
+            if position < ids.len() && params.allowed.as_ref().is_none_or(|mask| mask.count() > 1) {
+                sample.tokens[position].choice = Some(params);
+                sample.log_probabilities.push(logprob);
             }
         }
         sample
     }
 
-    /// `None` unless there is a log-probability for each scored token.
+    /// Returns `None` unless there is one logprob for each scored token.
     pub fn of(tokens: Vec<Token>, log_probabilities: Vec<f32>) -> Option<Self> {
         let scored = tokens.iter().filter(|token| token.choice.is_some()).count();
         (scored == log_probabilities.len()).then_some(Self { tokens, log_probabilities })
@@ -93,7 +96,7 @@ impl Sample {
         &self.tokens
     }
 
-    /// One for each scored token.
+    /// Returns one logprob for each scored token.
     pub fn log_probabilities(&self) -> &[f32] {
         &self.log_probabilities
     }

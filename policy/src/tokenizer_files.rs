@@ -11,16 +11,15 @@ const TOKENIZER: &str = "tokenizer.json";
 const SETTINGS: &str = "tokenizer_config.json";
 const TOKEN_MAP: &str = "special_tokens_map.json";
 const TEMPLATE: &str = "chat_template.jinja";
-pub(crate) const NAMES: [&str; 4] = [TOKENIZER, SETTINGS, TOKEN_MAP, TEMPLATE];
+const NAMES: [&str; 4] = [TOKENIZER, SETTINGS, TOKEN_MAP, TEMPLATE];
 
-/// An adapter may bring files of its own, which outrank its model's.
-#[derive(Clone)]
+/// An adapter may have files of its own, which override its model's.
 pub(crate) struct TokenizerFiles {
     pub model: PathBuf,
     pub adapter: Option<PathBuf>,
 }
 
-/// Those of the files that a folder has.
+/// Returns the tokenizer files that a folder has.
 pub(crate) fn found_in(folder: &Path) -> Vec<PathBuf> {
     NAMES.iter().map(|name| folder.join(name)).filter(|path| path.exists()).collect()
 }
@@ -30,7 +29,7 @@ impl TokenizerFiles {
         Self { model: folder.to_owned(), adapter: None }
     }
 
-    /// The one that outranks comes first.
+    /// Yields the folders in order of priority.
     fn folders(&self) -> impl DoubleEndedIterator<Item = &PathBuf> {
         self.adapter.iter().chain([&self.model])
     }
@@ -55,7 +54,7 @@ impl TokenizerFiles {
         Err(unusable(&self.model, "it has no chat template; choose an instruction-tuned model"))
     }
 
-    /// The spellings of `eos_token`, `pad_token` and the like, by those names.
+    /// Returns the text of `eos_token`, `pad_token` and the like, under those names.
     pub fn named_tokens(&self) -> Result<Map<String, Value>, LoadError> {
         let mut tokens = Map::new();
         for folder in self.folders().rev() {
@@ -68,8 +67,8 @@ impl TokenizerFiles {
             for file in &files {
                 let fields = [file, &file["extra_special_tokens"]].into_iter().filter_map(Value::as_object);
                 for (name, token) in fields.flatten().filter(|(name, _)| name.ends_with("_token")) {
-                    if let Some(spelling) = token.as_str().or(token["content"].as_str()) {
-                        tokens.insert(name.clone(), spelling.into());
+                    if let Some(text) = token.as_str().or(token["content"].as_str()) {
+                        tokens.insert(name.clone(), text.into());
                     }
                 }
             }
@@ -77,10 +76,11 @@ impl TokenizerFiles {
         Ok(tokens)
     }
 
-    /// The path of `tokenizer.json`, and its contents with what the other files change in them.
+    /// Returns the path of `tokenizer.json`, and its contents with the other files' overrides applied.
     pub fn tokenizer(&self) -> Result<(PathBuf, Value), LoadError> {
         let path = self.path(TOKENIZER);
-        let (mut json, settings) = (read_json(&path)?, read_optional_json(&self.path(SETTINGS))?);
+        let mut json = read_json(&path)?;
+        let settings = read_optional_json(&self.path(SETTINGS))?;
         if !json.is_object() {
             return Err(unusable(&path, "it is not a tokenizer"));
         }
@@ -100,10 +100,10 @@ impl TokenizerFiles {
 
         // A token that the settings name is never split, even if this file does not list it as added.
         let mut added = json["added_tokens"].as_array().cloned().unwrap_or_default();
-        for spelling in self.named_tokens()?.values() {
-            let id = &json["model"]["vocab"][spelling.as_str().unwrap_or_default()];
-            if id.is_u64() && added.iter().all(|token| token["content"] != *spelling) {
-                added.push(json!({"id": id, "content": spelling, "special": true, "single_word": false,
+        for text in self.named_tokens()?.values() {
+            let id = &json["model"]["vocab"][text.as_str().unwrap_or_default()];
+            if id.is_u64() && added.iter().all(|token| token["content"] != *text) {
+                added.push(json!({"id": id, "content": text, "special": true, "single_word": false,
                                   "lstrip": false, "rstrip": false, "normalized": false}));
             }
         }

@@ -1,4 +1,4 @@
-//! Text to tokens and back.
+//! The tokenizer: text to token ids and back.
 
 use std::ops::Range;
 
@@ -10,65 +10,65 @@ use crate::LoadError;
 use crate::folder::{read_optional_json, unusable};
 use crate::tokenizer_files::TokenizerFiles;
 
-/// A noncharacter, which Unicode reserves for just such use inside a program. No token spans it.
-const SEAM: char = '\u{FDD0}';
+/// No token spans this mark. It is a noncharacter, which Unicode reserves for such use inside a program.
+const TOKEN_BREAK: char = '\u{FDD0}';
 
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
-    /// The spellings of the tokens that mark turns, reasoning and the like.
-    controls: Vec<String>,
+    /// The text of the special tokens that mark turns, reasoning and the like.
+    pub special_tokens: Vec<String>,
 }
 
 impl Vocabulary {
-    /// `size` is the model's, which may exceed the tokenizer's.
+    /// `size` is the model's vocabulary size, which may exceed the tokenizer's.
     pub fn load(files: &TokenizerFiles, size: usize) -> Result<Self, LoadError> {
         let (path, json) = files.tokenizer()?;
         let mut tokenizer =
             Tokenizer::from_bytes(json.to_string()).map_err(|error| unusable(&path, error))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| unusable(&path, error))?;
-        // It adds no token here, and would only trim the spaces from tokens' offsets.
+        // The post-processor adds no token here, and would only trim the spaces from tokens' offsets.
         tokenizer.with_post_processor(None::<PostProcessorWrapper>);
-        let mut spellings =
+        let mut token_bytes =
             llguidance::token_bytes_from_tokenizer_json(&json).map_err(|error| unusable(&path, error))?;
-        if spellings.len() > size {
+        if token_bytes.len() > size {
             return Err(unusable(&path, "it has more tokens than the model; the two do not belong together"));
         }
-        spellings.resize(size, Vec::new());
+        token_bytes.resize(size, Vec::new());
 
-        let mut controls = Vec::new();
+        let mut special_tokens = Vec::new();
         for (id, token) in tokenizer.get_added_tokens_decoder() {
             if token.content.chars().count() > 1 && (token.special || token.content.starts_with('<')) {
                 // The marker keeps a grammar from taking the token for text.
-                spellings[id as usize] =
+                token_bytes[id as usize] =
                     [&[TokTrie::SPECIAL_TOKEN_MARKER], token.content.as_bytes()].concat();
-                controls.push(token.content);
+                special_tokens.push(token.content);
             }
         }
-        controls.sort();
+        special_tokens.sort();
 
         let mut stops = stop_tokens(files, &tokenizer)?;
         stops.retain(|&id| (id as usize) < size);
         let first_stop =
             *stops.first().ok_or_else(|| unusable(&files.model, "it names no end-of-text token"))?;
         let trie =
-            TokTrie::from(&TokRxInfo::new(size as u32, first_stop), &spellings).with_eos_tokens(&stops);
-        Ok(Self { tokenizer, trie, controls })
+            TokTrie::from(&TokRxInfo::new(size as u32, first_stop), &token_bytes).with_eos_tokens(&stops);
+        Ok(Self { tokenizer, trie, special_tokens })
     }
 
-    /// Marks text so that [`encode`](Self::encode) spells out any control token in it. Without
+    /// Marks text so that [`encode`](Self::encode) treats any special token in it as plain text. Without
     /// this, a quoted page could end the turn and speak as the system.
-    pub fn as_data(&self, text: &str) -> String {
-        Self::spelled_out(text, &self.controls)
+    pub fn escape(&self, text: &str) -> String {
+        Self::escape_only(text, &self.special_tokens)
     }
 
-    /// As [`as_data`](Self::as_data), for only some of the [controls](Self::controls).
-    pub fn spelled_out(text: &str, controls: &[String]) -> String {
-        let mut text = text.replace(SEAM, "");
-        for control in controls {
-            if text.contains(control.as_str()) {
-                let (first, rest) = control.split_at(control.ceil_char_boundary(1));
-                text = text.replace(control.as_str(), &format!("{first}{SEAM}{rest}"));
+    /// Does what [`escape`](Self::escape) does, for only these special tokens.
+    pub fn escape_only(text: &str, special_tokens: &[String]) -> String {
+        let mut text = text.replace(TOKEN_BREAK, "");
+        for token in special_tokens {
+            if text.contains(token.as_str()) {
+                let (first, rest) = token.split_at(token.ceil_char_boundary(1));
+                text = text.replace(token.as_str(), &format!("{first}{TOKEN_BREAK}{rest}"));
             }
         }
         text
@@ -76,22 +76,22 @@ impl Vocabulary {
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>, String> {
         let mut ids = Vec::new();
-        for piece in text.split(SEAM) {
-            ids.extend(
-                self.tokenizer.encode_fast(piece, false).map_err(|error| error.to_string())?.get_ids(),
-            );
+        for piece in text.split(TOKEN_BREAK) {
+            let encoding = self.tokenizer.encode_fast(piece, false).map_err(|error| error.to_string())?;
+            ids.extend(encoding.get_ids());
         }
         Ok(ids)
     }
 
-    /// The same ids, each with the bytes of the text that it stands for.
+    /// Returns the same ids as [`encode`](Self::encode), each with its range of bytes in the text.
     pub fn encode_with_offsets(&self, text: &str) -> Result<Vec<(u32, Range<usize>)>, String> {
-        let (mut tokens, mut base) = (Vec::new(), 0);
-        for piece in text.split(SEAM) {
+        let mut tokens = Vec::new();
+        let mut base = 0;
+        for piece in text.split(TOKEN_BREAK) {
             let encoding = self.tokenizer.encode(piece, false).map_err(|error| error.to_string())?;
             let offsets = encoding.get_offsets().iter().map(|(start, end)| base + start..base + end);
             tokens.extend(encoding.get_ids().iter().copied().zip(offsets));
-            base += piece.len() + SEAM.len_utf8();
+            base += piece.len() + TOKEN_BREAK.len_utf8();
         }
         Ok(tokens)
     }
@@ -104,10 +104,6 @@ impl Vocabulary {
         self.tokenizer.token_to_id(token)
     }
 
-    pub fn controls(&self) -> &[String] {
-        &self.controls
-    }
-
     pub fn is_stop(&self, id: u32) -> bool {
         self.trie.eos_tokens().contains(&id)
     }
@@ -118,24 +114,22 @@ impl TokenizerEnv for Vocabulary {
         &self.trie
     }
 
-    /// For text that a grammar forces, whose tokens must spell it exactly.
+    /// Tokenizes text that a grammar forces. The tokens must decode to exactly that text.
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
             // Some tokenizers put a space first, or normalise.
-            let exact = self
-                .encode(&self.as_data(text))
-                .ok()
-                .filter(|ids| self.trie.decode_raw(ids) == text.as_bytes());
+            let encoded = self.encode(&self.escape(text)).ok();
+            let exact = encoded.filter(|ids| self.trie.decode_raw(ids) == text.as_bytes());
             exact.unwrap_or_else(|| self.trie.greedy_tokenize(text.as_bytes()))
         })
     }
 }
 
-/// The files disagree about which tokens end a reply, so any of them does.
+/// The files disagree about which tokens end a reply, so every one that they name does.
 fn stop_tokens(files: &TokenizerFiles, tokenizer: &Tokenizer) -> Result<Vec<u32>, LoadError> {
     let named_tokens = files.named_tokens()?;
-    let spelling = named_tokens.get("eos_token").and_then(Value::as_str);
-    let mut stops = Vec::from_iter(spelling.and_then(|spelling| tokenizer.token_to_id(spelling)));
+    let text = named_tokens.get("eos_token").and_then(Value::as_str);
+    let mut stops = Vec::from_iter(text.and_then(|text| tokenizer.token_to_id(text)));
     for file in ["config.json", "generation_config.json"] {
         let named = &read_optional_json(&files.model.join(file))?["eos_token_id"];
         let ids = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);

@@ -18,10 +18,10 @@ pub(crate) const SHARD_INDEX: &str = "model.safetensors.index.json";
 const EMBEDDING_WEIGHT: &str = "model.embed_tokens.weight";
 const HEAD_WEIGHT: &str = "lm_head.weight";
 
-/// Where a model is loaded from.
-pub(crate) trait Tensors: Sync {
+/// A source of named tensors that a model is loaded from.
+pub(crate) trait TensorSource: Sync {
     fn has(&self, name: &str) -> bool;
-    /// A range of the tensor's first dimension.
+    /// Reads a range of the tensor's first dimension, as f32.
     fn read(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>, LoadError>;
 }
 
@@ -45,7 +45,7 @@ impl Weights {
     /// A model with tied embeddings may keep them under either of their names.
     pub fn open(folder: &Path, config: &Config) -> Result<Self, LoadError> {
         let mut weights = Self::of_files(folder, &file_names(folder)?)?;
-        if config.tied_embeddings
+        if config.tie_word_embeddings
             && !weights.has(EMBEDDING_WEIGHT)
             && let Some(head) = weights.tensors.remove(HEAD_WEIGHT)
         {
@@ -92,7 +92,7 @@ impl Weights {
     }
 }
 
-impl Tensors for Weights {
+impl TensorSource for Weights {
     fn has(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }
@@ -102,17 +102,15 @@ impl Tensors for Weights {
         let Location { file, data_start, info } =
             location.ok_or_else(|| unusable(&self.folder, format_args!("its weights lack `{name}`")))?;
         if info.shape != shape {
-            return Err(unusable(
-                file,
-                format_args!("`{name}` is {:?}, but config.json implies {shape:?}", info.shape),
-            ));
+            let problem = format!("`{name}` is {:?}, but config.json implies {shape:?}", info.shape);
+            return Err(unusable(file, problem));
         }
         let (start, end) = info.data_offsets;
         let row_bytes = (end - start) / shape[0];
-        let (start, mut bytes) = (start + rows.start * row_bytes, vec![0; rows.len() * row_bytes]);
+        let mut bytes = vec![0; rows.len() * row_bytes];
         File::open(file)
             .and_then(|mut opened| {
-                opened.seek(SeekFrom::Start(data_start + start as u64))?;
+                opened.seek(SeekFrom::Start(data_start + (start + rows.start * row_bytes) as u64))?;
                 opened.read_exact(&mut bytes)
             })
             .map_err(|error| unusable(file, error))?;
@@ -121,14 +119,12 @@ impl Tensors for Weights {
             Dtype::BF16 => Ok(pairs().map(|[low, high]| f32::from_le_bytes([0, 0, low, high])).collect()),
             Dtype::F16 => Ok(pairs().map(|pair| f16::from_le_bytes(pair).into()).collect()),
             Dtype::F32 => Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()),
-            other => {
-                Err(unusable(file, format_args!("`{name}` is {other:?}; only BF16, F16 and F32 are read")))
-            }
+            other => Err(unusable(file, format!("`{name}` is {other:?}; only BF16, F16 and F32 are read"))),
         }
     }
 }
 
-/// Writes tensors in f32, each as its name, shape and values.
+/// Writes tensors in f32. Each is given as its name, shape and values.
 pub(crate) fn write<'a>(
     path: &Path,
     tensors: impl IntoIterator<Item = (&'a str, &'a [usize], &'a [f32])>,
@@ -138,9 +134,9 @@ pub(crate) fn write<'a>(
     };
     let views: Result<Vec<_>, SafeTensorError> = tensors.into_iter().map(view).collect();
     // `transformers` refuses a file that does not say this.
-    let notes = HashMap::from([("format".to_owned(), "pt".to_owned())]);
+    let metadata = HashMap::from([("format".to_owned(), "pt".to_owned())]);
     views
-        .and_then(|views| safetensors::serialize_to_file(views, Some(notes), path))
+        .and_then(|views| safetensors::serialize_to_file(views, Some(metadata), path))
         .map_err(std::io::Error::other)
 }
 

@@ -5,18 +5,18 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Adapter, Form};
+use super::{Adapter, AdapterKind};
 use crate::config::{Config, Projection};
 use crate::folder::write_json;
 use crate::kernel::dense::transposed;
-use crate::weights::{self, Tensors, Weights};
+use crate::weights::{self, TensorSource, Weights};
 use crate::{LoadError, Network};
 
 pub(crate) const SETTINGS: &str = "adapter_config.json";
 pub(crate) const TENSORS: &str = "adapter_model.safetensors";
-const MOST_RANK: u64 = 4096;
-/// Each changes the arithmetic, or the model under the adapter.
-const LACKED: [&str; 9] = [
+const MAX_RANK: u64 = 4096;
+/// These options are refused, since each changes the arithmetic or the model under the adapter.
+const UNSUPPORTED_OPTIONS: [&str; 9] = [
     "use_dora",
     "use_qalora",
     "use_bdlora",
@@ -27,16 +27,16 @@ const LACKED: [&str; 9] = [
     "arrow_config",
     "kasa_config",
 ];
-/// Ways to start an adapter that take their start out of the base weights.
-const REWRITING_STARTS: [&str; 6] = ["pissa", "olora", "corda", "loftq", "lora_ga", "astra"];
+/// These initialisations are refused, since they subtract the initial adapter from the base weights.
+const UNSUPPORTED_INITS: [&str; 6] = ["pissa", "olora", "corda", "loftq", "lora_ga", "astra"];
 
 fn unusable(folder: &Path, problem: impl std::fmt::Display) -> LoadError {
     LoadError::Unusable(format!("cannot load the adapter in {}: {problem}", folder.display()))
 }
 
-/// What an adapter's folder says of it.
+/// What `adapter_config.json` says about an adapter.
 pub struct Description {
-    /// A Hugging Face name or a folder.
+    /// The base model's Hugging Face name or folder.
     pub base_model: Option<String>,
     pub rank: usize,
     pub alpha: f32,
@@ -44,98 +44,85 @@ pub struct Description {
 
 impl Description {
     pub fn read(folder: &Path) -> Result<Self, LoadError> {
-        let text = std::fs::read_to_string(folder.join(SETTINGS));
-        let text = text.map_err(|error| {
-            unusable(folder, format_args!("{SETTINGS}: {error}; give a folder as PEFT saves it"))
-        })?;
-        let json =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string());
-        let description = json
-            .and_then(|json| Self::parse(&json))
-            .map_err(|problem| unusable(folder, format_args!("{SETTINGS}: {problem}")))?;
+        let invalid = |problem: String| unusable(folder, format_args!("{SETTINGS}: {problem}"));
+        let text = std::fs::read_to_string(folder.join(SETTINGS))
+            .map_err(|error| invalid(format!("{error}; give a folder as PEFT saves it")))?;
+        let json = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let description = Self::parse(&json.map_err(|error| invalid(error.to_string()))?).map_err(invalid)?;
         if !folder.join(TENSORS).exists() {
-            return Err(unusable(
-                folder,
-                format_args!("it has no {TENSORS}; save it with safe_serialization=True"),
-            ));
+            let problem = format!("it has no {TENSORS}; save it with safe_serialization=True");
+            return Err(unusable(folder, problem));
         }
         Ok(description)
     }
 
     fn parse(json: &Value) -> Result<Self, String> {
-        const MERGE: &str = "merge the adapter into its model, and give that as --model";
+        const MERGE: &str = "merge the adapter into its model, and give that as the setting `model`";
         let is_set = |key: &&str| !matches!(&*json[key].to_string(), "null" | "false" | "{}" | "[]");
-        let start = json["init_lora_weights"].as_str().unwrap_or_default().to_lowercase();
+        let init = json["init_lora_weights"].as_str().unwrap_or_default().to_lowercase();
         if json["peft_type"] != "LORA" {
             return Err(format!("its peft_type is {}, and only LORA is read", json["peft_type"]));
-        } else if let Some(key) = LACKED.into_iter().find(is_set) {
+        } else if let Some(key) = UNSUPPORTED_OPTIONS.into_iter().find(is_set) {
             return Err(format!("it sets `{key}`; {MERGE}"));
-        } else if REWRITING_STARTS.iter().any(|name| start.starts_with(name)) {
-            return Err(format!("it was started with {start}, which changes the base weights; {MERGE}"));
+        } else if UNSUPPORTED_INITS.iter().any(|name| init.starts_with(name)) {
+            return Err(format!("it was initialised with {init}, which changes the base weights; {MERGE}"));
         }
-        // PEFT's own defaults.
-        let rank = json.get("r").map_or(Some(8), Value::as_u64).filter(|rank| (1..=MOST_RANK).contains(rank));
-        let rank = rank.ok_or(format!("`r` must be a whole number from 1 to {MOST_RANK}"))? as usize;
-        let alpha =
-            json.get("lora_alpha").map_or(Some(8.0), Value::as_f64).ok_or("`lora_alpha` must be a number")?
-                as f32;
-        Ok(Self {
-            base_model: json["base_model_name_or_path"]
-                .as_str()
-                .filter(|name| !name.is_empty())
-                .map(str::to_owned),
-            // Rank-stabilised LoRA divides by the rank's root, not by the rank.
-            alpha: if json["use_rslora"] == true { alpha * (rank as f32).sqrt() } else { alpha },
-            rank,
-        })
+        // The defaults are PEFT's own.
+        let rank = json.get("r").map_or(Some(8), Value::as_u64).filter(|rank| (1..=MAX_RANK).contains(rank));
+        let rank = rank.ok_or(format!("`r` must be a whole number from 1 to {MAX_RANK}"))? as usize;
+        let alpha = json.get("lora_alpha").map_or(Some(8.0), Value::as_f64);
+        let alpha = alpha.ok_or("`lora_alpha` must be a number")? as f32;
+        // Rank-stabilised LoRA divides by the rank's square root, not by the rank.
+        let alpha = if json["use_rslora"] == true { alpha * (rank as f32).sqrt() } else { alpha };
+        let base_model = json["base_model_name_or_path"].as_str().filter(|name| !name.is_empty());
+        Ok(Self { base_model: base_model.map(str::to_owned), rank, alpha })
     }
 }
 
 impl Adapter {
-    /// Maps that the file leaves out are left as they are.
+    /// Loads a LoRA adapter. A projection that the file leaves out gets zeros, and so is unchanged.
     pub fn load(folder: &Path, network: &Network) -> Result<Self, LoadError> {
         let Description { base_model, rank, alpha } = Description::read(folder)?;
         let tensors = Weights::of_files(folder, &[TENSORS.to_owned()]).map_err(|_| {
             unusable(folder, format_args!("{TENSORS} cannot be read, or is damaged or incomplete"))
         })?;
-        let misfit = |problem: String| {
+        let mismatch = |problem: String| {
             let advice = base_model.as_ref().map(|name| format!("; it was trained on {name}"));
             unusable(folder, problem + &advice.unwrap_or_default())
         };
-        let (mut unused, mut values) = (tensors.names().collect::<BTreeSet<_>>(), Vec::new());
-        for (names, [outputs, inputs]) in maps(&network.config) {
+        let mut unused: BTreeSet<_> = tensors.names().collect();
+        let mut values = Vec::new();
+        for (names, [outputs, inputs]) in lora_tensors(&network.config) {
             if !names.iter().any(|name| tensors.has(name)) {
                 values.resize(values.len() + rank * (inputs + outputs), 0.0);
                 continue;
             }
             for (name, shape) in names.iter().zip([[rank, inputs], [outputs, rank]]) {
                 if !unused.remove(name.as_str()) || tensors.shape(name) != Some(&shape) {
-                    return Err(misfit(format!("this model needs a `{name}` of {shape:?}")));
+                    return Err(mismatch(format!("this model needs a `{name}` of {shape:?}")));
                 }
                 values.extend(transposed(&tensors.read(name, &shape, 0..shape[0])?, shape[1]));
             }
         }
         if let Some(name) = unused.first() {
-            Err(misfit(format!(
-                "it has {name:?}, but only the linear maps of this model's layers can be adapted"
-            )))
+            Err(mismatch(format!("it has {name:?}, but only this model's linear projections can be adapted")))
         } else if tensors.names().next().is_none() {
             Err(unusable(folder, "it holds no weights"))
         } else if !values.iter().chain([&alpha]).all(|value| value.is_finite()) {
             Err(unusable(folder, "some of its weights are not numbers; its training diverged"))
         } else {
-            Ok(Self::of(Form::LowRank { rank, alpha }, values))
+            Ok(Self::with_values(AdapterKind::Lora { rank, alpha }, values))
         }
     }
 }
 
-/// The names of each map's `down` and `up`, and its shape.
-fn maps(config: &Config) -> impl Iterator<Item = ([String; 2], [usize; 2])> {
-    let of_map = |layer: usize, map: Projection| {
-        let name = |part| format!("base_model.model.model.layers.{layer}.{}.lora_{part}.weight", map.name());
-        (["A", "B"].map(name), map.shape(config))
+/// Yields the names of each projection's `lora_A` and `lora_B`, and the projection's shape.
+fn lora_tensors(config: &Config) -> impl Iterator<Item = ([String; 2], [usize; 2])> {
+    let describe = |layer: usize, it: Projection| {
+        let name = |part| format!("base_model.model.model.layers.{layer}.{}.lora_{part}.weight", it.name());
+        (["A", "B"].map(name), it.shape(config))
     };
-    (0..config.layers).flat_map(move |layer| Projection::ALL.map(|map| of_map(layer, map)))
+    (0..config.layers).flat_map(move |layer| Projection::ALL.map(|it| describe(layer, it)))
 }
 
 pub(super) fn save(
@@ -144,24 +131,23 @@ pub(super) fn save(
     config: &Config,
     mut values: &[f32],
 ) -> std::io::Result<()> {
-    let (&Description { ref base_model, rank, alpha }, mut tensors) = (description, Vec::new());
-    for (names, [outputs, inputs]) in maps(config) {
+    let &Description { ref base_model, rank, alpha } = description;
+    let mut tensors = Vec::new();
+    for (names, [outputs, inputs]) in lora_tensors(config) {
         for (name, shape) in names.into_iter().zip([[rank, inputs], [outputs, rank]]) {
             let own = values.split_off(..shape[0] * shape[1]).unwrap_or_default();
             tensors.push((name, shape, transposed(own, shape[0])));
         }
     }
-    weights::write(
-        &folder.join(TENSORS),
-        tensors.iter().map(|(name, shape, values)| (&**name, &shape[..], &**values)),
-    )?;
+    let tensors = tensors.iter().map(|(name, shape, values)| (&**name, &shape[..], &**values));
+    weights::write(&folder.join(TENSORS), tensors)?;
     let settings = json!({
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
         "base_model_name_or_path": base_model,
         "r": rank,
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as i64) } else { json!(alpha) },
-        "target_modules": Projection::ALL.map(|map| map.name().rsplit('.').next()),
+        "target_modules": Projection::ALL.map(|it| it.name().rsplit('.').next()),
         "bias": "none",
     });
     write_json(&folder.join(SETTINGS), &settings)

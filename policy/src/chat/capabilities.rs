@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::Renderer;
 use super::jinja::json_text;
 
-/// A template shows a field if this text, put there, comes out. Some want a call's id to have nine letters.
+/// A template shows a field if this text, put there, comes out. Some need a call's id to have nine letters.
 const PROBE: &str = "Qz7probeX";
 
-pub(super) struct Capabilities {
+pub(crate) struct Capabilities {
     system_turns: bool,
     tools: bool,
     tool_calls: Option<Arguments>,
@@ -25,25 +25,23 @@ enum Arguments {
 }
 
 impl Capabilities {
-    pub fn probe(mut renderer: Renderer) -> Self {
+    pub(super) fn probe(mut renderer: Renderer) -> Self {
         let shows = |renderer: &Renderer, turns: &[Turn]| {
             renderer.transcript(turns).is_ok_and(|it| it.contains(PROBE))
         };
-        let (user, reply) = (Turn::new(TurnRole::User, "Who?"), Turn::new(TurnRole::Assistant, "Ann."));
-        let call = |arguments: Value| Turn {
-            tool_calls: vec![
-                json!({"id": "call12345", "type": "function", "function": {"name": "f", "arguments": arguments}}),
-            ],
-            ..Turn::new(TurnRole::Assistant, "")
+        let user = Turn::new(TurnRole::User, "Who?");
+        let reply = Turn::new(TurnRole::Assistant, "Ann.");
+        let call = |arguments: Value| {
+            let function = json!({"name": "f", "arguments": arguments});
+            let tool_calls = vec![json!({"id": "call12345", "type": "function", "function": function})];
+            Turn { tool_calls, ..Turn::new(TurnRole::Assistant, "") }
         };
-        let forms = [
-            (Arguments::Json, json!({"a": PROBE})),
-            (Arguments::Text, json!({"a": PROBE}).to_string().into()),
-        ];
-        let form = forms
-            .into_iter()
-            .find(|(_, arguments)| shows(&renderer, &[user.clone(), call(arguments.clone())]));
-        let tool_calls = form.map(|(form, _)| form);
+        let tool_calls = if shows(&renderer, &[user.clone(), call(json!({"a": PROBE}))]) {
+            Some(Arguments::Json)
+        } else {
+            let as_text = call(json!({"a": PROBE}).to_string().into());
+            shows(&renderer, &[user.clone(), as_text]).then_some(Arguments::Text)
+        };
         let result = Turn {
             tool_call_id: Some("call12345".into()),
             name: Some("f".into()),
@@ -62,15 +60,15 @@ impl Capabilities {
     }
 
     /// Whether [`adapt`](Self::adapt) has to write any of a conversation's tool use as text.
-    pub fn lack_tool_use_of(&self, conversation: &Conversation) -> bool {
-        let is_lacked = |turn: &Turn| {
+    pub fn lacks_tool_use_of(&self, conversation: &Conversation) -> bool {
+        let is_unsupported = |turn: &Turn| {
             !turn.tool_calls.is_empty() && self.tool_calls.is_none()
                 || turn.role == TurnRole::Tool && !self.tool_turns
         };
-        !conversation.tools.is_empty() && !self.tools || conversation.messages.iter().any(is_lacked)
+        !conversation.tools.is_empty() && !self.tools || conversation.messages.iter().any(is_unsupported)
     }
 
-    /// Tool use is written in the tags that Hermes, Qwen and SmolLM share.
+    /// Rewrites what the template cannot show. Tool use gets the tags that Hermes, Qwen and SmolLM share.
     pub fn adapt(&self, mut conversation: Conversation) -> Conversation {
         let mut given = std::mem::take(&mut conversation.messages);
         if !self.tools && !conversation.tools.is_empty() {
@@ -90,11 +88,8 @@ impl Capabilities {
                 TurnRole::User | TurnRole::Assistant => false,
             };
             if is_rewritten {
-                let text = if turn.role == TurnRole::Tool {
-                    tagged("tool_response", &turn.content)
-                } else {
-                    turn.content
-                };
+                let is_tool = turn.role == TurnRole::Tool;
+                let text = if is_tool { tagged("tool_response", &turn.content) } else { turn.content };
                 turn = Turn::new(TurnRole::User, text);
             }
             // Such templates often insist that the user and the assistant take turns.

@@ -50,7 +50,7 @@ impl Template {
     }
 }
 
-/// Jinja's own filter escapes HTML. This one takes the options of Python's `json.dumps`, and writes what that does.
+/// Acts as Python's `json.dumps` does, with the same options. Jinja's own filter would escape HTML.
 fn tojson(value: &minijinja::Value, options: Kwargs) -> Result<String, Error> {
     let mut json = serde_json::to_value(value).map_err(invalid)?;
     if options.get::<Option<bool>>("sort_keys")? == Some(true) {
@@ -70,14 +70,14 @@ fn tojson(value: &minijinja::Value, options: Kwargs) -> Result<String, Error> {
     Ok(text.encode_utf16().map(escaped).collect())
 }
 
-/// As `tojson` writes it with no options.
+/// Writes JSON as `tojson` does with no options.
 pub(super) fn json_text(json: &Value) -> String {
     JsonStyle { indent: None, separators: [", ".into(), ": ".into()] }.write(json, 0)
 }
 
 struct JsonStyle {
     indent: Option<usize>,
-    /// Between items, and between a key and its value.
+    /// The first goes between items, and the second between a key and its value.
     separators: [String; 2],
 }
 

@@ -1,7 +1,7 @@
-//! A conversation as token sequences with a loss mask.
+//! Turns a conversation into SFT sequences: token ids with a loss mask.
 //!
-//! The template writes the replies too, and the text is tokenized whole, as `transformers` does it. The loss is on what
-//! follows each learned turn's generation prompt, up to and including the token that ends the turn.
+//! The template writes the replies too, and the text is tokenized whole, as in `transformers`. The loss is on
+//! what follows each trained turn's generation prompt, up to and including its end-of-turn token.
 
 use std::ops::Range;
 
@@ -15,27 +15,27 @@ use crate::vocabulary::Vocabulary;
 
 const THINK: &str = "<think>";
 const END_OF_THINKING: &str = "</think>";
-/// Stands for a reply, to find what the template writes around one.
+/// This stands for a reply, to find what the template writes around one.
 const PLACEHOLDER: &str = "Qz7replyX";
 
-/// What becomes of tags such as `<think>` and `<tool_call>` in a conversation, if the model has tokens for them.
-/// The tokens that frame a turn are always spelled out.
+/// How tags such as `<think>` and `<tool_call>` in a conversation are tokenized, if the model has special
+/// tokens for them. The special tokens that frame a turn are always treated as plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Markup {
-    /// They are spelled out, as in a run, whose prompts quote sources.
+    /// The tags are plain text, as in a run, whose prompts quote sources.
     Text,
     Tokens,
 }
 
 struct Transcript {
     text: String,
-    /// The learned replies.
+    /// The byte ranges of the replies that are trained on.
     spans: Vec<Range<usize>>,
 }
 
 impl ChatTemplate {
-    /// There is one sequence, unless the template writes a reply differently once other turns follow it. Such a reply
-    /// is learned in a sequence of its own, which ends with it.
+    /// Returns one sequence, unless the template writes a reply differently once other turns follow it. Such
+    /// a reply gets a sequence of its own, which ends with it.
     pub fn training_sequences(
         &self,
         vocabulary: &Vocabulary,
@@ -44,18 +44,17 @@ impl ChatTemplate {
         date: NaiveDate,
     ) -> Result<Vec<Vec<Token>>, String> {
         let mut renderer = self.renderer(date);
-        let controls = match markup {
-            Markup::Text => vocabulary.controls().to_vec(),
+        let special_tokens = match markup {
+            Markup::Text => vocabulary.special_tokens.clone(),
             Markup::Tokens => framing_tokens(&renderer, vocabulary)?,
         };
-        let conversation = self.capabilities.adapt(escaped(conversation, &controls));
-        let learned =
+        let conversation = self.capabilities.adapt(escaped(conversation, &special_tokens));
+        let trained =
             Vec::from_iter((0..conversation.messages.len()).filter(|&at| conversation.is_learned(at)));
         let Conversation { messages: turns, tools, chat_template_kwargs } = conversation;
         if markup == Markup::Tokens {
-            renderer
-                .variables
-                .insert("enable_thinking".into(), learned.iter().any(|&at| has_reasoning(&turns[at])).into());
+            let thinks = trained.iter().any(|&at| has_reasoning(&turns[at]));
+            renderer.variables.insert("enable_thinking".into(), thinks.into());
         }
         if !tools.is_empty() {
             renderer.variables.insert("tools".into(), tools.into());
@@ -63,8 +62,8 @@ impl ChatTemplate {
         renderer.variables.extend(chat_template_kwargs);
 
         let mut transcripts: Vec<Transcript> = Vec::new();
-        for &at in learned.iter().rev() {
-            let (prompt, reply) = last_turn(&renderer, vocabulary, &turns[..=at])?;
+        for &at in trained.iter().rev() {
+            let (prompt, reply) = split_last_turn(&renderer, vocabulary, &turns[..=at])?;
             let span = prompt.len()..prompt.len() + reply.len();
             let text = prompt + &reply;
             match transcripts.iter_mut().find(|longer| longer.text.starts_with(&text)) {
@@ -73,11 +72,6 @@ impl ChatTemplate {
             }
         }
         transcripts.iter().rev().map(|transcript| transcript.tokens(vocabulary)).collect()
-    }
-
-    /// Whether some of the conversation's tool use is written as text, since the template has no place for it.
-    pub fn lacks_tool_use_of(&self, conversation: &Conversation) -> bool {
-        self.capabilities.lack_tool_use_of(conversation)
     }
 }
 
@@ -97,8 +91,8 @@ fn has_reasoning(turn: &Turn) -> bool {
     turn.content.contains(END_OF_THINKING) || !turn.reasoning_content.is_empty()
 }
 
-/// The prompt that the last of the turns would be sampled from, and that turn as the template writes it.
-fn last_turn(
+/// Returns the prompt that the last turn would be sampled from, and that turn as the template writes it.
+fn split_last_turn(
     renderer: &Renderer,
     vocabulary: &Vocabulary,
     turns: &[Turn],
@@ -133,12 +127,12 @@ fn last_turn(
         reply = rest.trim_start().to_owned();
     }
 
-    let ends = vocabulary.controls().iter().filter_map(|token| Some(closing.find(token)? + token.len()));
+    let ends = vocabulary.special_tokens.iter().filter_map(|token| Some(closing.find(token)? + token.len()));
     let after_turn = &closing[ends.min().unwrap_or(closing.len())..];
     Ok((prompt, reply.strip_suffix(after_turn).unwrap_or(&reply).to_owned()))
 }
 
-/// The control tokens that open and close turns, and those that end a text.
+/// Returns the special tokens that open and close turns, and the stop tokens.
 fn framing_tokens(renderer: &Renderer, vocabulary: &Vocabulary) -> Result<Vec<String>, String> {
     let exchange = [TurnRole::User, TurnRole::Assistant, TurnRole::User].map(|role| Turn::new(role, "text"));
     let frame = renderer.prompt(&exchange)?;
@@ -146,25 +140,25 @@ fn framing_tokens(renderer: &Renderer, vocabulary: &Vocabulary) -> Result<Vec<St
         let is_stop = vocabulary.id(token).is_some_and(|id| vocabulary.is_stop(id));
         (is_stop || frame.contains(token.as_str())) && ![THINK, END_OF_THINKING].contains(&token.as_str())
     };
-    Ok(vocabulary.controls().iter().filter(is_framing).cloned().collect())
+    Ok(vocabulary.special_tokens.iter().filter(is_framing).cloned().collect())
 }
 
-/// With these control tokens marked as text wherever it holds them.
-fn escaped(conversation: &Conversation, controls: &[String]) -> Conversation {
-    fn escape_json(json: &mut Value, controls: &[String]) {
+/// Returns the conversation with these special tokens marked as plain text wherever it holds them.
+fn escaped(conversation: &Conversation, special_tokens: &[String]) -> Conversation {
+    fn escape_json(json: &mut Value, special_tokens: &[String]) {
         match json {
-            Value::String(text) => *text = Vocabulary::spelled_out(text, controls),
-            Value::Array(items) => items.iter_mut().for_each(|item| escape_json(item, controls)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| escape_json(field, controls)),
+            Value::String(text) => *text = Vocabulary::escape_only(text, special_tokens),
+            Value::Array(items) => items.iter_mut().for_each(|item| escape_json(item, special_tokens)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| escape_json(field, special_tokens)),
             _ => {}
         }
     }
     let mut conversation = conversation.clone();
-    conversation.tools.iter_mut().for_each(|tool| escape_json(tool, controls));
+    conversation.tools.iter_mut().for_each(|tool| escape_json(tool, special_tokens));
     for turn in &mut conversation.messages {
-        turn.content = Vocabulary::spelled_out(&turn.content, controls);
-        turn.reasoning_content = Vocabulary::spelled_out(&turn.reasoning_content, controls);
-        turn.tool_calls.iter_mut().for_each(|call| escape_json(call, controls));
+        turn.content = Vocabulary::escape_only(&turn.content, special_tokens);
+        turn.reasoning_content = Vocabulary::escape_only(&turn.reasoning_content, special_tokens);
+        turn.tool_calls.iter_mut().for_each(|call| escape_json(call, special_tokens));
     }
     conversation
 }

@@ -1,4 +1,4 @@
-//! What is trained on, for each kind of template. `bench/sft_tokens.py` compares many more with `transformers`.
+//! The loss mask for each kind of template. `bench/sft_tokens.py` compares many more with `transformers`.
 
 use corrobora_runtime::conversation::TurnRole::{Assistant, System, Tool, User};
 use corrobora_runtime::model::Speaker;
@@ -16,7 +16,7 @@ struct Model {
     template: ChatTemplate,
 }
 
-/// The tiny tokenizer, with this template and with these fields set in its files.
+/// Loads the tiny tokenizer, with this template and with these fields set in its files.
 fn model(template: &str, changes: &[(&str, Value)]) -> Model {
     let folder = copy_of("qwen3");
     std::fs::write(folder.path().join("chat_template.jinja"), template).unwrap();
@@ -32,15 +32,15 @@ fn model(template: &str, changes: &[(&str, Value)]) -> Model {
 }
 
 impl Model {
-    /// Each sequence's text. Scored text is «marked», and a control token is in {braces}.
+    /// Returns each sequence's text. Scored text is «marked», and a special token is in {braces}.
     fn trained(&self, conversation: Conversation) -> String {
         let sequences =
             self.template.training_sequences(&self.vocabulary, &conversation, Markup::Tokens, DATE);
         let text = |tokens: &[Token]| {
             let piece = |token: &Token| {
-                let control =
-                    self.vocabulary.controls().iter().find(|it| self.vocabulary.id(it) == Some(token.id));
-                control.map_or_else(|| self.vocabulary.decode(&[token.id]), |it| format!("{{{it}}}"))
+                let special =
+                    self.vocabulary.special_tokens.iter().find(|it| self.vocabulary.id(it) == Some(token.id));
+                special.map_or_else(|| self.vocabulary.decode(&[token.id]), |it| format!("{{{it}}}"))
             };
             let text = String::from_iter(tokens.iter().map(piece));
             if tokens[0].choice.is_some() { format!("«{text}»") } else { text }
@@ -51,7 +51,7 @@ impl Model {
     }
 }
 
-/// Every turn of the assistant is learned.
+/// Makes a conversation in which every assistant turn is trained on.
 fn turns(turns: &[(corrobora_runtime::conversation::TurnRole, &str)]) -> Conversation {
     let turn = |&(role, text): &(_, &str)| Turn { weight: Some(1), ..Turn::new(role, text) };
     Conversation { messages: turns.iter().map(turn).collect(), ..Conversation::default() }
@@ -64,10 +64,8 @@ fn exchange(reply: &str) -> Conversation {
 #[test]
 fn a_reply_ends_with_the_templates_token_and_not_with_eos() {
     let model = model(CHATML, &[("tokenizer_config.json", json!({"eos_token": "<s>"}))]);
-    assert_eq!(
-        model.trained(exchange("A")),
-        "{<|im_start|>}user\nQ{<|im_end|>}\n{<|im_start|>}assistant\n«A{<|im_end|>}»"
-    );
+    let trained = model.trained(exchange("A"));
+    assert_eq!(trained, "{<|im_start|>}user\nQ{<|im_end|>}\n{<|im_start|>}assistant\n«A{<|im_end|>}»");
 }
 
 #[test]
@@ -92,12 +90,9 @@ fn reasoning_is_learned_even_if_the_template_drops_it() {
         {% if add_generation_prompt %}<think>\n{% endif %}";
     assert_eq!(model(template, &[]).trained(exchange("A")), "Q{<|im_end|>}«A{<|im_end|>}»");
     let reply = Turn { reasoning_content: "So.".into(), ..Turn::new(Assistant, "A") };
-    let conversation =
-        Conversation { messages: vec![Turn::new(User, "Q"), reply], ..Conversation::default() };
-    assert_eq!(
-        model(template, &[]).trained(conversation),
-        "Q{<|im_end|>}{<think>}\n«So.\n{</think>}\n\nA{<|im_end|>}»"
-    );
+    let messages = vec![Turn::new(User, "Q"), reply];
+    let trained = model(template, &[]).trained(Conversation { messages, ..Conversation::default() });
+    assert_eq!(trained, "Q{<|im_end|>}{<think>}\n«So.\n{</think>}\n\nA{<|im_end|>}»");
 }
 
 #[test]
@@ -124,10 +119,8 @@ fn a_system_turn_that_the_template_refuses_or_drops_opens_the_users_turn() {
             "{{% for m in messages %}}{{% if m.role == 'system' %}}{on_system}{{% else %}}{{{{ m.content }}}}<s>{{% endif %}}{{% endfor %}}"
         );
         let model = model(&template, &[]);
-        assert_eq!(
-            model.trained(turns(&[(System, "S"), (User, "Q"), (Assistant, "A")])),
-            "S\n\nQ{<s>}«A{<s>}»"
-        );
+        let trained = model.trained(turns(&[(System, "S"), (User, "Q"), (Assistant, "A")]));
+        assert_eq!(trained, "S\n\nQ{<s>}«A{<s>}»");
         let messages = [Message::new(Speaker::System, "S"), Message::new(Speaker::User, "Q")];
         let prompt = model.template.prompt(&model.vocabulary, &messages, DATE).unwrap();
         assert_eq!(model.vocabulary.decode(&prompt.tokens), "S\n\nQ");
@@ -138,10 +131,8 @@ fn a_system_turn_that_the_template_refuses_or_drops_opens_the_users_turn() {
 fn a_system_turn_that_only_the_prompt_shows_is_kept_and_so_is_the_replys_space() {
     let template = "{% for m in messages[1:] %}{% if m.role == 'user' %}[{{ messages[0].content if loop.last }}{{ m.content }}]\
         {% else %} {{ m.content }}<s>{% endif %}{% endfor %}";
-    assert_eq!(
-        model(template, &[]).trained(turns(&[(System, "S"), (User, "Q"), (Assistant, "A")])),
-        "[SQ]« A{<s>}»"
-    );
+    let trained = model(template, &[]).trained(turns(&[(System, "S"), (User, "Q"), (Assistant, "A")]));
+    assert_eq!(trained, "[SQ]« A{<s>}»");
 }
 
 #[test]
@@ -152,10 +143,8 @@ fn replies_share_a_sequence_unless_the_template_rewrites_earlier_ones() {
     let plain = "{% for m in messages %}{{ m.content }}<s>{% endfor %}";
     assert_eq!(model(plain, &[]).trained(conversation.clone()), "a{<s>}«b{<s>}»c{<s>}d{<s>}e{<s>}«f{<s>}»");
     let marking = plain.replace("{{ m.c", "{% if loop.last and m.role == 'assistant' %}!{% endif %}{{ m.c");
-    assert_eq!(
-        model(&marking, &[]).trained(conversation),
-        "a{<s>}«!b{<s>}» || a{<s>}b{<s>}c{<s>}d{<s>}e{<s>}«!f{<s>}»"
-    );
+    let trained = model(&marking, &[]).trained(conversation);
+    assert_eq!(trained, "a{<s>}«!b{<s>}» || a{<s>}b{<s>}c{<s>}d{<s>}e{<s>}«!f{<s>}»");
 }
 
 #[test]
@@ -169,7 +158,10 @@ fn tool_use_goes_through_the_template_or_else_is_written_as_text() {
     assert_eq!(native.trained(conversation.clone()), r#"[{"name": "f"}]Q{<s>}«{"q": 1}{<s>}»R{<s>}«A{<s>}»"#);
 
     let plain = model("{% for m in messages if m.role != 'tool' %}{{ m.content }}<s>{% endfor %}", &[]);
-    assert_eq!([&native, &plain].map(|it| it.template.lacks_tool_use_of(&conversation)), [false, true]);
+    assert_eq!(
+        [&native, &plain].map(|it| it.template.capabilities.lacks_tool_use_of(&conversation)),
+        [false, true]
+    );
     assert_eq!(
         plain.trained(conversation),
         "<tools>\n{\"name\": \"f\"}\n</tools>{<s>}Q{<s>}«<tool_call>\n{\"name\": \"f\", \"arguments\": {\"q\": 1}}\n</tool_call>{<s>}»\

@@ -5,125 +5,127 @@ use std::sync::{Arc, Weak};
 
 use burn::tensor::backend::Backend;
 
-use super::attention::Rotation;
-use super::store::{Plan, Share, Store};
-use super::{Brought, Decoder, indices, into_values};
-use crate::Adapter;
-use crate::fused::Fusing;
-use crate::memory::Pool;
-use crate::network::{Feed, Session};
+use super::kv_cache::{AttentionPlan, KvCache, SequenceRows};
+use super::rotary::RotaryEmbedding;
+use super::{Decoder, DeviceAdapter, indices, into_values};
+use crate::block_table::PageAllocator;
+use crate::fused::FusedOps;
+use crate::network::{BatchItem, Session};
+use crate::{Adapter, Device};
 
-pub(super) struct Inference<B: Backend> {
+pub(super) struct InferenceSession<B: Backend> {
     decoder: Arc<Decoder<B>>,
-    pool: Pool,
-    stores: Vec<Store<B>>,
-    /// For as long as anyone holds the adapter.
-    adapters: Vec<(Weak<Adapter>, Brought<B>)>,
+    device: Device,
+    allocator: PageAllocator,
+    kv_caches: Vec<KvCache<B>>,
+    /// An adapter stays on the device for as long as anyone holds it.
+    adapters: Vec<(Weak<Adapter>, DeviceAdapter<B>)>,
 }
 
-impl<B: Fusing> Inference<B> {
-    pub fn new(decoder: Arc<Decoder<B>>) -> Self {
-        let stores = decoder.layers.iter().map(|_| Store::new(decoder.storage)).collect();
-        Self { decoder, pool: Pool::default(), stores, adapters: Vec::new() }
+impl<B: FusedOps> InferenceSession<B> {
+    pub fn new(decoder: Arc<Decoder<B>>, device: Device) -> Self {
+        let kv_caches = decoder.layers.iter().map(|_| KvCache::new(decoder.storage)).collect();
+        Self { decoder, device, allocator: PageAllocator::default(), kv_caches, adapters: Vec::new() }
     }
 
-    fn grow(&mut self, feeds: &mut [Feed]) {
-        let copies: Vec<_> =
-            feeds.iter_mut().filter_map(|feed| feed.memory.grow(feed.tokens.len(), &mut self.pool)).collect();
-        for store in &mut self.stores {
-            store.make_room(self.pool.made(), self.decoder.config.heads, &self.decoder.device);
-            copies.iter().for_each(|&(from, to)| store.copy(from, to));
+    fn allocate_pages(&mut self, items: &mut [BatchItem]) {
+        let grow = |item: &mut BatchItem| item.block_table.grow(item.tokens.len(), &mut self.allocator);
+        let copies: Vec<_> = items.iter_mut().filter_map(grow).collect();
+        for kv_cache in &mut self.kv_caches {
+            kv_cache.reserve(self.allocator.num_pages, self.decoder.config.heads, &self.decoder.device);
+            copies.iter().for_each(|&(from, to)| kv_cache.copy_page(from, to));
         }
     }
 
-    /// Each feed's place among the adapters.
-    fn bring_adapters(&mut self, feeds: &[Feed]) -> Vec<Option<usize>> {
+    /// Returns the adapter's index among those on the device, after uploading it if it is new.
+    fn upload(&mut self, adapter: &Arc<Adapter>) -> usize {
+        let known = self.adapters.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(adapter));
+        known.unwrap_or_else(|| {
+            self.adapters.push((Arc::downgrade(adapter), self.decoder.upload(adapter)));
+            self.adapters.len() - 1
+        })
+    }
+
+    /// Runs items that share their base weights, and so differ at most in their LoRA weights.
+    fn forward(&mut self, items: &[BatchItem]) -> Vec<f32> {
         self.adapters.retain(|(adapter, _)| adapter.strong_count() > 0);
-        let mut place = |adapter: &Arc<Adapter>| {
-            let known = self.adapters.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(adapter));
-            known.unwrap_or_else(|| {
-                self.adapters.push((Arc::downgrade(adapter), self.decoder.bring(adapter)));
-                self.adapters.len() - 1
-            })
-        };
-        feeds.iter().map(|feed| feed.adapter.map(&mut place)).collect()
-    }
-
-    /// Feeds that differ at most in their low-rank terms.
-    fn run_together(&mut self, feeds: &[Feed]) -> Vec<f32> {
-        let adapters = self.bring_adapters(feeds);
-        let whole = adapters[0].and_then(|adapter| self.adapters[adapter].1.whole.as_ref());
-        let (decoder, mut shares, mut wanted) =
-            (whole.unwrap_or(&self.decoder), Vec::<Share>::new(), Vec::new());
-        for feed in feeds {
-            let start = shares.last().map_or(0, |last| last.rows.end);
-            let end = start + feed.tokens.len();
-            shares.push(Share { rows: start..end, memory: feed.memory });
-            wanted.extend(end - feed.wanted..end);
+        let adapters = Vec::from_iter(items.iter().map(|item| item.adapter.map(|it| self.upload(it))));
+        let full = adapters[0].and_then(|adapter| self.adapters[adapter].1.full.as_ref());
+        let decoder = full.unwrap_or(&self.decoder);
+        let mut batch: Vec<SequenceRows> = Vec::new();
+        let mut logit_rows = Vec::new();
+        for item in items {
+            let start = batch.last().map_or(0, |last| last.rows.end);
+            let end = start + item.tokens.len();
+            batch.push(SequenceRows { rows: start..end, table: item.block_table });
+            logit_rows.extend(end - item.num_logits..end);
         }
-        let rotation = Rotation::new(decoder, shares.iter().flat_map(Share::positions));
-        let plan = (!decoder.storage.is_fused()).then(|| Plan::new(decoder, &shares));
-        let mut adapted = stretches(&adapters, feeds.iter().map(|feed| feed.tokens.len()));
+        let rope = RotaryEmbedding::new(decoder, batch.iter().flat_map(SequenceRows::positions));
+        let plan = (!decoder.storage.is_fused()).then(|| AttentionPlan::new(decoder, &batch));
+        let mut ranges = adapter_ranges(&adapters, items.iter().map(|item| item.tokens.len()));
 
-        let mut hidden =
-            decoder.embedding.rows(feeds.iter().flat_map(|feed| feed.tokens).copied(), &decoder.device);
-        for (index, (layer, store)) in decoder.layers.iter().zip(&mut self.stores).enumerate() {
-            let terms = |adapted: &[(Range<usize>, usize)]| -> Vec<_> {
-                adapted
-                    .iter()
-                    .filter_map(|(rows, adapter)| {
-                        Some((rows.clone(), self.adapters[*adapter].1.terms.get(index)?))
-                    })
-                    .collect()
+        // 1. Embed the tokens.
+        let ids = items.iter().flat_map(|item| item.tokens).copied();
+        let mut hidden = decoder.embed_tokens.embed(ids, &decoder.device); // [tokens, hidden_size]
+        for (index, (layer, kv_cache)) in decoder.layers.iter().zip(&mut self.kv_caches).enumerate() {
+            let lora = |ranges: &[(Range<usize>, usize)]| -> Vec<_> {
+                let weights = |adapter: usize| self.adapters[adapter].1.lora.get(index);
+                ranges.iter().filter_map(|(rows, adapter)| Some((rows.clone(), weights(*adapter)?))).collect()
             };
-            let opened = layer.open(hidden.clone(), &rotation, &terms(&adapted));
-            let mut attended = store.attend(opened, &shares, plan.as_ref(), decoder.config.heads);
-            // Once the last keys and values are stored, only the wanted rows matter.
+            // 2 and 3. Make queries, keys and values, and attend over the KV cache.
+            let qkv = layer.project_qkv(hidden.clone(), &rope, &lora(&ranges));
+            let mut attended = kv_cache.attend(qkv, &batch, plan.as_ref(), decoder.config.heads);
+            // Once the last layer's keys and values are stored, only the rows that need logits matter.
             if index + 1 == decoder.layers.len() {
-                if wanted.is_empty() {
+                if logit_rows.is_empty() {
                     return Vec::new();
                 }
-                let rows = indices::<B>(wanted.iter().copied(), &decoder.device);
-                (hidden, attended) = (hidden.select(0, rows.clone()), attended.select(0, rows));
-                adapted = stretches(&adapters, feeds.iter().map(|feed| feed.wanted));
+                let rows = indices::<B>(logit_rows.iter().copied(), &decoder.device);
+                hidden = hidden.select(0, rows.clone());
+                attended = attended.select(0, rows);
+                ranges = adapter_ranges(&adapters, items.iter().map(|item| item.num_logits));
             }
-            hidden = layer.close(hidden, attended, &terms(&adapted));
+            // 4. Add the attention's output and the MLP's.
+            hidden = layer.output_and_mlp(hidden, attended, &lora(&ranges));
         }
-        into_values(decoder.head.forward(decoder.norm.forward(hidden)))
+        // 5. Compute the logits.
+        into_values(decoder.lm_head.forward(decoder.norm.forward(hidden))) // [logit_rows, vocab_size]
     }
 }
 
-/// The stretches of rows that have an adapter, and which.
-fn stretches(
+/// Returns each range of rows that has an adapter, with that adapter's index. Neighbouring ranges are merged.
+fn adapter_ranges(
     adapters: &[Option<usize>],
-    rows_of_feeds: impl Iterator<Item = usize>,
+    lens: impl Iterator<Item = usize>,
 ) -> Vec<(Range<usize>, usize)> {
-    let (mut stretches, mut start) = (Vec::<(Range<usize>, usize)>::new(), 0);
-    for (&adapter, rows) in adapters.iter().zip(rows_of_feeds).filter(|(_, rows)| *rows > 0) {
-        match (stretches.last_mut(), adapter) {
-            (Some((last, of)), Some(adapter)) if *of == adapter && last.end == start => last.end += rows,
-            (_, Some(adapter)) => stretches.push((start..start + rows, adapter)),
+    let mut ranges: Vec<(Range<usize>, usize)> = Vec::new();
+    let mut start = 0;
+    for (&adapter, len) in adapters.iter().zip(lens).filter(|(_, len)| *len > 0) {
+        match (ranges.last_mut(), adapter) {
+            (Some((last, owner)), Some(adapter)) if *owner == adapter && last.end == start => last.end += len,
+            (_, Some(adapter)) => ranges.push((start..start + len, adapter)),
             (_, None) => {}
         }
-        start += rows;
+        start += len;
     }
-    stretches
+    ranges
 }
 
-impl<B: Fusing> Session for Inference<B> {
-    fn run(&mut self, feeds: &mut [Feed]) -> Vec<f32> {
-        self.grow(feeds);
-        let weights =
-            |feed: &Feed| feed.adapter.filter(|adapter| adapter.is_whole()).map(|adapter| adapter.version());
-        let runs = feeds.chunk_by(|a, b| weights(a) == weights(b)).map(|feeds| self.run_together(feeds));
-        runs.reduce(|first, next| [first, next].concat()).unwrap_or_default()
+impl<B: FusedOps> Session for InferenceSession<B> {
+    fn run(&mut self, items: &mut [BatchItem]) -> Vec<f32> {
+        self.device.run_exclusive(|| {
+            self.allocate_pages(items);
+            let base = |item: &BatchItem| item.adapter.filter(|it| it.is_whole()).map(|it| it.version());
+            let logits = items.chunk_by(|a, b| base(a) == base(b)).map(|items| self.forward(items));
+            logits.reduce(|first, next| [first, next].concat()).unwrap_or_default()
+        })
     }
 
     fn page_bytes(&self) -> usize {
-        self.stores.iter().map(|store| store.page_bytes(self.decoder.config.heads)).sum()
+        self.kv_caches.iter().map(|kv_cache| kv_cache.page_bytes(self.decoder.config.heads)).sum()
     }
 
     fn pages_in_use(&self) -> usize {
-        self.pool.in_use()
+        self.allocator.in_use()
     }
 }

@@ -1,4 +1,4 @@
-//! One layer, in two halves, between which its caller lets the tokens attend to each other.
+//! One decoder layer, in two halves. The caller runs attention between them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,85 +8,93 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::silu;
 use burn::tensor::backend::Backend;
 
-use super::attention::Rotation;
-use super::leaves::Leaves;
-use super::linear::{Linear, Loader, Terms};
+use super::linear::{Linear, Loader};
+use super::lora::LayerLora;
+use super::rotary::RotaryEmbedding;
+use super::tracked_params::TrackedParams;
 use crate::LoadError;
+use crate::config::Projection::{DownProj, GateProj, KProj, OProj, QProj, UpProj, VProj};
 use crate::config::{Config, Projection};
-use crate::fused::Fusing;
-use crate::fused::operations::{Gate, Norm, NormLearning};
+use crate::fused::FusedOps;
+use crate::fused::operations::{FrozenRmsNorm, SwiGlu, TrainableRmsNorm};
 
 pub(super) struct Layer<B: Backend> {
-    /// By [`Projection`].
-    maps: Vec<Linear<B>>,
-    attention_norm: RmsNorm<B>,
-    /// For each query head, and for each key head.
-    head_norms: Option<[RmsNorm<B>; 2]>,
-    mlp_norm: RmsNorm<B>,
+    /// The linear layers, indexed by [`Projection`].
+    projections: Vec<Linear<B>>,
+    input_layernorm: RmsNorm<B>,
+    qk_norms: Option<[RmsNorm<B>; 2]>,
+    post_attention_layernorm: RmsNorm<B>,
     is_fused: bool,
 }
 
-/// The rows of a batch that each adapter has.
-pub(super) type Adapted<'a, B> = [(Range<usize>, &'a Terms<B>)];
+/// The ranges of a batch's rows that have LoRA weights, each with its weights for this layer.
+pub(super) type LoraRows<'a, B> = [(Range<usize>, &'a LayerLora<B>)];
 
-impl<B: Fusing> Layer<B> {
+impl<B: FusedOps> Layer<B> {
     pub fn load(load: &Loader<B>, index: usize, config: &Config) -> Result<Self, LoadError> {
-        let name = |part: &str| format!("model.layers.{index}.{part}");
-        let norm = |part: &str, size| RmsNorm::load(load, &name(part), size, config);
-        let head_norms = || {
-            Ok([norm("self_attn.q_norm", config.heads.size)?, norm("self_attn.k_norm", config.heads.size)?])
-        };
-        let maps = Projection::ALL.iter().map(|map| load.linear(&name(map.name()), map.shape(config)));
+        let name = |module: &str| format!("model.layers.{index}.{module}");
+        let norm = |module: &str, size| RmsNorm::load(load, &name(module), size, config);
+        let head_dim = config.heads.dim;
+        let qk_norms = || Ok([norm("self_attn.q_norm", head_dim)?, norm("self_attn.k_norm", head_dim)?]);
+        let projections = Projection::ALL.iter().map(|it| load.linear(&name(it.name()), it.shape(config)));
         Ok(Self {
-            maps: maps.collect::<Result<_, _>>()?,
-            attention_norm: norm("input_layernorm", config.hidden_size)?,
-            head_norms: config.qk_norm.then(head_norms).transpose()?,
-            mlp_norm: norm("post_attention_layernorm", config.hidden_size)?,
+            projections: projections.collect::<Result<_, _>>()?,
+            input_layernorm: norm("input_layernorm", config.hidden_size)?,
+            qk_norms: config.qk_norm.then(qk_norms).transpose()?,
+            post_attention_layernorm: norm("post_attention_layernorm", config.hidden_size)?,
             is_fused: load.storage.is_fused(),
         })
     }
 
-    /// Queries, keys and values, each `[tokens, heads · size]`.
-    pub fn open(
+    pub fn project_qkv(
         &self,
         hidden: Tensor<B, 2>,
-        rotation: &Rotation<B>,
-        adapted: &Adapted<B>,
+        rope: &RotaryEmbedding<B>,
+        lora: &LoraRows<B>,
     ) -> [Tensor<B, 2>; 3] {
-        let normed = self.attention_norm.forward(hidden);
-        let [mut queries, mut keys, values] = [Projection::Query, Projection::Key, Projection::Value]
-            .map(|map| self.project(map, normed.clone(), adapted));
-        if let Some([query_norm, key_norm]) = &self.head_norms {
-            (queries, keys) = (query_norm.forward(queries), key_norm.forward(keys));
+        // 2a. Normalise and project.
+        let normed = self.input_layernorm.forward(hidden); // [tokens, hidden_size]
+        let mut queries = self.project(QProj, normed.clone(), lora); // [tokens, num_q · head_dim]
+        let mut keys = self.project(KProj, normed.clone(), lora); // [tokens, num_kv · head_dim]
+        let values = self.project(VProj, normed, lora); // [tokens, num_kv · head_dim]
+        // 2b. Normalise each head, in Qwen3, and apply RoPE.
+        if let Some([q_norm, k_norm]) = &self.qk_norms {
+            queries = q_norm.forward(queries);
+            keys = k_norm.forward(keys);
         }
-        [rotation.apply(queries), rotation.apply(keys), values]
+        [rope.apply(queries), rope.apply(keys), values]
     }
 
-    pub fn close(&self, hidden: Tensor<B, 2>, attended: Tensor<B, 2>, adapted: &Adapted<B>) -> Tensor<B, 2> {
-        let hidden = self.project(Projection::Output, attended, adapted) + hidden;
-        let normed = self.mlp_norm.forward(hidden.clone());
-        let [values, gates] =
-            [Projection::Up, Projection::Gate].map(|map| self.project(map, normed.clone(), adapted));
-        let gated = if self.is_fused { B::fuse(Gate, [values, gates]) } else { values * silu(gates) };
-        self.project(Projection::Down, gated, adapted) + hidden
+    pub fn output_and_mlp(
+        &self,
+        hidden: Tensor<B, 2>,
+        attended: Tensor<B, 2>,
+        lora: &LoraRows<B>,
+    ) -> Tensor<B, 2> {
+        // 4a. Project the attention's output, and add the residual.
+        let hidden = self.project(OProj, attended, lora) + hidden; // [tokens, hidden_size]
+        // 4b. Run the SwiGLU MLP, and add the residual.
+        let normed = self.post_attention_layernorm.forward(hidden.clone());
+        let up = self.project(UpProj, normed.clone(), lora); // [tokens, intermediate_size]
+        let gate = self.project(GateProj, normed, lora); // [tokens, intermediate_size]
+        let gated = if self.is_fused { B::fuse(SwiGlu, [up, gate]) } else { up * silu(gate) };
+        self.project(DownProj, gated, lora) + hidden // [tokens, hidden_size]
     }
 
-    fn project(&self, map: Projection, input: Tensor<B, 2>, adapted: &Adapted<B>) -> Tensor<B, 2> {
-        let output = self.maps[map as usize].forward(input.clone());
-        adapted.iter().fold(output, |output, (rows, terms)| {
-            terms[map as usize].adapt(output, input.clone(), rows.clone(), self.is_fused)
-        })
+    fn project(&self, projection: Projection, input: Tensor<B, 2>, lora: &LoraRows<B>) -> Tensor<B, 2> {
+        let mut output = self.projections[projection as usize].forward(input.clone());
+        for (rows, weights) in lora {
+            output = weights[projection as usize].add_to(output, input.clone(), rows.clone(), self.is_fused);
+        }
+        output
     }
 
-    pub fn lifted(&self, leaves: &mut Leaves<B>) -> Layer<Autodiff<B>> {
+    pub fn to_autodiff(&self, params: &mut TrackedParams<B>) -> Layer<Autodiff<B>> {
         Layer {
-            maps: self.maps.iter().map(|map| map.lifted(leaves)).collect(),
-            attention_norm: self.attention_norm.lifted(leaves),
-            head_norms: self
-                .head_norms
-                .as_ref()
-                .map(|norms| norms.each_ref().map(|norm| norm.lifted(leaves))),
-            mlp_norm: self.mlp_norm.lifted(leaves),
+            projections: self.projections.iter().map(|linear| linear.to_autodiff(params)).collect(),
+            input_layernorm: self.input_layernorm.to_autodiff(params),
+            qk_norms: self.qk_norms.as_ref().map(|[q, k]| [q.to_autodiff(params), k.to_autodiff(params)]),
+            post_attention_layernorm: self.post_attention_layernorm.to_autodiff(params),
             is_fused: self.is_fused,
         }
     }
@@ -94,23 +102,23 @@ impl<B: Fusing> Layer<B> {
 
 pub(super) struct RmsNorm<B: Backend> {
     name: Arc<str>,
-    weight: Tensor<B, 2>,
+    weight: Tensor<B, 2>, // [1, size]
     eps: f32,
     is_fused: bool,
 }
 
-impl<B: Fusing> RmsNorm<B> {
+impl<B: FusedOps> RmsNorm<B> {
     pub fn load(load: &Loader<B>, name: &str, size: usize, config: &Config) -> Result<Self, LoadError> {
         let weight = load.row(&format!("{name}.weight"), size)?;
         Ok(Self { name: name.into(), weight, eps: config.rms_norm_eps, is_fused: load.storage.is_fused() })
     }
 
-    /// Of each stretch of a row that is as long as the weight.
+    /// Normalises each run of a row that is as long as the weight: the whole row, or one head.
     pub fn forward(&self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         if self.is_fused {
-            let norm = Norm { weight: B::matrix(self.weight.clone()), eps: self.eps };
+            let norm = FrozenRmsNorm { weight: B::matrix(self.weight.clone()), eps: self.eps };
             return match self.weight.is_require_grad() {
-                true => B::fuse(NormLearning(norm), [input, self.weight.clone()]),
+                true => B::fuse(TrainableRmsNorm(norm), [input, self.weight.clone()]),
                 false => B::fuse(norm, [input]),
             };
         }
@@ -120,8 +128,8 @@ impl<B: Fusing> RmsNorm<B> {
         (rows * scale * self.weight.clone()).reshape(shape)
     }
 
-    pub fn lifted(&self, leaves: &mut Leaves<B>) -> RmsNorm<Autodiff<B>> {
-        let weight = leaves.lift(&self.name, "weight", &self.weight);
+    pub fn to_autodiff(&self, params: &mut TrackedParams<B>) -> RmsNorm<Autodiff<B>> {
+        let weight = params.base_weight(&self.name, "weight", &self.weight);
         RmsNorm { name: self.name.clone(), weight, eps: self.eps, is_fused: self.is_fused }
     }
 }

@@ -1,7 +1,7 @@
-//! Log-probabilities of packed sequences, and their gradient by an adapter.
+//! The logprobs of packed sequences, and their gradient with respect to an adapter.
 //!
-//! The last layers keep their activations, as many as fit in a budget. The others keep only their
-//! input, and are run again on the way back. Logits exist a chunk at a time.
+//! The pass uses gradient checkpointing. The last layers keep their activations, as many as fit in a budget. The
+//! others keep only their input, and are recomputed in the backward pass. Logits are made a chunk at a time.
 
 use std::ops::Range;
 
@@ -10,211 +10,230 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::log_softmax;
 use burn::tensor::backend::Backend;
 
-use super::attention::{Rotation, attend_packed};
+use super::attention::attend_packed;
 use super::layer::{Layer, RmsNorm};
-use super::leaves::Leaves;
-use super::linear::{Linear, Terms};
-use super::{Brought, Decoder, indices, into_values, tensor};
-use crate::adapter::Form;
-use crate::adapter::whole::Layout;
+use super::linear::Linear;
+use super::lora::LayerLora;
+use super::rotary::RotaryEmbedding;
+use super::tracked_params::TrackedParams;
+use super::{Decoder, DeviceAdapter, indices, into_values, tensor};
+use crate::adapter::AdapterKind;
+use crate::adapter::full::ParamLayout;
 use crate::config::EMBEDDING;
-use crate::fused::Fusing;
-use crate::fused::operations::LogProbability;
+use crate::fused::FusedOps;
+use crate::fused::operations::TargetLogprobs;
 use crate::kernel::rows;
-use crate::network::Slopes;
+use crate::network::{Gradient, LogprobGrads};
 use crate::{Adapter, SamplingParams, Token};
 
-/// Scored tokens whose logits exist at once.
-const CHUNK: usize = 192;
-const KEPT_BYTES: usize = 1 << 30;
+/// How many scored tokens have their logits in memory at once.
+const LOGIT_CHUNK: usize = 192;
+const ACTIVATION_BUDGET_BYTES: usize = 1 << 30;
 
-/// A layer, or the head, run under autodiff, with its leaves.
+/// The autodiff graph of one layer, or of the head.
 struct Tape<'a, B: Backend> {
     input: Tensor<Autodiff<B>, 2>,
-    leaves: Leaves<'a, B>,
+    params: TrackedParams<'a, B>,
     output: Tensor<Autodiff<B>, 2>,
 }
 
-pub(super) struct Pass<'a, B: Backend> {
+pub(super) struct TrainingPass<'a, B: Backend> {
     decoder: &'a Decoder<B>,
-    /// By layer. Empty with no low-rank adapter.
-    terms: &'a [Terms<B>],
+    /// The LoRA weights of each layer, if there are any.
+    lora: &'a [LayerLora<B>],
     ids: Vec<u32>,
     sequences: Vec<Range<usize>>,
-    rotation: Rotation<B>,
-    /// The rows that foretell scored tokens.
+    rope: RotaryEmbedding<B>,
+    /// The rows whose logits predict a scored token.
     scored: Vec<(usize, &'a SamplingParams)>,
 }
 
-impl<'a, B: Fusing> Pass<'a, B> {
-    pub fn new(decoder: &'a Decoder<B>, adapter: Option<&'a Brought<B>>, sequences: &[&'a [Token]]) -> Self {
-        let (tokens, mut end) = (sequences.iter().copied().flatten(), 0);
-        let rows = |tokens: &&[Token]| {
-            end += tokens.len();
-            end - tokens.len()..end
-        };
+impl<'a, B: FusedOps> TrainingPass<'a, B> {
+    pub fn new(
+        decoder: &'a Decoder<B>,
+        adapter: Option<&'a DeviceAdapter<B>>,
+        batch: &[&'a [Token]],
+    ) -> Self {
+        let mut ids = Vec::new();
+        let mut sequences = Vec::new();
+        for tokens in batch {
+            sequences.push(ids.len()..ids.len() + tokens.len());
+            ids.extend(tokens.iter().map(|token| token.id));
+        }
+        let targets = batch.iter().copied().flatten().skip(1).enumerate();
         Self {
-            decoder: adapter.and_then(|adapter| adapter.whole.as_ref()).unwrap_or(decoder),
-            terms: adapter.map_or(&[], |adapter| &adapter.terms),
-            ids: tokens.clone().map(|token| token.id).collect(),
-            sequences: sequences.iter().map(rows).collect(),
-            rotation: Rotation::new(decoder, sequences.iter().flat_map(|tokens| 0..tokens.len())),
-            scored: tokens
-                .skip(1)
-                .enumerate()
-                .filter_map(|(row, next)| Some((row, next.choice.as_ref()?)))
-                .collect(),
+            decoder: adapter.and_then(|adapter| adapter.full.as_ref()).unwrap_or(decoder),
+            lora: adapter.map_or(&[], |adapter| &adapter.lora),
+            ids,
+            sequences,
+            rope: RotaryEmbedding::new(decoder, batch.iter().flat_map(|tokens| 0..tokens.len())),
+            scored: targets.filter_map(|(row, target)| Some((row, target.choice.as_ref()?))).collect(),
         }
     }
 
-    pub fn log_probabilities(&self) -> Vec<f32> {
-        self.scores(&self.forward(self.decoder.layers.len(), |_| {}))
+    pub fn logprobs(&self) -> Vec<f32> {
+        self.head_logprobs(&self.forward(self.decoder.layers.len(), |_| {}))
     }
 
-    /// By the adapter that was brought.
-    pub fn gradient(&self, adapter: &Adapter, slopes: Slopes) -> Result<Vec<f32>, String> {
-        self.gradient_keeping(KEPT_BYTES / self.bytes_per_layer(), adapter, slopes)
-    }
+    /// `adapter` must be the one that was uploaded for this pass. The last `kept_layers` keep their activations.
+    pub fn gradient(&self, kept_layers: usize, adapter: &Adapter, grads: LogprobGrads) -> Gradient {
+        let layout = if let AdapterKind::Full(layout) = &adapter.kind { Some(&**layout) } else { None };
+        let layers = self.decoder.layers.len();
 
-    pub fn gradient_keeping(
-        &self,
-        kept_layers: usize,
-        adapter: &Adapter,
-        slopes: Slopes,
-    ) -> Result<Vec<f32>, String> {
-        let layout = if let Form::Whole(layout) = adapter.form() { Some(&**layout) } else { None };
-        let (layers, mut inputs, mut tapes) = (self.decoder.layers.len(), Vec::new(), Vec::new());
-        let mut hidden = self.forward(layers.saturating_sub(kept_layers), |input| inputs.push(input.clone()));
-        for index in inputs.len()..layers {
+        // 1. Run forward, with a checkpoint before each early layer and a tape for each late one.
+        let mut checkpoints = Vec::new();
+        let mut tapes = Vec::new();
+        let mut hidden =
+            self.forward(layers.saturating_sub(kept_layers), |input| checkpoints.push(input.clone()));
+        for index in checkpoints.len()..layers {
             let tape = self.record(index, hidden, layout);
             hidden = tape.output.clone().inner();
             tapes.push(tape);
         }
-        let mut gradient = vec![0.0; adapter.values().len()];
-        let mut of_hidden =
-            self.through_head(&hidden, &slopes(&self.scores(&hidden))?, layout, &mut gradient);
 
-        let recomputed =
-            inputs.into_iter().enumerate().rev().map(|(index, input)| self.record(index, input, layout));
-        for tape in tapes.into_iter().rev().chain(recomputed) {
-            of_hidden = tape.rewind(of_hidden, &mut gradient);
+        // 2. Get ∂loss/∂logprob from the caller, and take it back through the head.
+        let logprob_grads = grads(&self.head_logprobs(&hidden)); // [scored]
+        if logprob_grads.len() != self.scored.len() {
+            return Err("the loss needs one derivative for each scored token".into());
         }
-        if let Some(table) = layout.map(|layout| layout.start(&format!("{EMBEDDING}.weight"))) {
+        let mut gradient = vec![0.0; adapter.values().len()];
+        let mut grad_hidden = self.head_backward(&hidden, &logprob_grads, layout, &mut gradient);
+
+        // 3. Go back through the layers, and recompute each early one from its checkpoint.
+        for tape in tapes.into_iter().rev() {
+            grad_hidden = tape.backward(grad_hidden, &mut gradient);
+        }
+        for (index, input) in checkpoints.into_iter().enumerate().rev() {
+            grad_hidden = self.record(index, input, layout).backward(grad_hidden, &mut gradient);
+        }
+
+        // 4. In a full fine-tune, add each token's gradient to its row of the embeddings.
+        if let Some(table) = layout.map(|layout| layout.offset(&format!("{EMBEDDING}.weight"))) {
             let width = self.decoder.config.hidden_size;
-            for (&id, row) in self.ids.iter().zip(into_values(of_hidden).chunks(width)) {
+            for (&id, row) in self.ids.iter().zip(into_values(grad_hidden).chunks(width)) {
                 rows::add(&mut gradient[table + id as usize * width..], row);
             }
         }
         Ok(gradient)
     }
 
-    /// An estimate of what a tape holds.
-    fn bytes_per_layer(&self) -> usize {
+    /// Estimates how many layers' tapes fit in the budget for activations.
+    pub fn layers_within_budget(&self) -> usize {
         let Decoder { config, storage, .. } = self.decoder;
-        let widths = 4 * (config.hidden_size + config.heads.queries * config.heads.size)
-            + 3 * config.intermediate_size;
-        let scores: usize = self.sequences.iter().map(|rows| config.heads.queries * rows.len().pow(2)).sum();
+        let heads = config.heads;
+        let widths = 4 * (config.hidden_size + heads.num_q * heads.dim) + 3 * config.intermediate_size;
+        let scores: usize = self.sequences.iter().map(|rows| heads.num_q * rows.len().pow(2)).sum();
         let fused = self.ids.len() * widths;
-        size_of::<f32>() * if storage.is_fused() { fused } else { 3 * (fused + scores) }
+        let floats = if storage.is_fused() { fused } else { 3 * (fused + scores) };
+        ACTIVATION_BUDGET_BYTES / (size_of::<f32>() * floats)
     }
 
-    /// Through so many layers.
-    fn forward(&self, layers: usize, mut see_input: impl FnMut(&Tensor<B, 2>)) -> Tensor<B, 2> {
-        let mut hidden = self.decoder.embedding.rows(self.ids.iter().copied(), &self.decoder.device);
+    /// Embeds the tokens and runs the first `layers` layers, without autodiff.
+    fn forward(&self, layers: usize, mut on_input: impl FnMut(&Tensor<B, 2>)) -> Tensor<B, 2> {
+        let mut hidden = self.decoder.embed_tokens.embed(self.ids.iter().copied(), &self.decoder.device);
         for (index, layer) in self.decoder.layers[..layers].iter().enumerate() {
-            see_input(&hidden);
-            hidden = self.layer(index, layer, hidden, &self.rotation, self.terms.get(index));
+            on_input(&hidden);
+            hidden = self.run_layer(index, layer, hidden, &self.rope, self.lora.get(index));
         }
         hidden
     }
 
-    fn record<'l>(&self, index: usize, input: Tensor<B, 2>, layout: Option<&'l Layout>) -> Tape<'l, B> {
-        let (input, mut leaves) = (Tensor::from_inner(input).require_grad(), Leaves::new(layout));
-        let terms = self.terms.get(index).map(|terms| terms.each_ref().map(|term| term.tracked(&mut leaves)));
-        let (layer, rotation) = (self.decoder.layers[index].lifted(&mut leaves), self.rotation.lifted());
-        Tape { output: self.layer(index, &layer, input.clone(), &rotation, terms.as_ref()), input, leaves }
+    fn record<'l>(&self, index: usize, input: Tensor<B, 2>, layout: Option<&'l ParamLayout>) -> Tape<'l, B> {
+        let input = Tensor::from_inner(input).require_grad();
+        let mut params = TrackedParams::new(layout);
+        let lora = self.lora.get(index).map(|lora| lora.each_ref().map(|it| it.to_autodiff(&mut params)));
+        let layer = self.decoder.layers[index].to_autodiff(&mut params);
+        let output = self.run_layer(index, &layer, input.clone(), &self.rope.to_autodiff(), lora.as_ref());
+        Tape { input, params, output }
     }
 
-    /// The last gives only the scored rows.
-    fn layer<T: Fusing>(
+    /// Returns `[tokens, hidden_size]`, except that the last layer returns only `[scored, hidden_size]`.
+    fn run_layer<T: FusedOps>(
         &self,
         index: usize,
         layer: &Layer<T>,
         mut hidden: Tensor<T, 2>,
-        rotation: &Rotation<T>,
-        terms: Option<&Terms<T>>,
+        rope: &RotaryEmbedding<T>,
+        lora: Option<&LayerLora<T>>,
     ) -> Tensor<T, 2> {
         let Decoder { config, storage, .. } = self.decoder;
-        let adapted = |rows: &Tensor<T, 2>| Vec::from_iter(terms.map(|terms| (0..rows.dims()[0], terms)));
-        let opened = layer.open(hidden.clone(), rotation, &adapted(&hidden));
-        let mut attended = attend_packed(opened, &self.sequences, config.heads, storage.is_fused());
+        let all_rows = |rows: &Tensor<T, 2>| Vec::from_iter(lora.map(|lora| (0..rows.dims()[0], lora)));
+        let qkv = layer.project_qkv(hidden.clone(), rope, &all_rows(&hidden));
+        let mut attended = attend_packed(qkv, &self.sequences, config.heads, storage.is_fused());
         if index + 1 == config.layers {
             let rows = indices::<T>(self.scored.iter().map(|(row, _)| *row), &hidden.device());
-            (hidden, attended) = (hidden.select(0, rows.clone()), attended.select(0, rows));
+            hidden = hidden.select(0, rows.clone());
+            attended = attended.select(0, rows);
         }
-        let adapted = adapted(&hidden);
-        layer.close(hidden, attended, &adapted)
+        let lora_rows = all_rows(&hidden);
+        layer.output_and_mlp(hidden, attended, &lora_rows)
     }
 
     fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
-        (0..self.scored.len()).step_by(CHUNK).map(|start| start..self.scored.len().min(start + CHUNK))
+        let len = self.scored.len();
+        (0..len).step_by(LOGIT_CHUNK).map(move |start| start..len.min(start + LOGIT_CHUNK))
     }
 
-    fn scores(&self, last: &Tensor<B, 2>) -> Vec<f32> {
-        let Decoder { norm, head, .. } = self.decoder;
-        let chunks =
-            self.chunks().map(|chunk| self.score(norm, head, last.clone().slice(chunk.clone()), chunk));
-        into_values(Tensor::cat(chunks.collect(), 0))
+    fn head_logprobs(&self, hidden: &Tensor<B, 2>) -> Vec<f32> {
+        let Decoder { norm, lm_head, .. } = self.decoder;
+        let run =
+            |chunk: Range<usize>| self.run_head(norm, lm_head, hidden.clone().slice(chunk.clone()), chunk);
+        into_values(Tensor::cat(self.chunks().map(run).collect(), 0))
     }
 
-    fn through_head(
+    /// Returns the gradient of the `[scored, hidden_size]` hidden states.
+    fn head_backward(
         &self,
-        last: &Tensor<B, 2>,
-        slopes: &[f32],
-        layout: Option<&Layout>,
+        hidden: &Tensor<B, 2>,
+        logprob_grads: &[f32],
+        layout: Option<&ParamLayout>,
         gradient: &mut [f32],
     ) -> Tensor<B, 2> {
-        let of_chunk = |chunk: Range<usize>| {
-            let mut leaves = Leaves::new(layout);
-            let (norm, head) = (self.decoder.norm.lifted(&mut leaves), self.decoder.head.lifted(&mut leaves));
-            let input = Tensor::from_inner(last.clone().slice(chunk.clone())).require_grad();
-            let slopes = tensor(slopes[chunk.clone()].to_vec(), 1, &self.decoder.device);
-            Tape { output: self.score(&norm, &head, input.clone(), chunk), input, leaves }
-                .rewind(slopes, gradient)
+        let backward = |chunk: Range<usize>| {
+            let mut params = TrackedParams::new(layout);
+            let norm = self.decoder.norm.to_autodiff(&mut params);
+            let lm_head = self.decoder.lm_head.to_autodiff(&mut params);
+            let input = Tensor::from_inner(hidden.clone().slice(chunk.clone())).require_grad();
+            let grad_output = tensor(logprob_grads[chunk.clone()].to_vec(), 1, &self.decoder.device);
+            let output = self.run_head(&norm, &lm_head, input.clone(), chunk);
+            Tape { input, params, output }.backward(grad_output, gradient)
         };
-        Tensor::cat(self.chunks().map(of_chunk).collect(), 0)
+        Tensor::cat(self.chunks().map(backward).collect(), 0)
     }
 
-    fn score<T: Fusing>(
+    /// Maps `[chunk, hidden_size]` to `[chunk, 1]` logprobs, each under its token's mask and temperature.
+    fn run_head<T: FusedOps>(
         &self,
         norm: &RmsNorm<T>,
-        head: &Linear<T>,
-        rows: Tensor<T, 2>,
+        lm_head: &Linear<T>,
+        hidden: Tensor<T, 2>,
         chunk: Range<usize>,
     ) -> Tensor<T, 2> {
-        let (mut logits, scored) = (head.forward(norm.forward(rows)), self.scored[chunk].iter());
-        let targets: Vec<_> = scored.map(|&(row, choice)| (self.ids[row + 1], choice.clone())).collect();
+        let mut logits = lm_head.forward(norm.forward(hidden)); // [chunk, vocab_size]
+        let targets =
+            Vec::from_iter(self.scored[chunk].iter().map(|&(row, it)| (self.ids[row + 1], it.clone())));
         if self.decoder.storage.is_fused() {
-            return T::fuse(LogProbability(targets), [logits]);
+            return T::fuse(TargetLogprobs(targets), [logits]);
         }
-        let (device, width) = (logits.device(), self.decoder.config.vocab_size);
-        if targets.iter().any(|(_, choice)| choice.allowed.is_some()) {
+        let device = logits.device();
+        let width = self.decoder.config.vocab_size;
+        if targets.iter().any(|(_, params)| params.allowed.is_some()) {
             let mut masks = vec![0.0; targets.len() * width];
-            targets.iter().zip(masks.chunks_mut(width)).for_each(|((_, choice), mask)| choice.rule_out(mask));
+            targets.iter().zip(masks.chunks_mut(width)).for_each(|((_, params), row)| params.apply_mask(row));
             logits = logits + tensor(masks, width, &device);
         }
-        let sharpness =
-            tensor(targets.iter().map(|(_, choice)| choice.temperature.recip()).collect(), 1, &device);
+        let scales =
+            tensor(targets.iter().map(|(_, params)| params.temperature.recip()).collect(), 1, &device);
         let ids = indices::<T>(targets.iter().map(|(id, _)| *id as usize), &device);
-        log_softmax(logits * sharpness, 1).gather(1, ids.unsqueeze_dim(1))
+        log_softmax(logits * scales, 1).gather(1, ids.unsqueeze_dim(1))
     }
 }
 
 impl<B: Backend> Tape<'_, B> {
-    /// Adds the leaves' gradients to the adapter's, and gives the input's.
-    fn rewind(self, of_output: Tensor<B, 2>, gradient: &mut [f32]) -> Tensor<B, 2> {
-        let mut found = (self.output * Tensor::from_inner(of_output)).sum().backward();
-        self.leaves.add_to(gradient, &mut found);
-        self.input.grad_remove(&mut found).expect("the input is used")
+    /// Adds the parameters' gradients to `gradient`, and returns the input's.
+    fn backward(self, grad_output: Tensor<B, 2>, gradient: &mut [f32]) -> Tensor<B, 2> {
+        let mut grads = (self.output * Tensor::from_inner(grad_output)).sum().backward();
+        self.params.accumulate(gradient, &mut grads);
+        self.input.grad_remove(&mut grads).expect("the input is used")
     }
 }

@@ -1,4 +1,4 @@
-//! What burn's CUDA backend needs of the machine.
+//! Checks that the machine has what burn's CUDA backend needs.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::kernel::system::cuda_libraries;
 pub(super) fn probe() -> Result<String, String> {
     let (has_driver, has_compiler) = cuda_libraries();
     if !has_driver {
-        return Err("there is no NVIDIA driver; install one, or use --device cpu".into());
+        return Err("there is no NVIDIA driver; install one, or change the setting `device` to cpu".into());
     }
     let unusable =
         |error| format!("the NVIDIA driver finds no usable GPU ({error}); see what nvidia-smi says");
@@ -20,21 +20,21 @@ pub(super) fn probe() -> Result<String, String> {
     if !has_compiler {
         return Err("CUDA's libnvrtc cannot be loaded; install the CUDA toolkit, and put its libraries on the search path".into());
     }
-    if !cubecl::cuda::install::cuda_path()
-        .is_some_and(|toolkit| toolkit.join("include/cuda_runtime.h").exists())
-    {
+    let toolkit = cubecl::cuda::install::cuda_path();
+    if !toolkit.is_some_and(|toolkit| toolkit.join("include/cuda_runtime.h").exists()) {
         return Err("CUDA's headers are not found; set CUDA_PATH to the toolkit's folder".into());
     }
-    CubeClRuntimeConfig::storage().lock().get_or_insert_with(|| Arc::new(quick_to_start()));
+    CubeClRuntimeConfig::storage().lock().get_or_insert_with(|| Arc::new(cached_kernel_config()));
     Ok(name)
 }
 
-/// By default every process compiles every kernel again, and tunes it for many shapes.
-fn quick_to_start() -> CubeClRuntimeConfig {
+/// Caches compiled kernels. By default every process compiles each one again, and tunes it for many shapes.
+fn cached_kernel_config() -> CubeClRuntimeConfig {
     let mut config = CubeClRuntimeConfig::from_current_dir();
     if let (None, Some(folder)) = (&config.compilation.cache, dirs::cache_dir()) {
         let cache = CacheConfig::File(folder.join("cubecl"));
-        (config.autotune.cache, config.compilation.cache) = (cache.clone(), Some(cache));
+        config.autotune.cache = cache.clone();
+        config.compilation.cache = Some(cache);
         config.autotune.level = AutotuneLevel::Minimal;
     }
     config.override_from_env()

@@ -18,20 +18,22 @@ fn pool(threads: usize) -> FairMutex<ThreadPool> {
     FairMutex::new(pool.thread_name(|_| "model".into()).build().expect("threads can be started"))
 }
 
-/// The other threads stay awake until the job ends: waking one takes longer than most operations.
+/// Runs a job on the CPU pool. Idle threads spin meanwhile, since waking one outlasts most operations.
 pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<FairMutex<ThreadPool>> = LazyLock::new(|| {
         drop(std::hint::black_box(Vec::<u8>::with_capacity(LARGE_BLOCK)));
         pool(rayon::current_num_threads())
     });
-    struct Ending<'a>(&'a OnceLock<()>);
-    impl Drop for Ending<'_> {
+    struct SetOnDrop<'a>(&'a OnceLock<()>);
+    impl Drop for SetOnDrop<'_> {
         fn drop(&mut self) {
             self.0.get_or_init(|| ());
         }
     }
 
-    let (job, arrived, ended) = (Mutex::new(Some(job)), AtomicUsize::new(0), OnceLock::new());
+    let job = Mutex::new(Some(job));
+    let arrived = AtomicUsize::new(0);
+    let ended = OnceLock::new();
     let on_each = |thread: rayon::BroadcastContext| {
         arrived.fetch_add(1, Ordering::SeqCst);
         if thread.index() == 0 {
@@ -39,8 +41,8 @@ pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
             while arrived.load(Ordering::SeqCst) < thread.num_threads() {
                 std::thread::yield_now();
             }
-            // Dropped after a panic too.
-            let _ending = Ending(&ended);
+            // The guard releases the other threads after a panic too.
+            let _guard = SetOnDrop(&ended);
             return lock(&job).take().map(|job| job());
         }
         while ended.get().is_none() {
@@ -50,18 +52,19 @@ pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
         }
         None
     };
-    let results = in_turn(&POOL, |pool| pool.broadcast(on_each));
+    let results = with_locked(&POOL, |pool| pool.broadcast(on_each));
     results.into_iter().flatten().next().expect("the first thread ran the job")
 }
 
-/// Always on one thread, or burn would give each a stream and memory of its own.
+/// Runs a job on the one GPU thread. With more, burn would give each a stream and memory of its own.
 pub(super) fn on_gpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<FairMutex<ThreadPool>> = LazyLock::new(|| pool(1));
-    in_turn(&POOL, |pool| pool.install(job))
+    with_locked(&POOL, |pool| pool.install(job))
 }
 
-/// A thread of another pool takes up other tasks while it waits, and one of them may want a turn too.
-fn in_turn<T: Send>(pool: &FairMutex<ThreadPool>, turn: impl FnOnce(&ThreadPool) -> T + Send) -> T {
+/// Runs `turn` with the pool locked. A thread of another rayon pool steals tasks while it waits, and one of
+/// them may want this lock too, so such a thread leaves the waiting to a new one.
+fn with_locked<T: Send>(pool: &FairMutex<ThreadPool>, turn: impl FnOnce(&ThreadPool) -> T + Send) -> T {
     if rayon::current_thread_index().is_none() {
         return turn(&pool.lock());
     }

@@ -1,17 +1,17 @@
-//! Guesses at the next tokens. Replies copy much from their prompts, and from themselves.
+//! Draft tokens for prompt-lookup speculative decoding. Replies copy much from their prompts and themselves.
 
-/// Longer matches are no surer.
-const LONGEST_MATCH: usize = 4;
-const GUESSES_PER_MATCHED_TOKEN: usize = 3;
+/// A longer match predicts no better.
+const MAX_NGRAM: usize = 4;
+const DRAFT_PER_MATCHED_TOKEN: usize = 3;
 
-/// What followed the latest of the longest earlier matches of the tokens' end.
-pub(super) fn guesses(tokens: &[u32], most: usize) -> &[u32] {
+/// Finds the longest n-gram that ends the tokens and also occurs earlier, and returns what last followed it.
+pub(super) fn prompt_lookup(tokens: &[u32], limit: usize) -> &[u32] {
     let matched = |end: usize| {
-        let pairs = tokens[..end].iter().rev().zip(tokens.iter().rev()).take(LONGEST_MATCH);
+        let pairs = tokens[..end].iter().rev().zip(tokens.iter().rev()).take(MAX_NGRAM);
         pairs.take_while(|(a, b)| a == b).count()
     };
-    let best = (1..if most == 0 { 0 } else { tokens.len() }).map(|end| (matched(end), end)).max();
+    let best = (1..if limit == 0 { 0 } else { tokens.len() }).map(|end| (matched(end), end)).max();
     best.map_or(&[], |(matched, end)| {
-        &tokens[end..tokens.len().min(end + most.min(matched * GUESSES_PER_MATCHED_TOKEN))]
+        &tokens[end..tokens.len().min(end + limit.min(matched * DRAFT_PER_MATCHED_TOKEN))]
     })
 }

@@ -10,42 +10,39 @@ use crate::adapter::Adapter;
 use crate::chat::Prompt;
 use crate::grammar::Grammar;
 use crate::sampler::{is_greedy, sample};
-use crate::token::{Draw, Sample, SamplingParams};
+use crate::token::{Sample, SampledToken, SamplingParams};
 use crate::vocabulary::Vocabulary;
 
-type Ending = Result<(Reply, Sample), ModelError>;
-pub(crate) type Answer = oneshot::Receiver<Ending>;
+type Outcome = Result<(Reply, Sample), ModelError>;
+pub(crate) type ReplyReceiver = oneshot::Receiver<Outcome>;
 
 pub(crate) struct Sequence {
     pub adapter: Option<Arc<Adapter>>,
-    /// How many of its tokens were already computed when it was admitted.
-    pub cached: usize,
+    /// How many tokens were already in the KV cache when the sequence was admitted.
+    pub cached_tokens: usize,
+    /// How many tokens are the same in every prompt of this role and task.
+    pub role_prefix_len: usize,
+    pub max_length: usize,
     vocabulary: Arc<Vocabulary>,
-    /// The prompt, then everything generated.
+    /// The prompt's tokens, followed by the generated ones.
     tokens: Vec<u32>,
-    draws: Vec<Draw>,
-    /// The sum over the reply's tokens, without any reasoning.
-    log_probability: f32,
-    shared: usize,
+    sampled: Vec<SampledToken>,
+    /// The sum of the reply's logprobs, without those of any reasoning.
+    logprob: f32,
     prompt_length: usize,
-    max_length: usize,
     phase: Phase,
     grammar: Grammar,
     temperature: f32,
     random: fastrand::Rng,
-    sender: Option<oneshot::Sender<Ending>>,
+    sender: Option<oneshot::Sender<Outcome>>,
 }
 
 #[derive(Clone, Copy)]
 enum Phase {
-    /// Free text, until the model writes `closing` or the sequence is `until` tokens long.
-    Reasoning {
-        closing: u32,
-        until: usize,
-    },
-    Replying {
-        from: usize,
-    },
+    /// The model writes free text, until it writes `closing` or the sequence is `until` tokens long.
+    Reasoning { closing: u32, until: usize },
+    /// Decoding is constrained by the grammar, from the token at `from`.
+    Replying { from: usize },
 }
 
 impl Sequence {
@@ -58,19 +55,19 @@ impl Sequence {
         request: &Request,
         max_length: usize,
         reasoning_tokens: usize,
-    ) -> (Self, Answer) {
-        let (sender, answer) = oneshot::channel();
+    ) -> (Self, ReplyReceiver) {
+        let (sender, receiver) = oneshot::channel();
         let tags = vocabulary.id("<think>").zip(vocabulary.id("</think>")).filter(|_| reasoning_tokens > 0);
         let mut sequence = Self {
             adapter: None,
-            cached: 0,
+            cached_tokens: 0,
             vocabulary,
             prompt_length: prompt.tokens.len(),
             phase: Phase::Replying { from: prompt.tokens.len() },
             tokens: prompt.tokens,
-            draws: Vec::new(),
-            log_probability: 0.0,
-            shared: prompt.shared,
+            sampled: Vec::new(),
+            logprob: 0.0,
+            role_prefix_len: prompt.role_prefix_len,
             max_length,
             grammar,
             temperature: request.temperature,
@@ -79,24 +76,24 @@ impl Sequence {
         };
         match tags {
             Some((opening, closing)) => {
-                sequence.phase =
-                    Phase::Reasoning { closing, until: sequence.prompt_length + reasoning_tokens };
+                let until = sequence.prompt_length + reasoning_tokens;
+                sequence.phase = Phase::Reasoning { closing, until };
                 if !sequence.tokens.iter().rev().take(2).any(|&token| token == opening) {
                     sequence.tokens.push(opening);
                 }
             }
             None => sequence.append_forced(),
         }
-        (sequence, answer)
+        (sequence, receiver)
     }
 
-    /// Not finished, and someone still waits for it.
-    pub fn is_wanted(&self) -> bool {
+    /// Whether the sequence is unfinished and a caller still waits for it.
+    pub fn is_active(&self) -> bool {
         self.sender.as_ref().is_some_and(|sender| !sender.is_closed())
     }
 
-    /// Its adapter's. Only sequences of one version can share keys and values.
-    pub fn version(&self) -> Option<u64> {
+    /// Only sequences with the same adapter version can share KV pages.
+    pub fn adapter_version(&self) -> Option<u64> {
         self.adapter.as_deref().map(Adapter::version)
     }
 
@@ -104,16 +101,7 @@ impl Sequence {
         &self.tokens
     }
 
-    /// How many of the tokens open every prompt of this kind.
-    pub fn shared(&self) -> usize {
-        self.shared
-    }
-
-    pub fn max_length(&self) -> usize {
-        self.max_length
-    }
-
-    /// Adds the next token, and any that it forces.
+    /// Samples a token from `[vocab_size]` logits, and appends any tokens that the grammar then forces.
     pub fn advance(&mut self, logits: &mut [f32]) {
         if let Err(problem) = self.try_advance(logits) {
             self.send(Err(ModelError::Rejected(problem)));
@@ -121,15 +109,16 @@ impl Sequence {
     }
 
     fn try_advance(&mut self, logits: &mut [f32]) -> Result<(), String> {
-        let allowed =
-            matches!(self.phase, Phase::Replying { .. }).then(|| self.grammar.allowed()).transpose()?;
-        allowed.iter().for_each(|mask| mask.restrict(logits, f32::NEG_INFINITY));
-        let (token, log_probability) =
+        let mut allowed = None;
+        if let Phase::Replying { .. } = self.phase {
+            allowed.insert(self.grammar.allowed()?).restrict(logits, f32::NEG_INFINITY);
+        }
+        let (token, logprob) =
             sample(logits, self.temperature, &mut self.random).ok_or("the model's output is not a number")?;
-        let (position, choice) =
-            (self.tokens.len(), SamplingParams { temperature: self.temperature, allowed });
+        let position = self.tokens.len();
         if !is_greedy(self.temperature) {
-            self.draws.push(Draw { position, choice, log_probability });
+            let params = SamplingParams { temperature: self.temperature, allowed };
+            self.sampled.push(SampledToken { position, params, logprob });
         }
         match self.phase {
             Phase::Reasoning { closing, until } => {
@@ -137,14 +126,14 @@ impl Sequence {
                     self.tokens.push(token);
                     return Ok(());
                 }
-                self.draws.pop_if(|draw| draw.position == position && token != closing);
+                self.sampled.pop_if(|last| last.position == position && token != closing);
                 self.tokens.push(closing);
                 self.tokens.extend(self.vocabulary.tokenize_bytes(b"\n\n"));
                 self.phase = Phase::Replying { from: self.tokens.len() };
             }
             Phase::Replying { .. } => {
                 self.grammar.accept(token)?;
-                self.log_probability += log_probability;
+                self.logprob += logprob;
                 self.tokens.push(token);
             }
         }
@@ -155,23 +144,23 @@ impl Sequence {
     fn append_forced(&mut self) {
         let Phase::Replying { from } = self.phase else { return };
         self.tokens.extend(self.grammar.take_forced());
-        let is_whole = self.grammar.is_complete() && self.tokens.len() <= self.max_length;
-        if is_whole || self.tokens.len() >= self.max_length {
+        let is_complete = self.grammar.is_complete() && self.tokens.len() <= self.max_length;
+        if is_complete || self.tokens.len() >= self.max_length {
             self.tokens.truncate(self.max_length);
             let reply = Reply {
                 text: self.vocabulary.decode(self.tokens.get(from..).unwrap_or_default()),
-                cut_off: !is_whole,
-                probability: Some(self.log_probability.exp()),
+                cut_off: !is_complete,
+                probability: Some(self.logprob.exp()),
                 prompt_tokens: self.prompt_length as u64,
-                cached_tokens: self.cached.min(self.prompt_length) as u64,
+                cached_tokens: self.cached_tokens.min(self.prompt_length) as u64,
                 completion_tokens: (self.tokens.len() - self.prompt_length) as u64,
             };
-            let sample = Sample::new(&self.tokens, std::mem::take(&mut self.draws));
+            let sample = Sample::new(&self.tokens, std::mem::take(&mut self.sampled));
             self.send(Ok((reply, sample)));
         }
     }
 
-    fn send(&mut self, result: Ending) {
+    fn send(&mut self, result: Outcome) {
         if let Some(sender) = self.sender.take() {
             let _ = sender.send(result);
         }

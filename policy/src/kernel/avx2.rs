@@ -1,4 +1,4 @@
-//! Tile products in sixteen registers, a few outputs at a time.
+//! Tile products for AVX2, which has sixteen registers and so takes a few outputs at a time.
 
 use std::arch::x86_64::{
     __m256, __m256i, _mm256_abs_epi8, _mm256_add_epi32, _mm256_and_si256, _mm256_castsi256_ps,
@@ -8,7 +8,7 @@ use std::arch::x86_64::{
 };
 use std::mem::transmute;
 
-use super::{Ahead, Lanes, SIDE, bf16, in_batches, int8};
+use super::{Lanes, Prefetch, SIDE, bf16, in_batches, int8};
 
 const WIDTH: usize = 8;
 
@@ -35,7 +35,7 @@ fn store(lanes: &mut Lanes, part: usize, vector: __m256) {
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16::Row], sums: &mut [Lanes]) {
+fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut next: Prefetch, rows: &[bf16::Row], sums: &mut [Lanes]) {
     let (mut inputs, sums) = ([[0.0; SIDE]; N], &mut sums[..N]);
     for (wide, row) in inputs.iter_mut().zip(rows) {
         for lane in 0..SIDE {
@@ -46,7 +46,7 @@ fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16:
         let mut totals: [_; N] =
             std::array::from_fn(|row| [load(&sums[row], first), load(&sums[row], first + 1)]);
         for (pair, weights) in tile.0.iter().enumerate() {
-            ahead.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
             for half in 0..2 {
                 let mut wide = [_mm256_set1_ps(0.0); 2];
                 for (part, wide) in wide.iter_mut().enumerate() {
@@ -76,21 +76,21 @@ fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16:
 
 /// The weights' signs move to the inputs, since a full unsigned byte would overflow the 16-bit sums.
 #[target_feature(enable = "avx2,fma")]
-fn int8_batch<const N: usize>(tile: &int8::Tile, mut ahead: Ahead, rows: &[int8::Row], sums: &mut [Lanes]) {
+fn int8_batch<const N: usize>(tile: &int8::Tile, mut next: Prefetch, rows: &[int8::Row], sums: &mut [Lanes]) {
     let (rows, sums) = (&rows[..N], &mut sums[..N]);
     for part in 0..SIDE / WIDTH {
         let mut totals = [_mm256_setzero_si256(); N];
         for (quad, weights) in tile.0.iter().enumerate() {
             if quad % 2 == 0 {
-                ahead.fetch(4 * tile.0.len());
+                next.fetch(4 * tile.0.len());
             }
             // SAFETY: as in `load`.
             let biased = unsafe { transmute::<[[u8; 4]; WIDTH], __m256i>(weights.as_chunks().0[part]) };
             let signed = _mm256_xor_si256(biased, _mm256_set1_epi8(i8::MIN));
-            let sizes = _mm256_abs_epi8(signed);
+            let abs = _mm256_abs_epi8(signed);
             for row in 0..N {
                 let inputs = _mm256_sign_epi8(_mm256_set1_epi32(rows[row].quad(quad)), signed);
-                let products = _mm256_madd_epi16(_mm256_maddubs_epi16(sizes, inputs), _mm256_set1_epi16(1));
+                let products = _mm256_madd_epi16(_mm256_maddubs_epi16(abs, inputs), _mm256_set1_epi16(1));
                 totals[row] = _mm256_add_epi32(totals[row], products);
             }
         }

@@ -1,5 +1,5 @@
-//! Tile products that take a whole row of a tile in four registers. The widened ones are for processors
-//! that have no dot product of the type.
+//! Tile products for AVX-512, which holds all of a tile's outputs in four registers. The widened forms are
+//! for processors that have no dot-product instruction for the type.
 
 use std::arch::x86_64::{
     __m512, __m512bh, __m512i, _mm512_add_epi32, _mm512_and_si512, _mm512_castsi512_ps, _mm512_cvtepi32_ps,
@@ -9,7 +9,7 @@ use std::arch::x86_64::{
 };
 use std::mem::transmute;
 
-use super::{Ahead, Lanes, SIDE, bf16, in_batches, int8};
+use super::{Lanes, Prefetch, SIDE, bf16, in_batches, int8};
 
 #[target_feature(enable = "avx512f,avx512bf16")]
 pub(super) fn bf16(tile: &bf16::Tile, next: &bf16::Tile, rows: &[bf16::Row], sums: &mut [Lanes]) {
@@ -44,14 +44,14 @@ fn store(vectors: [__m512; 4]) -> Lanes {
 }
 
 #[target_feature(enable = "avx512f,avx512bf16")]
-fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16::Row], sums: &mut [Lanes]) {
+fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut next: Prefetch, rows: &[bf16::Row], sums: &mut [Lanes]) {
     let (rows, sums) = (&rows[..N], &mut sums[..N]);
     let mut totals: [_; N] = std::array::from_fn(|row| load(&sums[row]));
     for (pair, weights) in tile.0.iter().enumerate() {
         // SAFETY: as in `load`.
         let weights = unsafe { transmute::<[[u16; 2]; SIDE], [__m512bh; 4]>(*weights) };
         for _ in 0..4 {
-            ahead.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
         }
         for row in 0..N {
             // SAFETY: each pair of types has one size, and takes every bit pattern.
@@ -70,14 +70,14 @@ fn bf16_batch<const N: usize>(tile: &bf16::Tile, mut ahead: Ahead, rows: &[bf16:
 }
 
 #[target_feature(enable = "avx512f,avx512vnni")]
-fn int8_batch<const N: usize>(tile: &int8::Tile, mut ahead: Ahead, rows: &[int8::Row], sums: &mut [Lanes]) {
+fn int8_batch<const N: usize>(tile: &int8::Tile, mut next: Prefetch, rows: &[int8::Row], sums: &mut [Lanes]) {
     let (rows, sums) = (&rows[..N], &mut sums[..N]);
     let mut totals: [_; N] = std::array::from_fn(|row| [_mm512_set1_epi32(rows[row].offset); 4]);
     for (quad, weights) in tile.0.iter().enumerate() {
         // SAFETY: as in `load`.
         let weights = unsafe { transmute::<[[u8; 4]; SIDE], [__m512i; 4]>(*weights) };
         for _ in 0..4 {
-            ahead.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
         }
         for row in 0..N {
             let inputs = _mm512_set1_epi32(rows[row].quad(quad));
@@ -104,7 +104,7 @@ fn add_scaled(sums: &mut Lanes, totals: [__m512i; 4], scale: f32) {
 #[target_feature(enable = "avx512f,avx512bw")]
 fn widened_bf16_batch<const N: usize>(
     tile: &bf16::Tile,
-    mut ahead: Ahead,
+    mut next: Prefetch,
     rows: &[bf16::Row],
     sums: &mut [Lanes],
 ) {
@@ -115,11 +115,11 @@ fn widened_bf16_batch<const N: usize>(
         }
     }
     let mut totals: [_; N] = std::array::from_fn(|row| load(&sums[row]));
-    // A pass for each half, since there are too few registers to hold both.
+    // Each half gets its own pass, since there are too few registers to hold both.
     for half in 0..2 {
         for (pair, weights) in tile.0.iter().enumerate() {
-            ahead.fetch(4 * tile.0.len());
-            ahead.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
             // SAFETY: as in `load`.
             let mut wide = unsafe { transmute::<[[u16; 2]; SIDE], [__m512i; 4]>(*weights) };
             for wide in &mut wide {
@@ -146,7 +146,7 @@ fn widened_bf16_batch<const N: usize>(
 #[target_feature(enable = "avx512f,avx512bw")]
 fn widened_int8_batch<const N: usize>(
     tile: &int8::Tile,
-    mut ahead: Ahead,
+    mut next: Prefetch,
     rows: &[int8::Row],
     sums: &mut [Lanes],
 ) {
@@ -163,8 +163,8 @@ fn widened_int8_batch<const N: usize>(
             };
         }
         for (quad, weights) in tile.0.iter().enumerate() {
-            ahead.fetch(4 * tile.0.len());
-            ahead.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
+            next.fetch(4 * tile.0.len());
             // SAFETY: as in `load`.
             let mut wide = unsafe { transmute::<[[u8; 4]; SIDE], [__m512i; 4]>(*weights) };
             for wide in &mut wide {

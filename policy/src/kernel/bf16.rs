@@ -1,16 +1,16 @@
 //! Tiles of bf16, multiplied by inputs that are rounded to bf16 too. Sums are in f32.
 
-use super::product::Format;
-use super::{Instructions, Lanes, SIDE, lanes};
+use super::product::TileFormat;
+use super::{InstructionSet, Lanes, SIDE, lanes};
 
 pub(crate) type Row = [u16; SIDE];
 
-/// For each pair of neighbouring inputs, every output's two weights.
+/// The layout is `[SIDE / 2 pairs of inputs, SIDE outputs, 2]`.
 #[derive(Clone)]
 #[repr(C, align(64))]
 pub(crate) struct Tile(pub(super) [[[u16; 2]; SIDE]; SIDE / 2]);
 
-/// To the nearest, and to the even one in a tie.
+/// Rounds to the nearest bf16, with ties to even.
 #[inline(always)]
 pub(super) fn narrow(value: f32) -> u16 {
     (value.to_bits().wrapping_add(0x7fff + (value.to_bits() >> 16 & 1)) >> 16) as u16
@@ -50,12 +50,12 @@ vectorised! {
 }
 
 vectorised! {
-    /// Sets all the weights of one input, which were zero or of an earlier input in its place.
+    /// Sets all the weights of one input, in place of zeros or of an earlier input's weights.
     pub(crate) fn set_input(tiles: &mut [Tile], input: usize, weights: &[f32]) {
         let (shift, kept) = if input.is_multiple_of(2) { (0, 0xffff_0000) } else { (16, 0xffff) };
         for (tile, weights) in tiles.iter_mut().zip(weights.chunks(SIDE)) {
             for (pair, weight) in tile.0[input / 2].iter_mut().zip(lanes(weights)) {
-                // As one word, which vectorises.
+                // The pair is handled as one word, which vectorises.
                 let both = (u32::from(pair[0]) | u32::from(pair[1]) << 16) & kept | u32::from(narrow(weight)) << shift;
                 *pair = [both as u16, (both >> 16) as u16];
             }
@@ -64,7 +64,7 @@ vectorised! {
 }
 
 vectorised! {
-    /// Each column of up to [`SIDE`] rows, as a row.
+    /// Transposes up to [`SIDE`] rows, so that each column becomes a row.
     pub(super) fn columns(values: &[f32], width: usize) -> Vec<Row> {
         let mut columns = vec![[0; SIDE]; width];
         for (start, columns) in (0..).step_by(SIDE).zip(columns.chunks_mut(SIDE)) {
@@ -91,20 +91,20 @@ vectorised! {
 }
 
 impl Tile {
-    pub(super) fn multiply_with(&self, with: Instructions, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
+    pub(super) fn multiply_with(&self, isa: InstructionSet, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
         #[cfg(target_arch = "x86_64")]
-        match with {
-            // SAFETY: `with` is among the available instructions.
-            Instructions::Avx512Bf16 => return unsafe { super::avx512::bf16(self, next, rows, sums) },
-            Instructions::Avx512 | Instructions::Avx512Vnni => {
-                // SAFETY: `with` is among the available instructions.
+        match isa {
+            // SAFETY: `isa` is among the available instructions.
+            InstructionSet::Avx512Bf16 => return unsafe { super::avx512::bf16(self, next, rows, sums) },
+            InstructionSet::Avx512 | InstructionSet::Avx512Vnni => {
+                // SAFETY: `isa` is among the available instructions.
                 return unsafe { super::avx512::widened_bf16(self, next, rows, sums) };
             }
-            // SAFETY: `with` is among the available instructions.
-            Instructions::Avx2 => return unsafe { super::avx2::bf16(self, next, rows, sums) },
-            Instructions::Portable => {}
+            // SAFETY: `isa` is among the available instructions.
+            InstructionSet::Avx2 => return unsafe { super::avx2::bf16(self, next, rows, sums) },
+            InstructionSet::Portable => {}
         }
-        let _ = (with, next);
+        let _ = (isa, next);
         for (row, sums) in rows.iter().zip(sums) {
             for (&[even, odd], pairs) in row.as_chunks().0.iter().zip(&self.0) {
                 for (sum, pair) in sums.iter_mut().zip(pairs) {
@@ -115,7 +115,7 @@ impl Tile {
     }
 }
 
-impl Format for Tile {
+impl TileFormat for Tile {
     type Row = Row;
     const ZERO: Self = Self([[[0; 2]; SIDE]; SIDE / 2]);
 
@@ -124,7 +124,7 @@ impl Format for Tile {
     }
 
     fn multiply(&self, next: &Self, rows: &[Row], sums: &mut [Lanes]) {
-        self.multiply_with(Instructions::chosen(), next, rows, sums);
+        self.multiply_with(InstructionSet::chosen(), next, rows, sums);
     }
 
     fn set_output(tiles: &mut [Self], output: usize, weights: &[f32]) -> f32 {
@@ -137,14 +137,14 @@ impl Format for Tile {
     }
 
     fn transposed(&self) -> Self {
-        let mut turned = Self::ZERO;
+        let mut transposed = Self::ZERO;
         for (input, pairs) in self.0.iter().enumerate() {
-            for (turned, &[first, second]) in turned.0.iter_mut().zip(pairs.as_chunks().0) {
-                turned.as_chunks_mut().0[input] = [[first[0], second[0]], [first[1], second[1]]];
+            for (transposed, &[first, second]) in transposed.0.iter_mut().zip(pairs.as_chunks().0) {
+                transposed.as_chunks_mut().0[input] = [[first[0], second[0]], [first[1], second[1]]];
             }
         }
-        turned
+        transposed
     }
 
-    fn unmix(_: &mut [Lanes]) {}
+    fn untransform(_: &mut [Lanes]) {}
 }

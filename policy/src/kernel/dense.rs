@@ -1,4 +1,4 @@
-//! Small products in f32, for adapters. Unlike a general library's, a row's sum has one order.
+//! Small f32 matrix products for LoRA. Unlike a general library, they sum each row in one fixed order.
 
 const COLUMNS: usize = 16;
 const ROWS: usize = 6;
@@ -24,12 +24,12 @@ vectorised! {
                 for at in 0..depth {
                     let weights = right[at * strips + strip];
                     for row in 0..ROWS {
-                        totals[row] = plus(totals[row], weights, left[row][at]);
+                        totals[row] = mul_add_lanes(totals[row], weights, left[row][at]);
                     }
                 }
                 for (sums, totals) in sums.chunks_mut(width).zip(totals) {
                     match sums[strip * COLUMNS..].first_chunk_mut() {
-                        Some(sums) => *sums = plus(*sums, totals, scale),
+                        Some(sums) => *sums = mul_add_lanes(*sums, totals, scale),
                         None => sums[strip * COLUMNS..].iter_mut().zip(totals).for_each(|(sum, total)| *sum += total * scale),
                     }
                 }
@@ -39,7 +39,7 @@ vectorised! {
 }
 
 #[inline(always)]
-fn plus(mut sums: [f32; COLUMNS], values: [f32; COLUMNS], factor: f32) -> [f32; COLUMNS] {
+fn mul_add_lanes(mut sums: [f32; COLUMNS], values: [f32; COLUMNS], factor: f32) -> [f32; COLUMNS] {
     for at in 0..COLUMNS {
         sums[at] = values[at].mul_add(factor, sums[at]);
     }
@@ -47,9 +47,9 @@ fn plus(mut sums: [f32; COLUMNS], values: [f32; COLUMNS], factor: f32) -> [f32; 
 }
 
 pub(crate) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
-    let mut turned = Vec::with_capacity(values.len());
+    let mut transposed = Vec::with_capacity(values.len());
     for column in 0..width {
-        turned.extend(values[column..].iter().step_by(width));
+        transposed.extend(values[column..].iter().step_by(width));
     }
-    turned
+    transposed
 }

@@ -1,64 +1,64 @@
-//! Weight matrices in tiles, and products with them in both directions.
+//! Weight matrices in tiles, and their matrix products in the forward and the backward pass.
 
 use rayon::prelude::*;
 
 use super::{Lanes, SIDE, Sums, bf16, rows, system};
 use crate::LoadError;
 
-/// Rows that go over a tile together. With their sums and the tile they fit the first-level cache.
+/// How many rows are multiplied with a tile together. With their sums and the tile they fit the L1 cache.
 const GROUP: usize = 48;
-/// With so many groups for each, threads divide the rows, which then stay in their own caches from
-/// one operation to the next. With fewer they divide the weights, which are then read only once.
+/// With this many groups for each thread, the threads divide the rows, which then stay in their own caches
+/// from one operation to the next. With fewer they divide the weights, which are then read only once.
 const BAND_GROUPS: usize = 4;
-/// How early to ask memory for a tile. With few rows, memory sets the pace.
+/// How many tiles ahead to prefetch. With few rows, memory bandwidth sets the pace.
 const TILES_AHEAD: usize = 2;
 
-/// A way to hold a tile of weights.
-pub(crate) trait Format: Clone + Send + Sync + 'static {
-    /// A tile's share of one row of inputs.
+/// A number format for a `[SIDE, SIDE]` tile of weights.
+pub(crate) trait TileFormat: Clone + Send + Sync + 'static {
+    /// The part of one input row that one tile multiplies.
     type Row: Send + Sync;
     const ZERO: Self;
 
-    /// By tile, then by row.
+    /// Converts `[rows, width]` inputs to `[tiles, rows]`.
     fn pack(values: &[f32], width: usize) -> Vec<Self::Row>;
-    /// Adds to `sums`, and asks memory for `next` meanwhile.
+    /// Adds the rows' products with this tile to `sums`, and prefetches `next` meanwhile.
     fn multiply(&self, next: &Self, rows: &[Self::Row], sums: &mut [Lanes]);
-    /// Gives the scale of what it stored.
+    /// Stores one output's weights across the tiles, and returns their scale.
     fn set_output(tiles: &mut [Self], output: usize, weights: &[f32]) -> f32;
-    /// As stored.
+    /// Returns one output's weights as they are stored.
     fn output(&self, output: usize) -> Lanes;
-    /// As stored.
+    /// Returns the stored values, transposed.
     fn transposed(&self) -> bf16::Tile;
-    /// From what is stored to weights, but for the scale.
-    fn unmix(rows: &mut [Lanes]);
+    /// Undoes any transform that was applied before storing. The scale is left to the caller.
+    fn untransform(rows: &mut [Lanes]);
 }
 
-pub(crate) trait Packed: Send + Sync {
-    /// Outputs, then inputs.
+pub(crate) trait PackedMatrix: Send + Sync {
+    /// Returns `[outputs, inputs]`.
     fn shape(&self) -> [usize; 2];
     fn row(&self, output: usize) -> Vec<f32>;
-    /// `[rows, inputs]` to `[rows, outputs]`.
+    /// Maps `[rows, inputs]` to `[rows, outputs]`.
     fn forward(&self, input: &[f32]) -> Vec<f32>;
-    /// `[rows, outputs]` to `[rows, inputs]`. Tiles are turned as they are used, so no second copy is held.
+    /// Maps `[rows, outputs]` to `[rows, inputs]`. Tiles are transposed as they are used, so no copy is held.
     fn backward(&self, gradient: &[f32]) -> Vec<f32>;
 }
 
-pub(crate) struct Tiled<T> {
-    /// By panel of outputs, then by inputs.
+pub(crate) struct TiledMatrix<T> {
+    /// The tiles are `[panels of outputs, tiles of inputs]`.
     tiles: Vec<T>,
     scales: Vec<Lanes>,
     outputs: usize,
     inputs: usize,
 }
 
-impl<T: Format> Tiled<T> {
-    /// `read` gives the weights of a range of outputs.
+impl<T: TileFormat> TiledMatrix<T> {
+    /// `read` returns the weights of a range of outputs.
     pub fn new(
         [outputs, inputs]: [usize; 2],
         read: impl Fn(std::ops::Range<usize>) -> Result<Vec<f32>, LoadError> + Sync,
     ) -> Result<Self, LoadError> {
         let (panels, depth) = (outputs.div_ceil(SIDE), inputs.div_ceil(SIDE));
-        let mut tiles = system::on_large_pages(panels * depth);
+        let mut tiles = system::with_huge_pages(panels * depth);
         tiles.par_extend(rayon::iter::repeat_n(T::ZERO, panels * depth));
         let fill = |(panel, tiles): (usize, &mut [T])| {
             let (weights, mut scales) = (read(panel * SIDE..outputs.min((panel + 1) * SIDE))?, [0.0; SIDE]);
@@ -76,7 +76,7 @@ impl<T: Format> Tiled<T> {
     }
 }
 
-impl<T: Format> Packed for Tiled<T> {
+impl<T: TileFormat> PackedMatrix for TiledMatrix<T> {
     fn shape(&self) -> [usize; 2] {
         [self.outputs, self.inputs]
     }
@@ -85,7 +85,7 @@ impl<T: Format> Packed for Tiled<T> {
         let (panel, lane) = (output / SIDE, output % SIDE);
         let tiles = &self.tiles[panel * self.depth()..][..self.depth()];
         let mut parts: Vec<Lanes> = tiles.iter().map(|tile| tile.output(lane)).collect();
-        T::unmix(&mut parts);
+        T::untransform(&mut parts);
         parts.as_flattened()[..self.inputs].iter().map(|value| value * self.scales[panel][lane]).collect()
     }
 
@@ -106,21 +106,17 @@ impl<T: Format> Packed for Tiled<T> {
             bf16::Tile::pack(&scaled, self.outputs)
         };
         let groups: Vec<_> = gradient.par_chunks(GROUP * self.outputs).map(pack).collect();
-        let turned =
+        let transposed =
             |panel| self.tiles[panel..].iter().step_by(self.depth()).map(T::transposed).collect::<Vec<_>>();
-        by_panels([gradient.len() / self.outputs, self.inputs], turned, |tiles, _, group, sums| {
+        by_panels([gradient.len() / self.outputs, self.inputs], transposed, |tiles, _, group, sums| {
             multiply(tiles, &groups[group], sums);
-            T::unmix(sums);
+            T::untransform(sums);
         })
     }
 }
 
-/// The sum over rows of `gradient`'s as a column times `input`'s as a row, in bf16: the gradient of a map's weights.
-pub(crate) fn summed_outer_products(
-    gradient: &[f32],
-    input: &[f32],
-    [outputs, inputs]: [usize; 2],
-) -> Vec<f32> {
+/// Returns the `[outputs, inputs]` weight gradient `gradientᵀ · input`, with its factors rounded to bf16.
+pub(crate) fn weight_gradient(gradient: &[f32], input: &[f32], [outputs, inputs]: [usize; 2]) -> Vec<f32> {
     let pack_input = |rows: &[f32]| {
         let mut tiles = vec![bf16::Tile::ZERO; inputs.div_ceil(SIDE)];
         rows.chunks(inputs).enumerate().for_each(|(at, row)| bf16::set_input(&mut tiles, at, row));
@@ -142,26 +138,26 @@ pub(crate) fn summed_outer_products(
     )
 }
 
-/// Goes over as many tiles as the rows are long.
-fn multiply<T: Format>(tiles: &[T], rows: &[T::Row], sums: &mut [Lanes]) {
+/// Multiplies packed rows with as many tiles as the rows are long.
+fn multiply<T: TileFormat>(tiles: &[T], rows: &[T::Row], sums: &mut [Lanes]) {
     for (at, rows) in rows.chunks(sums.len()).enumerate() {
         tiles[at].multiply(tiles.get(at + TILES_AHEAD).unwrap_or(&tiles[at]), rows, sums);
     }
 }
 
-/// A matrix made in parallel, a group of rows by a panel of columns at a time. A thread calls
-/// `prepare` when it comes to a panel.
+/// Computes a matrix in parallel, one group of rows by one panel of columns at a time. A thread calls
+/// `prepare` when it comes to a new panel.
 fn by_panels<P>(
     [rows, width]: [usize; 2],
     prepare: impl Fn(usize) -> P + Sync,
     compute: impl Fn(&P, usize, usize, &mut [Lanes]) + Sync,
 ) -> Vec<f32> {
-    struct Shared(*mut f32);
+    struct OutputPointer(*mut f32);
     // SAFETY: tasks write to parts of the matrix that do not overlap.
-    unsafe impl Sync for Shared {}
+    unsafe impl Sync for OutputPointer {}
 
     let mut matrix = Vec::with_capacity(rows * width);
-    let (start, groups) = (&Shared(matrix.as_mut_ptr()), rows.div_ceil(GROUP));
+    let (start, groups) = (&OutputPointer(matrix.as_mut_ptr()), rows.div_ceil(GROUP));
     let (panels, band) =
         (width.div_ceil(SIDE), groups.div_ceil(rayon::current_num_threads()).max(BAND_GROUPS));
     (0..panels * groups).into_par_iter().for_each_init(

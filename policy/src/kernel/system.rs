@@ -1,15 +1,15 @@
 //! What only the operating system's C interface offers.
 
-/// An empty vector whose memory comes in large pages if the system allows. Decoding reads every
-/// weight once a token, and with small pages much of that time goes to finding them.
-pub(crate) fn on_large_pages<T>(capacity: usize) -> Vec<T> {
+/// Returns an empty vector whose memory is in huge pages if the system allows. Decoding reads every weight
+/// once a token, and with small pages much of that time goes to TLB misses.
+pub(crate) fn with_huge_pages<T>(capacity: usize) -> Vec<T> {
     let mut vector = Vec::<T>::with_capacity(capacity);
     #[cfg(target_os = "linux")]
     {
-        const LARGE_PAGE: usize = 2 << 20;
+        const HUGE_PAGE: usize = 2 << 20;
         let (start, bytes) = (vector.as_mut_ptr().cast::<u8>(), capacity * size_of::<T>());
-        let skipped = start.align_offset(LARGE_PAGE);
-        let length = bytes.saturating_sub(skipped) / LARGE_PAGE * LARGE_PAGE;
+        let skipped = start.align_offset(HUGE_PAGE);
+        let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
         if length > 0 {
             // SAFETY: the range is within the allocation, and this advice changes no contents.
             unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
@@ -18,7 +18,7 @@ pub(crate) fn on_large_pages<T>(capacity: usize) -> Vec<T> {
     vector
 }
 
-/// Whether NVIDIA's driver, and its compiler of kernels, can be loaded.
+/// Returns whether NVIDIA's driver and NVRTC, its kernel compiler, can each be loaded.
 #[cfg(feature = "cuda")]
 pub(crate) fn cuda_libraries() -> (bool, bool) {
     // SAFETY: these only load the libraries that CUDA itself is about to, which runs their initialisers.

@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 use super::{Mask, Sample, SamplingParams, Token};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Packed {
+pub(super) struct WireSample {
     ids: Vec<u32>,
-    /// A position, a temperature, and a place among the masks.
+    /// Each scored token has its position, its temperature and the index of its mask.
     choices: Vec<(usize, f32, Option<usize>)>,
     log_probabilities: Vec<f32>,
     masks: Vec<Vec<u32>>,
 }
 
-impl From<Sample> for Packed {
+impl From<Sample> for WireSample {
     fn from(Sample { tokens, log_probabilities }: Sample) -> Self {
         let mut masks: Vec<Vec<u32>> = Vec::new();
-        let mut place_of = |Mask(bits): &Mask| {
+        let mut index_of = |Mask(bits): &Mask| {
             masks.iter().position(|known| **known == **bits).unwrap_or_else(|| {
                 masks.push(bits.to_vec());
                 masks.len() - 1
@@ -24,17 +24,19 @@ impl From<Sample> for Packed {
         };
         let choices = tokens.iter().enumerate().filter_map(|(position, token)| {
             let SamplingParams { temperature, allowed } = token.choice.as_ref()?;
-            Some((position, *temperature, allowed.as_ref().map(&mut place_of)))
+            Some((position, *temperature, allowed.as_ref().map(&mut index_of)))
         });
         let choices = choices.collect();
         Self { ids: tokens.iter().map(|token| token.id).collect(), choices, log_probabilities, masks }
     }
 }
 
-impl TryFrom<Packed> for Sample {
+impl TryFrom<WireSample> for Sample {
     type Error = &'static str;
 
-    fn try_from(Packed { ids, choices, log_probabilities, masks }: Packed) -> Result<Self, Self::Error> {
+    fn try_from(
+        WireSample { ids, choices, log_probabilities, masks }: WireSample,
+    ) -> Result<Self, Self::Error> {
         let masks = Vec::from_iter(masks.into_iter().map(|bits| Mask(bits.into())));
         let mut tokens = Vec::from_iter(ids.into_iter().map(|id| Token::plain(id, false)));
         for (position, temperature, mask) in choices {

@@ -1,18 +1,18 @@
-//! Every weight of a model as one list of values, and as a Hugging Face folder.
+//! Full fine-tuning: every weight of a model as one flat list of values, and as a Hugging Face folder.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Adapter, Form};
+use super::{Adapter, AdapterKind};
 use crate::config::Config;
 use crate::folder::{read_json, write_json};
-use crate::weights::{self, SINGLE_FILE, Tensors, Weights};
+use crate::weights::{self, SINGLE_FILE, TensorSource, Weights};
 use crate::{LoadError, Network};
 
-/// What a model's folder holds besides its shape and weights.
-const COMPANIONS: [&str; 7] = [
+/// These files are copied from the base model's folder into a saved model's.
+const COPIED_FILES: [&str; 7] = [
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
@@ -22,21 +22,21 @@ const COMPANIONS: [&str; 7] = [
     "merges.txt",
 ];
 
-/// Each tensor's place among the values, and its shape.
-pub(crate) struct Layout(BTreeMap<String, (Range<usize>, Vec<usize>)>);
+/// Each tensor's range among the flat values, and its shape.
+pub(crate) struct ParamLayout(BTreeMap<String, (Range<usize>, Vec<usize>)>);
 
-impl Layout {
+impl ParamLayout {
     pub fn new(config: &Config, has_bias: impl Fn(&str) -> bool) -> Self {
         let mut end = 0;
-        let place = |(name, shape): (String, Vec<usize>)| {
+        let range = |(name, shape): (String, Vec<usize>)| {
             let start = end;
             end += shape.iter().product::<usize>();
             (name, (start..end, shape))
         };
-        Self(config.tensors(has_bias).into_iter().map(place).collect())
+        Self(config.tensors(has_bias).into_iter().map(range).collect())
     }
 
-    pub fn start(&self, name: &str) -> usize {
+    pub fn offset(&self, name: &str) -> usize {
         self.0[name].0.start
     }
 
@@ -45,7 +45,7 @@ impl Layout {
     }
 
     pub fn size(&self) -> usize {
-        self.0.values().map(|(place, _)| place.len()).sum()
+        self.0.values().map(|(range, _)| range.len()).sum()
     }
 
     pub fn fits(&self, config: &Config) -> bool {
@@ -53,43 +53,48 @@ impl Layout {
     }
 
     pub fn write(&self, folder: &Path, values: &[f32]) -> std::io::Result<()> {
-        let tensors = self.0.iter().map(|(name, (place, shape))| (&**name, &**shape, &values[place.clone()]));
+        let tensors = self.0.iter().map(|(name, (range, shape))| (&**name, &**shape, &values[range.clone()]));
         weights::write(&folder.join(SINGLE_FILE), tensors)
     }
 }
 
-pub(crate) struct Held<'a>(pub &'a Layout, pub &'a [f32]);
+pub(crate) struct FlatWeights<'a> {
+    pub layout: &'a ParamLayout,
+    pub values: &'a [f32],
+}
 
-impl Tensors for Held<'_> {
+impl TensorSource for FlatWeights<'_> {
     fn has(&self, name: &str) -> bool {
-        self.0.0.contains_key(name)
+        self.layout.0.contains_key(name)
     }
 
     fn read(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>, LoadError> {
         let width: usize = shape[1..].iter().product();
-        Ok(self.1[self.0.start(name)..][rows.start * width..rows.end * width].to_vec())
+        Ok(self.values[self.layout.offset(name)..][rows.start * width..rows.end * width].to_vec())
     }
 }
 
 impl Adapter {
-    /// The network's own weights, as exact as its files have them.
+    /// Makes a full fine-tune that starts from the network's weights, at the precision of their files.
     pub fn whole(network: &Network) -> Result<Self, LoadError> {
         let weights = Weights::open(&network.folder, &network.config)?;
-        let (layout, mut values) = (Layout::new(&network.config, |name| weights.has(name)), Vec::new());
+        let layout = ParamLayout::new(&network.config, |name| weights.has(name));
+        let mut values = Vec::new();
         for (name, shape) in layout.shapes() {
             values.extend(weights.read(name, shape, 0..shape[0])?);
         }
-        Ok(Self::of(Form::Whole(Arc::new(layout)), values))
+        Ok(Self::with_values(AdapterKind::Full(Arc::new(layout)), values))
     }
 }
 
-pub(super) fn save(folder: &Path, base: &Path, layout: &Layout, values: &[f32]) -> std::io::Result<()> {
+pub(super) fn save(folder: &Path, base: &Path, layout: &ParamLayout, values: &[f32]) -> std::io::Result<()> {
     let mut config = read_json(&base.join("config.json")).map_err(std::io::Error::other)?;
     // Small updates would be lost in the base model's fewer bits. The key has had two names.
-    (config["dtype"], config["torch_dtype"]) = ("float32".into(), "float32".into());
+    config["dtype"] = "float32".into();
+    config["torch_dtype"] = "float32".into();
     config["tie_word_embeddings"] = (!layout.0.contains_key("lm_head.weight")).into();
     write_json(&folder.join("config.json"), &config)?;
-    for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
+    for name in COPIED_FILES.into_iter().filter(|name| base.join(name).exists()) {
         std::fs::write(folder.join(name), std::fs::read(base.join(name))?)?;
     }
     layout.write(folder, values)
