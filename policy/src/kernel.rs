@@ -170,7 +170,7 @@ macro_rules! in_batches {
 #[cfg(target_arch = "x86_64")]
 use in_batches;
 
-/// Memory that will be read soon.
+/// A range of memory that is prefetched a part at a time.
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone, Copy)]
 struct Prefetch {

@@ -1,4 +1,4 @@
-//! Tokens as training takes them, and as sampling gives them.
+//! Sampled tokens with their masks and logprobs, which pass from the sampler to training.
 
 mod wire;
 

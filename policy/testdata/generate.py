@@ -82,7 +82,7 @@ def write_checkpoint(layout: str, tokenizer: PreTrainedTokenizerFast) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(layout, **SHAPE, **settings))
-    # The usual start has norms of one and biases of zero, which would hide mistakes in both.
+    # The default initialisation has norms of one and biases of zero, which would hide mistakes in both.
     for name, parameter in model.named_parameters():
         torch.nn.init.normal_(parameter, mean=1.0 if "norm" in name else 0.0, std=0.2)
     model.to(dtype).save_pretrained(folder, max_shard_size="80KB" if layout == "qwen2" else "1GB")
@@ -117,7 +117,7 @@ def write_expected(name: str, source: str, tokenizer: PreTrainedTokenizerFast) -
 
 
 def write_adapter() -> None:
-    """With some maps left out. The gradient is the mean cross-entropy's, in the order of `Adapter::values`."""
+    """Write a LoRA adapter for some projections, and its mean cross-entropy's gradient in `Adapter::values` order."""
     torch.manual_seed(0)
     targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]
     settings = LoraConfig(r=2, lora_alpha=3, use_rslora=True, target_modules=targets, init_lora_weights=False)
@@ -127,13 +127,13 @@ def write_adapter() -> None:
     (HERE / "adapter" / "README.md").unlink()
 
     tokens = torch.randint(300, (1, 40))
-    scores = model(tokens).logits[0, :-1].log_softmax(-1).gather(1, tokens[0, 1:, None]).flatten()
-    (-scores.mean()).backward()
+    logprobs = model(tokens).logits[0, :-1].log_softmax(-1).gather(1, tokens[0, 1:, None]).flatten()
+    (-logprobs.mean()).backward()
     gradient = torch.cat([weight.grad.T.flatten() for weight in model.parameters() if weight.requires_grad])
     expected = {
         "tokens": tokens[0].tolist(),
-        "log_probabilities": [round(score, 6) for score in scores.tolist()],
-        "gradient": [round(slope, 7) for slope in gradient.tolist()],
+        "log_probabilities": [round(logprob, 6) for logprob in logprobs.tolist()],
+        "gradient": [round(grad, 7) for grad in gradient.tolist()],
     }
     (HERE / "adapter.json").write_text(json.dumps(expected) + "\n")
 

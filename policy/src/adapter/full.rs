@@ -89,7 +89,7 @@ impl Adapter {
 
 pub(super) fn save(folder: &Path, base: &Path, layout: &ParamLayout, values: &[f32]) -> std::io::Result<()> {
     let mut config = read_json(&base.join("config.json")).map_err(std::io::Error::other)?;
-    // Small updates would be lost in the base model's fewer bits. The key has had two names.
+    // Small updates would be lost in the base model's dtype. `transformers` has two names for this key.
     config["dtype"] = "float32".into();
     config["torch_dtype"] = "float32".into();
     config["tie_word_embeddings"] = (!layout.0.contains_key("lm_head.weight")).into();

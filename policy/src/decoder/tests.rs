@@ -178,7 +178,7 @@ fn every_storage_gives_nearly_the_plain_gradient() {
     for (layout, adapter) in LAYOUTS.into_iter().flat_map(|layout| adapters(layout).map(|it| (layout, it))) {
         let sequences = [sequence(1, 150), sequence(2, 9)];
         let expected = summed_gradient(&network(&checkpoint(layout), Precision::F32), &adapter, &sequences);
-        // An error of 0.14 is a cosine of 0.99. The last is how CUDA holds weights.
+        // An error of 0.14 is a cosine of 0.99. The last storage is how CUDA holds weights.
         for (storage, tolerance) in
             [(Storage::Bf16Tiles, 0.04), (Storage::Int8Tiles, 0.14), (Storage::Tensors(DType::BF16), 0.04)]
         {

@@ -37,7 +37,8 @@ pub(super) fn on_cpu<T: Send>(job: impl FnOnce() -> T + Send) -> T {
     let on_each = |thread: rayon::BroadcastContext| {
         arrived.fetch_add(1, Ordering::SeqCst);
         if thread.index() == 0 {
-            // A thread that came here from within a part of the job would wait for itself.
+            // The job waits for all threads. One that entered this closure from inside the job would
+            // deadlock.
             while arrived.load(Ordering::SeqCst) < thread.num_threads() {
                 std::thread::yield_now();
             }

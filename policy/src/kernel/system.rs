@@ -1,4 +1,4 @@
-//! What only the operating system's C interface offers.
+//! Calls into C libraries, for huge pages and to find CUDA.
 
 /// Returns an empty vector whose memory is in huge pages if the system allows. Decoding reads every weight
 /// once a token, and with small pages much of that time goes to TLB misses.

@@ -33,7 +33,7 @@ fn both_formats_match_the_plain_product_at_awkward_sizes() {
 fn assert_tile_products_agree<T: TileFormat>(multiply: impl Fn(&T, InstructionSet, &[T::Row], &mut [Lanes])) {
     let mut tile = [T::ZERO];
     for (output, weights) in numbers(4, SIDE * SIDE).chunks(SIDE).enumerate() {
-        // A lone weight or input becomes the largest byte in every place.
+        // After the Hadamard transform, a lone weight or input becomes the largest byte in every lane.
         T::set_output(&mut tile, output, if output == 0 { &[1.0] } else { weights });
     }
     for count in 1..=13 {
