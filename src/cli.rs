@@ -1,19 +1,21 @@
-//! Runs one command: results go to standard output, and progress and errors to standard error.
+//! Runs one command. Results go to standard output, and progress and errors go to standard error.
 
 mod arguments;
-mod asking;
 mod daemon;
 mod experiment;
+mod flags;
 mod http;
 mod mcp;
 mod progress;
 mod render;
-mod serve;
+mod request;
+mod server;
 mod telemetry;
 #[cfg(feature = "train")]
 mod training;
 mod worker;
 
+use std::fmt::Display;
 use std::io::{ErrorKind as IoErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,31 +25,42 @@ use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Format, Outcome, Ru
 use serde::Serialize;
 
 use arguments::{Arguments, Command};
+use flags::ApplyFlags;
 use progress::Progress;
 
-const FAILED: u8 = 1;
-const BAD_INPUT: u8 = 2;
-const INTERRUPTED: u8 = 130;
-
-struct Exit {
+/// Why a command did not succeed: its exit code, and the one line that it prints.
+struct CliError {
     code: u8,
     message: String,
 }
 
-impl Exit {
-    fn resumable(code: u8, message: impl ToString, run_id: Option<&str>) -> Self {
-        let hint = run_id.map(|id| format!(" (`corrobora resume {id}` takes the run up again)"));
-        Self { code, message: message.to_string() + &hint.unwrap_or_default() }
+impl CliError {
+    fn failed(message: impl ToString) -> Self {
+        Self { code: 1, message: message.to_string() }
+    }
+
+    fn bad_input(message: impl ToString) -> Self {
+        Self { code: 2, message: message.to_string() }
+    }
+
+    fn interrupted(message: impl ToString) -> Self {
+        Self { code: 130, message: message.to_string() }
+    }
+
+    fn with_resume_hint(mut self, run_id: Option<&str>) -> Self {
+        if let Some(id) = run_id {
+            self.message += &format!(" (`corrobora resume {id}` takes the run up again)");
+        }
+        self
     }
 }
 
-impl From<Error> for Exit {
+impl From<Error> for CliError {
     fn from(error: Error) -> Self {
-        Self::resumable(
-            if error.kind() == ErrorKind::Input { BAD_INPUT } else { FAILED },
-            &error,
-            error.run_id(),
-        )
+        match error.kind() {
+            ErrorKind::Input => Self::bad_input(&error).with_resume_hint(error.run_id()),
+            _ => Self::failed(&error).with_resume_hint(error.run_id()),
+        }
     }
 }
 
@@ -57,71 +70,68 @@ pub fn main() -> ExitCode {
     if matches!(arguments.command, Command::Train { .. }) {
         training::arenas::limit();
     }
-    let ended = run(arguments);
-    ended.map_or_else(
-        |Exit { code, message }| {
-            let _ = writeln!(std::io::stderr(), "corrobora: {}", render::inert(&message));
+    match run(arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(CliError { code, message }) => {
+            let _ = writeln!(std::io::stderr(), "corrobora: {}", render::diagnostic(&message));
             ExitCode::from(code)
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+    }
 }
 
-fn run(Arguments { command, json, quiet, config }: Arguments) -> Result<(), Exit> {
+fn run(Arguments { command, json, quiet, config }: Arguments) -> Result<(), CliError> {
     let _telemetry = telemetry::start();
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| Exit::resumable(FAILED, error, None))?;
-    let ended = runtime.block_on(Terminal { json, quiet, config }.run(command));
-    // A model step or an index may still be at work, and nothing needs it to finish.
+    let runtime = tokio::runtime::Runtime::new().map_err(CliError::failed)?;
+    let result = runtime.block_on(Cli { json, quiet, config }.run(command));
+    // A forward pass or an indexing job may still be running, and nothing needs it to finish.
     runtime.shutdown_background();
-    ended
+    result
 }
 
-struct Terminal {
+/// The flags that every command takes.
+struct Cli {
     json: bool,
     quiet: bool,
     config: Option<PathBuf>,
 }
 
-impl Terminal {
-    async fn run(&self, command: Command) -> Result<(), Exit> {
-        // History needs no settings, so a broken corrobora.toml does not lock anyone out of it.
+impl Cli {
+    async fn run(&self, command: Command) -> Result<(), CliError> {
+        // Commands on past runs read no settings, so they work even if corrobora.toml is broken.
         let history = || Corrobora::builder().build();
         match command {
             Command::Ask { question, follows, flags } => {
                 let sources = flags.sources.clone();
-                let mut corrobora = self.configured(|builder| flags.apply(builder)).await?;
+                let mut corrobora = self.settings()?.apply(flags).build().await?;
                 if let Some(run) = follows {
                     // Only the sources on this command line replace the earlier run's.
-                    corrobora = corrobora.with(|builder| sources.apply(builder))?.following(&run).await?;
+                    corrobora = corrobora.with(|builder| builder.apply(sources))?.following(&run).await?;
                 }
-                self.answer(corrobora.ask(question)).await
+                self.print_answer(corrobora.ask(question)).await
             }
             Command::Eval { experiment, estimate, sources, research, model, judge, budget, nats } => {
-                let experiment = experiment.experiment(&judge);
-                let flags = |builder| {
-                    budget.apply(judge.apply(model.apply(research.apply(sources.apply(nats.apply(builder))))))
-                };
-                let corrobora = self.configured(flags).await?;
-                match estimate {
-                    true => self.print(&corrobora.estimate(experiment).await?, experiment::estimate),
-                    false => self.compare(corrobora.evaluate(experiment)).await,
+                let experiment = experiment.into_experiment(&judge);
+                let builder = self.settings()?.apply(nats).apply(sources).apply(research);
+                let corrobora = builder.apply(model).apply(judge).apply(budget).build().await?;
+                if estimate {
+                    return self.print(&corrobora.estimate(experiment).await?, experiment::estimate);
                 }
+                self.run_experiment(corrobora.evaluate(experiment)).await
             }
             Command::Serve { server, flags } => {
-                self.serve(self.configured(|builder| flags.apply(builder)).await?, server).await
+                self.run_server(self.settings()?.apply(flags).build().await?, server).await
             }
             Command::Mcp { server, flags } => {
-                self.mcp(self.configured(|builder| flags.apply(builder)).await?, server).await
+                self.run_mcp_server(self.settings()?.apply(flags).build().await?, server).await
             }
             Command::Resume { run, sources, model, budget, nats } => {
-                let given = budget.apply(model.apply(sources.apply(nats.apply(self.builder()?))));
-                // Sources replace the run's own only through `with`.
-                let corrobora = given.clone().build().await?.with(|_| given)?;
-                self.answer(corrobora.resume(run)).await
+                let overrides = self.config_file()?.apply(nats).apply(sources).apply(model).apply(budget);
+                // Sources replace the run's own only if they are passed through `with`.
+                let corrobora = overrides.clone().build().await?.with(|_| overrides)?;
+                self.print_answer(corrobora.resume(run)).await
             }
             Command::Worker { worker, nats, sources, model } => {
-                self.work(model.apply(sources.apply(nats.apply(self.builder()?.environment()?))), worker)
-                    .await
+                self.run_worker(self.settings()?.apply(nats).apply(sources).apply(model), worker).await
             }
             Command::Replay { run } => self.print(&history().await?.replay(run).await?, render::outcome),
             Command::Show { run } => {
@@ -129,117 +139,130 @@ impl Terminal {
             }
             Command::Export { run, format } => {
                 let format = format.unwrap_or(if self.json { Format::Json } else { Format::Markdown });
-                write_out(&corrobora::export(&history().await?.outcome(&run).await?, format)?)
+                write_stdout(&corrobora::export(&history().await?.outcome(&run).await?, format)?)
             }
             Command::Runs => self.print(history().await?.runs().await?.as_slice(), render::runs),
             Command::Delete { runs, older_than } => {
-                let (history, mut deleted) = (history().await?, Vec::new());
+                let history = history().await?;
+                let mut deleted = Vec::new();
                 for run in runs {
                     deleted.push(history.delete(&run).await?);
                 }
                 if let Some(age) = older_than {
                     deleted.extend(history.delete_older_than(age).await?);
                 }
-                self.print(deleted.as_slice(), render::deleted)
+                self.print(&deleted, |ids| format!("Deleted {}.", render::pluralize(ids.len(), "run")))
             }
             Command::Trust { path, revoke: false } => self.print(&corrobora::trust(path)?, |file| {
-                format!("Trusted {}, until it is edited.", render::inert(&file.to_string_lossy()))
+                format!("Trusted {}, until it is edited.", render::path(file))
             }),
-            Command::Trust { path, revoke: true } => self.print(&corrobora::distrust(path)?, |file| {
-                format!("{} is not trusted.", render::inert(&file.to_string_lossy()))
-            }),
+            Command::Trust { path, revoke: true } => self
+                .print(&corrobora::distrust(path)?, |file| format!("{} is not trusted.", render::path(file))),
             Command::Search { query, sources } => {
-                let corrobora = self.configured(|builder| sources.apply(builder)).await?;
-                self.print(self.follow(corrobora.search(query)).await?.as_slice(), render::passages)
+                let corrobora = self.settings()?.apply(sources).build().await?;
+                self.print(self.watch(corrobora.search(query)).await?.as_slice(), render::passages)
             }
             Command::Read { file_or_url, web } => {
-                let corrobora = self.configured(|builder| web.apply(builder)).await?;
-                let document = self.follow(corrobora.read(file_or_url)).await?;
-                document
-                    .caveat
-                    .iter()
-                    .for_each(|caveat| Progress::new(self.quiet).line(&format!("Warning: {caveat}")));
+                let corrobora = self.settings()?.apply(web).build().await?;
+                let document = self.watch(corrobora.read(file_or_url)).await?;
+                if let Some(caveat) = &document.caveat {
+                    Progress::new(self.quiet).warn(caveat);
+                }
                 self.print(&document, render::document)
             }
             #[cfg(feature = "train")]
             Command::Train { training, listen, sources, method, model, nats } => {
-                let builder = model.apply(method.apply(sources.apply(nats.apply(self.builder()?))));
-                self.train(builder, training.training(), listen).await
+                let builder = self.config_file()?.apply(nats).apply(sources).apply(method).apply(model);
+                self.run_training(builder, training.into_training(), listen).await
             }
             #[cfg(feature = "train")]
-            Command::Rubrics { out, question } => self
-                .print(history().await?.rubrics(out, question).await?.as_slice(), training::render::rubrics),
+            Command::Rubrics { out, question } => {
+                let steps = history().await?.rubrics(out, question).await?;
+                self.print(steps.as_slice(), training::render::rubrics)
+            }
             Command::Traces { mut runs } => {
                 let history = history().await?;
                 if runs.is_empty() {
-                    let complete =
-                        history.runs().await?.into_iter().filter(|run| run.status == RunStatus::Complete);
-                    runs = complete.rev().map(|run| run.run_id).collect();
+                    let mut summaries = history.runs().await?;
+                    summaries.retain(|run| run.status == RunStatus::Complete);
+                    runs = summaries.into_iter().rev().map(|run| run.run_id).collect();
                 }
                 for run in runs {
-                    write_out(&history.traces(&run).await?)?;
+                    write_stdout(&history.traces(&run).await?)?;
                 }
                 Ok(())
             }
             Command::Bench { tokens, model } => {
-                let corrobora = self.configured(|builder| model.apply(builder)).await?;
-                self.print(&self.follow(corrobora.measure_speed(tokens)).await?, render::speeds)
+                let corrobora = self.settings()?.apply(model).build().await?;
+                self.print(&self.watch(corrobora.measure_speed(tokens)).await?, render::speeds)
             }
             Command::Doctor { sample, sources, model } => {
-                let is_of_device = model.device.is_some();
-                let corrobora = self.configured(|builder| model.apply(sources.apply(builder))).await?;
+                let has_device = model.device.is_some();
+                let corrobora = self.settings()?.apply(sources).apply(model).build().await?;
                 let sample = match sample {
-                    Some(file) => Some(self.follow(corrobora.read(file)).await?.text),
+                    Some(file) => Some(self.watch(corrobora.read(file)).await?.text),
                     None => None,
                 };
-                let work = if is_of_device { corrobora.check_device(sample) } else { corrobora.check() };
-                let checks = self.follow(work).await?;
+                let work = if has_device { corrobora.check_device(sample) } else { corrobora.check() };
+                let checks = self.watch(work).await?;
                 self.print(checks.as_slice(), render::checks)?;
-                let failed = checks.iter().find(|check| !check.ok);
-                failed.map_or(Ok(()), |check| Err(Exit::resumable(FAILED, &check.detail, None)))
+                match checks.iter().find(|check| !check.ok) {
+                    Some(check) => Err(CliError::failed(&check.detail)),
+                    None => Ok(()),
+                }
             }
         }
     }
 
-    fn builder(&self) -> Result<Builder, Error> {
-        self.config.iter().try_fold(Corrobora::builder(), Builder::config_file)
+    /// Returns a builder with only the settings of `--config`.
+    fn config_file(&self) -> Result<Builder, Error> {
+        match &self.config {
+            Some(path) => Corrobora::builder().config_file(path),
+            None => Ok(Corrobora::builder()),
+        }
     }
 
-    async fn configured(&self, flags: impl FnOnce(Builder) -> Builder) -> Result<Corrobora, Error> {
-        flags(self.builder()?.environment()?).build().await
+    /// Returns a builder with the settings of `--config`, the environment and corrobora.toml.
+    fn settings(&self) -> Result<Builder, Error> {
+        self.config_file()?.environment()
     }
 
-    async fn answer(&self, run: Work<Outcome>) -> Result<(), Exit> {
-        self.print(&self.follow(run).await?, render::outcome)
+    async fn print_answer(&self, run: Work<Outcome>) -> Result<(), CliError> {
+        self.print(&self.watch(run).await?, render::outcome)
     }
 
-    async fn follow<T: Send + 'static>(&self, work: Work<T>) -> Result<T, Exit> {
-        self.follow_until(work, std::future::pending(), |_| ()).await
+    async fn watch<T: Send + 'static>(&self, work: Work<T>) -> Result<T, CliError> {
+        self.watch_until(work, std::future::pending(), |_| ()).await
     }
 
-    /// Shows progress. A first Ctrl-C asks for the answer, results or weights so far, as `ending` does, and a second
-    /// leaves at once.
-    async fn follow_until<T: Send + 'static>(
+    /// Shows the work's progress and returns its result. `shutdown` or a first Ctrl-C stops the work gracefully,
+    /// with the answer, results or weights so far. A second Ctrl-C exits at once.
+    async fn watch_until<T: Send + 'static>(
         &self,
         mut work: Work<T>,
-        ending: impl Future<Output = ()>,
-        see: impl Fn(&Event),
-    ) -> Result<T, Exit> {
-        let (mut progress, mut run_id, mut is_stopping) = (Progress::new(self.quiet), None, false);
-        let (mut deed, mut ending) = (None, std::pin::pin!(ending));
+        shutdown: impl Future<Output = ()>,
+        on_event: impl Fn(&Event),
+    ) -> Result<T, CliError> {
+        let mut progress = Progress::new(self.quiet);
+        let mut run_id = None;
+        let mut is_stopping = false;
+        // This says what a graceful stop would do. Until there is something to save, Ctrl-C exits at once.
+        let mut stop_action = None;
+        let mut shutdown = std::pin::pin!(shutdown);
         let mut interrupt = Box::pin(tokio::signal::ctrl_c());
         loop {
             tokio::select! {
                 biased;
                 Ok(()) = &mut interrupt => {
-                    let Some(deed) = deed.filter(|_| !is_stopping) else {
-                        return Err(Exit::resumable(INTERRUPTED, "interrupted", run_id.as_deref()));
+                    let Some(action) = stop_action.filter(|_| !is_stopping) else {
+                        return Err(CliError::interrupted("interrupted").with_resume_hint(run_id.as_deref()));
                     };
-                    (is_stopping, interrupt) = (true, Box::pin(tokio::signal::ctrl_c()));
-                    progress.line(&format!("Stopping, to {deed}. Press Ctrl-C again to leave at once."));
+                    is_stopping = true;
+                    interrupt = Box::pin(tokio::signal::ctrl_c());
+                    progress.line(&format!("Stopping, to {action}. Press Ctrl-C again to leave at once."));
                     work.stop();
                 }
-                () = &mut ending, if !is_stopping => {
+                () = &mut shutdown, if !is_stopping => {
                     is_stopping = true;
                     work.stop();
                 }
@@ -248,35 +271,38 @@ impl Terminal {
                     if let Event::Started { run_id: id, .. } = &event {
                         run_id = Some(id.clone());
                     }
-                    deed = match event {
+                    stop_action = match event {
                         Event::Started { .. } => Some("write the best answer so far"),
                         Event::Trained { .. } => Some("save a checkpoint"),
                         Event::Compared { .. } => Some("write the results so far"),
                         Event::Ready { .. } => Some("finish the tasks in hand"),
-                        _ => deed,
+                        _ => stop_action,
                     };
                     progress.show(&event);
-                    see(&event);
+                    on_event(&event);
                 }
             }
         }
         Ok(work.await?)
     }
 
-    fn print<T: Serialize + ?Sized>(&self, result: &T, render: fn(&T) -> String) -> Result<(), Exit> {
-        let text =
-            if self.json { serde_json::to_string_pretty(result).map_err(unwritten)? } else { render(result) };
-        write_out(&format!("{}\n", text.trim_end()))
+    fn print<T: Serialize + ?Sized>(&self, result: &T, render: fn(&T) -> String) -> Result<(), CliError> {
+        let text = match self.json {
+            true => serde_json::to_string_pretty(result).map_err(write_error)?,
+            false => render(result),
+        };
+        write_stdout(&format!("{}\n", text.trim_end()))
     }
 }
 
-fn write_out(text: &str) -> Result<(), Exit> {
+/// A closed pipe is not an error, since a reader such as `head` may want only the first lines.
+fn write_stdout(text: &str) -> Result<(), CliError> {
     match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != IoErrorKind::BrokenPipe => Err(unwritten(error)),
+        Err(error) if error.kind() != IoErrorKind::BrokenPipe => Err(write_error(error)),
         _ => Ok(()),
     }
 }
 
-fn unwritten(error: impl std::error::Error) -> Exit {
-    Exit::resumable(FAILED, format!("cannot write the result: {error}"), None)
+fn write_error(error: impl Display) -> CliError {
+    CliError::failed(format!("cannot write the result: {error}"))
 }

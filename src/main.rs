@@ -1,4 +1,4 @@
-//! The command line. It uses nothing but the public library.
+//! The command line. It uses only the public library.
 
 mod cli;
 

@@ -1,14 +1,16 @@
-//! Commands and flags. They are added to, never changed.
+//! The commands and their arguments. They may be added to, but never changed.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use corrobora::{
-    Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, Format, ModelOptions, Precision,
-};
+use clap::{Parser, Subcommand};
+use corrobora::Format;
 
-use super::worker::{NatsFlags, WorkerFlags};
+use super::flags::{
+    AskFlags, BudgetFlags, ExperimentFlags, JudgeFlags, ModelFlags, NatsFlags, ResearchFlags, SourceFlags,
+    WebFlags, one_of,
+};
+use super::worker::WorkerFlags;
 
 /// Answers a question from your documents and the web, with a verbatim quote behind each citation.
 ///
@@ -21,10 +23,10 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Settings in the format of corrobora.toml, outranked only by flags
+    /// A settings file in the format of corrobora.toml; only flags override it
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Show no progress
+    /// Do not show progress
     #[arg(short, long, global = true)]
     pub quiet: bool,
 }
@@ -35,17 +37,17 @@ pub enum Command {
     Ask {
         /// The question, in quotes
         question: String,
-        /// Start from this run's graph and search its sources: an id, the start of one, or `last`
+        /// Start from this run's graph and search its sources: a run id, a prefix of one, or `last`
         #[arg(long, value_name = "RUN")]
         follows: Option<String>,
         #[command(flatten)]
         flags: AskFlags,
     },
-    /// Compare methods on a file of questions; with the same --out it resumes
+    /// Compare methods on a file of questions; run it again with the same --out to resume
     Eval {
         #[command(flatten)]
         experiment: ExperimentFlags,
-        /// Say what is left to run and its likely cost, and run nothing
+        /// Print the remaining runs and their estimated cost, without running them
         #[arg(long)]
         estimate: bool,
         #[command(flatten)]
@@ -61,10 +63,10 @@ pub enum Command {
         #[command(flatten)]
         nats: NatsFlags,
     },
-    /// Answer questions on a page and over HTTP, to clients that have the token in its link
+    /// Serve a web page and an HTTP API; clients need the token in the link that it prints
     Serve {
         #[command(flatten)]
-        server: super::serve::ServerFlags,
+        server: super::server::ServerFlags,
         #[command(flatten)]
         flags: AskFlags,
     },
@@ -75,7 +77,7 @@ pub enum Command {
         #[command(flatten)]
         flags: AskFlags,
     },
-    /// Run Searchers or rollouts for other processes, through NATS; SIGTERM lets the tasks in hand finish
+    /// Run Searchers or rollouts for other processes, through NATS; on SIGTERM it finishes its current tasks
     Worker {
         #[command(flatten)]
         worker: WorkerFlags,
@@ -95,7 +97,7 @@ pub enum Command {
     },
     /// Print a document's plain text
     Read {
-        /// HTML, PDF, DOCX, Markdown, text, CSV or JSON Lines
+        /// A file or URL in HTML, PDF, DOCX, Markdown, text, CSV or JSON Lines
         file_or_url: String,
         #[command(flatten)]
         web: WebFlags,
@@ -104,20 +106,20 @@ pub enum Command {
     Runs,
     /// Show a run's answer, with its cost and time by role
     Show {
-        /// An id, the start of one, or `last`
+        /// A run id, a prefix of one, or `last`
         run: String,
     },
-    /// Print a run's answer, sources and graph as a file
+    /// Export a run's answer, sources and graph to standard output
     Export {
-        /// An id, the start of one, or `last`
+        /// A run id, a prefix of one, or `last`
         run: String,
         /// md, html, json or dot [default: md]
-        #[arg(long, value_parser = format)]
+        #[arg(long, value_parser = one_of::<Format>("md, html, json or dot"))]
         format: Option<Format>,
     },
-    /// Take up a run that was interrupted, failed or ended partial, with its stored settings
+    /// Resume an interrupted, failed or partial run, with its stored settings
     Resume {
-        /// An id, the start of one, or `last`
+        /// A run id, a prefix of one, or `last`
         run: String,
         #[command(flatten)]
         sources: SourceFlags,
@@ -130,15 +132,15 @@ pub enum Command {
     },
     /// Rebuild a run's result from the journal, with no model and no network
     Replay {
-        /// An id, the start of one, or `last`
+        /// A run id, a prefix of one, or `last`
         run: String,
     },
-    /// Delete runs, with their text in the journal and the cache
+    /// Delete runs, including their text in the journal and the cache
     Delete {
-        /// Ids, or the starts of them
+        /// Run ids, or prefixes of them
         #[arg(required_unless_present = "older_than")]
         runs: Vec<String>,
-        /// Every run untouched for this long, such as 30d
+        /// Delete every run that has not been touched for this long, such as 30d
         #[arg(long, value_name = "AGE", value_parser = corrobora::parse_age)]
         older_than: Option<Duration>,
     },
@@ -147,11 +149,11 @@ pub enum Command {
         /// The file, or its folder
         #[arg(default_value = ".")]
         path: PathBuf,
-        /// Withdraw the trust
+        /// Stop trusting the file
         #[arg(long)]
         revoke: bool,
     },
-    /// Check the journal, the sources and the models; with --device, compare it with f32 on the CPU
+    /// Check the journal, the sources and the models; with --device, compare that device with f32 on the CPU
     Doctor {
         /// With --device, the document to compare on [default: a built-in passage]
         #[arg(long, value_name = "FILE", requires = "device")]
@@ -161,346 +163,44 @@ pub enum Command {
         #[command(flatten)]
         model: ModelFlags,
     },
-    /// Train the embedded model by a recipe; with the same --out it resumes
+    /// Train the embedded model from a recipe; run it again with the same --out to resume
     #[cfg(feature = "train")]
     Train {
         #[command(flatten)]
-        training: TrainingFlags,
-        /// Serve /health and Prometheus's /metrics here, such as 127.0.0.1:9464
+        training: super::flags::TrainingFlags,
+        /// Serve /health and Prometheus's /metrics at this address, such as 127.0.0.1:9464
         #[arg(long, value_name = "ADDR")]
         listen: Option<std::net::SocketAddr>,
         #[command(flatten)]
         sources: SourceFlags,
         #[command(flatten)]
-        method: MethodFlags,
+        method: super::flags::MethodFlags,
         #[command(flatten)]
         model: ModelFlags,
         #[command(flatten)]
         nats: NatsFlags,
     },
-    /// Show how a training's rubrics changed: for one question in full, or for several in short
+    /// Show how rubrics changed during training: in full for one question, or as a summary for several
     #[cfg(feature = "train")]
     Rubrics {
-        /// The training's --out
+        /// The training's output folder (its --out)
         #[arg(value_name = "DIR")]
         out: PathBuf,
-        /// Some of the question's words, as they stand in it
+        /// Show only the questions that contain this text
         #[arg(default_value = "", hide_default_value = true)]
         question: String,
     },
     /// Print runs' model calls as chat-format JSON Lines, for other trainers
     Traces {
-        /// Ids, the starts of them, or `last` [default: every complete run]
+        /// Run ids, prefixes of them, or `last` [default: every complete run]
         runs: Vec<String>,
     },
     /// Measure the embedded model's speed [default model: SmolLM2-135M-Instruct]
     Bench {
-        /// The length of each prompt
+        /// The length of each prompt, in tokens
         #[arg(long, value_name = "N", default_value_t = 512)]
         tokens: usize,
         #[command(flatten)]
         model: ModelFlags,
     },
-}
-
-/// Calls the builder's method of the same name for each value that a flag was given.
-macro_rules! given {
-    ($builder:expr, $flags:ident: $($flag:ident),+) => {{
-        let mut builder = $builder;
-        $(builder = $flags.$flag.into_iter().fold(builder, |builder, value| builder.$flag(value));)+
-        builder
-    }};
-}
-
-#[cfg(feature = "train")]
-#[derive(Args)]
-pub struct TrainingFlags {
-    /// A TOML file, such as those in training/recipes
-    recipe: PathBuf,
-    /// For the weights, the metrics and the checkpoint
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// The most steps of the last stage
-    #[arg(long, value_name = "N")]
-    steps: Option<usize>,
-    /// JSON Lines of `question` and `answers` or `rubrics`, in place of the recipe's questions
-    #[arg(long, value_name = "FILE")]
-    data: Option<PathBuf>,
-    /// The same, to evaluate on [default: a tenth of --data]
-    #[arg(long, value_name = "FILE")]
-    eval_data: Option<PathBuf>,
-}
-
-#[cfg(feature = "train")]
-impl TrainingFlags {
-    pub fn training(self) -> corrobora::Training {
-        given!(corrobora::Training::new(self.recipe, self.out), self: steps, data, eval_data)
-    }
-}
-
-#[derive(Args)]
-pub struct ExperimentFlags {
-    /// JSON Lines, JSON, CSV or TSV, with answers or rubrics
-    file: PathBuf,
-    /// Any of rag, searcher, vote, aggregate and argus [default: argus]
-    #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = approach)]
-    method: Vec<Approach>,
-    /// Numbers of Searchers, for vote, aggregate and argus [default: 2]
-    #[arg(short, value_name = "N,…", value_delimiter = ',')]
-    k: Vec<usize>,
-    /// Also run argus with any of bare-graph, text-only, no-verification, no-readers and no-names
-    #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = named::<Ablation>)]
-    ablate: Vec<Ablation>,
-    /// How many times to run each, with seeds from --seed up [default: 1]
-    #[arg(long, value_name = "N")]
-    seeds: Option<u32>,
-    /// Only the file's first N questions
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
-    /// For the results and the report [default: a new folder in the data folder]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Have the Judge call each answer correct, incorrect or not attempted; it needs a strong model
-    #[arg(long)]
-    judge: bool,
-    /// Questions at work at once [default: half of --concurrency]
-    #[arg(long, value_name = "N")]
-    jobs: Option<usize>,
-}
-
-impl ExperimentFlags {
-    pub fn experiment(self, judge: &JudgeFlags) -> Experiment {
-        let experiment = Experiment::new(self.file).judged(self.judge || judge.judge_model.is_some());
-        given!(experiment, self: method, k, ablate, seeds, limit, out, jobs)
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Judge")]
-pub struct JudgeFlags {
-    /// Test each sentence of the answer against its quotes, and mark those that fail
-    #[arg(long)]
-    check_citations: bool,
-    /// The Judge's model [default: --model]
-    #[arg(long, value_name = "NAME")]
-    judge_model: Option<String>,
-    /// Its server [default: --base-url]
-    #[arg(long, value_name = "URL", requires = "judge_model")]
-    judge_base_url: Option<String>,
-}
-
-impl JudgeFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        let builder = if self.check_citations { builder.check_citations(true) } else { builder };
-        let options = self.judge_model.into_iter().fold(ModelOptions::default(), ModelOptions::model);
-        builder.judge(self.judge_base_url.into_iter().fold(options, ModelOptions::base_url))
-    }
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Sources (with none named, Wikipedia)")]
-pub struct SourceFlags {
-    /// A file or folder of HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines; repeatable
-    #[arg(long, value_name = "PATH")]
-    corpus: Vec<PathBuf>,
-    /// wikipedia, serper, brave, tavily, semantic-scholar, semantic-scholar-snippets, arxiv, pubmed,
-    /// searxng=URL, search-r1=URL, mcp=URL or mcp=COMMAND; repeatable
-    #[arg(long, value_name = "NAME")]
-    search: Vec<String>,
-    /// Take web results from this domain only; repeatable
-    #[arg(long)]
-    domain: Vec<String>,
-    /// Take no result from this domain; repeatable
-    #[arg(long, value_name = "DOMAIN")]
-    exclude_domain: Vec<String>,
-    /// Keep only what is known to be from this date on, such as 2024 or 2024-03-09
-    #[arg(long, value_name = "DATE")]
-    since: Option<String>,
-    /// Keep only what is known to be from up to this date
-    #[arg(long, value_name = "DATE")]
-    until: Option<String>,
-    #[command(flatten)]
-    web: WebFlags,
-}
-
-impl SourceFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        self.web.apply(given!(builder, self: corpus, search, domain, exclude_domain, since, until))
-    }
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Web")]
-pub struct WebFlags {
-    /// Fetch pages from this host or host:port though its address is not public; repeatable
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
-    /// Your email address or URL, for the sites and services that are asked
-    #[arg(long, value_name = "ADDRESS")]
-    contact: Option<String>,
-    /// Read public pages through Jina Reader
-    #[arg(long)]
-    jina: bool,
-    /// on, off, keep (for good) or frozen (send nothing) [default: on]
-    #[arg(long, value_name = "MODE", value_parser = cache_mode)]
-    cache: Option<CacheMode>,
-    /// Where searches and pages are cached [default: in the data folder]
-    #[arg(long, value_name = "DIR")]
-    cache_folder: Option<PathBuf>,
-}
-
-impl WebFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        let builder = if self.jina { builder.jina(true) } else { builder };
-        given!(builder, self: allow_host, contact, cache, cache_folder)
-    }
-}
-
-#[derive(Args)]
-pub struct AskFlags {
-    #[command(flatten)]
-    pub sources: SourceFlags,
-    #[command(flatten)]
-    method: MethodFlags,
-    #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    judge: JudgeFlags,
-    #[command(flatten)]
-    budget: BudgetFlags,
-    #[command(flatten)]
-    nats: NatsFlags,
-}
-
-impl AskFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        let Self { sources, method, model, judge, budget, nats } = self;
-        budget.apply(judge.apply(model.apply(method.apply(sources.apply(nats.apply(builder))))))
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Method")]
-pub struct MethodFlags {
-    /// argus (a Navigator and its swarm), searcher (one alone), rag, vote or aggregate [default: argus]
-    #[arg(long, value_name = "NAME", value_parser = approach)]
-    method: Option<Approach>,
-    /// Searchers in the first round [default: 2]
-    #[arg(short, value_name = "N")]
-    k: Option<usize>,
-    #[command(flatten)]
-    research: ResearchFlags,
-}
-
-impl MethodFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        self.research.apply(given!(builder, self: method, k))
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Method")]
-pub struct ResearchFlags {
-    /// The most rounds of verification; 0 skips it [default: 1]
-    #[arg(long, value_name = "N")]
-    rounds: Option<usize>,
-    /// Seeds all sampling [default: 0]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// The most that a request and its reply may take [default: 4096]
-    #[arg(long, value_name = "N")]
-    context_tokens: Option<usize>,
-    /// Follow the short answer with a report in sections
-    #[arg(long)]
-    report: bool,
-    /// A folder of prompt files that replace the built-in ones
-    #[arg(long, value_name = "DIR")]
-    prompts: Option<PathBuf>,
-}
-
-impl ResearchFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        let builder = if self.report { builder.report(true) } else { builder };
-        given!(builder, self: rounds, seed, context_tokens, prompts)
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Model")]
-pub struct ModelFlags {
-    /// A Hugging Face name or a folder, run embedded; with --base-url, that server's name for it
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// A LoRA adapter in PEFT's format; with no --model, it brings the one that it was trained on
-    #[arg(long, value_name = "DIR")]
-    adapter: Option<PathBuf>,
-    /// A model server, such as http://localhost:11434/v1; its key goes in CORROBORA_API_KEY
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
-    /// The server's protocol: openai or anthropic [default: by its address]
-    #[arg(long, value_parser = api)]
-    api: Option<Api>,
-    /// The most calls in flight [default: 128 to a server, 16 on the CPU, 64 on a GPU]
-    #[arg(long, value_name = "N")]
-    concurrency: Option<usize>,
-    /// How long the model may stay silent [default: 2m]
-    #[arg(long, value_name = "TIME", value_parser = corrobora::parse_duration)]
-    timeout: Option<Duration>,
-    /// Where an embedded model runs: cpu, cuda or wgpu [default: cpu]
-    #[arg(long, value_parser = named::<Device>)]
-    pub device: Option<Device>,
-    /// Its weights: int8, bf16 or f32 [default: the device's fastest]
-    #[arg(long, value_parser = named::<Precision>)]
-    precision: Option<Precision>,
-}
-
-impl ModelFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        builder.every_role(given!(ModelOptions::default(), self: model, adapter, base_url, api, concurrency, timeout, device, precision))
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Budgets (a spent one still gives the best answer so far)")]
-pub struct BudgetFlags {
-    /// Prompt and completion tokens
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<u64>,
-    /// Money, at the prices in corrobora.toml
-    #[arg(long, value_name = "AMOUNT")]
-    max_cost: Option<f64>,
-    /// Searches and visits
-    #[arg(long, value_name = "N")]
-    max_tool_calls: Option<u64>,
-    /// Time before the answer is written, such as 90s or 10m
-    #[arg(long, value_name = "TIME", value_parser = corrobora::parse_duration)]
-    max_time: Option<Duration>,
-}
-
-impl BudgetFlags {
-    pub fn apply(self, builder: Builder) -> Builder {
-        given!(builder, self: max_tokens, max_cost, max_tool_calls, max_time)
-    }
-}
-
-fn cache_mode(name: &str) -> Result<CacheMode, &'static str> {
-    named(name).or(Err("give on, off, keep or frozen"))
-}
-
-fn approach(name: &str) -> Result<Approach, &'static str> {
-    named(name).or(Err("give argus, searcher, rag, vote or aggregate"))
-}
-
-fn format(name: &str) -> Result<Format, &'static str> {
-    named(name).or(Err("give md, html, json or dot"))
-}
-
-fn api(name: &str) -> Result<Api, &'static str> {
-    named(name).or(Err("give openai or anthropic"))
-}
-
-/// Spelled as in the settings.
-fn named<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_value(text.trim().to_lowercase().into())
-        .map_err(|error| error.to_string().replace("variant", "value"))
 }

@@ -1,37 +1,39 @@
-//! What the commands that listen have in common.
+//! Shared code of the commands that listen for HTTP requests.
 
+mod error;
 mod guard;
-mod refusal;
 
 use std::net::SocketAddr;
 
 use axum::Router;
+use axum::http::Uri;
 use tokio::net::TcpListener;
 
-use super::daemon::termination;
+use super::CliError;
+use super::daemon::sigterm;
 use super::progress::Progress;
-use super::{BAD_INPUT, Exit, FAILED, INTERRUPTED};
-pub use guard::{Guard, clients_only, own_site_only};
-pub use refusal::Refusal;
+pub use error::ApiError;
+pub use guard::{Guard, require_same_origin, require_token};
 
-pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener, Exit> {
-    let refused = |error| Exit::resumable(BAD_INPUT, format!("cannot listen on {address}: {error}"), None);
-    TcpListener::bind(address).await.map_err(refused)
+pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener, CliError> {
+    let listener = TcpListener::bind(address).await;
+    listener.map_err(|error| CliError::bad_input(format!("cannot listen on {address}: {error}")))
 }
 
-/// Until a signal comes. Runs are dropped, and not cut short: the journal has all that they have done.
+/// Prints the link to `path`, and serves until a signal arrives. Runs in progress are then dropped rather than
+/// stopped, so that they can be resumed from the journal.
 pub(super) async fn serve(
     listener: TcpListener,
-    (routes, path): (Router, &str),
+    routes: Router,
+    path: &str,
     guard: &Guard,
     progress: Progress,
-    parting: &str,
-) -> Result<(), Exit> {
-    let failed = |error| Exit::resumable(FAILED, error, None);
-    let termination = termination().map_err(failed)?;
-    let address = listener.local_addr().map_err(failed)?;
-    match &guard.generated {
-        // Even under `--quiet`, since nobody could use the server without it.
+    stop_message: &str,
+) -> Result<(), CliError> {
+    let sigterm = sigterm().map_err(CliError::failed)?;
+    let address = listener.local_addr().map_err(CliError::failed)?;
+    match &guard.generated_token {
+        // This is printed even under `--quiet`, since nobody could use the server without it.
         Some(token) => {
             let path = path.trim_start_matches('/');
             Progress::new(false).line(&format!("Serving http://{address}/{path}?token={token}"));
@@ -39,11 +41,16 @@ pub(super) async fn serve(
         None => progress.line(&format!("Serving http://{address}{path}")),
     }
     tokio::select! {
-        served = axum::serve(listener, routes).into_future() => served.map_err(failed),
-        Ok(()) = tokio::signal::ctrl_c() => Err(Exit::resumable(INTERRUPTED, parting, None)),
-        () = termination => {
-            progress.line(&format!("corrobora: {parting}"));
+        result = axum::serve(listener, routes).into_future() => result.map_err(CliError::failed),
+        Ok(()) = tokio::signal::ctrl_c() => Err(CliError::interrupted(stop_message)),
+        () = sigterm => {
+            progress.line(&format!("corrobora: {stop_message}"));
             Ok(())
         }
     }
+}
+
+pub fn query_parameter(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }

@@ -1,4 +1,4 @@
-//! `train` as a daemon: it stops cleanly when the system asks, and can be watched over HTTP.
+//! The `train` command. As a daemon it stops cleanly on SIGTERM, and can be monitored over HTTP.
 
 pub mod arenas;
 mod monitor;
@@ -9,44 +9,45 @@ use std::net::SocketAddr;
 
 use corrobora::{Builder, Training};
 
-use super::daemon::termination;
+use super::daemon::sigterm;
 use super::progress::Progress;
-use super::{Exit, FAILED, INTERRUPTED, Terminal, http};
+use super::{Cli, CliError, http};
 use monitor::Monitor;
 
-const STOPPED: &str = "stopped; the same command takes the training up again";
+const STOP_MESSAGE: &str = "stopped; the same command takes the training up again";
 
-impl Terminal {
-    pub(super) async fn train(
+impl Cli {
+    pub(super) async fn run_training(
         &self,
         builder: Builder,
         training: Training,
         listen: Option<SocketAddr>,
-    ) -> Result<(), Exit> {
-        let termination = termination().map_err(|error| Exit::resumable(FAILED, error, None))?;
-        let (monitor, is_terminated) = (Monitor::default(), Cell::new(false));
+    ) -> Result<(), CliError> {
+        let sigterm = sigterm().map_err(CliError::failed)?;
+        let monitor = Monitor::default();
+        let is_terminated = Cell::new(false);
         if let Some(address) = listen {
             let listener = http::bind(address).await?;
             let address = listener.local_addr().unwrap_or(address);
             monitor.serve(listener);
             Progress::new(self.quiet).line(&format!("Serving http://{address}/health and /metrics"));
         }
-        let ending = async {
-            termination.await;
+        let shutdown = async {
+            sigterm.await;
             is_terminated.set(true);
         };
         let corrobora = builder.build().await?;
         let trained =
-            self.follow_until(corrobora.train(training), ending, |event| monitor.see(event)).await?;
+            self.watch_until(corrobora.train(training), shutdown, |event| monitor.record(event)).await?;
         self.print(&trained, render::trained)?;
         match trained.is_finished {
             true => Ok(()),
-            // A service manager asked for this, and would take another code for a failure.
+            // A service manager asked for the stop, and would treat any other exit code as a failure.
             false if is_terminated.get() => {
-                Progress::new(self.quiet).line(&format!("corrobora: {STOPPED}"));
+                Progress::new(self.quiet).line(&format!("corrobora: {STOP_MESSAGE}"));
                 Ok(())
             }
-            false => Err(Exit::resumable(INTERRUPTED, STOPPED, None)),
+            false => Err(CliError::interrupted(STOP_MESSAGE)),
         }
     }
 }

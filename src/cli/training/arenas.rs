@@ -1,7 +1,7 @@
-//! glibc gives threads arenas of their own, and each keeps the most that it ever held. A training's large buffers visit
-//! one thread after another, so its memory would creep up for hours.
+//! Limits the number of glibc's malloc arenas. By default threads get arenas of their own, and each arena stays at its
+//! peak size. Training's large buffers are allocated on one thread after another, so memory would creep up for hours.
 
-/// Call it before any thread starts. It is for the program to choose, and so not the library's doing.
+/// Call this before any thread starts. It affects the whole process, so the library leaves it to the program.
 pub fn limit() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if std::env::var_os("MALLOC_ARENA_MAX").is_none() {

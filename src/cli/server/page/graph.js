@@ -1,41 +1,41 @@
-// The evidence graph, in panels of a few claims with all that bears on them. One drawing of a wide swarm's would be a tangle.
+// Draws the evidence graph in panels, each with a few claims and their premises. A single drawing would be unreadable.
 
-import { button, counted, h } from "./dom.js";
+import { button, pluralize, h } from "./dom.js";
 
-// In the order shown.
+// Claims are shown in this order.
 const STATUSES = ["contradicted", "unverified", "supported"];
 const PANEL_CLAIMS = 5;
-const PANEL_GROUNDS = 8;
+const PANEL_PREMISES = 8;
 const FIRST_PANELS = 3;
 const FIRST_SOURCES = 24;
 
-// Of one status, those that the answer's sources bear on come first.
+// Within a status, the claims that are linked to the answer's sources come first.
 function panelsOf(claims, arcs, citations) {
   const [panels, arcsInto] = [[], new Map(claims.map(({ id }) => [id, []]))];
   for (const arc of arcs) arcsInto.get(arc.to)?.push(arc);
-  const isAside = ({ id }) => !arcsInto.get(id).some((arc) => citations.includes(arc.from));
-  const rank = (claim) => 2 * STATUSES.indexOf(claim.status) + isAside(claim);
+  const isUncited = ({ id }) => !arcsInto.get(id).some((arc) => citations.includes(arc.from));
+  const rank = (claim) => 2 * STATUSES.indexOf(claim.status) + isUncited(claim);
   for (const claim of [...claims].sort((a, b) => rank(a) - rank(b))) {
     const own = arcsInto.get(claim.id);
-    const groundsWith = (panel) => [...new Set([...panel.grounds, ...own.map((arc) => arc.from)])];
+    const premisesWith = (panel) => [...new Set([...panel.premises, ...own.map((arc) => arc.from)])];
     let panel = panels.at(-1);
-    if (!panel || panel.claims.length === PANEL_CLAIMS || groundsWith(panel).length > PANEL_GROUNDS) {
-      panels.push((panel = { claims: [], grounds: [], arcs: [] }));
+    if (!panel || panel.claims.length === PANEL_CLAIMS || premisesWith(panel).length > PANEL_PREMISES) {
+      panels.push((panel = { claims: [], premises: [], arcs: [] }));
     }
-    panel.grounds = groundsWith(panel);
+    panel.premises = premisesWith(panel);
     panel.claims.push(claim);
     panel.arcs.push(...own);
   }
-  return panels.map(untangled);
+  return panels.map(sortPremises);
 }
 
-// Each ground goes beside the middle of its claims.
-function untangled({ claims, grounds, arcs }) {
-  const middle = (ground) => {
-    const rows = arcs.filter((arc) => arc.from === ground).map((arc) => claims.findIndex(({ id }) => id === arc.to));
+// Each premise goes beside the mean row of its claims, so that fewer arcs cross.
+function sortPremises({ claims, premises, arcs }) {
+  const middle = (premise) => {
+    const rows = arcs.filter((arc) => arc.from === premise).map((arc) => claims.findIndex(({ id }) => id === arc.to));
     return rows.reduce((sum, row) => sum + row) / rows.length;
   };
-  return { claims, arcs, grounds: grounds.sort((a, b) => middle(a) - middle(b)) };
+  return { claims, arcs, premises: premises.sort((a, b) => middle(a) - middle(b)) };
 }
 
 function sourceNode({ id, url, title }, citations) {
@@ -53,48 +53,48 @@ function claimNode({ id, text, status }, arcs) {
       h("bdi", {}, text)));
 }
 
-// Each column's rows are of one height, so a node's place is a percentage.
-function panelView({ claims, grounds, arcs }, nodes, citations) {
+// All rows of a column have the same height, so a node's position is a percentage.
+function panelView({ claims, premises, arcs }, nodes, citations) {
   const height = (at, list) => (((at + 0.5) * 100) / list.length).toFixed(1);
   const curve = (arc) => {
-    const [from, to] = [height(grounds.indexOf(arc.from), grounds), height(claims.findIndex(({ id }) => id === arc.to), claims)];
+    const [from, to] = [height(premises.indexOf(arc.from), premises), height(claims.findIndex(({ id }) => id === arc.to), claims)];
     return h("path", { d: `M0 ${from}C50 ${from} 50 ${to} 100 ${to}`, class: arc.sign < 0 ? "against" : "for" });
   };
-  const ground = (node) => "url" in node
+  const premise = (node) => "url" in node
     ? sourceNode(node, citations)
     : h("li", { "data-key": node.id }, h("div", { class: "node" }, h("span", {}, h("b", {}, node.id), " ", h("bdi", {}, node.text))));
   return h("figure", {},
-    h("ul", { "aria-label": "Grounds" }, grounds.map((id) => ground(nodes.get(id)))),
+    h("ul", { "aria-label": "Grounds" }, premises.map((id) => premise(nodes.get(id)))),
     h("div", {}, h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, arcs.map(curve))),
     h("ul", { "aria-label": "Claims" }, claims.map((claim) => claimNode(claim, arcs))));
 }
 
-export function graphView({ graph, sighted }, citations, choices) {
+export function graphView({ graph, pendingSources }, citations, viewState) {
   const { evidence, claims, arcs } = graph;
   const nodes = new Map([...evidence, ...claims].map((node) => [node.id, node]));
   const withStatus = (status) => claims.filter((claim) => claim.status === status);
-  const chosen = withStatus(choices.status).length > 0 ? choices.status : null;
+  const chosen = withStatus(viewState.status).length > 0 ? viewState.status : null;
   const shown = chosen ? withStatus(chosen) : claims;
 
   const [known, linked] = [new Set(evidence.map(({ url }) => url)), new Set(arcs.map((arc) => arc.from))];
-  const fresh = [...sighted.values()].filter(({ url }) => !known.has(url));
-  const loose = [...fresh, ...evidence.filter(({ id }) => !linked.has(id))];
+  const fresh = [...pendingSources.values()].filter(({ url }) => !known.has(url));
+  const unlinked = [...fresh, ...evidence.filter(({ id }) => !linked.has(id))];
   const panels = panelsOf(shown, arcs, citations);
 
-  const first = (key, list, count) => (choices.unfolded.has(key) ? list : list.slice(0, count));
-  const fold = (key, all) => button("fold", { "data-key": key, "aria-expanded": String(choices.unfolded.has(key)) },
-    choices.unfolded.has(key) ? "Show fewer" : `Show all ${all}`);
+  const first = (key, list, count) => (viewState.unfolded.has(key) ? list : list.slice(0, count));
+  const fold = (key, all) => button("fold", { "data-key": key, "aria-expanded": String(viewState.unfolded.has(key)) },
+    viewState.unfolded.has(key) ? "Show fewer" : `Show all ${all}`);
   return h("section", { class: "graph" },
     h("div", { class: "heading" },
-      h("h2", {}, "Evidence ", h("small", {}, counted(evidence.length + fresh.length, "source"))),
+      h("h2", {}, "Evidence ", h("small", {}, pluralize(evidence.length + fresh.length, "source"))),
       STATUSES.filter((status) => withStatus(status).length > 0).map((status) =>
         button("status", { class: `chip ${status}`, "data-key": status, "data-status": status, "aria-pressed": String(status === chosen) },
           `${withStatus(status).length} ${status}`))),
     first("claims", panels, FIRST_PANELS).map((panel) => panelView(panel, nodes, citations)),
-    panels.length > FIRST_PANELS && fold("claims", counted(shown.length, "claim")),
+    panels.length > FIRST_PANELS && fold("claims", pluralize(shown.length, "claim")),
     claims.length > 0 && h("p", { class: "faint" },
       h("small", {}, "A solid line speaks for a claim, and a dashed one against it. Claims are a model's judgement; quotes are verbatim.")),
-    loose.length > 0 && claims.length > 0 && h("h3", {}, "Other sources"),
-    h("ul", { class: "loose" }, first("sources", loose, FIRST_SOURCES).map((source) => sourceNode(source, citations))),
-    loose.length > FIRST_SOURCES && fold("sources", counted(loose.length, "source")));
+    unlinked.length > 0 && claims.length > 0 && h("h3", {}, "Other sources"),
+    h("ul", { class: "loose" }, first("sources", unlinked, FIRST_SOURCES).map((source) => sourceNode(source, citations))),
+    unlinked.length > FIRST_SOURCES && fold("sources", pluralize(unlinked.length, "source")));
 }

@@ -18,8 +18,8 @@ function entry(href, title, ...details) {
 
 function runEntry({ run_id, question, status, queued, started }) {
   const time = new Date(started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const standing = status !== "complete" && [h("b", { class: status }, queued ? "queued" : status), " · "];
-  return entry(`#/runs/${run_id}`, question, h("small", {}, standing, time));
+  const state = status !== "complete" && [h("b", { class: status }, queued ? "queued" : status), " · "];
+  return entry(`#/runs/${run_id}`, question, h("small", {}, state, time));
 }
 
 export async function refreshHistory() {
@@ -40,7 +40,7 @@ export async function refreshHistory() {
       runs.length > limit && button("older", {}, "Show older")));
 }
 
-export function keepHistory() {
+export function watchHistory() {
   onAction(document.body, {
     history: () => nav.focus(),
     older() {

@@ -18,25 +18,25 @@ export const askForm = (label, rows) =>
 let isSending = false;
 let draft = "";
 
-// It is shown and not sent, since a follow-up's words may not do alone.
+// The question is put in the form rather than sent, since a follow-up may make no sense on its own.
 export function startFrom(question) {
   draft = question;
   location.hash = "#/";
 }
 
-export async function send(asking) {
+export async function send(request) {
   if (isSending) return;
   isSending = true;
   try {
-    const { run_id } = await json("runs", { method: "POST", body: JSON.stringify(asking) });
+    const { run_id } = await json("runs", { method: "POST", body: JSON.stringify(request) });
     location.hash = `#/runs/${run_id}`;
   } finally {
     isSending = false;
   }
 }
 
-// What is left blank is left to the server's settings.
-export function askingOf({ elements: { question, k, rounds, report } }) {
+// Blank fields are omitted, so that the server's settings apply.
+export function requestFrom({ elements: { question, k, rounds, report } }) {
   const given = (field) => (field.value === "" ? undefined : field.valueAsNumber);
   return { question: question.value, k: given(k), rounds: given(rounds), report: report.checked || undefined };
 }
@@ -55,7 +55,7 @@ export function showAsk(main, signal) {
       h("p", { class: "faint" }, "Searchers gather verbatim quotes, and the answer cites them."),
       askForm("Your question", 3),
       problem(message)));
-  onAction(main, { ask: (form) => send(askingOf(form)).catch((error) => draw(error.message)) }, signal);
+  onAction(main, { ask: (form) => send(requestFrom(form)).catch((error) => draw(error.message)) }, signal);
   draw();
   Object.assign(main.querySelector("textarea"), { value: draft }).focus();
   draft = "";

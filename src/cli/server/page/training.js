@@ -1,14 +1,14 @@
-// A training's curves and rubrics, kept up to date while it works.
+// Shows a training's curves and rubrics, and refreshes them while it runs.
 
 import { json } from "./api.js";
-import { counted, h, onAction, patch, pause, problem } from "./dom.js";
+import { pluralize, h, onAction, patch, pause, problem } from "./dom.js";
 
 const REFRESH_MILLISECONDS = 15_000;
 const HEADLINES = { reward: "Reward", eval_score: "Held-out score", loss: "Loss" };
 const [LEFT, RIGHT, TOP, BOTTOM] = [52, 312, 10, 130];
-const MOST_DOTS = 24;
+const MAX_DOTS = 24;
 
-function brief(value) {
+function formatNumber(value) {
   const plain = String(Number(value.toPrecision(3)));
   return plain.length > 6 ? value.toExponential(1) : plain;
 }
@@ -22,16 +22,16 @@ function chart({ metric, points }) {
     (BOTTOM - (BOTTOM - TOP) * share(value, low, high)).toFixed(1),
   ]);
   const label = (x, y, anchor, text) => h("text", { x, y, "text-anchor": anchor }, text);
-  const course = `${name}, from ${brief(values[0])} to ${brief(values.at(-1))}`;
+  const description = `${name}, from ${formatNumber(values[0])} to ${formatNumber(values.at(-1))}`;
   return h("figure", {},
-    h("figcaption", {}, name, " ", h("b", {}, brief(values.at(-1)))),
-    h("svg", { viewBox: "0 0 320 154", role: "img", "aria-label": course },
+    h("figcaption", {}, name, " ", h("b", {}, formatNumber(values.at(-1)))),
+    h("svg", { viewBox: "0 0 320 154", role: "img", "aria-label": description },
       h("path", { d: `M${LEFT} ${TOP}H${RIGHT}M${LEFT} ${BOTTOM}H${RIGHT}` }),
-      low < high && [label(LEFT - 6, TOP + 4, "end", brief(high)), label(LEFT - 6, BOTTOM + 4, "end", brief(low))],
+      low < high && [label(LEFT - 6, TOP + 4, "end", formatNumber(high)), label(LEFT - 6, BOTTOM + 4, "end", formatNumber(low))],
       steps.length > 1 && label(LEFT, BOTTOM + 18, "start", Math.round(steps[0])),
       label(RIGHT, BOTTOM + 18, "end", `step ${Math.round(steps.at(-1))}`),
       h("polyline", { points: places.join(" ") }),
-      points.length <= MOST_DOTS && places.map(([cx, cy]) => h("circle", { cx, cy, r: 3 }))));
+      points.length <= MAX_DOTS && places.map(([cx, cy]) => h("circle", { cx, cy, r: 3 }))));
 }
 
 function stageView(stage, curves) {
@@ -40,7 +40,7 @@ function stageView(stage, curves) {
   return h("section", { "data-key": stage },
     h("h2", {}, `Stage ${stage}`),
     h("div", { class: "charts" }, headlines.map(chart)),
-    others.length > 0 && h("details", {}, h("summary", {}, counted(others.length, "other metric")), h("div", { class: "charts" }, others.map(chart))));
+    others.length > 0 && h("details", {}, h("summary", {}, pluralize(others.length, "other metric")), h("div", { class: "charts" }, others.map(chart))));
 }
 
 function rubricsView({ step, question, rubrics }) {

@@ -1,34 +1,34 @@
-// The server's routes. Paths are relative, so that a proxy may put it under a prefix.
+// The client of the HTTP API. Paths are relative, so that a proxy may serve the page under a prefix.
 
 import { pause } from "./dom.js";
 
-const REJOIN_MILLISECONDS = 1500;
+const RECONNECT_MILLISECONDS = 1500;
 
-export class Refusal extends Error {}
+export class ApiError extends Error {}
 
-// The link that the server prints holds the token. It is taken out of the address, and so out of bookmarks and the history.
+// The link that the server prints holds the token. It is removed from the address, to keep it out of bookmarks and the history.
 const linked = new URLSearchParams(location.search).get("token");
 if (linked) {
   sessionStorage.token = linked;
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
-let asking = null;
+let tokenPrompt = null;
 
 function askForToken(wasWrong) {
   const dialog = document.querySelector("#token");
-  asking ??= new Promise((resolve) => {
+  tokenPrompt ??= new Promise((resolve) => {
     dialog.querySelector(".problem").hidden = !wasWrong;
     dialog.onclose = () => {
       const field = dialog.querySelector("input");
       if (field.validity.valid) sessionStorage.token = field.value.trim();
       field.value = "";
-      asking = null;
+      tokenPrompt = null;
       resolve();
     };
     dialog.showModal();
   });
-  return asking;
+  return tokenPrompt;
 }
 
 export async function request(path, options = {}) {
@@ -41,8 +41,8 @@ export async function request(path, options = {}) {
     if (response.ok) return response;
     if (response.status !== 401) {
       const { error } = await response.json().catch(() => ({}));
-      // With no `error` it came from a proxy, and may pass.
-      throw error ? new Refusal(error) : new Error(`The server answered ${response.status}.`);
+      // A response without `error` came from a proxy, and the failure may be transient.
+      throw error ? new ApiError(error) : new Error(`The server answered ${response.status}.`);
     }
     if (token === sessionStorage.token) await askForToken(Boolean(token));
   }
@@ -50,7 +50,7 @@ export async function request(path, options = {}) {
 
 export const json = async (path, options) => (await request(path, options)).json();
 
-// Not an EventSource, which cannot send the token. While the server is away it yields `disconnected`.
+// This uses fetch because an EventSource cannot send the token. While the server is unreachable it yields `disconnected`.
 export async function* events(id, signal) {
   let lastId = "";
   while (!signal.aborted) {
@@ -71,9 +71,9 @@ export async function* events(id, signal) {
         }
       }
     } catch (error) {
-      if (error instanceof Refusal) throw error;
+      if (error instanceof ApiError) throw error;
     }
     yield { type: "disconnected" };
-    await pause(REJOIN_MILLISECONDS);
+    await pause(RECONNECT_MILLISECONDS);
   }
 }

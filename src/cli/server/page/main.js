@@ -2,16 +2,16 @@
 
 import { showAsk } from "./ask.js";
 import { patch, problem } from "./dom.js";
-import { keepHistory, refreshHistory } from "./history.js";
+import { watchHistory, refreshHistory } from "./history.js";
 import { showRun } from "./run.js";
 import { showTraining } from "./training.js";
 
 const main = document.querySelector("main");
-let leaving = new AbortController();
+let viewController = new AbortController();
 
 async function route() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  viewController.abort();
+  const { signal } = (viewController = new AbortController());
   const [, kind, id] = location.hash.match(/^#\/(runs|trainings)\/([0-9a-f]+)$/) ?? [];
   document.title = "Corrobora";
   document.querySelector("#source").close();
@@ -27,5 +27,5 @@ async function route() {
 }
 
 addEventListener("hashchange", route);
-keepHistory();
+watchHistory();
 route();

@@ -1,6 +1,6 @@
-// The answer, with a button for each citation.
+// Renders the answer, with a button for each citation.
 
-import { button, counted, h } from "./dom.js";
+import { button, pluralize, h } from "./dom.js";
 
 const FORMATS = { md: "Markdown", html: "HTML", json: "JSON", dot: "DOT" };
 
@@ -12,7 +12,7 @@ function cited(text, { answer, graph }) {
   });
 }
 
-// Headings and paragraphs take turns, so a paragraph cannot pass for a heading by its first characters.
+// Headings and paragraphs alternate, so a paragraph that starts with "## " is not mistaken for a heading.
 const blocks = (run) =>
   run.answer.text.split("\n\n").map((text, at) =>
     at % 2 === 1 && text.startsWith("## ") ? h("h2", { dir: "auto" }, text.slice(3)) : h("p", { dir: "auto" }, cited(text, run)));
@@ -21,18 +21,18 @@ export function answerView(run) {
   const { answer, usage, warnings, status, graph } = run;
   const disputed = graph.claims.filter((claim) => claim.status === "contradicted").length;
   const spent = [
-    counted(usage.model_calls, "model call"),
-    counted(usage.tool_calls, "tool call"),
-    counted(usage.prompt_tokens + usage.completion_tokens, "token"),
+    pluralize(usage.model_calls, "model call"),
+    pluralize(usage.tool_calls, "tool call"),
+    pluralize(usage.prompt_tokens + usage.completion_tokens, "token"),
     ...(usage.cost > 0 ? [`cost ${usage.cost.toPrecision(2)}`] : []),
   ];
   return h("section", { class: "answer", "aria-label": "Answer", "data-key": "answer" },
     answer.short && h("p", { class: "short", dir: "auto" }, answer.short),
     blocks(run),
-    disputed > 0 && h("p", { class: "notice contradicted" }, `Some evidence contradicts ${counted(disputed, "claim")} below.`),
+    disputed > 0 && h("p", { class: "notice contradicted" }, `Some evidence contradicts ${pluralize(disputed, "claim")} below.`),
     status === "partial" && h("p", { class: "notice partial" }, "This answer is partial; the warnings say why."),
     warnings.length > 0 && h("details", {},
-      h("summary", {}, counted(warnings.length, "warning")),
+      h("summary", {}, pluralize(warnings.length, "warning")),
       h("ul", {}, warnings.map((warning) => h("li", { dir: "auto" }, warning)))),
     h("footer", {},
       h("span", {}, spent.join(" · ")),

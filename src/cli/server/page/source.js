@@ -1,7 +1,7 @@
-// A source's text as the run had it, with its quotes marked.
+// Shows a source's text as the run read it, with its quotes highlighted.
 
 import { json } from "./api.js";
-import { button, counted, h, onAction } from "./dom.js";
+import { button, pluralize, h, onAction } from "./dom.js";
 
 const dialog = document.querySelector("#source");
 let visited = 0;
@@ -14,12 +14,12 @@ function visit(at) {
 }
 
 onAction(dialog, { close: () => dialog.close(), next: () => visit(visited + 1) });
-// The backdrop is the only part of it that is the dialog itself.
+// Only a click on the backdrop has the dialog itself as its target.
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 
 function marked(text, quotes) {
   const places = quotes.map((quote) => [text.indexOf(quote), quote.length]).sort(([a], [b]) => a - b);
-  // Lines that the file had wrapped are joined. Each character keeps its place.
+  // Hard-wrapped lines are joined. Each character keeps its offset.
   const flowing = text.replaceAll("\f", "\n").replace(/\n(?=\p{Ll})(?<=.{60}\n)/gu, " ");
   const shown = (from, to) => flowing.slice(from, to);
   const pieces = [];
@@ -49,7 +49,7 @@ function passageViews(passages, quotes) {
   ]];
 }
 
-function bearing(source, { claims, arcs }) {
+function linkedClaims(source, { claims, arcs }) {
   const own = arcs.filter((arc) => arc.from === source.id).sort((a, b) => a.sign - b.sign);
   const line = ({ to, sign }) => h("li", {},
     h("b", { class: sign < 0 ? "contradicted" : "supported" }, `${sign < 0 ? "Against" : "For"} ${to} `),
@@ -65,9 +65,9 @@ export async function showSource(runId, source, graph, signal) {
   dialog.replaceChildren(
     h("header", {},
       h("div", {}, h("h2", { id: "source-title" }, id && `${id} `, h("bdi", {}, title || url)), h("small", {}, address)),
-      quotes.length > 1 && button("next", {}, `Next of ${counted(quotes.length, "quote")}`),
+      quotes.length > 1 && button("next", {}, `Next of ${pluralize(quotes.length, "quote")}`),
       button("close", { autofocus: true }, "Close")),
-    h("article", { tabindex: 0 }, passageViews(passages, quotes), bearing(source, graph)));
+    h("article", { tabindex: 0 }, passageViews(passages, quotes), linkedClaims(source, graph)));
   dialog.showModal();
   visit(0);
 }

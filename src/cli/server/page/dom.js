@@ -1,4 +1,4 @@
-// Every string becomes a text node or an attribute's value, never markup.
+// DOM helpers. Every string becomes a text node or an attribute's value, never markup.
 
 const SVG_TAGS = new Set(["svg", "path", "polyline", "circle", "text"]);
 
@@ -15,7 +15,7 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
-// Changes only what differs, so that focus, typing and a half-made click outlast a stream of events.
+// Updates only the nodes that differ, so that focus, typed text and a click in progress survive a redraw.
 export function patch(parent, ...children) {
   const wanted = present(children);
   const nameOf = (node) => `${node.nodeName} ${node.dataset?.key}`;
@@ -35,7 +35,7 @@ export function patch(parent, ...children) {
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
-// Since nodes are patched, they name an action and hold no listener.
+// Events are delegated: since nodes get patched, they name an action and have no listeners of their own.
 export function onAction(parent, actions, signal) {
   const act = (event) => {
     const element = event.target.closest(event.type === "submit" ? "form" : "button[data-action]");
@@ -52,6 +52,6 @@ export const button = (action, attributes, ...children) =>
 
 export const problem = (message) => message && h("p", { class: "problem", role: "alert", dir: "auto" }, message);
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const pluralize = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
