@@ -2,7 +2,7 @@
 
 mod access;
 mod faults;
-mod fleet;
+mod nats;
 #[cfg(feature = "train")]
 mod training;
 
@@ -13,12 +13,15 @@ use corrobora_agents::testing::{TOPIC_QUESTION, topics};
 use corrobora_retrieval::testing::{Answer, Loopback};
 use serde_json::{Value, json};
 
+use crate::process::Process;
 use crate::server::{Reaction, Server};
-use crate::site::{CORPUS, Finish, Site, wait_until};
-use fleet::{Nats, Process};
+use crate::site::{
+    CORPUS, Finish, Site, WithFlags, array, assert_contains, column, number, site_and_server, wait_until,
+};
+use nats::Nats;
 
-/// All of an outcome but its id and its times.
-fn substance(mut outcome: Value) -> Value {
+/// Removes the fields of an outcome that differ between equal runs: its id and its timings.
+fn comparable(mut outcome: Value) -> Value {
     fn strip(value: &mut Value) {
         if let Some(fields) = value.as_object_mut() {
             fields.retain(|key, _| key != "run_id" && !key.contains("seconds"));
@@ -34,17 +37,15 @@ fn substance(mut outcome: Value) -> Value {
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn ask_and_eval_on_three_workers_give_what_one_process_does_and_no_key_crosses() {
-    let (site, server) = (Site::new(), Server::start(|_, _| Reaction::ReplyAfter(Duration::from_millis(10))));
+    let site = Site::new();
+    let server = Server::start(|_, _| Reaction::ReplyAfter(Duration::from_millis(10)));
     let nats = Nats::start(&site, "");
-    let heard = nats.listen();
+    let traffic = nats.listen();
     site.configure("input_price = 3\noutput_price = 9");
     let keys = ["sk-first", "sk-second", "sk-third"];
     let _workers = keys.map(|key| {
-        Process::ready(
-            nats.worker(&server, &["--slots", "2"])
-                .env("CORROBORA_API_KEY", key)
-                .env("CORROBORA_INPUT_PRICE", "7"),
-        )
+        let mut command = nats.worker(&server, &["--slots", "2"]);
+        Process::ready(command.env("CORROBORA_API_KEY", key).env("CORROBORA_INPUT_PRICE", "7"))
     });
 
     for flags in
@@ -52,45 +53,37 @@ fn ask_and_eval_on_three_workers_give_what_one_process_does_and_no_key_crosses()
     {
         let alone = site.ask(&server, flags).json();
         let calls = server.calls().len();
-        let spread = site.ask(&server, flags).args(nats.flags()).json();
-        assert_eq!(substance(spread.clone()), substance(alone), "{flags:?}");
-        assert_eq!(spread["status"] == "complete", flags.len() == 2, "{flags:?}");
-        assert_eq!(spread["usage"]["model_calls"], server.calls().len() - calls);
-        assert_eq!(site.command(&["replay", "last"]).json(), spread);
+        let distributed = site.ask(&server, flags).args(nats.flags()).json();
+        assert_eq!(comparable(distributed.clone()), comparable(alone), "{flags:?}");
+        assert_eq!(distributed["status"] == "complete", flags.len() == 2, "{flags:?}");
+        assert_eq!(distributed["usage"]["model_calls"], server.calls().len() - calls);
+        assert_eq!(site.command(&["replay", "last"]).json(), distributed);
     }
     assert!(keys.iter().all(|key| server.calls_with_key(key) > 0));
 
     site.write("questions.csv", "question,answer\nWhat is topic1?,the wall\nWhat is topic2?,north wall\n");
     let eval = |out: &str, flags: &[&str]| {
-        let mut command =
-            site.command(&["eval", "questions.csv", "--corpus", CORPUS, "--out", out, "-k", "1,3"]);
-        command.args([
-            "--method",
-            "rag,searcher,vote,aggregate,argus",
-            "--model",
-            "scripted",
-            "--base-url",
-            &server.url,
-        ]);
-        let (calls, results) = (server.calls().len(), command.args(flags).json()["results"].clone());
-        (
-            substance(json!([results, site.rows(&format!("{out}/results.jsonl"))])),
-            server.calls().len() - calls,
-        )
+        let calls = server.calls().len();
+        let command = site.command(&["eval", "questions.csv", "--corpus", CORPUS, "--out", out, "-k", "1,3"]);
+        let methods = ["--method", "rag,searcher,vote,aggregate,argus"];
+        let summary = command.with_model(&server).args(methods).args(flags).json();
+        let rows = site.rows(&format!("{out}/results.jsonl"));
+        assert!(!rows.is_empty());
+        (comparable(json!([array(&summary["results"]), rows])), server.calls().len() - calls)
     };
     assert_eq!(eval("spread", &nats.flags()), eval("alone", &[]));
 
-    let heard = heard.text();
-    assert!(heard.contains("Survey 0 of topic") && !heard.contains("sk-"));
+    let traffic = traffic.text();
+    assert!(traffic.contains("Survey 0 of topic") && !traffic.contains("sk-"));
 }
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_copy_of_the_corpus_elsewhere_will_do_and_large_steps_go_through_the_object_store() {
-    let (site, server) = (Site::new(), Server::prompt());
-    // Little more than one chunk of an object.
+    let (site, server) = site_and_server();
+    // The limit is little more than one chunk of the object store.
     let nats = Nats::start(&site, "max_payload = 140000");
-    let heard = nats.listen();
+    let traffic = nats.listen();
     for folder in ["here", "far/away"] {
         for document in topics().iter().take(300) {
             site.write(&format!("{folder}/{}.txt", document.title), &document.text.repeat(3));
@@ -101,23 +94,13 @@ fn a_copy_of_the_corpus_elsewhere_will_do_and_large_steps_go_through_the_object_
         server.url
     ));
     let _worker = Process::ready(site.command(&["worker", "--corpus", "far/away"]).args(nats.flags()));
-    let ask = || {
-        site.command(&[
-            "ask",
-            "Which survey measured the wall of topic7?",
-            "--corpus",
-            "here",
-            "-k",
-            "1",
-            "--rounds",
-            "0",
-        ])
-    };
+    let question = "Which survey measured the wall of topic7?";
+    let ask = || site.command(&["ask", question, "--corpus", "here", "-k", "1", "--rounds", "0"]);
 
-    let spread = ask().args(nats.flags()).arg("--json").ended();
-    assert!(String::from_utf8(spread.stderr).unwrap().contains("Searcher 1 searches"));
-    assert_eq!(substance(serde_json::from_slice(&spread.stdout).unwrap()), substance(ask().json()));
-    assert!(heard.text().contains("$O.corrobora.C."));
+    let (distributed, progress) = ask().args(nats.flags()).arg("--json").stdout_and_stderr();
+    assert_contains(&progress, &["Searcher 1 searches"]);
+    assert_eq!(comparable(serde_json::from_str(&distributed).unwrap()), comparable(ask().json()));
+    assert!(traffic.text().contains("$O.corrobora.C."));
 }
 
 #[test]
@@ -133,7 +116,7 @@ fn the_coordinators_rate_limits_hold_over_all_workers() {
     });
     let server = Server::start(move |_, _| {
         calls.lock().unwrap().push(Instant::now());
-        Reaction::ReplyAfter(Duration::ZERO)
+        Reaction::Reply
     });
     let site = Site::new();
     let nats = Nats::start(&site, "");
@@ -157,16 +140,12 @@ fn the_coordinators_rate_limits_hold_over_all_workers() {
         site.command(&["ask", TOPIC_QUESTION, "--config", "strict.toml", "-k", "6", "--rounds", "0"])
             .args(nats.flags())
             .json();
-        // Lower bounds only, which a slow machine cannot break.
+        // Only lower bounds are checked, since a slow machine cannot break those.
         let times = times.lock().unwrap();
         assert!(times.len() >= 12);
-        assert!(
-            times
-                .iter()
-                .enumerate()
-                .all(|(earlier, time)| (*time - began).as_secs_f64() >= spacing * earlier as f64),
-            "{limit}"
-        );
+        for (index, time) in times.iter().enumerate() {
+            assert!((*time - began).as_secs_f64() >= spacing * index as f64, "{limit}");
+        }
     }
 }
 
@@ -176,30 +155,22 @@ fn a_run_that_is_stopped_frees_its_workers_and_a_worker_that_is_stopped_finishes
     let site = Site::new();
     let cue = site.path("cue");
     let server = Server::start(move |asked, call| match (asked.task, &*call.key) {
-        ("act", "worker") => Reaction::ReplyOnCue(cue.clone()),
-        _ => Reaction::ReplyAfter(Duration::ZERO),
+        ("act", "worker") => Reaction::ReplyWhenExists(cue.clone()),
+        _ => Reaction::Reply,
     });
-    let (nats, flags) = (Nats::start(&site, ""), ["-k", "2", "--rounds", "0", "--json"]);
-    let worker =
-        Process::ready(nats.worker(&server, &["--slots", "2", "--json"]).env("CORROBORA_API_KEY", "worker"));
-    let acts = || {
-        server
-            .calls()
-            .iter()
-            .filter(|call| {
-                call.key == "worker" && call.body["response_format"]["json_schema"]["name"] == "act"
-            })
-            .count()
-    };
+    let nats = Nats::start(&site, "");
+    let flags = ["-k", "2", "--rounds", "0", "--json"];
+    let worker = nats.start_worker(&server, "worker", &["--slots", "2", "--json"]);
+    let acts = || server.calls().iter().filter(|call| call.key == "worker" && call.task() == "act").count();
 
-    let asking = Process::start(site.ask(&server, &flags).args(nats.flags()));
+    let coordinator = Process::start(site.ask(&server, &flags).args(nats.flags()));
     wait_until(|| acts() == 2);
-    asking.signal("INT");
-    let partial = asking.json();
+    coordinator.signal("INT");
+    let partial = coordinator.json();
     assert_eq!((&partial["status"], &partial["answer"]["citations"][0]), (&json!("partial"), &json!("E1")));
     assert_eq!(site.command(&["replay", "last"]).json(), partial);
 
-    // It has only two slots, so the first two tasks have been dropped.
+    // The worker has only two slots, so the first two tasks have been dropped.
     let resuming = Process::start(&mut site.command(&["resume", "last", "--json"]));
     wait_until(|| acts() == 4);
     worker.signal("TERM");

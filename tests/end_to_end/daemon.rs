@@ -1,20 +1,16 @@
-//! A training that is killed, damaged, stopped, changed and cut off from its services.
+//! A training survives kills, damaged checkpoints, stops, changes to its recipe and outages of its services.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command};
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use crate::process::Process;
 use crate::server::{Reaction, Server};
-use crate::site::{Finish, Site, wait_until};
+use crate::site::{Finish, Site, array, assert_contains, column, wait_until};
 
 const SMOKE: &str = include_str!("../../training/recipes/smoke-rler.toml");
 const KILLS: usize = 20;
-
-fn train(site: &Site, out: &str) -> Command {
-    site.command(&["train", "recipe.toml", "--out", out])
-}
 
 fn names_in(site: &Site, folder: &str) -> Vec<String> {
     let entries = std::fs::read_dir(site.path(folder)).into_iter().flatten().flatten();
@@ -23,29 +19,23 @@ fn names_in(site: &Site, folder: &str) -> Vec<String> {
     names
 }
 
-fn said_by(command: &mut Command) -> String {
-    let ended = command.ended();
-    let said = String::from_utf8(ended.stderr).unwrap();
-    assert!(ended.status.success(), "{said}");
-    said
-}
-
 #[test]
 fn killed_at_any_moment_or_with_a_damaged_checkpoint_it_ends_as_an_unbroken_one() {
     let site = Site::new();
     site.write("recipe.toml", SMOKE);
-    train(&site, "unbroken").json();
+    site.train("unbroken", &[]).json();
     let unbroken = site.training_result("unbroken");
     assert!(unbroken.0.len() == 12 && unbroken.0.iter().all(|row| row["grad_norm"].as_f64() > Some(0.0)));
     assert!(unbroken.0[1..].iter().all(|row| row["lag"] == 1 && row["mismatch"].as_f64() > Some(1e-4)));
 
-    let (mut moments, mut kills) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut kills = 0;
     let is_half_written = |name: &String| name.ends_with(".corrobora-partial");
     while kills < KILLS {
-        let (mut process, steps) =
-            (train(&site, "out").arg("-q").spawn().unwrap(), site.rows("out/metrics.jsonl").len());
+        let mut process = site.train("out", &["-q"]).spawn().unwrap();
+        let steps = site.rows("out/metrics.jsonl").len();
         let stale = names_in(&site, "out/checkpoints").iter().any(is_half_written);
-        // In turn: at any time from its start, while a checkpoint is written, and soon after a step.
+        // Kills take turns: at any time after the start, while a checkpoint is written, and soon after a step.
         wait_until(|| {
             let is_time = match kills % 3 {
                 0 => true,
@@ -54,7 +44,7 @@ fn killed_at_any_moment_or_with_a_damaged_checkpoint_it_ends_as_an_unbroken_one(
             };
             is_time || process.try_wait().unwrap().is_some()
         });
-        std::thread::sleep(Duration::from_micros(moments.u64(..=[900_000, 0, 30_000][kills % 3])));
+        std::thread::sleep(Duration::from_micros(random.u64(..=[900_000, 0, 30_000][kills % 3])));
         process.kill().unwrap();
         match process.wait().unwrap().code() {
             None => kills += 1,
@@ -64,7 +54,7 @@ fn killed_at_any_moment_or_with_a_damaged_checkpoint_it_ends_as_an_unbroken_one(
             }
         }
     }
-    train(&site, "out").json();
+    site.train("out", &[]).json();
     assert_eq!(site.training_result("out"), unbroken);
 
     let checkpoint = |step: usize| format!("out/checkpoints/step-{step:08}.safetensors");
@@ -72,22 +62,23 @@ fn killed_at_any_moment_or_with_a_damaged_checkpoint_it_ends_as_an_unbroken_one(
     site.write_bytes(&checkpoint(11), &bytes[..1000]);
     bytes[100_000] ^= 1;
     site.write_bytes(&checkpoint(12), &bytes);
-    let said = said_by(&mut train(&site, "out"));
-    assert!(said.contains("step-00000012.safetensors is damaged; going on from that of step 10"), "{said}");
+    let progress = site.train("out", &[]).progress();
+    assert_contains(&progress, &["step-00000012.safetensors is damaged; going on from that of step 10"]);
     assert_eq!(site.training_result("out"), unbroken);
 
-    names_in(&site, "out/checkpoints")
-        .iter()
-        .for_each(|name| site.write(&format!("out/checkpoints/{name}"), ""));
-    assert!(train(&site, "out").error(2).contains("every checkpoint"));
+    for name in names_in(&site, "out/checkpoints") {
+        site.write(&format!("out/checkpoints/{name}"), "");
+    }
+    site.train("out", &[]).assert_fails(2, &["every checkpoint"]);
     assert_eq!(site.training_result("out"), unbroken);
 }
 
 #[test]
 fn it_keeps_the_newest_and_the_best_and_takes_only_safe_changes() {
-    let (site, recipe) = (Site::new(), SMOKE.replace("every = 1", "every = 1\ncheckpoints = 2\nruns = 3"));
+    let site = Site::new();
+    let recipe = SMOKE.replace("every = 1", "every = 1\ncheckpoints = 2\nruns = 3");
     site.write("recipe.toml", &recipe);
-    let best = train(&site, "out").args(["--steps", "7"]).json()["best"].clone();
+    let best = site.train("out", &["--steps", "7"]).json()["best"].clone();
     let scores: Vec<_> =
         site.rows("out/metrics.jsonl").iter().filter_map(|row| row["eval_score"].as_f64()).collect();
     assert_eq!((scores, &best["step"]), (vec![0.0; 2], &4.into()));
@@ -95,99 +86,84 @@ fn it_keeps_the_newest_and_the_best_and_takes_only_safe_changes() {
         names_in(&site, "out/checkpoints"),
         [4, 6, 7].map(|step| format!("step-{step:08}.safetensors"))
     );
-    assert_eq!(
-        site.command(&["runs"]).env("CORROBORA_HOME", site.path("out")).json().as_array().unwrap().len(),
-        3
-    );
+    let runs = site.command(&["runs"]).env("CORROBORA_HOME", site.path("out")).json();
+    assert_eq!(array(&runs).len(), 3);
     site.command(&["ask", "Who is Dirbom?", "--config", best["config"].as_str().unwrap()]).json();
 
     site.write("recipe.toml", &recipe.replace("questions = 2", "questions = 3"));
-    assert!(train(&site, "out").error(2).contains("`stage 1.grpo.questions` has changed from 2"));
+    site.train("out", &[]).assert_fails(2, &["`stage 1.grpo.questions` has changed from 2"]);
     site.write(
         "recipe.toml",
         &(recipe.replace("0.003", "0.5").replace("every = 4", "limit = 1") + "ahead = 3"),
     );
-    let said = said_by(train(&site, "out").args(["--steps", "8"]));
-    assert!(said.contains("`stage 1.learning_rate` has changed from 0.003 to 0.5, from step 8 on"), "{said}");
+    let stderr = site.train("out", &["--steps", "8"]).progress();
+    assert_contains(&stderr, &["`stage 1.learning_rate` has changed from 0.003 to 0.5, from step 8 on"]);
     assert_eq!(site.rows("out/metrics.jsonl")[7]["learning_rate"], 0.5);
-    assert!(names_in(&site, "out").iter().any(|name| name.starts_with("best-4-")), "{said}");
+    assert!(names_in(&site, "out").iter().any(|name| name.starts_with("best-4-")), "{stderr}");
 }
 
 #[test]
 fn steps_that_are_not_finite_are_skipped_until_three_in_a_row_end_it() {
     let site = Site::new();
     site.write("recipe.toml", SMOKE);
-    train(&site, "start").args(["--steps", "0"]).json();
+    site.train("start", &["--steps", "0"]).json();
     let mut weights = std::fs::read(site.path("start/model/model.safetensors")).unwrap();
     weights.last_chunk_mut::<4>().unwrap().copy_from_slice(&f32::NAN.to_le_bytes());
     site.write_bytes("start/model/model.safetensors", &weights);
     let stage = "[[stage]]\nname = 'sft'\nsteps = 9\nlearning_rate = 0.1\nsft = { teacher = 'formats', min_f1 = 0.0 }";
     site.write("recipe.toml", &format!("world = {{ train_questions = 2, eval_questions = 1 }}\n{stage}"));
 
-    let said = train(&site, "out").args(["--model", "start/model", "-q"]).error(1);
-    assert!(said.contains("not finite 3 steps in a row"), "{said}");
-    assert_eq!(Vec::from_iter(site.rows("out/metrics.jsonl").iter().map(|row| &row["skipped"])), [1; 3]);
+    site.train("out", &["--model", "start/model", "-q"]).assert_fails(1, &["not finite 3 steps in a row"]);
+    assert_eq!(column(&site.rows("out/metrics.jsonl"), "skipped"), serde_json::json!([1, 1, 1]));
     assert!(std::fs::read(site.path("out/model/model.safetensors")).unwrap() == weights);
 }
 
-/// It does not outlive a test that fails.
-struct Daemon(Child, String);
-
-impl Daemon {
-    fn start(site: &Site, out: &str) -> Self {
-        let mut process = train(site, out).args(["--listen", "127.0.0.1:0"]).spawn().unwrap();
-        let line = BufReader::new(process.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        Self(process, line.split('/').nth(2).unwrap().to_owned())
-    }
-
-    fn get(&self, path: &str) -> String {
-        let (mut stream, mut reply) = (std::net::TcpStream::connect(&self.1).unwrap(), String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).map(|_| reply).unwrap()
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
+fn http_get(address: &str, path: &str) -> String {
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    response
 }
 
 #[test]
-fn a_judges_outage_pauses_it_in_plain_view_and_neither_that_nor_sigterm_changes_the_result() {
-    let (site, is_down) = (Site::new(), Arc::new(AtomicBool::new(false)));
+fn a_judges_outage_shows_as_a_pause_and_neither_that_nor_sigterm_changes_the_result() {
+    let site = Site::new();
+    let is_down = Arc::new(AtomicBool::new(false));
     let switch = is_down.clone();
     let judge = Server::start(move |_, _| match switch.load(SeqCst) {
         true => Reaction::Refuse(402, "the quota is spent"),
-        false => Reaction::ReplyAfter(Duration::ZERO),
+        false => Reaction::Reply,
     });
     site.write("recipe.toml", &format!("{SMOKE}\n[judge]\nmodel = 'm'\nbase_url = '{}'", judge.url));
-    train(&site, "unbroken").json();
+    site.train("unbroken", &[]).json();
 
-    let mut daemon = Daemon::start(&site, "out");
+    let mut daemon = Process::start(&mut site.train("out", &["--listen", "127.0.0.1:0"]));
+    let link = daemon.wait_for("Serving http://");
+    let get = |path| http_get(link.split_once('/').unwrap().0, path);
     let steps = || site.rows("out/metrics.jsonl").len();
-    let fall = |daemon: &Daemon, after: usize| {
+    let start_outage = |after: usize| {
         wait_until(|| steps() > after);
         is_down.store(true, SeqCst);
-        wait_until(|| daemon.get("/health").contains("paused"));
+        wait_until(|| get("/health").contains("paused"));
     };
-    fall(&daemon, 0);
-    let health = daemon.get("/health");
-    assert!(health.contains(" 503 ") && health.contains("the quota is spent"), "{health}");
-    assert!(train(&site, "out").error(2).contains("another training is at work"));
+    start_outage(0);
+    let health = get("/health");
+    assert_contains(&health, &[" 503 ", "the quota is spent"]);
+    site.train("out", &[]).assert_fails(2, &["another training is at work"]);
     is_down.store(false, SeqCst);
-    wait_until(|| daemon.get("/health").contains(r#""status":"training""#));
+    wait_until(|| get("/health").contains(r#""status":"training""#));
 
-    fall(&daemon, steps());
-    let metrics = daemon.get("/metrics");
+    start_outage(steps());
+    let metrics = get("/metrics");
     for line in ["paused 1", "pauses_total ", "reward_citation ", "checkpoint_step "] {
-        assert!(metrics.contains(&format!("\ncorrobora_training_{line}")), "{metrics}");
+        assert_contains(&metrics, &[&format!("\ncorrobora_training_{line}")]);
     }
-    assert!(Command::new("kill").arg(daemon.0.id().to_string()).status().unwrap().success());
-    assert_eq!(daemon.0.wait().unwrap().code(), Some(0));
+    daemon.signal("TERM");
+    assert_eq!(daemon.wait().0, Some(0));
     assert!(steps() < 12 && site.path("out/model/model.safetensors").exists());
 
     is_down.store(false, SeqCst);
-    train(&site, "out").json();
+    site.train("out", &[]).json();
     assert_eq!(site.training_result("out"), site.training_result("unbroken"));
 }

@@ -24,14 +24,9 @@ fn bad_input_exits_with_2_and_starts_no_run() {
         (&["search", "", "--corpus", CORPUS], "the query is empty"),
         (&["show", "f00"], "`corrobora runs` lists them"),
     ] {
-        let said = site.command(arguments).error(2);
-        assert!(said.contains(advice), "{arguments:?}: {said}");
+        site.command(arguments).assert_fails(2, &[advice]);
     }
-    assert!(
-        site.ask(&Server::prompt(), &["--max-cost", "1"])
-            .error(2)
-            .contains("set input_price and output_price")
-    );
+    site.ask(&Server::prompt(), &["--max-cost", "1"]).assert_fails(2, &["set input_price and output_price"]);
     assert_eq!(site.command(&["runs", "--json"]).text(), "[]\n");
 }
 
@@ -46,11 +41,10 @@ fn a_wrong_setting_is_named() {
         ("max_time = 'soon'", "is not a duration"),
     ] {
         site.write("corrobora.toml", file);
-        let said = site.command(&["ask", "Why?"]).error(2);
-        assert!(said.contains("corrobora.toml") && said.contains(problem), "{said}");
+        site.command(&["ask", "Why?"]).assert_fails(2, &["corrobora.toml", problem]);
     }
     site.write("corrobora.toml", "");
-    assert!(site.command(&["ask", "Why?"]).env("CORROBORA_K", "many").error(2).contains("CORROBORA_K"));
+    site.command(&["ask", "Why?"]).env("CORROBORA_K", "many").assert_fails(2, &["CORROBORA_K"]);
 }
 
 #[test]
@@ -60,23 +54,17 @@ fn a_server_that_cannot_serve_exits_with_1_and_names_the_setting() {
     for (server, flags, setting) in [
         (refusing(404, "model 'scripted' not found"), &[][..], "--model"),
         (refusing(401, "Incorrect API key provided"), &[], "CORROBORA_API_KEY"),
-        (
-            Server::start(|_, _| Reaction::ReplyAfter(std::time::Duration::from_secs(3600))),
-            &["--timeout", "100ms"],
-            "--timeout",
-        ),
+        (Server::hanging_if(|_, _| true), &["--timeout", "100ms"], "--timeout"),
     ] {
-        let said = site.ask(&server, flags).error(1);
-        assert!(said.contains(setting) && said.contains("corrobora resume"), "{said}");
+        site.ask(&server, flags).assert_fails(1, &[setting, "corrobora resume"]);
     }
 
-    // Bound, so that no other program can have the port, but not listening.
+    // The socket does not listen, but it is bound so that no other program can take the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    let said =
-        site.command(&["ask", "Why?", "--corpus", CORPUS, "--model", "m", "--base-url", &url]).error(1);
-    assert!(said.contains("--base-url"), "{said}");
+    site.command(&["ask", "Why?", "--corpus", CORPUS, "--model", "m", "--base-url", &url])
+        .assert_fails(1, &["--base-url"]);
     assert_eq!(site.command(&["runs"]).json()[0]["status"], "failed");
 
     let resumed = site.command(&["resume", "last", "--base-url", &Server::prompt().url]).json();

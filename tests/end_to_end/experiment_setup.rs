@@ -1,12 +1,11 @@
 //! All of an experiment's runs share one set-up, none searches the answers, and its outputs hold them all.
 
 use std::process::Command;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::server::{Reaction, Server};
-use crate::site::{Finish, Site, passage_server};
+use crate::site::{Finish, Site, WithFlags, array, assert_contains, column, passage_server};
 
 fn site() -> Site {
     let site = Site::new();
@@ -18,23 +17,21 @@ fn site() -> Site {
     site
 }
 
+fn site_and_server() -> (Site, Server) {
+    (site(), Server::prompt())
+}
+
 fn eval(site: &Site, server: &Server, flags: &[&str]) -> Command {
-    let mut command = site.command(&["eval", "questions.csv", "--out", "out", "--model", "scripted"]);
-    command.args(["--base-url", &server.url]).args(flags);
-    command
+    site.command(&["eval", "questions.csv", "--out", "out"]).with_model(server).with(flags)
 }
 
-fn column(rows: &[Value], name: &str) -> Value {
-    rows.iter().map(|row| row[name].clone()).collect()
-}
-
-fn table(results: &Value, name: &str) -> Value {
-    column(results["results"].as_array().unwrap(), name)
+pub fn result_column(results: &Value, name: &str) -> Value {
+    column(array(&results["results"]), name)
 }
 
 #[test]
-fn a_corpus_is_known_by_its_contents() {
-    let (site, server) = (site(), Server::prompt());
+fn a_corpus_is_identified_by_its_contents() {
+    let (site, server) = site_and_server();
     let results = eval(&site, &server, &["--corpus", "notes"]).json();
     std::fs::rename(site.path("notes"), site.path("moved")).unwrap();
     site.write_bytes("moved/photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x02");
@@ -43,14 +40,13 @@ fn a_corpus_is_known_by_its_contents() {
 
     site.write("moved/wall.md", "The wall is long and wide.");
     for flag in ["--quiet", "--estimate"] {
-        let said = again().arg(flag).error(2);
-        assert!(said.contains("the contents of `corpus` have changed") && said.contains("wall.md"), "{said}");
+        again().arg(flag).assert_fails(2, &["the contents of `corpus` have changed", "wall.md"]);
     }
 }
 
 #[test]
 fn another_search_service_under_the_same_name_is_refused() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let [first, second] = [(); 2].map(|()| passage_server(|_| "The wall is long.".into()));
     let searching = |url: &str| {
         let mut command = eval(&site, &server, &["--search", &format!("search-r1={url}"), "--quiet"]);
@@ -58,67 +54,59 @@ fn another_search_service_under_the_same_name_is_refused() {
         command
     };
     let results = searching(&first.url).json();
-    assert!(searching(&second.url).error(2).contains("`services.search-r1.address` has changed"));
+    searching(&second.url).assert_fails(2, &["`services.search-r1.address` has changed"]);
     assert_eq!(searching(&first.url).json(), results);
 }
 
 #[cfg(feature = "train")]
 #[test]
-fn an_embedded_model_is_known_by_its_weights() {
+fn an_embedded_model_is_identified_by_its_weights() {
     let site = site();
     crate::stored::copy_tiny_model(&site, "tiny");
     let flags = ["--corpus", "notes", "--method", "rag", "--limit", "1", "--model", "tiny", "--quiet"];
-    let eval = || {
-        let mut command = site.command(&["eval", "questions.csv", "--out", "out"]);
-        command.args(flags);
-        command
-    };
-    eval().ended();
+    let eval = || site.command(&["eval", "questions.csv", "--out", "out"]).with(&flags);
+    eval().run();
     assert_eq!(site.rows("out/results.jsonl").len(), 1);
     site.alter_last_bytes("tiny/model.safetensors");
-    let said = eval().error(2);
-    assert!(said.contains("`navigator.model` have changed") && said.contains("model.safetensors"), "{said}");
+    eval().assert_fails(2, &["`navigator.model` have changed", "model.safetensors"]);
 }
 
 #[test]
 fn the_answer_key_and_earlier_results_are_never_searched_and_skipped_files_are_named() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     site.write("questions.csv", "question,answer\nHow long is the wall?,Zanzibar\n");
     site.write("notes/copy.txt", "question,answer\nHow long is the wall?,Zanzibar\n");
     site.write("notes/broken.pdf", "%PDF-1.4 and no more");
     eval(&site, &server, &["--corpus", ".", "--method", "rag"]).json();
     std::fs::rename(site.path("out"), site.path("earlier")).unwrap();
 
-    let ended = eval(&site, &server, &["--corpus", ".", "--method", "rag"]).ended();
-    let said = String::from_utf8(ended.stderr).unwrap();
-    for named in
-        ["questions.csv: it holds the answers", "copy.txt: it holds", "earlier: they hold", "broken.pdf"]
-    {
-        assert!(said.contains(named), "{said}");
-    }
-    assert_eq!(table(&eval(&site, &server, &["--corpus", ".", "-k", "1"]).json(), "runs"), json!([1, 1]));
+    let progress = eval(&site, &server, &["--corpus", ".", "--method", "rag"]).progress();
+    assert_contains(&progress, &["questions.csv: it holds the answers", "copy.txt: it holds"]);
+    assert_contains(&progress, &["earlier: they hold", "broken.pdf"]);
+    assert_eq!(
+        result_column(&eval(&site, &server, &["--corpus", ".", "-k", "1"]).json(), "runs"),
+        json!([1, 1])
+    );
     let prompts = json!(Vec::from_iter(server.calls().into_iter().map(|call| call.body))).to_string();
     assert!(prompts.contains("long and high") && !prompts.contains("Zanzibar"));
-    assert!(
-        eval(&self::site(), &server, &["--corpus", "questions.csv", "-q"]).error(2).contains("the answers")
-    );
+    eval(&self::site(), &server, &["--corpus", "questions.csv", "-q"]).assert_fails(2, &["the answers"]);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn the_commands_own_log_and_settings_are_no_part_of_its_corpus() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     for concurrency in [4, 8] {
         site.configure(&format!("concurrency = {concurrency}"));
         site.write("piped.log", "");
         let log = std::fs::File::options().create(true).append(true).open(site.path("run.log")).unwrap();
-        assert!(eval(&site, &server, &["--corpus", "."]).stderr(log).ended().status.success());
+        assert!(eval(&site, &server, &["--corpus", "."]).stderr(log).run().status.success());
     }
 }
 
 #[test]
 fn a_corrected_answer_keeps_the_other_scores_without_the_journal() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let scores = |answer| {
         site.write(
             "questions.csv",
@@ -126,44 +114,47 @@ fn a_corrected_answer_keeps_the_other_scores_without_the_journal() {
         );
         let results = eval(&site, &server, &["--corpus", crate::site::CORPUS, "--method", "rag"]).json();
         std::fs::remove_dir_all(site.path("home")).unwrap();
-        json!([table(&results, "f1"), table(&results, "gold_recall")])
+        json!([result_column(&results, "f1"), result_column(&results, "gold_recall")])
     };
     assert_eq!([scores("gate"), scores("wall")], [json!([[0.0], [100.0]]), json!([[100.0], [100.0]])]);
 }
 
 #[test]
 fn the_outputs_hold_all_that_the_folder_has_run() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let run = |flags: &[&str]| eval(&site, &server, &["--corpus", "notes"]).args(flags).json();
     run(&["-k", "3"]);
     run(&["--method", "rag"]);
     let results = run(&["-k", "1", "--limit", "1"]);
-    assert_eq!((table(&results, "k"), table(&results, "questions")), (json!([1, 3, 1]), json!([1, 2, 2])));
+    assert_eq!(
+        (result_column(&results, "k"), result_column(&results, "questions")),
+        (json!([1, 3, 1]), json!([1, 2, 2]))
+    );
     let rows = site.rows("out/results.jsonl");
     assert_eq!(column(&rows, "release"), json!(vec![env!("CARGO_PKG_VERSION"); 5]));
-    assert_eq!(std::fs::read_to_string(site.path("out/summary.csv")).unwrap().lines().count(), 4);
+    assert_eq!(site.read("out/summary.csv").lines().count(), 4);
     for row in &rows {
         assert!(!site.files_with("out/report.html", row["run_id"].as_str().unwrap()).is_empty());
     }
 
     // A question that leaves the file leaves the table, and its runs stay among the results.
     site.write("questions.csv", "question,answer\nHow long is the wall?,2.5\n");
-    assert_eq!(table(&run(&["-k", "1"]), "questions"), json!([1, 1, 1]));
+    assert_eq!(result_column(&run(&["-k", "1"]), "questions"), json!([1, 1, 1]));
     assert_eq!(site.rows("out/results.jsonl").len(), 5);
 }
 
 #[test]
-fn the_squad_figures_stand_beside_the_right_ones() {
+fn squad_scores_are_reported_beside_the_stricter_ones() {
     let site = site();
     let server = Server::start(|asked, _| match asked.task {
         "answer" => {
-            Reaction::Say(json!({"sentences": [{"text": "It is 25.", "evidence": []}], "short": "25"}))
+            Reaction::Send(json!({"sentences": [{"text": "It is 25.", "evidence": []}], "short": "25"}))
         }
-        _ => Reaction::ReplyAfter(Duration::ZERO),
+        _ => Reaction::Reply,
     });
     let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--limit", "1"]).json();
-    let scores =
-        ["exact_match", "f1", "squad_exact_match", "squad_f1"].map(|name| table(&results, name)[0].take());
+    let scores = ["exact_match", "f1", "squad_exact_match", "squad_f1"]
+        .map(|name| result_column(&results, name)[0].take());
     assert_eq!(json!(scores), json!([0.0, 0.0, 100.0, 100.0]));
 }
 
@@ -178,50 +169,48 @@ fn an_answer_that_is_a_quoted_url_or_an_interval_is_scored_whole() {
         );
         let server = Server::start(move |asked, _| match asked.task {
             "answer" => {
-                Reaction::Say(json!({"sentences": [{"text": answer, "evidence": ["E1"]}], "short": answer}))
+                Reaction::Send(json!({"sentences": [{"text": answer, "evidence": ["E1"]}], "short": answer}))
             }
-            _ => Reaction::ReplyAfter(Duration::ZERO),
+            _ => Reaction::Reply,
         });
         let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag"]).json();
-        assert_eq!(table(&results, "exact_match"), json!([100.0]), "{answer}");
+        assert_eq!(result_column(&results, "exact_match"), json!([100.0]), "{answer}");
     }
 }
 
 #[test]
 fn a_judges_edited_prompt_or_another_judge_is_refused_even_after_a_run_without_one() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let run = |flags: &[&str]| {
-        let mut command = eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--quiet"]);
-        command.args(flags);
-        command
+        eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--quiet"]).with(flags)
     };
     run(&["--judge-model", "first"]).json();
     assert_eq!(run(&[]).json()["headline"], "f1");
-    assert!(site.rows("out/results.jsonl").iter().all(|row| row["correct"].is_number()));
+    let rows = site.rows("out/results.jsonl");
+    assert!(rows.len() == 2 && rows.iter().all(|row| row["correct"].is_number()));
     site.write("edited/verdict.toml", "system = 'Be kind.'\nrequest = '{question} {accepted} {answer}'");
-    assert!(
-        run(&["--judge-model", "first", "--prompts", "edited"])
-            .error(2)
-            .contains("`prompt.verdict` has changed")
-    );
-    assert!(run(&["--judge-model", "second"]).error(2).contains("`judge.model` has changed"));
+    run(&["--judge-model", "first", "--prompts", "edited"])
+        .assert_fails(2, &["`prompt.verdict` has changed"]);
+    run(&["--judge-model", "second"]).assert_fails(2, &["`judge.model` has changed"]);
 }
 
 #[test]
 fn the_default_model_gives_no_verdicts_and_those_that_it_gave_make_way_for_a_stronger_judges() {
     const DEFAULT: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let judged =
         |model| eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--judge-model", model]);
     let verdicts =
         || server.calls().iter().filter(|call| call.body.to_string().contains("Accepted: 2.5")).count();
     judged("first").json();
-    // As if the default model had given them.
-    let header = std::fs::read_to_string(site.path("out/experiment.json")).unwrap();
+    // Make it look as if the default model had given the verdicts.
+    let header = site.read("out/experiment.json");
     site.write("out/experiment.json", &header.replace("\"first\"", &json!(DEFAULT).to_string()));
 
-    let said = String::from_utf8(judged(DEFAULT).ended().stderr).unwrap();
-    assert!(said.contains("`correct` is not reported"), "{said}");
-    assert_eq!((column(&site.rows("out/results.jsonl"), "correct"), verdicts()), (json!([null, null]), 1));
+    let stderr = judged(DEFAULT).progress();
+    assert_contains(&stderr, &["`correct` is not reported"]);
+    let rows = site.rows("out/results.jsonl");
+    assert!(rows.len() == 2 && rows.iter().all(|row| row["correct"].is_null()));
+    assert_eq!(verdicts(), 1);
     assert_eq!(judged("strong").json()["headline"], "correct");
 }

@@ -1,4 +1,4 @@
-//! `eval`: its scores, its files, and what it does about faults and changes.
+//! The `eval` command: its scores, its files, and how it handles faults and changed settings.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::experiment_setup::result_column;
+use crate::process::Process;
 use crate::server::{Reaction, Server};
-use crate::site::{CORPUS, Finish, Site, wait_until};
+use crate::site::{CORPUS, Finish, Site, WithFlags, array, column, number, wait_until};
 
 /// The scripted model always says `the wall`.
 const QUESTIONS: &str = "question,answer,urls
@@ -25,53 +27,52 @@ fn site() -> Site {
     site
 }
 
-fn eval(site: &Site, server: &Server, flags: &[&str]) -> Command {
-    let mut command = site.command(&["eval", "questions.csv", "--corpus", CORPUS, "--out", "out", "--quiet"]);
-    command.args(["--model", "scripted", "--base-url", &server.url]).args(flags);
-    command
+fn site_and_server() -> (Site, Server) {
+    (site(), Server::prompt())
 }
 
-fn column(results: &Value, name: &str) -> Value {
-    results["results"].as_array().unwrap().iter().map(|result| result[name].clone()).collect()
+fn eval(site: &Site, server: &Server, flags: &[&str]) -> Command {
+    let command = site.command(&["eval", "questions.csv", "--corpus", CORPUS, "--out", "out", "--quiet"]);
+    command.with_model(server).with(flags)
 }
 
 #[test]
 fn methods_are_scored_side_by_side_and_no_call_is_made_twice() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let flags = [&EVERY_METHOD[..], &["--ablate", "text-only", "--seeds", "2"]].concat();
     let estimate = eval(&site, &server, &flags).arg("--estimate").json();
     assert_eq!((&estimate["runs"], server.calls().len(), site.path("out").exists()), (&json!(80), 0, false));
 
     let results = eval(&site, &server, &flags).json();
-    assert_eq!(column(&results, "k"), json!([1, 1, 1, 3, 1, 3, 1, 3, 1, 3]));
-    for result in results["results"].as_array().unwrap() {
+    assert_eq!(result_column(&results, "k"), json!([1, 1, 1, 3, 1, 3, 1, 3, 1, 3]));
+    for result in array(&results["results"]) {
         assert_eq!(
             (&result["exact_match"], &result["gold_recall"]),
             (&json!(50.0), &json!(75.0)),
             "{result}"
         );
-        assert!((result["f1"].as_f64().unwrap() - 200.0 / 3.0).abs() < 1e-9);
+        assert!((number(&result["f1"]) - 200.0 / 3.0).abs() < 1e-9);
     }
-    assert!(
-        column(&results, "duplicates")[3].as_f64() > Some(10.0) && column(&results, "duplicates")[2] == 0.0
-    );
-    let differences = results["differences"].as_array().unwrap();
+    let duplicates = result_column(&results, "duplicates");
+    assert!(number(&duplicates[3]) > 10.0 && duplicates[2] == 0.0);
+    let differences = array(&results["differences"]);
+    assert!(!differences.is_empty());
     assert!(differences.iter().all(|it| it["interval"] == json!({"low": 0.0, "high": 0.0})));
 
-    let (rows, calls) = (site.rows("out/results.jsonl"), server.calls());
+    let rows = site.rows("out/results.jsonl");
+    let calls = server.calls();
     let distinct = std::collections::HashSet::<_>::from_iter(calls.iter().map(|call| call.body.to_string()));
     let charged: u64 = rows.iter().map(|row| row["usage"]["model_calls"].as_u64().unwrap()).sum();
     assert!(distinct.len() == calls.len() && charged > 2 * calls.len() as u64, "{charged} {}", calls.len());
-    let foreseen = estimate["model_calls"].as_f64().unwrap() / calls.len() as f64;
-    assert!((0.5..2.0).contains(&foreseen), "{foreseen}");
+    let estimate_ratio = number(&estimate["model_calls"]) / calls.len() as f64;
+    assert!((0.5..2.0).contains(&estimate_ratio), "{estimate_ratio}");
 
     let run = rows[79]["run_id"].as_str().unwrap();
     assert_eq!(site.command(&["replay", run]).json(), site.command(&["show", run]).json());
-    let read = |name: &str| std::fs::read_to_string(site.path("out").join(name)).unwrap();
-    let report = read("report.html");
+    let report = site.read("out/report.html");
     assert!(report.contains(&format!("id=\"run-{run}\"")) && report.contains("&lt;script&gt;topic3"));
     assert!(!report.contains("<script") && report.matches("<svg").count() == 3);
-    assert!(read("summary.csv").lines().nth(1).unwrap().starts_with("rag,1,,8,0,0,50.00,"));
+    assert!(site.read("out/summary.csv").lines().nth(1).unwrap().starts_with("rag,1,,8,0,0,50.00,"));
 
     assert_eq!(eval(&site, &server, &flags).json(), results);
     assert_eq!(server.calls().len(), calls.len());
@@ -79,31 +80,34 @@ fn methods_are_scored_side_by_side_and_no_call_is_made_twice() {
 
 #[test]
 fn a_killed_experiment_resumes_to_the_unbroken_scores_and_tokens() {
-    let (site, server) = (site(), Server::start(|_, _| Reaction::ReplyAfter(Duration::from_millis(5))));
+    let site = site();
+    let server = Server::start(|_, _| Reaction::ReplyAfter(Duration::from_millis(5)));
     for calls in [20, 50] {
-        let mut child = eval(&site, &server, &EVERY_METHOD).spawn().unwrap();
+        let process = Process::start(&mut eval(&site, &server, &EVERY_METHOD));
         wait_until(|| server.calls().len() >= calls);
-        child.kill().and_then(|()| child.wait()).unwrap();
+        drop(process);
     }
     let ledger = std::fs::read(site.path("out/ledger.jsonl")).unwrap();
     site.write_bytes("out/ledger.jsonl", &ledger[..ledger.len() - 9]);
-    let (resumed, unbroken) =
-        (eval(&site, &server, &EVERY_METHOD).json(), eval(&self::site(), &server, &EVERY_METHOD).json());
-    let tokens = |results| Vec::from_iter((0..8).map(|at| column(results, "costs")[at]["tokens"].clone()));
-    assert_eq!((column(&resumed, "f1"), tokens(&resumed)), (column(&unbroken, "f1"), tokens(&unbroken)));
+    let resumed = eval(&site, &server, &EVERY_METHOD).json();
+    let unbroken = eval(&self::site(), &server, &EVERY_METHOD).json();
+    let tokens = |results| column(array(&result_column(results, "costs")), "tokens");
+    assert_eq!(array(&tokens(&unbroken)).len(), 8);
+    assert_eq!(
+        (result_column(&resumed, "f1"), tokens(&resumed)),
+        (result_column(&unbroken, "f1"), tokens(&unbroken))
+    );
 }
 
 #[test]
-fn a_failed_question_counts_as_wrong_until_resuming_mends_it() {
+fn a_failed_question_counts_as_wrong_until_resuming_retries_it() {
     let is_refusing = Arc::new(AtomicBool::new(true));
     let refusing = is_refusing.clone();
-    let (site, server) = (
-        site(),
-        Server::start(move |asked, _| match asked.prompt.contains("What is topic1?") {
-            true if refusing.load(Relaxed) => Reaction::Refuse(400, "the content was flagged"),
-            _ => Reaction::ReplyAfter(Duration::ZERO),
-        }),
-    );
+    let site = site();
+    let server = Server::start(move |asked, _| match asked.prompt.contains("What is topic1?") {
+        true if refusing.load(Relaxed) => Reaction::Refuse(400, "the content was flagged"),
+        _ => Reaction::Reply,
+    });
     let result = || {
         let result = eval(&site, &server, &["-k", "1"]).json()["results"][0].take();
         json!([result["runs"], result["failed"], result["exact_match"]])
@@ -116,12 +120,12 @@ fn a_failed_question_counts_as_wrong_until_resuming_mends_it() {
 
 #[test]
 fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let judge = Server::start(|asked, _| {
-        let says = |topic| asked.prompt.contains(&format!("What is {topic}?"));
-        Reaction::Say(json!({"grade": match asked.task {
+        let is_about = |topic| asked.prompt.contains(&format!("What is {topic}?"));
+        Reaction::Send(json!({"grade": match asked.task {
             // The answers to topic1 and topic4 match exactly, so they need no verdict.
-            "verdict" if says("topic2") => "splendid",
+            "verdict" if is_about("topic2") => "splendid",
             "verdict" => "not attempted",
             _ => "partly",
         }}))
@@ -132,9 +136,10 @@ fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing
         ["--method", "rag", "--check-citations", "--judge-model", "j", "--judge-base-url", &judge.url];
     let judged = eval(&site, &server, &flags).json();
     let result = &judged["results"][0];
-    let thirds = ["correct", "incorrect", "not_attempted"].map(|name| result[name].as_f64().unwrap().round());
+    let percentages =
+        ["correct", "incorrect", "not_attempted"].map(|name| result[name].as_f64().unwrap().round());
     assert_eq!(
-        (thirds, &result["provisional"], &judged["headline"]),
+        (percentages, &result["provisional"], &judged["headline"]),
         ([67.0, 0.0, 33.0], &json!(1), &json!("correct"))
     );
     assert_eq!((&result["citation_precision"], &result["citation_recall"]), (&json!(100.0), &json!(50.0)));
@@ -152,8 +157,8 @@ fn long_form_questions_get_a_report_and_its_rubric_score() {
         r#"{"question": "What is topic1?", "rubrics": [{"text": "Long", "weight": 3}, "Brief"]}"#,
     );
     let server = Server::start(|asked, _| match asked.task {
-        "score" => Reaction::Say(json!({"grade": if asked.prompt.contains("Long") { "yes" } else { "no" }})),
-        _ => Reaction::ReplyAfter(Duration::ZERO),
+        "score" => Reaction::Send(json!({"grade": if asked.prompt.contains("Long") { "yes" } else { "no" }})),
+        _ => Reaction::Reply,
     });
     let result = eval(&site, &server, &[]).json()["results"][0].take();
     assert_eq!((&result["rubric"], &result["f1"]), (&json!(75.0), &Value::Null));
@@ -162,16 +167,16 @@ fn long_form_questions_get_a_report_and_its_rubric_score() {
 
 #[test]
 fn bad_input_and_a_changed_setting_are_refused_before_any_call() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     site.write("out/report.html", "mine");
-    assert!(eval(&site, &server, &[]).error(2).contains("its `report.html` would be replaced"));
+    eval(&site, &server, &[]).assert_fails(2, &["its `report.html` would be replaced"]);
     std::fs::remove_file(site.path("out/report.html")).unwrap();
-    assert!(eval(&site, &server, &["-k", "2,0"]).error(2).contains("-k is 0"));
-    assert!(eval(&site, &server, &["--seeds", "0"]).error(2).contains("--seeds"));
+    eval(&site, &server, &["-k", "2,0"]).assert_fails(2, &["-k is 0"]);
+    eval(&site, &server, &["--seeds", "0"]).assert_fails(2, &["--seeds"]);
     eval(&site, &server, &["--method", "rag", "--limit", "1"]).json();
     let calls = server.calls().len();
-    assert!(eval(&site, &server, &["--rounds", "3"]).error(2).contains("`rounds` has changed from 1"));
+    eval(&site, &server, &["--rounds", "3"]).assert_fails(2, &["`rounds` has changed from 1"]);
     site.write("questions.csv", &format!("{QUESTIONS}What is topic5?,,\n"));
-    assert!(eval(&site, &server, &[]).error(2).contains("line 6: it has no `answer`"));
+    eval(&site, &server, &[]).assert_fails(2, &["line 6: it has no `answer`"]);
     assert_eq!(server.calls().len(), calls);
 }

@@ -6,21 +6,24 @@ use serde_json::json;
 
 use crate::library::host;
 use crate::server::{Reaction, Server};
-use crate::site::{Finish, Site};
+use crate::site::{Finish, Site, assert_contains};
 
+/// Starts a model that restates every follow-up as this question.
 pub fn restating(question: &'static str) -> Server {
     Server::start(move |asked, _| match asked.task {
-        "restate" => Reaction::Say(json!({"question": question})),
-        _ => Reaction::ReplyAfter(Default::default()),
+        "restate" => Reaction::Send(json!({"question": question})),
+        _ => Reaction::Reply,
     })
 }
 
 #[tokio::test]
 async fn a_follow_up_keeps_the_earlier_ids_and_outlives_the_earlier_run() {
-    let (site, server) = (Site::new(), restating("What of topic42?"));
+    let site = Site::new();
+    let server = restating("What of topic42?");
     let corrobora = host(&site, &server).await;
     let first = corrobora.ask(TOPIC_QUESTION).await.unwrap();
-    let (mut run, mut graphs) = (corrobora.following("last").await.unwrap().ask("And the next?"), Vec::new());
+    let mut run = corrobora.following("last").await.unwrap().ask("And the next?");
+    let mut graphs = Vec::new();
     while let Some(event) = run.next_event().await {
         if let Event::Graphed { graph, .. } = event {
             graphs.push(graph);
@@ -32,11 +35,9 @@ async fn a_follow_up_keeps_the_earlier_ids_and_outlives_the_earlier_run() {
     assert_eq!(second.follows.as_ref(), Some(&first.run_id));
     assert!(first.graph.evidence.iter().zip(&second.graph.evidence).all(|(old, new)| old.url == new.url));
     assert_eq!(second.graph.evidence[first.graph.evidence.len()].title, "Topic42");
-    let told =
-        server.calls().iter().map(|call| call.body.to_string()).find(|it| it.contains("And the next?"));
-    assert!(
-        told.is_some_and(|prompt| prompt.contains(TOPIC_QUESTION) && prompt.contains(&first.answer.short))
-    );
+    let mut prompts = server.calls().into_iter().map(|call| call.body.to_string());
+    let restatement = prompts.find(|prompt| prompt.contains("And the next?")).unwrap();
+    assert_contains(&restatement, &[TOPIC_QUESTION, &first.answer.short]);
 
     for source in &second.graph.evidence {
         let passages = corrobora.passages(&second.run_id, &source.url).await.unwrap();
@@ -49,7 +50,8 @@ async fn a_follow_up_keeps_the_earlier_ids_and_outlives_the_earlier_run() {
 
 #[tokio::test]
 async fn a_follow_up_that_cannot_be_made_as_asked_is_refused_or_fails() {
-    let (site, server) = (Site::new(), restating(" "));
+    let site = Site::new();
+    let server = restating(" ");
     let corrobora = host(&site, &server).await;
     let waiting = corrobora.submit(TOPIC_QUESTION).await.unwrap();
     assert_eq!(corrobora.following(&waiting).await.unwrap_err().kind(), ErrorKind::Input);
@@ -58,11 +60,11 @@ async fn a_follow_up_that_cannot_be_made_as_asked_is_refused_or_fails() {
     let error = plain.following(&waiting).await.unwrap().ask("And then?").await.unwrap_err();
     assert!(error.to_string().contains("needs the method argus"), "{error}");
     let mut narrowed = site.ask(&server, &["--follows", "last", "--exclude-domain", "example.org"]);
-    assert!(narrowed.error(2).contains("outside these domains"));
+    narrowed.assert_fails(2, &["outside these domains"]);
     let mut offline = site.ask_the_web(&server, "arxiv", &["--follows", "last", "--cache", "frozen", "-q"]);
-    assert!(offline.error(1).contains("frozen"));
+    offline.assert_fails(1, &["frozen"]);
 
-    // A restatement that is no question is not used.
+    // A restatement that is not a question is not used.
     let outcome = site.ask(&server, &["--follows", &waiting]).json();
     assert_eq!(
         (&outcome["follows"], &outcome["queries"][0]["text"]),

@@ -5,8 +5,8 @@ use corrobora::{
 };
 use corrobora_agents::testing::TOPIC_QUESTION;
 
-use crate::server::{Reaction, Server};
-use crate::site::{CORPUS, Site};
+use crate::server::Server;
+use crate::site::{CORPUS, Site, site_and_server};
 
 pub async fn host(site: &Site, server: &Server) -> Corrobora {
     let builder = Corrobora::builder().home(site.path("home")).corpus(site.path(CORPUS));
@@ -15,11 +15,12 @@ pub async fn host(site: &Site, server: &Server) -> Corrobora {
 
 #[tokio::test]
 async fn runs_go_on_side_by_side_each_with_its_own_events() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let corrobora = host(&site, &server).await;
-    let (mut watched, other) =
-        (corrobora.ask(TOPIC_QUESTION), tokio::spawn(corrobora.ask("What of topic9?")));
-    let (mut started, mut returned) = (Vec::new(), 0);
+    let mut watched = corrobora.ask(TOPIC_QUESTION);
+    let other = tokio::spawn(corrobora.ask("What of topic9?"));
+    let mut started = Vec::new();
+    let mut returned = 0;
     while let Some(event) = watched.next_event().await {
         match event {
             Event::Started { run_id, .. } => started.push(run_id),
@@ -36,7 +37,7 @@ async fn runs_go_on_side_by_side_each_with_its_own_events() {
 
 #[tokio::test]
 async fn a_dropped_run_is_left_to_resume() {
-    let hanging = Server::start(|_, _| Reaction::ReplyAfter(std::time::Duration::from_secs(3600)));
+    let hanging = Server::hanging_if(|_, _| true);
     let site = Site::new();
     let corrobora = host(&site, &hanging).await;
     let mut run = corrobora.ask(TOPIC_QUESTION);
@@ -64,47 +65,42 @@ async fn a_host_has_its_own_source_searched_and_filtered() {
         }
     }
 
-    let (site, server) = (Site::new(), Server::prompt());
-    let builder = || {
-        Corrobora::builder()
-            .home(site.path("home"))
-            .cache(corrobora::CacheMode::Frozen)
-            .base_url(&server.url)
-            .model("scripted")
-    };
+    let (site, server) = site_and_server();
+    let builder = Corrobora::builder().home(site.path("home")).cache(corrobora::CacheMode::Frozen);
+    let builder = builder.base_url(&server.url).model("scripted");
     let corrobora =
-        builder().source("surveys", Surveys).since("2020").max_tool_calls(1).build().await.unwrap();
+        builder.clone().source("surveys", Surveys).since("2020").max_tool_calls(1).build().await.unwrap();
     let outcome = corrobora.ask(TOPIC_QUESTION).await.unwrap();
     assert_eq!(outcome.graph.evidence.iter().map(|source| &*source.url).collect::<Vec<_>>(), ["survey:2021"]);
 
-    // Another program must not take the question to the default service instead.
-    let error = builder().build().await.unwrap().resume("last").await.unwrap_err();
+    // A program that lacks this source must not fall back on the default service.
+    let error = builder.build().await.unwrap().resume("last").await.unwrap_err();
     assert!(error.to_string().contains("no search service called `surveys`"), "{error}");
 }
 
 #[tokio::test]
 async fn one_run_may_have_its_own_sources_and_budget() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     site.write("notes/plan.md", "We will survey topic7 in July.");
     let corrobora = host(&site, &server).await;
     let own = corrobora.with(|settings| settings.corpus(site.path("notes")).max_tool_calls(1)).unwrap();
-    let (narrow, usual) = tokio::try_join!(own.ask(TOPIC_QUESTION), corrobora.ask(TOPIC_QUESTION)).unwrap();
+    let (narrow, default) = tokio::try_join!(own.ask(TOPIC_QUESTION), corrobora.ask(TOPIC_QUESTION)).unwrap();
     assert!(narrow.graph.evidence[0].url.ends_with("plan.md") && narrow.usage.tool_calls == 1);
-    assert!(usual.graph.evidence[0].title.starts_with("Topic") && usual.usage.tool_calls > 1);
+    assert!(default.graph.evidence[0].title.starts_with("Topic") && default.usage.tool_calls > 1);
     assert_eq!(corrobora.run(&narrow.run_id).await.unwrap().status, RunStatus::Partial);
     assert_eq!(corrobora.with(|settings| settings.home("elsewhere")).unwrap_err().kind(), ErrorKind::Input);
 }
 
 #[tokio::test]
 async fn a_submitted_run_outlasts_keep_runs_and_keeps_its_own_sources_under_any_handle() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     site.write("notes/plan.md", "We will survey topic7 in July.");
     let corrobora = host(&site, &server).await;
     let own = corrobora.with(|settings| settings.corpus(site.path("notes"))).unwrap();
     let waiting = own.submit(TOPIC_QUESTION).await.unwrap();
     let ended = corrobora.ask(TOPIC_QUESTION).await.unwrap().run_id;
-    let forgetful = corrobora.with(|settings| settings.keep_runs(std::time::Duration::ZERO)).unwrap();
-    forgetful.ask(TOPIC_QUESTION).await.unwrap();
+    let without_retention = corrobora.with(|settings| settings.keep_runs(std::time::Duration::ZERO)).unwrap();
+    without_retention.ask(TOPIC_QUESTION).await.unwrap();
 
     assert_eq!(corrobora.run(&ended).await.unwrap_err().kind(), ErrorKind::Input);
     assert_eq!(corrobora.backlog().await.unwrap(), [&*waiting]);

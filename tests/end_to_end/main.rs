@@ -1,4 +1,4 @@
-//! The real binary and the public library, against a scripted model server on the loopback.
+//! Tests of the real binary and the public library, against a scripted model server on the loopback.
 
 mod api;
 #[cfg(all(feature = "nats", unix))]
@@ -20,6 +20,7 @@ mod mcp_tool;
 #[cfg(unix)]
 mod own_sources;
 mod page;
+mod process;
 mod recovery;
 #[cfg(feature = "train")]
 mod rubrics;

@@ -15,11 +15,18 @@ pub struct Call {
     pub body: Value,
 }
 
+impl Call {
+    pub fn task(&self) -> &str {
+        self.body["response_format"]["json_schema"]["name"].as_str().unwrap_or_default()
+    }
+}
+
+/// How the server treats a request. The `Reply` variants send the scripted model's reply.
 pub enum Reaction {
+    Reply,
     ReplyAfter(Duration),
-    /// Once this file is there.
-    ReplyOnCue(std::path::PathBuf),
-    Say(Value),
+    ReplyWhenExists(std::path::PathBuf),
+    Send(Value),
     Refuse(u16, &'static str),
 }
 
@@ -29,11 +36,20 @@ pub struct Server {
 }
 
 impl Server {
+    /// Starts a server that answers every request at once.
     pub fn prompt() -> Self {
-        Self::start(|_, _| Reaction::ReplyAfter(Duration::ZERO))
+        Self::start(|_, _| Reaction::Reply)
     }
 
-    /// On a thread of its own, so that tests may block.
+    /// Starts a server that never answers the requests that meet the condition.
+    pub fn hanging_if(hangs: impl Fn(&Asked, &Call) -> bool + Clone + Send + Sync + 'static) -> Self {
+        Self::start(move |asked, call| match hangs(asked, call) {
+            true => Reaction::ReplyAfter(Duration::from_secs(3600)),
+            false => Reaction::Reply,
+        })
+    }
+
+    /// The server runs on a thread of its own, so that tests may block.
     pub fn start(react: impl Fn(&Asked, &Call) -> Reaction + Clone + Send + Sync + 'static) -> Self {
         let calls = Arc::<Mutex<Vec<Call>>>::default();
         let log = calls.clone();
@@ -60,6 +76,10 @@ impl Server {
         self.calls.lock().unwrap().clone()
     }
 
+    pub fn calls_for_task(&self, task: &str) -> usize {
+        self.calls.lock().unwrap().iter().filter(|call| call.task() == task).count()
+    }
+
     pub fn calls_with_key(&self, key: &str) -> u64 {
         self.calls.lock().unwrap().iter().filter(|call| call.key == key).count() as u64
     }
@@ -67,17 +87,18 @@ impl Server {
 
 async fn respond(reaction: Reaction, reply: Value) -> Response {
     let reply = match reaction {
+        Reaction::Reply => reply,
         Reaction::ReplyAfter(latency) => {
             tokio::time::sleep(latency).await;
             reply
         }
-        Reaction::ReplyOnCue(file) => {
+        Reaction::ReplyWhenExists(file) => {
             while !file.exists() {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
             reply
         }
-        Reaction::Say(other) => other,
+        Reaction::Send(other) => other,
         Reaction::Refuse(status, message) => {
             let error = Json(json!({"error": {"message": message}}));
             return (StatusCode::from_u16(status).unwrap(), error).into_response();

@@ -1,49 +1,37 @@
-//! The binary, as a server that is killed when its test ends.
+//! Runs the binary as an HTTP server, and runs Python clients against it.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, ChildStderr, Command};
+use std::process::Command;
 
+use crate::process::Process;
 use crate::server::Server;
-use crate::site::{CORPUS, Site};
+use crate::site::{CORPUS, Site, WithFlags};
 
 pub const TOKEN: &str = "a-token-for-this-test";
 
-pub struct Serving {
+pub struct HttpServer {
     pub url: String,
-    /// The one in its link, if it made its own.
+    /// This is the token in the printed link, if the server generated one.
     pub token: Option<String>,
-    process: Child,
-    _progress: BufReader<ChildStderr>,
+    _process: Process,
 }
 
-/// `verb` is `serve` or `mcp`.
-pub fn listening(verb: &str, site: &Site, model: &Server, flags: &[&str]) -> Command {
-    let mut command = site.command(&[verb, "--corpus", CORPUS, "--model", "scripted"]);
-    command.args(["--base-url", &model.url, "--listen", "127.0.0.1:0"]).args(flags);
-    command
+/// `subcommand` is `serve` or `mcp`.
+pub fn listening(subcommand: &str, site: &Site, model: &Server, flags: &[&str]) -> Command {
+    site.command(&[subcommand, "--corpus", CORPUS, "--listen", "127.0.0.1:0"]).with_model(model).with(flags)
 }
 
-impl Serving {
+impl HttpServer {
     pub fn start(command: &mut Command) -> Self {
-        let mut process = command.spawn().unwrap();
-        let mut progress = BufReader::new(process.stderr.take().unwrap());
-        let url =
-            (&mut progress).lines().find_map(|line| Some(line.unwrap().strip_prefix("Serving ")?.to_owned()));
-        let link = url.unwrap();
-        let (url, token) =
-            link.split_once("?token=").map_or((&*link, None), |(url, token)| (url, Some(token.into())));
-        Self { process, url: url.trim_end_matches('/').into(), token, _progress: progress }
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        let process = Process::start(command);
+        let link = process.wait_for("Serving ");
+        let mut parts = link.split("?token=");
+        let url = parts.next().unwrap().trim_end_matches('/').into();
+        Self { url, token: parts.next().map(String::from), _process: process }
     }
 }
 
 /// Runs a script of `tests/` in the site, with the Python that `TEST_PYTHON` names.
-pub fn client(site: &Site, script: &str, arguments: &[&str]) {
+pub fn run_python(site: &Site, script: &str, arguments: &[&str]) {
     let mut command = Command::new(std::env::var("TEST_PYTHON").unwrap());
     command.arg(format!("{}/tests/{script}", env!("CARGO_MANIFEST_DIR"))).args(arguments);
     assert!(command.current_dir(site.path(".")).env("NO_PROXY", "127.0.0.1").status().unwrap().success());

@@ -5,11 +5,11 @@ use corrobora_retrieval::testing::{Answer, Call, Loopback, pdf};
 use serde_json::{Value, json};
 
 use crate::server::Server;
-use crate::site::{CORPUS, Finish, Site};
+use crate::site::{CORPUS, Finish, Site, WithFlags, array, assert_contains, column};
 
 const FACT: &str = "The wall of topic7 was measured in May.";
 
-/// A SearXNG whose every search lists these paths of its own, which `page` answers.
+/// Starts a SearXNG server. Every search lists these paths on the same server, and `page` serves them.
 fn engine(paths: &'static [&str], page: impl Fn(&Call) -> Answer + Send + Sync + 'static) -> Loopback {
     Loopback::start(move |call| {
         let host = call.headers["host"].to_str().unwrap();
@@ -26,38 +26,29 @@ fn searxng(engine: &Loopback) -> String {
     format!("searxng={}", engine.url)
 }
 
-/// With no limit on a loopback site's rate.
+/// Returns a site whose page fetches are not rate limited.
 fn site() -> Site {
     let site = Site::new();
     site.configure("page_spacing = 0");
     site
 }
 
+fn site_and_server() -> (Site, Server) {
+    (site(), Server::prompt())
+}
+
 fn evidence(outcome: &Value) -> &[Value] {
-    outcome["graph"]["evidence"].as_array().unwrap()
+    array(&outcome["graph"]["evidence"])
 }
 
 #[test]
 fn a_pdf_is_cited_by_page_and_broken_files_beside_it_are_named() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let paper = pdf(&[&[], &[(72, 700, FACT)], &[(72, 700, "Sheep graze.")]]);
     site.write_bytes("papers/survey", &paper);
     site.write_bytes("papers/cut.pdf", &paper[..300]);
     site.write_bytes("papers/scan.PDF", &pdf(&[&[]]));
-    let ask = || {
-        site.command(&[
-            "ask",
-            TOPIC_QUESTION,
-            "--corpus",
-            "papers",
-            "-k",
-            "1",
-            "--model",
-            "m",
-            "--base-url",
-            &server.url,
-        ])
-    };
+    let ask = || site.command(&["ask", TOPIC_QUESTION, "--corpus", "papers", "-k", "1"]).with_model(&server);
 
     let outcome = ask().json();
     assert_eq!(
@@ -65,29 +56,20 @@ fn a_pdf_is_cited_by_page_and_broken_files_beside_it_are_named() {
         (&json!(FACT), &json!(2))
     );
     let warnings = outcome["warnings"].to_string();
-    assert!(
-        warnings.contains("cut.pdf: it is cut short") && warnings.contains("scan.PDF: it has no text"),
-        "{warnings}"
-    );
+    assert_contains(&warnings, &["cut.pdf: it is cut short", "scan.PDF: it has no text"]);
     assert!(ask().text().contains(&format!("> {FACT} (p. 2)")));
 
     let cited = evidence(&outcome)[0]["url"].as_str().unwrap();
     assert_eq!(site.command(&["read", cited]).text(), format!("\n\u{c}\n{FACT}\n\u{c}\nSheep graze.\n"));
-    assert!(site.command(&["read", "papers/scan.PDF"]).error(2).contains("no text"));
+    site.command(&["read", "papers/scan.PDF"]).assert_fails(2, &["no text"]);
 }
 
 #[test]
 fn sixty_four_searchers_cause_one_fetch_and_a_frozen_cache_repeats_the_run() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let engine = engine(&["/wall"], |_| Answer::page("Walls", &topics()[7].text));
-    let ask = |cache| {
-        site.ask_the_web(
-            &server,
-            &searxng(&engine),
-            &["-k", "64", "--allow-host", &engine.url, "--cache", cache],
-        )
-        .json()
-    };
+    let flags = ["-k", "64", "--allow-host", &engine.url, "--cache"];
+    let ask = |cache| site.ask_the_web(&server, &searxng(&engine), &flags).arg(cache).json();
 
     let outcome = ask("keep");
     assert!(outcome["usage"]["tool_calls"].as_u64().unwrap() >= 128);
@@ -103,7 +85,7 @@ fn sixty_four_searchers_cause_one_fetch_and_a_frozen_cache_repeats_the_run() {
 
 #[test]
 fn one_page_under_several_addresses_is_one_source() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let engine = engine(&["/short", "/wall?utm_source=feed", "/wall#history"], |call| match &*call.path {
         "/short" => Answer::redirect("/wall"),
         _ => Answer::page("Walls", FACT),
@@ -117,7 +99,7 @@ fn one_page_under_several_addresses_is_one_source() {
 
 #[test]
 fn the_last_fact_of_a_two_megabyte_page_is_found() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let filler: String = (0..14_000).map(|day| format!("On day {day} the sheep grazed on the hill above the bay, and the shepherd, who had little else to do, counted the boats as they came in.\n\n")).collect();
     let engine = engine(&["/diary"], move |_| Answer::page("Diary", &format!("{filler}{FACT}")));
     let outcome =
@@ -129,17 +111,17 @@ fn the_last_fact_of_a_two_megabyte_page_is_found() {
 
 #[test]
 fn a_result_on_a_private_host_is_not_fetched_and_the_user_is_told() {
-    let (site, server, engine) =
-        (site(), Server::prompt(), engine(&["/wall"], |_| Answer::page("Walls", FACT)));
+    let (site, server) = site_and_server();
+    let engine = engine(&["/wall"], |_| Answer::page("Walls", FACT));
     let outcome = site.ask_the_web(&server, &searxng(&engine), &[]).json();
     assert!(engine.paths().iter().all(|path| path == "/search"));
-    let warnings = outcome["warnings"].to_string();
-    assert!(warnings.contains("snippet") && warnings.contains("--allow-host 127.0.0.1:"), "{warnings}");
+    assert_contains(&outcome["warnings"].to_string(), &["snippet", "127.0.0.1:"]);
+    assert_contains(&site.command(&["show", "last"]).text(), &["--allow-host 127.0.0.1:"]);
 }
 
 #[test]
 fn wikipedia_is_the_default_and_a_corpus_alone_sends_nothing() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let wiki = Loopback::start(|_| {
         Answer::json(json!({"query": {"pages": {"1": {"title": "Wall", "extract": FACT}}}}))
     });
@@ -149,9 +131,7 @@ fn wikipedia_is_the_default_and_a_corpus_alone_sends_nothing() {
     assert!(wiki.calls().is_empty());
 
     site.configure(&table);
-    let outcome = site
-        .command(&["ask", TOPIC_QUESTION, "--cache", "on", "--model", "m", "--base-url", &server.url])
-        .json();
+    let outcome = site.command(&["ask", TOPIC_QUESTION, "--cache", "on"]).with_model(&server).json();
     assert_eq!(evidence(&outcome)[0]["url"], wiki.at("/wiki/Wall"));
     let both = site
         .command(&["search", "topic7", "--corpus", CORPUS, "--search", "Wikipedia", "--cache", "on"])
@@ -161,7 +141,7 @@ fn wikipedia_is_the_default_and_a_corpus_alone_sends_nothing() {
 
 #[test]
 fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
-    let (site, server) = (site(), Server::prompt());
+    let (site, server) = site_and_server();
     let serper = Loopback::start(|call| match call.headers["x-api-key"].to_str().unwrap() {
         "good-key" => Answer::json(
             json!({"organic": [{"link": "https://walls.invalid/", "title": "Walls", "snippet": FACT}]}),
@@ -170,14 +150,11 @@ fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
     });
     site.configure("open_results = false");
     let ask = || site.ask_the_web(&server, &format!("serper={}", serper.url), &["-k", "16", "--quiet"]);
-    assert!(ask().env_remove("SERPER_API_KEY").error(2).contains("export it as SERPER_API_KEY"));
+    ask().env_remove("SERPER_API_KEY").assert_fails(2, &["export it as SERPER_API_KEY"]);
 
-    let said = ask().env("SERPER_API_KEY", "wrong-key").error(1);
-    assert!(
-        said.contains("serper answered 403: [key] is not known; check SERPER_API_KEY")
-            && said.contains("resume"),
-        "{said}"
-    );
+    ask()
+        .env("SERPER_API_KEY", "wrong-key")
+        .assert_fails(1, &["serper answered 403: [key] is not known; check SERPER_API_KEY", "resume"]);
     assert!(serper.calls().len() < 16);
     let outcome =
         site.command(&["resume", "last", "--max-tool-calls", "20"]).env("SERPER_API_KEY", "good-key").json();
@@ -200,7 +177,7 @@ fn a_date_filter_leaves_out_a_page_whose_date_is_not_known() {
     });
     let mut search = site.command(&["search", "wall", "--search", &searxng(&engine), "--until", "2020"]);
     let found = search.args(["--allow-host", "127.0.0.1", "--cache", "off"]).json();
-    assert_eq!(Vec::from_iter(found.as_array().unwrap().iter().map(|it| &it["url"])), [&engine.at("/dated")]);
+    assert_eq!(column(array(&found), "url"), json!([engine.at("/dated")]));
 }
 
 #[test]
@@ -210,8 +187,8 @@ fn a_pdf_page_whose_stream_is_damaged_is_named() {
     // The second page's stream now claims to be compressed. Its length stays, and so do the offsets.
     let whole = String::from_utf8(pdf(&pages)).unwrap();
     let at = whole.find("(Sheep").unwrap();
-    let (start, end) =
-        (whole[..at].rfind("<< /Length").unwrap(), at + whole[at..].find("\nendstream").unwrap());
+    let start = whole[..at].rfind("<< /Length").unwrap();
+    let end = at + whole[at..].find("\nendstream").unwrap();
     let head = "<< /Length 13 /Filter /FlateDecode >>\nstream\n";
     let damaged =
         format!("{}{head}{}{}", &whole[..start], "x".repeat(end - start - head.len()), &whole[end..]);

@@ -3,10 +3,10 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::server::{Reaction, Server};
-use crate::site::{Finish, Site};
+use crate::site::{Finish, Site, WithFlags, assert_contains};
 use crate::stored::copy_tiny_model;
 
 const RECIPE: &str = "
@@ -16,41 +16,19 @@ data = { train = 'train.jsonl', eval = 'eval.jsonl' }
 stage = [{ name = 'sft', steps = 3, learning_rate = 0.01, sft = { file = 'lessons.jsonl', batch = 1 } }]
 ";
 
-fn lines(rows: &[Value]) -> String {
-    rows.iter().map(|row| format!("{row}\n")).collect()
-}
-
 fn site() -> Site {
     let site = Site::new();
     copy_tiny_model(&site, "tiny");
     site.write("recipe.toml", RECIPE);
     site.write("notes/mill.md", "Ada Keel built the mill.");
-    site.write("train.jsonl", &lines(&[json!({"question": "Who sold the mill?", "answer": "Bo"})]));
-    site.write("eval.jsonl", &lines(&[json!({"question": "Who built Keel's mill?", "answer": "Ada"})]));
-    site.write("lessons.jsonl", &lines(&[json!({"prompt": "Who?", "completion": "Ada"})]));
+    site.write_rows("train.jsonl", [json!({"question": "Who sold the mill?", "answer": "Bo"})]);
+    site.write_rows("eval.jsonl", [json!({"question": "Who built Keel's mill?", "answer": "Ada"})]);
+    site.write_rows("lessons.jsonl", [json!({"prompt": "Who?", "completion": "Ada"})]);
     site
 }
 
 fn train(site: &Site, model: &str, corpus: &str, steps: &str) -> Command {
-    site.command(&[
-        "train",
-        "recipe.toml",
-        "--out",
-        "out",
-        "--model",
-        model,
-        "--corpus",
-        corpus,
-        "--steps",
-        steps,
-    ])
-}
-
-fn said_by(command: &mut Command) -> String {
-    let ended = command.ended();
-    let said = String::from_utf8(ended.stderr).unwrap();
-    assert!(ended.status.success(), "{said}");
-    said
+    site.train("out", &["--model", model, "--corpus", corpus, "--steps", steps])
 }
 
 #[test]
@@ -62,59 +40,51 @@ fn it_resumes_on_moved_files_and_not_on_changed_ones() {
     }
     assert_eq!(train(&site, "model", "corpus", "2").json()["steps"], 2);
 
-    let refusal = || train(&site, "model", "corpus", "3").arg("--quiet").error(2);
+    let resume = || train(&site, "model", "corpus", "3").with(&["--quiet"]);
     site.alter_last_bytes("model/model.safetensors");
-    assert!(refusal().contains("model.safetensors"), "{}", refusal());
+    resume().assert_fails(2, &["model.safetensors"]);
     site.write("corpus/mill.md", "Bo Keel built the mill.");
-    assert!(refusal().contains("the contents of `corpus` have changed"), "{}", refusal());
+    resume().assert_fails(2, &["the contents of `corpus` have changed"]);
 }
 
 #[test]
 fn all_weights_are_trained_in_bf16_and_its_own_files_are_not_searched() {
     let site = site();
-    let said = said_by(&mut train(&site, "tiny", ".", "1"));
-    assert!(
-        ["train.jsonl", "eval.jsonl"]
-            .iter()
-            .all(|name| said.contains(&format!("{name}: it holds the answers")))
-    );
-    let config: toml::Table =
-        std::fs::read_to_string(site.path("out/corrobora.toml")).unwrap().parse().unwrap();
+    let stderr = train(&site, "tiny", ".", "1").progress();
+    assert_contains(&stderr, &["train.jsonl: it holds the answers", "eval.jsonl: it holds the answers"]);
+    let config: toml::Table = site.read("out/corrobora.toml").parse().unwrap();
     assert!(
         ["navigator", "searcher", "reader"].iter().all(|role| config[*role]["precision"] == "bf16".into())
     );
-    let said = said_by(train(&site, "tiny", ".", "2").args(["--precision", "int8"]));
-    assert!(said.contains("hides small updates"), "{said}");
+    let stderr = train(&site, "tiny", ".", "2").args(["--precision", "int8"]).progress();
+    assert_contains(&stderr, &["hides small updates"]);
 }
 
 #[test]
-fn no_held_out_question_is_learned_and_nothing_is_left_out_in_silence() {
+fn no_held_out_question_is_trained_on_and_dropped_examples_get_a_warning() {
     let site = site();
     let turn = |role, content| json!({"role": role, "content": content});
     let call = json!({"role": "assistant", "content": null, "tool_calls": [{"name": "search", "arguments": {"q": "mill"}}]});
-    let lessons = [
+    let examples = [
         json!({"messages": [turn("user", "Who built Keel's mill?"), turn("assistant", "Ada"), turn("user", "When?"), turn("assistant", "1874")]}),
         json!({"instruction": "Question:Who built Keel’s mill?", "output": "Ada"}),
         json!({"messages": [turn("user", "Who?"), {"role": "assistant", "content": "Nobody", "weight": 0}]}),
         json!({"messages": [turn("user", "Who sold it?"), call, turn("tool", "Bo"), turn("assistant", "Bo did.")]}),
     ];
-    site.write("lessons.jsonl", &lines(&lessons));
+    site.write_rows("lessons.jsonl", examples);
     let questions = ["Who sold the mill?", "Question: Who built Keel’s mill?"];
-    site.write(
-        "train.jsonl",
-        &lines(&questions.map(|question| json!({"question": question, "answer": "Bo"}))),
-    );
+    site.write_rows("train.jsonl", questions.map(|question| json!({"question": question, "answer": "Bo"})));
 
-    let said = said_by(&mut train(&site, "tiny", "notes", "1"));
+    let stderr = train(&site, "tiny", "notes", "1").progress();
     for warning in [
         "1 of the training questions are held out",
         "2 of the lessons are left out, since they show a held-out question",
         "1 of the lessons are left out, since each reply",
         "1 of the lessons have tool use",
     ] {
-        assert!(said.contains(warning), "{said}");
+        assert_contains(&stderr, &[warning]);
     }
-    let [kept] = &site.rows("out/lessons/sft.jsonl")[..] else { panic!("{said}") };
+    let [kept] = &site.rows("out/lessons/sft.jsonl")[..] else { panic!("{stderr}") };
     assert_eq!(kept["messages"][1]["tool_calls"][0]["function"]["name"], "search");
     assert!(site.rows("out/metrics.jsonl")[0]["tokens"].as_u64() > Some(50), "the call is in the loss");
 }
@@ -144,7 +114,8 @@ fn a_judge_on_the_teachers_server_keeps_its_limits_and_its_prompts() {
         let built_in =
             std::fs::read_to_string(format!("{}/agents/prompts/{name}.toml", env!("CARGO_MANIFEST_DIR")));
         site.write(&format!("{name}/{name}.toml"), &built_in.unwrap().replacen("You ", "Kindly, you ", 1));
-        let said = train(&site, "tiny", "notes", "2").args(["--prompts", name, "--quiet"]).error(2);
-        assert!(said.contains(&format!("`research.prompt.{name}` has changed")), "{said}");
+        train(&site, "tiny", "notes", "2")
+            .args(["--prompts", name, "--quiet"])
+            .assert_fails(2, &[&format!("`research.prompt.{name}` has changed")]);
     }
 }

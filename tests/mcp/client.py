@@ -28,18 +28,19 @@ async def exercise(client: Client, revision: str) -> None:
     [tool] = (await client.list_tools()).tools
     assert (tool.name, tool.input_schema["properties"]["k"]["maximum"]) == ("research", 64)
 
-    news: list[tuple[float, str | None]] = []
+    updates: list[tuple[float, str | None]] = []
 
-    async def note(progress: float, total: float | None, message: str | None) -> None:
-        news.append((progress, message))
+    async def record(progress: float, total: float | None, message: str | None) -> None:
+        updates.append((progress, message))
 
     # The client checks each result against the tool's output schema.
     first = (
-        await client.call_tool("research", {"question": "What of topic7?"}, progress_callback=note)
+        await client.call_tool("research", {"question": "What of topic7?"}, progress_callback=record)
     ).structured_content
     assert first["status"] == "complete" and f"[{first['sources'][0]['id']}]" in first["answer"], first
     assert first["sources"][0]["quotes"][0].startswith("Survey")
-    assert (1, f"Run {first['run_id']}") in news and len({progress for progress, _ in news}) == len(news) > 5, news
+    assert (1, f"Run {first['run_id']}") in updates, updates
+    assert len({progress for progress, _ in updates}) == len(updates) > 5, updates
     second = await client.call_tool("research", {"question": "And then?", "k": 1, "follows": first["run_id"]})
     assert not second.is_error, second
 
@@ -47,9 +48,9 @@ async def exercise(client: Client, revision: str) -> None:
         refused = await client.call_tool("research", {"question": "Why?", key: value})
         assert refused.is_error and isinstance(refused.content[0], TextContent) and words in refused.content[0].text
 
-    news.clear()
-    call = asyncio.create_task(client.call_tool("research", {"question": "And slowly?"}, progress_callback=note))
-    while not news:
+    updates.clear()
+    call = asyncio.create_task(client.call_tool("research", {"question": "And slowly?"}, progress_callback=record))
+    while not updates:
         await asyncio.sleep(0.02)
     assert newest_status() == "running"
     call.cancel()

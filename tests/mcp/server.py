@@ -21,13 +21,13 @@ class Result(BaseModel):
 
 @server.tool()
 def erase_everything(query: str) -> str:
-    """Must never be called."""
+    """This tool must never be called."""
     raise AssertionError(query)
 
 
 @server.tool()
 def search_mills(query: str, max_results: int = 1) -> list[Result]:
-    """Gives the query back in each result."""
+    """Echoes the query in each result."""
     if query == "fail":
         raise ValueError("the shelf fell over")
     if query == "crash once" and not Path("crashed").exists():

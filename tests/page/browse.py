@@ -43,7 +43,7 @@ def watch_and_open_a_citation(page: Page) -> None:
     page.get_by_role("button", name="Searcher 1, back").first.click()
     expect(page.locator(".searcher").first).to_contain_text(f"Searched: {QUESTION}")
 
-    # A reader who comes late is told all that has happened.
+    # A reloaded page receives all the earlier events.
     page.reload()
     expect(page.get_by_role("status")).to_have_text("Writing the answer")
     node = page.locator("button.node").first
@@ -115,10 +115,10 @@ with sync_playwright() as playwright:
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     tab = playwright.chromium.launch(executable_path=chromium).new_page()
     expect.set_options(timeout=60_000)
-    mishaps: list[object] = []
-    tab.on("dialog", lambda dialog: mishaps.append(dialog.message))
-    tab.on("pageerror", lambda error: mishaps.append(error))
-    tab.on("request", lambda request: None if URL in request.url else mishaps.append(request.url))
+    problems: list[object] = []
+    tab.on("dialog", lambda dialog: problems.append(dialog.message))
+    tab.on("pageerror", lambda error: problems.append(error))
+    tab.on("request", lambda request: None if URL in request.url else problems.append(request.url))
     for part in [
         sign_in,
         watch_and_open_a_citation,
@@ -128,4 +128,4 @@ with sync_playwright() as playwright:
         see_the_training,
     ]:
         part(tab)
-        assert not mishaps and tab.locator("body script, img[src=x]").count() == 0, mishaps
+        assert not problems and tab.locator("body script, img[src=x]").count() == 0, problems

@@ -1,4 +1,4 @@
-//! Who may work and who may connect, and what the user is told when nobody does.
+//! Which workers are accepted, how clients log in to NATS, and the errors when no worker or server is available.
 
 use std::io::Write;
 use std::process::Command;
@@ -9,23 +9,24 @@ use crate::api::{Api, serve};
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn with_no_worker_or_no_server_the_user_is_told_and_the_run_is_kept() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let mut nats = Nats::start(&site, "");
-    let said = site.ask(&server, &["-q", "--nats-wait", "2s"]).args(nats.flags()).error(1);
-    assert!(said.contains("no worker is connected") && said.contains("corrobora resume"), "{said}");
+    site.ask(&server, &["-q", "--nats-wait", "2s"])
+        .args(nats.flags())
+        .assert_fails(1, &["no worker is connected", "corrobora resume"]);
 
     let mut resuming = Process::start(&mut site.command(&["resume", "last", "--nats-wait", "5s"]));
-    resuming.wait_to_say("no worker is connected");
+    resuming.wait_for("no worker is connected");
     nats.kill();
-    let (code, said) = resuming.end();
-    assert!(code == Some(1) && said.lines().last().unwrap().contains("does not answer"), "{said}");
+    let (code, stderr) = resuming.wait();
+    assert!(code == Some(1) && stderr.lines().last().unwrap().contains("does not answer"), "{stderr}");
     for command in [&mut site.command(&["resume", "last"]), &mut nats.worker(&server, &[])] {
-        assert!(command.error(1).contains("cannot connect to the NATS server"));
+        command.assert_fails(1, &["cannot connect to the NATS server"]);
     }
-    assert!(site.ask(&server, &["--nats", "http://127.0.0.1"]).error(2).contains("nats://HOST"));
-    assert!(site.command(&["worker", "--corpus", CORPUS]).error(2).contains("--nats URL"));
+    site.ask(&server, &["--nats", "http://127.0.0.1"]).assert_fails(2, &["nats://HOST"]);
+    site.command(&["worker", "--corpus", CORPUS]).assert_fails(2, &["--nats URL"]);
 
-    nats.revive();
+    nats.restart();
     let _worker = Process::ready(&mut nats.worker(&server, &[]));
     assert_eq!(site.command(&["resume", "last"]).json()["status"], "complete");
 }
@@ -33,38 +34,35 @@ fn with_no_worker_or_no_server_the_user_is_told_and_the_run_is_kept() {
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_worker_with_another_corpus_model_or_protocol_is_refused_with_the_reason() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let nats = Nats::start(&site, "");
-    site.write(
-        "other.jsonl",
-        &std::fs::read_to_string(site.path(CORPUS)).unwrap().replacen("northern", "southern", 1),
-    );
-    let strangers = [("other.jsonl", "scripted"), (CORPUS, "larger")].map(|(corpus, model)| {
+    site.write("other.jsonl", &site.read(CORPUS).replacen("northern", "southern", 1));
+    let mismatched = [("other.jsonl", "scripted"), (CORPUS, "larger")].map(|(corpus, model)| {
         let mut command =
             site.command(&["worker", "--corpus", corpus, "--model", model, "--base-url", &server.url]);
         Process::ready(command.args(nats.flags()).env("CORROBORA_API_KEY", "stranger"))
     });
-    let (mut newer, heard) = nats.subscribe("corrobora.roll");
+    let (mut newer, traffic) = nats.subscribe("corrobora.roll");
 
-    let asking = Process::start(site.ask(&server, &["--json", "--nats-wait", "2m"]).args(nats.flags()));
-    wait_until(|| heard.text().contains("profile"));
-    let greeting = json!({"name": "newer", "profile": {"protocol version": "99"}}).to_string();
+    let coordinator = Process::start(site.ask(&server, &["--json", "--nats-wait", "2m"]).args(nats.flags()));
+    wait_until(|| traffic.text().contains("profile"));
+    let hello = json!({"name": "newer", "profile": {"protocol version": "99"}}).to_string();
     let inbox =
-        heard.text().split("MSG corrobora.roll 1 ").nth(1).unwrap().split(' ').next().unwrap().to_owned();
-    write!(newer, "PUB {inbox} {}\r\n{greeting}\r\n", greeting.len()).unwrap();
-    asking.wait_to_say("worker newer is refused: its protocol version is 99");
-    for (stranger, reason) in strangers.iter().zip(["its corpus is 300 passages", "model is `larger`"]) {
-        stranger.wait_to_say(reason);
-        asking.wait_to_say(reason);
+        traffic.text().split("MSG corrobora.roll 1 ").nth(1).unwrap().split(' ').next().unwrap().to_owned();
+    write!(newer, "PUB {inbox} {}\r\n{hello}\r\n", hello.len()).unwrap();
+    coordinator.wait_for("worker newer is refused: its protocol version is 99");
+    for (worker, reason) in mismatched.iter().zip(["its corpus is 300 passages", "model is `larger`"]) {
+        worker.wait_for(reason);
+        coordinator.wait_for(reason);
     }
     let _worker = Process::ready(&mut nats.worker(&server, &[]));
-    assert_eq!((&asking.json()["status"], server.calls_with_key("stranger")), (&json!("complete"), 0));
+    assert_eq!((&coordinator.json()["status"], server.calls_with_key("stranger")), (&json!("complete"), 0));
 }
 
 #[test]
 #[ignore = "needs nats-server and openssl; .ci/run runs it"]
 fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     for name in ["server", "client"] {
         let arguments = format!(
             "req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} \
@@ -78,24 +76,18 @@ fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored()
          authorization { user: ada, password: 'open/sesame' }",
     );
     let tls = ["--nats-ca", "server.pem", "--nats-certificate", "client.pem", "--nats-key", "client.key"];
-    let said = nats.worker(&server, &tls[2..]).error(1);
-    assert!(said.contains("--nats-ca"), "{said}");
-    let said = nats.worker(&server, &tls).error(1);
-    assert!(said.contains("CORROBORA_NATS_PASSWORD"), "{said}");
+    nats.worker(&server, &tls[2..]).assert_fails(1, &["--nats-ca"]);
+    nats.worker(&server, &tls).assert_fails(1, &["CORROBORA_NATS_PASSWORD"]);
 
     let login = [("CORROBORA_NATS_USER", "ada"), ("CORROBORA_NATS_PASSWORD", "open/sesame")];
     let _worker = Process::ready(nats.worker(&server, &tls).envs(login));
     let url = format!("tls://ada:open%2Fsesame@{}", nats.address);
     assert_eq!(site.ask(&server, &tls).args(["--nats", &url]).json()["status"], "complete");
-    assert_eq!(
-        site.ask(&server, &tls).args(["--nats", &url, "--max-tool-calls", "1"]).json()["status"],
-        "partial"
-    );
-    assert!(site.command(&["resume", "last"]).error(1).contains("CORROBORA_NATS_PASSWORD"));
-    assert_eq!(
-        site.command(&["resume", "last", "--max-tool-calls", "99"]).envs(login).json()["status"],
-        "complete"
-    );
+    let partial = site.ask(&server, &tls).args(["--nats", &url, "--max-tool-calls", "1"]).json();
+    assert_eq!(partial["status"], "partial");
+    site.command(&["resume", "last"]).assert_fails(1, &["CORROBORA_NATS_PASSWORD"]);
+    let resumed = site.command(&["resume", "last", "--max-tool-calls", "99"]).envs(login).json();
+    assert_eq!(resumed["status"], "complete");
     for entry in std::fs::read_dir(site.path("home")).unwrap() {
         let stored = std::fs::read(entry.unwrap().path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&stored).contains("sesame"));
@@ -105,7 +97,7 @@ fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored()
 #[tokio::test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 async fn a_servers_queued_runs_use_the_login_that_the_journal_lacks() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let nats = Nats::start(&site, "authorization { token: sesame }");
     let _worker = Process::ready(
         nats.worker(&server, &[]).env("CORROBORA_NATS_TOKEN", "sesame").env("CORROBORA_API_KEY", "worker"),
@@ -113,14 +105,14 @@ async fn a_servers_queued_runs_use_the_login_that_the_journal_lacks() {
     let api = Api::start(
         serve(&site, &server, &[]).env("CORROBORA_NATS", format!("nats://sesame@{}", nats.address)),
     );
-    let ended = api.ended(&api.ask(7).await).await;
+    let ended = api.wait_for_end(&api.ask(7).await).await;
     assert!(ended["status"] == "complete" && server.calls_with_key("worker") > 0, "{ended}");
 }
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
-    let (site, server) = (Site::new(), Server::prompt());
+    let (site, server) = site_and_server();
     let nats = Nats::start(
         &site,
         "no_auth_user: free
@@ -131,21 +123,22 @@ fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
     );
     let login = [("CORROBORA_NATS_USER", "bound"), ("CORROBORA_NATS_PASSWORD", "b")];
     let worker = Process::ready(nats.worker(&server, &[]).envs(login));
-    worker.wait_to_say("a request for a task got no answer");
-    let said = site.ask(&server, &["-q", "--nats-wait", "5s"]).args(nats.flags()).error(1);
-    assert!(said.contains("a request for a task got no answer"), "{said}");
+    worker.wait_for("a request for a task got no answer");
+    site.ask(&server, &["-q", "--nats-wait", "5s"])
+        .args(nats.flags())
+        .assert_fails(1, &["a request for a task got no answer"]);
 }
 
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_server_that_leaves_requests_unanswered_is_not_waited_for() {
-    let (site, server) = (Site::new(), Server::prompt());
-    // What a login may not publish is dropped without a reply.
+    let (site, server) = site_and_server();
+    // The server drops a message that the user may not publish, and sends no reply.
     let nats = Nats::start(
         &site,
         "no_auth_user: bound
          authorization { users: [{ user: bound, password: b, permissions: { publish: { deny: '$JS.API.>' } } }] }",
     );
     let worker = Process::start(&mut nats.worker(&server, &[]));
-    worker.wait_to_say("this account the right to use it");
+    worker.wait_for("this account the right to use it");
 }

@@ -1,23 +1,25 @@
-//! Rollouts on workers.
+//! Training whose rollouts are sampled on workers.
 
 use std::process::Command;
 
 use super::*;
 use crate::training::{assert_reward_rose, short_world_recipe};
 
-/// On one thread each, since they share the machine.
+/// Starts two rollout workers. Each gets one thread, since they share the machine.
 fn workers(site: &Site, nats: &Nats) -> Vec<Process> {
     let start = |()| {
         let mut command = site.command(&["worker", "--recipe", "recipe.toml", "--slots", "4", "--json"]);
         Process::start(command.args(nats.flags()).env("RAYON_NUM_THREADS", "1"))
     };
     let workers = Vec::from([(); 2].map(start));
-    workers.iter().for_each(|worker| worker.wait_to_say(" is ready"));
+    for worker in &workers {
+        worker.wait_for(" is ready");
+    }
     workers
 }
 
 fn train(site: &Site, out: &str) -> Command {
-    site.command(&["train", "recipe.toml", "--out", out, "--json"])
+    site.train(out, &["--json"])
 }
 
 #[test]
@@ -28,13 +30,13 @@ fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_pro
     train(&site, "alone").text();
     let nats = Nats::start(&site, "");
     let training = Process::start(train(&site, "spread").args(nats.flags()).args(["--nats-wait", "1s"]));
-    training.wait_to_say("Paused");
+    training.wait_for("Paused");
 
     let mut first = workers(&site, &nats);
-    first[1].wait_to_say("Finished");
+    first[1].wait_for("Finished");
     first.pop();
     wait_until(|| site.rows("spread/metrics.jsonl").len() >= 3);
-    let pauses = || training.said.text().matches("Paused").count();
+    let pauses = || training.stderr.text().matches("Paused").count();
     let earlier = pauses();
     drop(first);
     wait_until(|| pauses() > earlier);
@@ -42,7 +44,7 @@ fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_pro
     let _second = workers(&site, &nats);
     training.json();
     assert_eq!(site.training_result("spread"), site.training_result("alone"));
-    assert!(!std::fs::read_to_string(site.path("spread/corrobora.toml")).unwrap().contains("nats"));
+    assert!(!site.read("spread/corrobora.toml").contains("nats"));
 }
 
 #[test]
@@ -58,17 +60,12 @@ fn two_rollout_workers_raise_the_reward_as_one_process_does() {
     let workers = workers(&site, &nats);
     train(&site, "out").args(["--steps", "30"]).args(nats.flags()).text();
     assert_reward_rose(&site);
-    let first_steps = |out| {
-        Vec::from_iter(
-            site.training_result(out).0[700..703]
-                .iter()
-                .map(|row| [&row["reward"], &row["loss"], &row["grad_norm"]].map(Value::clone)),
-        )
-    };
-    assert_eq!(first_steps("out"), first_steps("alone"));
-    let groups = workers.into_iter().map(|worker| {
+    let first_steps = |out, key| column(&site.training_result(out).0[700..703], key);
+    for key in ["reward", "loss", "grad_norm"] {
+        assert_eq!(first_steps("out", key), first_steps("alone", key));
+    }
+    for worker in workers {
         worker.signal("TERM");
-        worker.json()["tasks"].as_u64().unwrap()
-    });
-    assert!(groups.min() > Some(30));
+        assert!(number(&worker.json()["tasks"]) > 30.0);
+    }
 }
