@@ -55,7 +55,7 @@ readers = true
 beta = 0.02
 ahead = {ahead}
 """
-# Few enough that every question has its rubrics within the warm-up.
+# There are few enough questions for each to get its rubrics during the warm-up.
 QUESTIONS = 200
 WARM_UP_STEPS, TIMED_STEPS = 2, 24
 
@@ -80,7 +80,7 @@ class Daemon:
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     async def reach(self, step: int) -> tuple[float, float, float]:
-        """The time at which it did, and the processor time that it and the services had taken by then."""
+        """Waits for the step. Returns the wall time, and the CPU time of the daemon and of the services."""
         while len(self.rows()) < step:
             assert self.process.returncode is None, f"it ended; see {self.out}.log"
             await asyncio.sleep(0.05)
@@ -98,7 +98,7 @@ async def overlap(binary: str, start: Path, folder: Path, services: Services, ur
         before, after = await daemon.reach(WARM_UP_STEPS), await daemon.reach(WARM_UP_STEPS + TIMED_STEPS)
         await daemon.end(signal.SIGTERM)
         elapsed, spent, served = (end - start for start, end in zip(before, after, strict=True))
-        # The services stand in for other machines, so what they take of these cores is not the daemon's to use.
+        # The services stand in for other machines, so their CPU time does not count as available to the daemon.
         whole, seconds = elapsed * len(os.sched_getaffinity(0)), elapsed / TIMED_STEPS
         busy = spent / (whole - served)
         print(f"| {latency * 1000:.0f} ms | {ahead} | {busy:.1%} | {served / whole:.1%} | {3600 / seconds:,.0f} |")
@@ -112,7 +112,7 @@ async def overlap(binary: str, start: Path, folder: Path, services: Services, ur
 
 
 async def soak(daemon: Daemon, services: Services, minutes: int) -> bool:
-    """Signals and damage come in the first sixth, so that one process lives through the rest."""
+    """Signals and damage come only in the first sixth of the time, so that one process runs for the rest."""
     services.latency, services.fault_share = 0.5, 0.01
     chance, sizes, is_clean = random.Random(0), [], True
     await daemon.start()

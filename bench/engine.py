@@ -22,7 +22,7 @@ Speeds = dict[str, float]
 WORK = ["prefill", "decode_1", "decode_8", "train"]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TORCH_PEER = str(Path(__file__).with_name("torch_peer.py"))
-# Each is one token.
+# Each of these words is one token.
 WORDS = ["the", "of", "mill", "river", "and", "stone", "in", "year", "built", "north"]
 
 
@@ -40,7 +40,7 @@ def corrobora(binary: str, model: str, *flags: str) -> Speeds:
 
 @contextlib.contextmanager
 def ollama_server(program: str, gguf: Path) -> Iterator[str]:
-    """A server of our own on the loopback, which knows the file as `peer`."""
+    """Starts a private Ollama server on the loopback, which serves the file as the model `peer`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host = f"127.0.0.1:{probe.getsockname()[1]}"
     with tempfile.TemporaryDirectory() as folder:
@@ -66,7 +66,7 @@ def ollama_server(program: str, gguf: Path) -> Iterator[str]:
 
 
 def ollama(host: str) -> Speeds:
-    """By its own clock. Each prompt is new to its cache, and its decoding is the mean over ten steps."""
+    """Uses Ollama's own timings. No prompt is in its cache, and the decoding speed is the mean of ten steps."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     replies = []
     for keep_alive in ["1m", "1m", "0"]:
@@ -83,7 +83,7 @@ def ollama(host: str) -> Speeds:
 
 
 def compare(engines: dict[str, Callable[[], Speeds]], rounds: int) -> None:
-    """The ratios are the first engine's."""
+    """Each ratio compares the first engine with another."""
     best: dict[str, Speeds] = {name: {} for name in engines}
     for _ in range(rounds):
         for name, measure in engines.items():

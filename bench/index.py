@@ -55,7 +55,7 @@ def fts5(corpus: Path, questions: list[str]) -> None:
         database.executemany("INSERT INTO passages VALUES (:title, :text, :url)", map(json.loads, lines))
     seconds, times = time.perf_counter() - started, []
     for question in questions[:PEER_QUERIES]:
-        # It has no stop words, so short words are left out for it.
+        # FTS5 has no stop words, so short words are left out of its queries.
         terms = " OR ".join(f'"{word}"' for word in re.findall(r"\w{4,}", question))
         started = time.perf_counter()
         database.execute("SELECT * FROM passages WHERE passages MATCH ? ORDER BY rank LIMIT 5", [terms]).fetchall()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 PAIRS = Path(__file__).parent.parent / "fixtures" / "judge-pairs.jsonl"
-# Each measure, with the least score at which it calls an answer right.
+# This maps each metric to the lowest score at which an answer counts as correct.
 MEASURES = {"squad_exact_match": 100, "exact_match": 100, "f1": 50, "correct": 100}
 
 Row = dict[str, Any]
@@ -40,7 +40,7 @@ def serve(pairs: list[Row]) -> ThreadingHTTPServer:
 
 
 def scored(binary: str, folder: Path, pairs: list[Row], flags: list[str]) -> list[Row]:
-    """The pairs with their scores. No question may come twice among them."""
+    """Returns the pairs with their scores. Their questions must all differ."""
     folder.mkdir(parents=True, exist_ok=True)
     questions = [{"question": pair["question"], "answers": [pair["accepted"]]} for pair in pairs]
     (folder / "questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in questions))

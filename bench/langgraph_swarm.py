@@ -1,4 +1,4 @@
-"""The peer: Corrobora's fan-out in LangGraph, with its SQLite checkpointer.
+"""The baseline: Corrobora's fan-out written in LangGraph, with its SQLite checkpointer.
 
 It makes the same model calls in the same order, one node for each. It does less around them: a search is a
 dictionary lookup, and no view is ranked or cut to a budget.

@@ -11,7 +11,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let corrobora = corrobora::Corrobora::builder().corpus(corpus).build().await?;
     corrobora.search("opens the index").await?;
     for query in std::io::stdin().lines() {
-        let (query, started) = (query?, Instant::now());
+        let query = query?;
+        let started = Instant::now();
         corrobora.search(query).await?;
         println!("{}", started.elapsed().as_secs_f64());
     }

@@ -14,7 +14,7 @@ SENTENCE = re.compile(r"The \w+ of \w+ is \w+")
 
 
 def judged(task: str, prompt: str) -> dict[str, Any]:
-    """Near enough to the world's own rules for training to have something to learn."""
+    """Grades closely enough to the synthetic task's rules that training has something to learn."""
     before, _, last = prompt.rpartition("\n")
     if task in ("ground", "evolve"):
         facts = [f"It says: {fact}" for fact in dict.fromkeys(SENTENCE.findall(prompt.rpartition("Answers:")[2]))]
@@ -27,7 +27,7 @@ def judged(task: str, prompt: str) -> dict[str, Any]:
 class Services:
     def __init__(self, corpus: Path) -> None:
         self.latency, self.fault_share = 0.0, 0.0
-        # Of "judge" and "search".
+        # This holds the services that are down: "judge", "search" or both.
         self.down: set[str] = set()
         self.counts: Counter[str] = Counter()
         self.random = random.Random(0)

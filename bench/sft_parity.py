@@ -78,7 +78,7 @@ def write_tokenizer(style: Style, template: str, folder: Path) -> None:
 
 
 def write_model(style: Style, folder: Path) -> torch.nn.Module:
-    """Gives the model as `transformers` loads it."""
+    """Writes the model, and returns it as `transformers` loads it."""
     write_tokenizer(style, CHATML if style.weights == "adapter" else style.template, folder)
     size = Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab_size()
     shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}

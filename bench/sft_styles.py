@@ -1,4 +1,4 @@
-"""The tokenizers, chat templates, weight files and lessons that `sft_parity.py` tries."""
+"""The tokenizers, chat templates, weight files and SFT examples that `sft_parity.py` tries."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,18 +55,18 @@ CALLING = [QUESTION, turn("assistant", None, tool_calls=[CALL]), turn("tool", "K
 @dataclass
 class Style:
     name: str
-    # A kind that `sft_parity.py` builds, or a model on Hugging Face, which brings its own template.
+    # This is a kind that `sft_parity.py` builds, or a model on Hugging Face, which brings its own template.
     tokenizer: str = "byte-level"
     template: str = CHATML
     end_of_turn: str = "<|im_end|>"
-    # Fields of `tokenizer_config.json`, and of `special_tokens_map.json`.
+    # These are fields of `tokenizer_config.json`, and of `special_tokens_map.json`.
     settings: Json = field(default_factory=dict)
     token_map: Json = field(default_factory=dict)
     weights: str = "tied"
-    # What `transformers` is given, beside the template's variables.
+    # `transformers` is given these messages and template variables.
     messages: list[Json] = field(default_factory=lambda: [SYSTEM, QUESTION, REPLY])
     variables: Json = field(default_factory=dict)
-    # What Corrobora is given, if that is not the same messages.
+    # If this is set, Corrobora is given this row instead of the messages.
     row: Json | None = None
 
 

@@ -1,6 +1,6 @@
 //! Prints the token ids and the loss mask that SFT would train on, for `bench/sft_parity.py`.
 //!
-//! Usage: `sft-tokens LESSONS MODEL_FOLDER [ADAPTER_FOLDER]`. Each of the lessons' sequences is a line of JSON.
+//! Usage: `sft-tokens EXAMPLES MODEL_FOLDER [ADAPTER_FOLDER]`. It prints a line of JSON for each training sequence.
 
 use std::path::Path;
 
@@ -11,15 +11,15 @@ use corrobora_training::teaching::formats;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [_, file, model, adapter @ ..] = &Vec::from_iter(std::env::args())[..] else {
-        return Err("give a file of lessons and a model's folder".into());
+        return Err("give a file of SFT examples and a model's folder".into());
     };
     let root = Supervisor::root(RestartPolicy::default()).await?;
     let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 20, reasoning_tokens: 0 };
     let policy = LoadedModel::load(model, model.into(), options, &root)
         .await?
         .policy(adapter.first().map(Path::new))?;
-    for lesson in formats::read(Path::new(file))? {
-        for tokens in policy.training_sequences(&lesson.conversation, Markup::Tokens)? {
+    for example in formats::read(Path::new(file))? {
+        for tokens in policy.training_sequences(&example.conversation, Markup::Tokens)? {
             let ids = Vec::from_iter(tokens.iter().map(|token| token.id));
             let mask = Vec::from_iter(tokens.iter().map(|token| token.choice.is_some()));
             println!("{}", serde_json::json!({"ids": ids, "mask": mask}));

@@ -1,4 +1,4 @@
-//! How far the embedded model's "supported" can be believed, on labelled pairs of a claim and its evidence.
+//! Measures the precision and recall of the embedded model's support check, on labelled claims and their evidence.
 //!
 //! Usage: `support-check MODEL_FOLDER ROWS.jsonl`. A row has `claim`, `evidence`, `label` and `source`, and may have a
 //! `title`. Each sentence of its evidence is a quote of one source, and it goes through the check that makes a run's arcs.
@@ -34,8 +34,8 @@ struct Row {
 
 #[derive(Default)]
 struct Counts {
-    called: usize,
-    right: usize,
+    predicted: usize,
+    correct: usize,
     labelled: usize,
 }
 
@@ -46,14 +46,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let rows =
         std::fs::read_to_string(rows)?.lines().map(serde_json::from_str).collect::<Result<Vec<Row>, _>>()?;
-    let (root, folder) = (Supervisor::root(RestartPolicy::default()).await?, tempfile::tempdir()?);
+    let root = Supervisor::root(RestartPolicy::default()).await?;
+    let folder = tempfile::tempdir()?;
     let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 30, reasoning_tokens: 0 };
     let binding = ModelBinding {
         model: Arc::new(Policy::load(model, model.into(), options, &root).await?),
         endpoint: Arc::new(Endpoint::new("the embedded model", Limits::default())),
         price: Default::default(),
     };
-    let (swarm, journal) = (Swarm::under(root, 1).await?, Journal::open(folder.path()).await?);
+    let swarm = Swarm::under(root, 1).await?;
+    let journal = Journal::open(folder.path()).await?;
 
     let check = async |row: &Row| -> Result<Verdict, Box<dyn std::error::Error>> {
         let lease = journal.start_run(&row.claim, String::new()).await?;
@@ -89,14 +91,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         for (label, wanted) in [("supported", Verdict::Supported), ("contradicted", Verdict::Contradicted)] {
             for source in ["all", &row.source] {
                 let counts = counts.entry((label, source)).or_default();
-                counts.called += usize::from(verdict == wanted);
+                counts.predicted += usize::from(verdict == wanted);
                 counts.labelled += usize::from(row.label == label);
-                counts.right += usize::from(verdict == wanted && row.label == label);
+                counts.correct += usize::from(verdict == wanted && row.label == label);
             }
         }
     }
-    for ((label, source), Counts { called, right, labelled }) in counts {
-        println!("{label}, {source}: {right} right of {called} called so, and of {labelled} that are so");
+    for ((label, source), Counts { predicted, correct, labelled }) in counts {
+        println!(
+            "{label}, {source}: {correct} right of {predicted} called so, and of {labelled} that are so"
+        );
     }
     Ok(())
 }

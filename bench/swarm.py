@@ -32,10 +32,10 @@ class Sample:
 
 
 def run(command: list[str], home: Path) -> tuple[dict[str, Any], float, float]:
-    """The command's JSON, its wall time, and its peak memory in megabytes."""
+    """Returns the command's JSON, its wall time, and its peak memory in megabytes."""
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
-        # The peer follows no names.
+        # The LangGraph baseline does not follow title links.
         variables = {**os.environ, "CORROBORA_HOME": str(home), "CORROBORA_FOLLOW_NAMES": "false"}
         process = subprocess.Popen(command, stdout=output, cwd=home, env=variables)
         _, status, usage = os.wait4(process.pid, 0)
@@ -47,7 +47,7 @@ def run(command: list[str], home: Path) -> tuple[dict[str, Any], float, float]:
 
 
 def corrobora(url: str, corpus: Path, latency_ms: int, k: int) -> Sample:
-    """Timed from the start of the process to its exit, on a fresh journal and a built index."""
+    """Times the process from start to exit, on a fresh journal and a built index."""
     with tempfile.TemporaryDirectory() as home:
         common = ["--corpus", str(corpus), "--json", "--quiet"]
         run([str(RELEASE / "corrobora"), "search", QUESTION, *common], Path(home))
@@ -59,7 +59,7 @@ def corrobora(url: str, corpus: Path, latency_ms: int, k: int) -> Sample:
 
 
 def langgraph(url: str, corpus: Path, latency_ms: int, k: int) -> Sample:
-    """Timed around the graph's invocation alone, without Python's start or imports."""
+    """Times only the graph's invocation, without Python's start or imports."""
     with tempfile.TemporaryDirectory() as home:
         arguments = [url, str(latency_ms), str(k), str(corpus), "checkpoints.sqlite"]
         result, _, megabytes = run([sys.executable, str(ROOT / "bench" / "langgraph_swarm.py"), *arguments], Path(home))

@@ -20,17 +20,17 @@ SEARCHERS = 256
 SLOTS = 4
 
 
-def start(stack: ExitStack, command: list[str], folder: Path, sign: str) -> tuple[int, str]:
-    """Its process id, and all that it had said when it gave the sign."""
+def start(stack: ExitStack, command: list[str], folder: Path, ready_text: str) -> tuple[int, str]:
+    """Starts a process and waits until it prints `ready_text`. Returns its id and its output so far."""
     log = Path(stack.enter_context(tempfile.NamedTemporaryFile(dir=folder)).name)
     with log.open("w") as output:
         process = stack.enter_context(subprocess.Popen(command, stdout=output, stderr=output, cwd=folder))
     stack.callback(process.kill)
-    while sign not in (said := log.read_text()):
+    while ready_text not in (printed := log.read_text()):
         if process.poll() is not None:
-            raise SystemExit(f"{command[0]} failed: {said}")
+            raise SystemExit(f"{command[0]} failed: {printed}")
         time.sleep(0.05)
-    return process.pid, said
+    return process.pid, printed
 
 
 def processor_seconds(pid: int) -> float:
@@ -39,7 +39,7 @@ def processor_seconds(pid: int) -> float:
 
 
 def ask(command: list[str], folder: Path) -> tuple[float, float, int]:
-    """Its seconds, its processor's seconds, and the tokens of its Searchers and Readers."""
+    """Returns the run's wall time, its CPU time, and the tokens of its Searchers and Readers."""
     before, started = os.times(), time.perf_counter()
     outcome = json.loads(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
     seconds, after = time.perf_counter() - started, os.times()

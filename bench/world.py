@@ -75,7 +75,7 @@ def arms(binary: str, folder: Path, seed: int) -> dict[str, float]:
     start, tuned = folder / f"{seed}-warm-start", folder / f"{seed}-grpo"
     warm = train(binary, start, seed, "")
     grpo = train(binary, tuned, seed, GRPO, start)
-    # As long again as the warm start took, or as long as GRPO took if that is more.
+    # This control trains for as long as the warm start took, or as long as GRPO took if that is more.
     warm_seconds, grpo_seconds = (sum(row["seconds"] for row in rows) for rows in (warm, grpo[len(warm) :]))
     steps = math.ceil(len(warm) * max(1, grpo_seconds / warm_seconds))
     controls = {

@@ -8,9 +8,9 @@ from pathlib import Path
 from world import GRPO, OPENING, WARM_START, changed, compare, run
 
 SIZES = [1, 2, 4, 8, 16, 32, 64]
-# None is wider than 32, and GRPO keeps to K = 1.
+# No swarm in the warm start is wider than 32, and GRPO uses only K = 1.
 SHOWN = [1] * 14 + [2, 3, 4, 8, 16, 32]
-# Wide swarms multiply the Searchers' and Readers' lessons, which would crowd out the Navigator's.
+# Wide swarms multiply the Searchers' and Readers' SFT examples, which would crowd out the Navigator's.
 MIX = "mix = { plan = 1.5, verify = 1.5, answer = 3.0, label = 0.25, read = 0.25, act = 0.08, observe = 0.15 }"
 
 
