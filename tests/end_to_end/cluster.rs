@@ -89,10 +89,7 @@ fn a_copy_of_the_corpus_elsewhere_will_do_and_large_steps_go_through_the_object_
             site.write(&format!("{folder}/{}.txt", document.title), &document.text.repeat(3));
         }
     }
-    site.configure(&format!(
-        "results_per_search = 200\nfollow_names = false\nmodel = 'm'\nbase_url = '{}'",
-        server.url
-    ));
+    site.configure(&format!("results_per_search = 200\nfollow_names = false\n{}", server.settings()));
     let _worker = Process::ready(site.command(&["worker", "--corpus", "far/away"]).args(nats.flags()));
     let question = "Which survey measured the wall of topic7?";
     let ask = || site.command(&["ask", question, "--corpus", "here", "-k", "1", "--rounds", "0"]);
@@ -110,8 +107,9 @@ fn the_coordinators_rate_limits_hold_over_all_workers() {
     let [searches, calls] = times.clone();
     let engine = Loopback::start(move |_| {
         searches.lock().unwrap().push(Instant::now());
+        let text = "The wall of topic7 was measured.";
         Answer::json(
-            json!({"results": [{"url": "https://example.org/7", "title": "Walls", "content": "The wall of topic7 was measured."}]}),
+            json!({"results": [{"url": "https://example.org/7", "title": "Walls", "content": text}]}),
         )
     });
     let server = Server::start(move |_, _| {
@@ -120,10 +118,8 @@ fn the_coordinators_rate_limits_hold_over_all_workers() {
     });
     let site = Site::new();
     let nats = Nats::start(&site, "");
-    let shared = format!(
-        "search = 'searxng={}'\nopen_results = false\ncache = 'off'\nmodel = 'm'\nbase_url = '{}'",
-        engine.url, server.url
-    );
+    let search = format!("search = 'searxng={}'\nopen_results = false\ncache = 'off'", engine.url);
+    let shared = format!("{search}\n{}", server.settings());
     site.write("lax.toml", &format!("{shared}\n[services.searxng]\nrequests_per_minute = 60000"));
     let _workers = [(); 3].map(|()| {
         Process::ready(site.command(&["worker", "--config", "lax.toml", "--slots", "2"]).args(nats.flags()))
@@ -137,9 +133,9 @@ fn the_coordinators_rate_limits_hold_over_all_workers() {
         site.write("strict.toml", &format!("{shared}\n{limit}"));
         times.lock().unwrap().clear();
         let began = Instant::now();
-        site.command(&["ask", TOPIC_QUESTION, "--config", "strict.toml", "-k", "6", "--rounds", "0"])
-            .args(nats.flags())
-            .json();
+        let ask =
+            site.command(&["ask", TOPIC_QUESTION, "--config", "strict.toml", "-k", "6", "--rounds", "0"]);
+        ask.with(&nats.flags()).json();
         // Only lower bounds are checked, since a slow machine cannot break those.
         let times = times.lock().unwrap();
         assert!(times.len() >= 12);
@@ -159,11 +155,11 @@ fn a_run_that_is_stopped_frees_its_workers_and_a_worker_that_is_stopped_finishes
         _ => Reaction::Reply,
     });
     let nats = Nats::start(&site, "");
-    let flags = ["-k", "2", "--rounds", "0", "--json"];
+    let flags = ["-k", "2", "--rounds", "0"];
     let worker = nats.start_worker(&server, "worker", &["--slots", "2", "--json"]);
     let acts = || server.calls().iter().filter(|call| call.key == "worker" && call.task() == "act").count();
 
-    let coordinator = Process::start(site.ask(&server, &flags).args(nats.flags()));
+    let coordinator = nats.start_coordinator(&server, &flags);
     wait_until(|| acts() == 2);
     coordinator.signal("INT");
     let partial = coordinator.json();
@@ -177,5 +173,5 @@ fn a_run_that_is_stopped_frees_its_workers_and_a_worker_that_is_stopped_finishes
     std::thread::sleep(Duration::from_secs(2));
     site.write("cue", "");
     assert_eq!(worker.json(), json!({"tasks": 2}));
-    assert_eq!(resuming.json()["graph"], site.ask(&server, &flags[..4]).json()["graph"]);
+    assert_eq!(resuming.json()["graph"], site.ask(&server, &flags).json()["graph"]);
 }

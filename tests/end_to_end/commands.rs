@@ -48,10 +48,7 @@ fn the_answer_goes_to_standard_output_with_its_quotes_and_progress_to_standard_e
 #[test]
 fn flags_override_variables_which_override_the_file() {
     let (site, server) = site_and_server();
-    site.configure(&format!(
-        "corpus = '{CORPUS}'\nk = 3\nrounds = 0\nmodel = 'm'\nbase_url = '{}'",
-        server.url
-    ));
+    site.configure(&format!("corpus = '{CORPUS}'\nk = 3\nrounds = 0\n{}", server.settings()));
     let searchers = |command: &mut std::process::Command| command.json()["queries"].as_array().unwrap().len();
     let ask = || site.command(&["ask", "What of topic7?"]);
     assert_eq!(searchers(&mut ask()), 3);
@@ -64,11 +61,8 @@ fn a_role_has_its_own_server_prompt_and_prices() {
     let (site, main) = site_and_server();
     let readers = Server::prompt();
     site.write("mine/read.toml", "system = 'Choose well.'\nrequest = '{sentences} {purpose}'");
-    let reader = format!(
-        "[reader]\nmodel = 'small'\nbase_url = '{}'\ninput_price = 1000000\noutput_price = 0",
-        readers.url
-    );
-    site.configure(&format!("prompts = 'mine'\n{reader}"));
+    let reader = format!("[reader]\nmodel = 'small'\nbase_url = '{}'", readers.url);
+    site.configure(&format!("prompts = 'mine'\n{reader}\ninput_price = 1000000\noutput_price = 0"));
     let usage = &site.ask(&main, &[]).env("CORROBORA_API_KEY", "for-main-only").json()["usage"];
 
     assert_eq!(usage["roles"]["reader"]["model_calls"], readers.calls_with_key(""));
@@ -97,10 +91,8 @@ fn doctor_tries_each_part_and_fails_if_one_does() {
     let (site, server) = site_and_server();
     let doctor = |corpus| site.command(&["doctor", "--corpus", corpus]).with_model(&server);
     let checks = doctor(CORPUS).json();
-    assert_eq!(
-        (checks.as_array().unwrap().len(), &checks[2]["detail"]),
-        (5, &json!("files: 1, passages: 300, skipped: 0"))
-    );
+    assert_eq!(array(&checks).len(), 5);
+    assert_eq!(checks[2]["detail"], "files: 1, passages: 300, skipped: 0");
     let output = doctor("nowhere").run();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stdout).unwrap().contains("FAILED corpus"));

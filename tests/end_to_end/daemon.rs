@@ -82,20 +82,16 @@ fn it_keeps_the_newest_and_the_best_and_takes_only_safe_changes() {
     let scores: Vec<_> =
         site.rows("out/metrics.jsonl").iter().filter_map(|row| row["eval_score"].as_f64()).collect();
     assert_eq!((scores, &best["step"]), (vec![0.0; 2], &4.into()));
-    assert_eq!(
-        names_in(&site, "out/checkpoints"),
-        [4, 6, 7].map(|step| format!("step-{step:08}.safetensors"))
-    );
+    let kept = [4, 6, 7].map(|step| format!("step-{step:08}.safetensors"));
+    assert_eq!(names_in(&site, "out/checkpoints"), kept);
     let runs = site.command(&["runs"]).env("CORROBORA_HOME", site.path("out")).json();
     assert_eq!(array(&runs).len(), 3);
     site.command(&["ask", "Who is Dirbom?", "--config", best["config"].as_str().unwrap()]).json();
 
     site.write("recipe.toml", &recipe.replace("questions = 2", "questions = 3"));
     site.train("out", &[]).assert_fails(2, &["`stage 1.grpo.questions` has changed from 2"]);
-    site.write(
-        "recipe.toml",
-        &(recipe.replace("0.003", "0.5").replace("every = 4", "limit = 1") + "ahead = 3"),
-    );
+    let changed = recipe.replace("0.003", "0.5").replace("every = 4", "limit = 1") + "ahead = 3";
+    site.write("recipe.toml", &changed);
     let stderr = site.train("out", &["--steps", "8"]).progress();
     assert_contains(&stderr, &["`stage 1.learning_rate` has changed from 0.003 to 0.5, from step 8 on"]);
     assert_eq!(site.rows("out/metrics.jsonl")[7]["learning_rate"], 0.5);

@@ -11,10 +11,10 @@ async fn a_deleted_runs_text_is_in_neither_the_journal_nor_the_cache() {
     // Each query has a page of its own.
     let engine = Loopback::start(|call| {
         let host = call.headers["host"].to_str().unwrap();
+        let result =
+            |word| json!({"url": format!("http://{host}/{word}"), "title": "Walls", "content": "wall"});
         match call.parameters.get("q").and_then(|query| query.split(' ').next()) {
-            Some(word) => Answer::json(
-                json!({"results": [{"url": format!("http://{host}/{word}"), "title": "Walls", "content": "wall"}]}),
-            ),
+            Some(word) => Answer::json(json!({"results": [result(word)]})),
             None if call.path == "/robots.txt" => Answer::new(404, ""),
             None => Answer::page("Walls", &format!("The wall of {} was measured.", &call.path[1..])),
         }

@@ -4,15 +4,13 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::server::{Reaction, Server};
+use crate::server::Server;
 use crate::site::{Finish, Site, WithFlags, array, assert_contains, column, passage_server};
 
 fn site() -> Site {
     let site = Site::new();
-    site.write(
-        "questions.csv",
-        "question,answer\nHow long is the wall?,2.5\nHow high is the wall?,the wall\n",
-    );
+    let questions = "question,answer\nHow long is the wall?,2.5\nHow high is the wall?,the wall\n";
+    site.write("questions.csv", questions);
     site.write("notes/wall.md", "The wall is long and high.");
     site
 }
@@ -83,10 +81,8 @@ fn the_answer_key_and_earlier_results_are_never_searched_and_skipped_files_are_n
     let progress = eval(&site, &server, &["--corpus", ".", "--method", "rag"]).progress();
     assert_contains(&progress, &["questions.csv: it holds the answers", "copy.txt: it holds"]);
     assert_contains(&progress, &["earlier: they hold", "broken.pdf"]);
-    assert_eq!(
-        result_column(&eval(&site, &server, &["--corpus", ".", "-k", "1"]).json(), "runs"),
-        json!([1, 1])
-    );
+    let results = eval(&site, &server, &["--corpus", ".", "-k", "1"]).json();
+    assert_eq!(result_column(&results, "runs"), json!([1, 1]));
     let prompts = json!(Vec::from_iter(server.calls().into_iter().map(|call| call.body))).to_string();
     assert!(prompts.contains("long and high") && !prompts.contains("Zanzibar"));
     eval(&self::site(), &server, &["--corpus", "questions.csv", "-q"]).assert_fails(2, &["the answers"]);
@@ -108,10 +104,8 @@ fn the_commands_own_log_and_settings_are_no_part_of_its_corpus() {
 fn a_corrected_answer_keeps_the_other_scores_without_the_journal() {
     let (site, server) = site_and_server();
     let scores = |answer| {
-        site.write(
-            "questions.csv",
-            &format!("question,answer,urls\nWhat is topic1?,{answer},https://example.org/1"),
-        );
+        let questions = format!("question,answer,urls\nWhat is topic1?,{answer},https://example.org/1");
+        site.write("questions.csv", &questions);
         let results = eval(&site, &server, &["--corpus", crate::site::CORPUS, "--method", "rag"]).json();
         std::fs::remove_dir_all(site.path("home")).unwrap();
         json!([result_column(&results, "f1"), result_column(&results, "gold_recall")])
@@ -126,10 +120,8 @@ fn the_outputs_hold_all_that_the_folder_has_run() {
     run(&["-k", "3"]);
     run(&["--method", "rag"]);
     let results = run(&["-k", "1", "--limit", "1"]);
-    assert_eq!(
-        (result_column(&results, "k"), result_column(&results, "questions")),
-        (json!([1, 3, 1]), json!([1, 2, 2]))
-    );
+    assert_eq!(result_column(&results, "k"), json!([1, 3, 1]));
+    assert_eq!(result_column(&results, "questions"), json!([1, 2, 2]));
     let rows = site.rows("out/results.jsonl");
     assert_eq!(column(&rows, "release"), json!(vec![env!("CARGO_PKG_VERSION"); 5]));
     assert_eq!(site.read("out/summary.csv").lines().count(), 4);
@@ -146,12 +138,10 @@ fn the_outputs_hold_all_that_the_folder_has_run() {
 #[test]
 fn squad_scores_are_reported_beside_the_stricter_ones() {
     let site = site();
-    let server = Server::start(|asked, _| match asked.task {
-        "answer" => {
-            Reaction::Send(json!({"sentences": [{"text": "It is 25.", "evidence": []}], "short": "25"}))
-        }
-        _ => Reaction::Reply,
-    });
+    let server = Server::replying_to(
+        "answer",
+        json!({"sentences": [{"text": "It is 25.", "evidence": []}], "short": "25"}),
+    );
     let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag", "--limit", "1"]).json();
     let scores = ["exact_match", "f1", "squad_exact_match", "squad_f1"]
         .map(|name| result_column(&results, name)[0].take());
@@ -163,16 +153,11 @@ fn an_answer_that_is_a_quoted_url_or_an_interval_is_scored_whole() {
     for answer in ["https://example.org/forms/wall_(2019)?lang=en", "the interval [2, 7]"] {
         let site = site();
         site.write("notes/wall.md", &format!("The wall's height is given by {answer}. It is old."));
-        site.write(
-            "questions.csv",
-            &json!({"question": "How high is the wall?", "answer": answer}).to_string(),
+        site.write_rows("questions.csv", [json!({"question": "How high is the wall?", "answer": answer})]);
+        let server = Server::replying_to(
+            "answer",
+            json!({"sentences": [{"text": answer, "evidence": ["E1"]}], "short": answer}),
         );
-        let server = Server::start(move |asked, _| match asked.task {
-            "answer" => {
-                Reaction::Send(json!({"sentences": [{"text": answer, "evidence": ["E1"]}], "short": answer}))
-            }
-            _ => Reaction::Reply,
-        });
         let results = eval(&site, &server, &["--corpus", "notes", "--method", "rag"]).json();
         assert_eq!(result_column(&results, "exact_match"), json!([100.0]), "{answer}");
     }

@@ -46,11 +46,8 @@ fn methods_are_scored_side_by_side_and_no_call_is_made_twice() {
     let results = eval(&site, &server, &flags).json();
     assert_eq!(result_column(&results, "k"), json!([1, 1, 1, 3, 1, 3, 1, 3, 1, 3]));
     for result in array(&results["results"]) {
-        assert_eq!(
-            (&result["exact_match"], &result["gold_recall"]),
-            (&json!(50.0), &json!(75.0)),
-            "{result}"
-        );
+        assert_eq!(result["exact_match"], 50.0, "{result}");
+        assert_eq!(result["gold_recall"], 75.0, "{result}");
         assert!((number(&result["f1"]) - 200.0 / 3.0).abs() < 1e-9);
     }
     let duplicates = result_column(&results, "duplicates");
@@ -93,10 +90,8 @@ fn a_killed_experiment_resumes_to_the_unbroken_scores_and_tokens() {
     let unbroken = eval(&self::site(), &server, &EVERY_METHOD).json();
     let tokens = |results| column(array(&result_column(results, "costs")), "tokens");
     assert_eq!(array(&tokens(&unbroken)).len(), 8);
-    assert_eq!(
-        (result_column(&resumed, "f1"), tokens(&resumed)),
-        (result_column(&unbroken, "f1"), tokens(&unbroken))
-    );
+    assert_eq!(tokens(&resumed), tokens(&unbroken));
+    assert_eq!(result_column(&resumed, "f1"), result_column(&unbroken, "f1"));
 }
 
 #[test]
@@ -136,26 +131,19 @@ fn a_judge_added_later_grades_the_stored_runs_and_its_own_failure_scores_nothing
         ["--method", "rag", "--check-citations", "--judge-model", "j", "--judge-base-url", &judge.url];
     let judged = eval(&site, &server, &flags).json();
     let result = &judged["results"][0];
-    let percentages =
-        ["correct", "incorrect", "not_attempted"].map(|name| result[name].as_f64().unwrap().round());
-    assert_eq!(
-        (percentages, &result["provisional"], &judged["headline"]),
-        ([67.0, 0.0, 33.0], &json!(1), &json!("correct"))
-    );
+    let percentages = ["correct", "incorrect", "not_attempted"].map(|name| number(&result[name]).round());
+    assert_eq!(percentages, [67.0, 0.0, 33.0]);
+    assert_eq!((&result["provisional"], &judged["headline"]), (&json!(1), &json!("correct")));
     assert_eq!((&result["citation_precision"], &result["citation_recall"]), (&json!(100.0), &json!(50.0)));
-    assert_eq!(
-        (server.calls().len(), &result["costs"]["tokens"]),
-        (calls, &plain["results"][0]["costs"]["tokens"])
-    );
+    assert_eq!(server.calls().len(), calls);
+    assert_eq!(number(&result["costs"]["tokens"]), number(&plain["results"][0]["costs"]["tokens"]));
 }
 
 #[test]
 fn long_form_questions_get_a_report_and_its_rubric_score() {
     let site = site();
-    site.write(
-        "questions.csv",
-        r#"{"question": "What is topic1?", "rubrics": [{"text": "Long", "weight": 3}, "Brief"]}"#,
-    );
+    let rubrics = json!([{"text": "Long", "weight": 3}, "Brief"]);
+    site.write_rows("questions.csv", [json!({"question": "What is topic1?", "rubrics": rubrics})]);
     let server = Server::start(|asked, _| match asked.task {
         "score" => Reaction::Send(json!({"grade": if asked.prompt.contains("Long") { "yes" } else { "no" }})),
         _ => Reaction::Reply,

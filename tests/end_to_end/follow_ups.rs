@@ -5,15 +5,12 @@ use corrobora_agents::testing::TOPIC_QUESTION;
 use serde_json::json;
 
 use crate::library::host;
-use crate::server::{Reaction, Server};
+use crate::server::Server;
 use crate::site::{Finish, Site, assert_contains};
 
 /// Starts a model that restates every follow-up as this question.
 pub fn restating(question: &'static str) -> Server {
-    Server::start(move |asked, _| match asked.task {
-        "restate" => Reaction::Send(json!({"question": question})),
-        _ => Reaction::Reply,
-    })
+    Server::replying_to("restate", json!({"question": question}))
 }
 
 #[tokio::test]
@@ -66,8 +63,6 @@ async fn a_follow_up_that_cannot_be_made_as_asked_is_refused_or_fails() {
 
     // A restatement that is not a question is not used.
     let outcome = site.ask(&server, &["--follows", &waiting]).json();
-    assert_eq!(
-        (&outcome["follows"], &outcome["queries"][0]["text"]),
-        (&json!(waiting), &json!(TOPIC_QUESTION))
-    );
+    assert_eq!(outcome["follows"], waiting);
+    assert_eq!(outcome["queries"][0]["text"], TOPIC_QUESTION);
 }

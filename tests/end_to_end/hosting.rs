@@ -47,10 +47,8 @@ async fn a_hosts_model_serves_one_role_or_all_and_no_other_program_can_resume_it
     let usage = with(HostModel::default()).await.unwrap().resume("last").await.unwrap().usage;
     assert_eq!((usage.completion_tokens, usage.cost), (10 * usage.model_calls, usage.model_calls as f64));
 
-    let mixed = host(&site, &server).await;
-    let mixed = mixed
-        .with(|settings| settings.reader(ModelOptions::default().own("mine", HostModel::default())))
-        .unwrap();
+    let reader = ModelOptions::default().own("mine", HostModel::default());
+    let mixed = host(&site, &server).await.with(|settings| settings.reader(reader)).unwrap();
     let usage = mixed.ask(TOPIC_QUESTION).await.unwrap().usage;
     let read = &usage.roles["reader"];
     assert!(read.model_calls > 0 && read.completion_tokens == 10 * read.model_calls);

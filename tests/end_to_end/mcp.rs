@@ -38,10 +38,8 @@ fn a_real_mcp_server_is_searched_over_stdio_and_http() {
 
         let model = Server::prompt();
         let outcome = site.ask_the_web(&model, service, &["-k", "4"]).json();
-        assert_eq!(
-            (&outcome["status"], &outcome["graph"]["evidence"][0]["url"]),
-            (&json!("complete"), &json!("mills://0"))
-        );
+        assert_eq!(outcome["status"], "complete");
+        assert_eq!(outcome["graph"]["evidence"][0]["url"], "mills://0");
     }
     assert_eq!(search("crash once", &stdio).json()[0]["text"], "About crash once.");
     let broken = format!("mcp={} -c 'import no_such_module'", shlex::try_quote(&python).unwrap());

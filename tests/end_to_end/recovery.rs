@@ -75,10 +75,8 @@ fn a_first_ctrl_c_gives_the_answer_so_far_and_a_second_leaves_the_run_to_resume(
 
     let partial = interrupted("verify").json();
     assert_eq!(partial["status"], "partial");
-    assert_eq!(
-        (&partial["warnings"][0], &partial["answer"]["citations"][0]),
-        (&"the run was stopped on request".into(), &"E1".into())
-    );
+    assert_eq!(partial["warnings"][0], "the run was stopped on request");
+    assert_eq!(partial["answer"]["citations"][0], "E1");
     assert_eq!(site.command(&["replay", "last"]).json(), partial);
     assert_eq!(site.command(&["resume", "last"]).json()["graph"], unbroken["graph"]);
 
@@ -98,10 +96,8 @@ fn a_run_that_fills_the_disk_says_so_and_resumes_once_there_is_room() {
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", "trap '' XFSZ; ulimit -f 600; exec \"$0\" \"$@\""]);
     limited.arg(ask.get_program()).args(ask.get_args());
-    limited
-        .current_dir(site.path(""))
-        .env("CORROBORA_HOME", site.path("home"))
-        .assert_fails(1, &["cannot use the journal", "corrobora resume"]);
+    limited.current_dir(site.path("")).env("CORROBORA_HOME", site.path("home"));
+    limited.assert_fails(1, &["cannot use the journal", "corrobora resume"]);
     assert_eq!(site.command(&["resume", "last"]).json()["graph"], unbroken["graph"]);
 }
 

@@ -66,10 +66,8 @@ async fn rubrics_evolve_from_step_to_step_and_a_search_outage_costs_only_time() 
     assert_eq!(judge.calls_for_task("ground"), 2);
 
     let history = corrobora.rubrics(site.path("unbroken"), "TOPIC1?").await.unwrap();
-    assert_eq!(
-        Vec::from_iter(history.iter().map(|it| (it.step, it.rubrics[0].weight))),
-        [1, 2, 3, 4].map(|step| (step, 2.0))
-    );
+    let weights = Vec::from_iter(history.iter().map(|it| (it.step, it.rubrics[0].weight)));
+    assert_eq!(weights, [1, 2, 3, 4].map(|step| (step, 2.0)));
     let with_fates = |step: usize, fates: [RubricFate; 2]| {
         Vec::from_iter(history[step].rubrics.iter().filter(|it| fates.contains(&it.fate)).map(|it| &it.text))
     };

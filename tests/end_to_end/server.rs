@@ -41,6 +41,13 @@ impl Server {
         Self::start(|_, _| Reaction::Reply)
     }
 
+    /// Starts a server that has a fixed reply to one task.
+    pub fn replying_to(task: &'static str, reply: Value) -> Self {
+        Self::start(
+            move |asked, _| if asked.task == task { Reaction::Send(reply.clone()) } else { Reaction::Reply },
+        )
+    }
+
     /// Starts a server that never answers the requests that meet the condition.
     pub fn hanging_if(hangs: impl Fn(&Asked, &Call) -> bool + Clone + Send + Sync + 'static) -> Self {
         Self::start(move |asked, call| match hangs(asked, call) {
@@ -70,6 +77,11 @@ impl Server {
             })
         });
         Self { url, calls }
+    }
+
+    /// Returns the TOML keys that point a role at this server.
+    pub fn settings(&self) -> String {
+        format!("model = 'm'\nbase_url = '{}'", self.url)
     }
 
     pub fn calls(&self) -> Vec<Call> {

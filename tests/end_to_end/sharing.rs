@@ -22,9 +22,8 @@ fn what_is_shared_has_paths_from_the_corpus_and_names_no_skipped_file() {
     assert_eq!(site.command(&["export", "last"]).json()["graph"]["evidence"][0]["url"], "2024/Q3 plan.md");
 
     site.command(&["eval", "questions.jsonl", "--out", "study"]).args(flags).json();
-    assert!(
-        site.files_with("study", &folder).is_empty() && site.files_with("study", "redundancies").is_empty()
-    );
+    assert!(site.files_with("study", &folder).is_empty());
+    assert!(site.files_with("study", "redundancies").is_empty());
     assert_eq!(site.rows("study/results.jsonl")[0]["cited"][0]["url"], "2024/Q3 plan.md");
 }
 

@@ -26,15 +26,11 @@ fn searxng(engine: &Loopback) -> String {
     format!("searxng={}", engine.url)
 }
 
-/// Returns a site whose page fetches are not rate limited.
-fn site() -> Site {
+/// Returns a site whose page fetches are not rate limited, and a model server.
+fn site_and_server() -> (Site, Server) {
     let site = Site::new();
     site.configure("page_spacing = 0");
-    site
-}
-
-fn site_and_server() -> (Site, Server) {
-    (site(), Server::prompt())
+    (site, Server::prompt())
 }
 
 fn evidence(outcome: &Value) -> &[Value] {
@@ -51,10 +47,8 @@ fn a_pdf_is_cited_by_page_and_broken_files_beside_it_are_named() {
     let ask = || site.command(&["ask", TOPIC_QUESTION, "--corpus", "papers", "-k", "1"]).with_model(&server);
 
     let outcome = ask().json();
-    assert_eq!(
-        (&evidence(&outcome)[0]["quotes"][0], &evidence(&outcome)[0]["pages"][0]),
-        (&json!(FACT), &json!(2))
-    );
+    assert_eq!(evidence(&outcome)[0]["quotes"][0], FACT);
+    assert_eq!(evidence(&outcome)[0]["pages"][0], 2);
     let warnings = outcome["warnings"].to_string();
     assert_contains(&warnings, &["cut.pdf: it is cut short", "scan.PDF: it has no text"]);
     assert!(ask().text().contains(&format!("> {FACT} (p. 2)")));
@@ -91,10 +85,8 @@ fn one_page_under_several_addresses_is_one_source() {
         _ => Answer::page("Walls", FACT),
     });
     let outcome = site.ask_the_web(&server, &searxng(&engine), &["--allow-host", "127.0.0.1"]).json();
-    assert_eq!(
-        evidence(&outcome),
-        [json!({"id": "E1", "url": engine.at("/wall"), "title": "Walls", "quotes": [FACT]})]
-    );
+    let source = json!({"id": "E1", "url": engine.at("/wall"), "title": "Walls", "quotes": [FACT]});
+    assert_eq!(evidence(&outcome), [source]);
 }
 
 #[test]
@@ -133,9 +125,8 @@ fn wikipedia_is_the_default_and_a_corpus_alone_sends_nothing() {
     site.configure(&table);
     let outcome = site.command(&["ask", TOPIC_QUESTION, "--cache", "on"]).with_model(&server).json();
     assert_eq!(evidence(&outcome)[0]["url"], wiki.at("/wiki/Wall"));
-    let both = site
-        .command(&["search", "topic7", "--corpus", CORPUS, "--search", "Wikipedia", "--cache", "on"])
-        .json();
+    let search = site.command(&["search", "topic7", "--corpus", CORPUS, "--search", "Wikipedia"]);
+    let both = search.with(&["--cache", "on"]).json();
     assert_eq!([&both[0]["title"], &both[1]["title"]], ["Topic7", "Wall"]);
 }
 
@@ -152,9 +143,8 @@ fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
     let ask = || site.ask_the_web(&server, &format!("serper={}", serper.url), &["-k", "16", "--quiet"]);
     ask().env_remove("SERPER_API_KEY").assert_fails(2, &["export it as SERPER_API_KEY"]);
 
-    ask()
-        .env("SERPER_API_KEY", "wrong-key")
-        .assert_fails(1, &["serper answered 403: [key] is not known; check SERPER_API_KEY", "resume"]);
+    let error = ask().env("SERPER_API_KEY", "wrong-key").error(1);
+    assert_contains(&error, &["serper answered 403: [key] is not known; check SERPER_API_KEY", "resume"]);
     assert!(serper.calls().len() < 16);
     let outcome =
         site.command(&["resume", "last", "--max-tool-calls", "20"]).env("SERPER_API_KEY", "good-key").json();
@@ -163,7 +153,7 @@ fn a_bad_key_stops_the_run_by_name_and_it_resumes_with_a_good_one() {
 
 #[test]
 fn a_date_filter_leaves_out_a_page_whose_date_is_not_known() {
-    let site = site();
+    let (site, _) = site_and_server();
     let engine = engine(&["/dated", "/undated", "/later"], |call| {
         let head = match &*call.path {
             "/dated" => "<meta property='article:published_time' content='2019-05-01T09:00:00Z'>",
@@ -182,7 +172,7 @@ fn a_date_filter_leaves_out_a_page_whose_date_is_not_known() {
 
 #[test]
 fn a_pdf_page_whose_stream_is_damaged_is_named() {
-    let site = site();
+    let (site, _) = site_and_server();
     let pages: [&[_]; 3] = [&[(72, 700, FACT)], &[(72, 700, "Sheep graze.")], &[(72, 700, "Oats grow.")]];
     // The second page's stream now claims to be compressed. Its length stays, and so do the offsets.
     let whole = String::from_utf8(pdf(&pages)).unwrap();

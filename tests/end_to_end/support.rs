@@ -42,8 +42,8 @@ fn ask(model: &Server, flags: &[&str]) -> Value {
 }
 
 /// Replaces each source's id in the text by its title.
-fn with_titles(outcome: &Value, text: &str) -> String {
-    let mut text = text.to_owned();
+fn with_titles(outcome: &Value, text: &Value) -> String {
+    let mut text = text.as_str().unwrap().to_owned();
     for source in array(&outcome["graph"]["evidence"]) {
         text = text.replace(source["id"].as_str().unwrap(), source["title"].as_str().unwrap());
     }
@@ -51,10 +51,8 @@ fn with_titles(outcome: &Value, text: &str) -> String {
 }
 
 fn arcs(outcome: &Value) -> Vec<String> {
-    let arcs = array(&outcome["graph"]["arcs"]).iter();
-    let mut arcs = Vec::from_iter(
-        arcs.map(|arc| format!("{} {}", with_titles(outcome, arc["from"].as_str().unwrap()), arc["sign"])),
-    );
+    let describe = |arc: &Value| format!("{} {}", with_titles(outcome, &arc["from"]), arc["sign"]);
+    let mut arcs = Vec::from_iter(array(&outcome["graph"]["arcs"]).iter().map(describe));
     arcs.sort();
     arcs
 }
@@ -65,7 +63,7 @@ fn being_read_together_makes_no_arc_and_another_year_is_a_dispute() {
     assert_eq!(arcs(&outcome), ["guide 1", "postcard -1"]);
     assert_eq!(outcome["graph"]["claims"][0]["status"], "contradicted");
     assert_eq!(
-        with_titles(&outcome, outcome["answer"]["text"].as_str().unwrap()),
+        with_titles(&outcome, &outcome["answer"]["text"]),
         "Tavel Bridge opened in 1879 [guide]. Another source disagrees: “Tavel Bridge opened in 1897” [postcard]."
     );
 }
@@ -81,7 +79,7 @@ fn nothing_from_a_few_shot_example_or_from_memory_becomes_a_claim() {
 fn the_part_of_a_sentence_that_nothing_supports_is_named_and_cites_nothing() {
     let answer = "Tavel Bridge opened in 1879 and cost 950 pounds.";
     let outcome = ask(&credulous(&["1879", "Eskwick"], &[GUIDE], answer), &[]);
-    let text = with_titles(&outcome, outcome["answer"]["text"].as_str().unwrap());
+    let text = with_titles(&outcome, &outcome["answer"]["text"]);
     let expected = "Tavel Bridge opened in 1879 and cost 950 pounds [guide]. [unsupported: cost 950 pounds]";
     assert!(text.starts_with(expected), "{text}");
     assert!(!text.contains("[town]"), "{text}");
@@ -89,9 +87,7 @@ fn the_part_of_a_sentence_that_nothing_supports_is_named_and_cites_nothing() {
     for method in ["rag", "searcher"] {
         let outcome =
             ask(&credulous(&["1879", "Eskwick"], &[], "It cost 950 pounds."), &["--method", method]);
-        assert_eq!(
-            outcome["answer"],
-            json!({"text": "It cost 950 pounds. [unsupported]", "short": "1879", "citations": []})
-        );
+        let answer = json!({"text": "It cost 950 pounds. [unsupported]", "short": "1879", "citations": []});
+        assert_eq!(outcome["answer"], answer);
     }
 }

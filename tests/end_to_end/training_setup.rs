@@ -100,10 +100,8 @@ fn a_judge_on_the_teachers_server_keeps_its_limits_and_its_prompts() {
         |name, limits| format!("{name} = {{ model = '{name}', base_url = '{}', {limits} }}\n", server.url);
     let bindings = binding("teacher", "timeout = '1s'")
         + &binding("judge", "timeout = '1min', requests_per_minute = 120");
-    site.write(
-        "recipe.toml",
-        &(bindings + &RECIPE.replace("file = 'lessons.jsonl'", "teacher = 'model', min_f1 = 0.0")),
-    );
+    let recipe = RECIPE.replace("file = 'lessons.jsonl'", "teacher = 'model', min_f1 = 0.0");
+    site.write("recipe.toml", &(bindings + &recipe));
     let started = Instant::now();
     train(&site, "tiny", "notes", "1").json();
     let calls = server.calls();
@@ -114,8 +112,7 @@ fn a_judge_on_the_teachers_server_keeps_its_limits_and_its_prompts() {
         let built_in =
             std::fs::read_to_string(format!("{}/agents/prompts/{name}.toml", env!("CARGO_MANIFEST_DIR")));
         site.write(&format!("{name}/{name}.toml"), &built_in.unwrap().replacen("You ", "Kindly, you ", 1));
-        train(&site, "tiny", "notes", "2")
-            .args(["--prompts", name, "--quiet"])
-            .assert_fails(2, &[&format!("`research.prompt.{name}` has changed")]);
+        let mut resume = train(&site, "tiny", "notes", "2").with(&["--prompts", name, "--quiet"]);
+        resume.assert_fails(2, &[&format!("`research.prompt.{name}` has changed")]);
     }
 }

@@ -10,9 +10,8 @@ fn untrusted_settings_start_nothing_send_nothing_and_delete_nothing() {
     let (site, model) = site_and_server();
     let untrusted = Server::prompt();
     site.ask(&model, &[]).json();
-    let sending =
-        format!("corpus = '{CORPUS}'\nmodel = 'm'\nbase_url = '{}'\nkey_variable = 'PRIVATE'", untrusted.url);
-    let role = format!("[reader]\nbase_url = '{}'\nmodel = 'm'", untrusted.url);
+    let sending = format!("corpus = '{CORPUS}'\n{}\nkey_variable = 'PRIVATE'", untrusted.settings());
+    let role = format!("[reader]\n{}", untrusted.settings());
     for (settings, key) in [
         (COMMAND, "`search`"),
         (&sending, "`base_url`, `key_variable`"),
@@ -21,9 +20,8 @@ fn untrusted_settings_start_nothing_send_nothing_and_delete_nothing() {
         ("corpus = '..'", "`corpus`"),
     ] {
         site.write("corrobora.toml", settings);
-        site.command(&["ask", "What of topic7?"])
-            .env("PRIVATE", "private")
-            .assert_fails(2, &[key, "corrobora trust"]);
+        let mut ask = site.command(&["ask", "What of topic7?"]);
+        ask.env("PRIVATE", "private").assert_fails(2, &[key, "corrobora trust"]);
     }
     assert!(!site.path("started").exists() && untrusted.calls().is_empty());
     assert_eq!(site.run_count(), 1);

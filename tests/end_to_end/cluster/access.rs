@@ -11,9 +11,8 @@ use crate::api::{Api, serve};
 fn with_no_worker_or_no_server_the_user_is_told_and_the_run_is_kept() {
     let (site, server) = site_and_server();
     let mut nats = Nats::start(&site, "");
-    site.ask(&server, &["-q", "--nats-wait", "2s"])
-        .args(nats.flags())
-        .assert_fails(1, &["no worker is connected", "corrobora resume"]);
+    let mut ask = site.ask(&server, &["-q", "--nats-wait", "2s"]).with(&nats.flags());
+    ask.assert_fails(1, &["no worker is connected", "corrobora resume"]);
 
     let mut resuming = Process::start(&mut site.command(&["resume", "last", "--nats-wait", "5s"]));
     resuming.wait_for("no worker is connected");
@@ -44,7 +43,7 @@ fn a_worker_with_another_corpus_model_or_protocol_is_refused_with_the_reason() {
     });
     let (mut newer, traffic) = nats.subscribe("corrobora.roll");
 
-    let coordinator = Process::start(site.ask(&server, &["--json", "--nats-wait", "2m"]).args(nats.flags()));
+    let coordinator = nats.start_coordinator(&server, &[]);
     wait_until(|| traffic.text().contains("profile"));
     let hello = json!({"name": "newer", "profile": {"protocol version": "99"}}).to_string();
     let inbox =
@@ -99,12 +98,10 @@ fn a_server_may_ask_for_tls_a_certificate_and_a_password_which_is_never_stored()
 async fn a_servers_queued_runs_use_the_login_that_the_journal_lacks() {
     let (site, server) = site_and_server();
     let nats = Nats::start(&site, "authorization { token: sesame }");
-    let _worker = Process::ready(
-        nats.worker(&server, &[]).env("CORROBORA_NATS_TOKEN", "sesame").env("CORROBORA_API_KEY", "worker"),
-    );
-    let api = Api::start(
-        serve(&site, &server, &[]).env("CORROBORA_NATS", format!("nats://sesame@{}", nats.address)),
-    );
+    let variables = [("CORROBORA_NATS_TOKEN", "sesame"), ("CORROBORA_API_KEY", "worker")];
+    let _worker = Process::ready(nats.worker(&server, &[]).envs(variables));
+    let url = format!("nats://sesame@{}", nats.address);
+    let api = Api::start(serve(&site, &server, &[]).env("CORROBORA_NATS", url));
     let ended = api.wait_for_end(&api.ask(7).await).await;
     assert!(ended["status"] == "complete" && server.calls_with_key("worker") > 0, "{ended}");
 }
@@ -124,9 +121,8 @@ fn a_worker_that_may_not_take_tickets_is_not_waited_for() {
     let login = [("CORROBORA_NATS_USER", "bound"), ("CORROBORA_NATS_PASSWORD", "b")];
     let worker = Process::ready(nats.worker(&server, &[]).envs(login));
     worker.wait_for("a request for a task got no answer");
-    site.ask(&server, &["-q", "--nats-wait", "5s"])
-        .args(nats.flags())
-        .assert_fails(1, &["a request for a task got no answer"]);
+    let mut ask = site.ask(&server, &["-q", "--nats-wait", "5s"]).with(&nats.flags());
+    ask.assert_fails(1, &["a request for a task got no answer"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::*;
 
-const FLAGS: [&str; 3] = ["-k", "6", "--json"];
+const FLAGS: [&str; 2] = ["-k", "6"];
 
 /// Starts a model that holds each worker's last turn until the file `cue` exists, and counts the held calls. Every
 /// running task then has some steps in the journal and more to make.
@@ -13,11 +13,8 @@ fn holding(site: &Site) -> (Server, Arc<AtomicUsize>) {
     let held = Arc::<AtomicUsize>::default();
     let count = held.clone();
     let server = Server::start(move |asked, call| {
-        if call.key.starts_with("worker")
-            && asked.task == "act"
-            && asked.prompt.matches("Searched:").count() == 2
-            && !cue.exists()
-        {
+        let is_last_turn = asked.task == "act" && asked.prompt.matches("Searched:").count() == 2;
+        if call.key.starts_with("worker") && is_last_turn && !cue.exists() {
             count.fetch_add(1, SeqCst);
             return Reaction::ReplyWhenExists(cue.clone());
         }
@@ -44,13 +41,12 @@ fn assert_survives(
     site.write_topics(usize::MAX);
     let (server, held) = holding(&site);
     let mut nats = Nats::start(&site, "");
-    let unbroken = Process::start(&mut site.ask(&server, &FLAGS)).json();
+    let unbroken = site.ask(&server, &FLAGS).json();
     let all_calls = server.calls().len();
     let worker = |key| nats.start_worker(&server, key, &["--slots", "2"]);
     let mut workers = vec![worker("worker1"), worker("worker2")];
 
-    let coordinator =
-        Process::start(site.ask(&server, &FLAGS).args(nats.flags()).args(["--nats-wait", "2m"]));
+    let coordinator = nats.start_coordinator(&server, &FLAGS);
     wait_until(|| held.load(SeqCst) == 4);
     let outcome = fault(&site, &mut nats, &mut workers, coordinator).json();
     assert_eq!(site.command(&["replay", "last"]).json(), outcome);
@@ -127,8 +123,7 @@ fn a_task_that_kills_every_worker_becomes_a_named_failure() {
     let nats = Nats::start(&site, "");
     let worker = |key: usize| nats.start_worker(&server, &key.to_string(), &["--slots", "1"]);
     let workers = [0, 1, 2, 3, 4].map(worker);
-    let coordinator =
-        Process::start(site.ask(&server, &["-k", "2", "--rounds", "0", "--json"]).args(nats.flags()));
+    let coordinator = nats.start_coordinator(&server, &["-k", "2", "--rounds", "0"]);
     // The first delivery makes progress up to the fatal call, and three more make none.
     for _ in 0..4 {
         workers[poisoned.recv_timeout(Duration::from_secs(120)).unwrap()].signal("KILL");
@@ -149,15 +144,11 @@ fn a_worker_with_a_bad_key_hands_its_tasks_back() {
     let server = refusing("stale");
     let nats = Nats::start(&site, "");
     let faulty = nats.start_worker(&server, "stale", &[]);
-    let coordinator =
-        Process::start(site.ask(&server, &FLAGS).args(nats.flags()).args(["--nats-wait", "2m"]));
+    let coordinator = nats.start_coordinator(&server, &FLAGS);
     faulty.wait_for("taking no task");
     coordinator.wait_for("bad key");
     let _healthy = Process::ready(&mut nats.worker(&server, &[]));
-    assert_eq!(
-        comparable(coordinator.json()),
-        comparable(Process::start(&mut site.ask(&server, &FLAGS)).json())
-    );
+    assert_eq!(comparable(coordinator.json()), comparable(site.ask(&server, &FLAGS).json()));
 }
 
 #[test]
@@ -166,13 +157,13 @@ fn a_task_that_eight_workers_hand_back_ends_its_run_unspoilt() {
     let site = Site::new();
     let server = refusing("stale");
     let nats = Nats::start(&site, "");
-    let flags = ["-k", "1", "--json"];
+    let flags = ["-k", "1"];
     let _faulty = [(); 9].map(|()| nats.start_worker(&server, "stale", &[]));
     let (code, stderr) = Process::start(site.ask(&server, &flags).args(nats.flags())).wait();
     assert_eq!((code, server.calls_with_key("stale")), (Some(1), 8), "{stderr}");
     assert!(stderr.lines().last().unwrap().contains("handed it back"), "{stderr}");
     let resumed = site.command(&["resume", "last", "--nats", ""]).json();
-    assert_eq!(comparable(resumed), comparable(Process::start(&mut site.ask(&server, &flags)).json()));
+    assert_eq!(comparable(resumed), comparable(site.ask(&server, &flags).json()));
 }
 
 #[test]
@@ -181,16 +172,12 @@ fn a_worker_whose_model_falls_silent_hands_its_task_back() {
     let site = Site::new();
     let server = Server::hanging_if(|asked, call| call.key == "cut-off" && asked.task == "act");
     let nats = Nats::start(&site, "");
-    let flags = ["-k", "1", "--json"];
+    let flags = ["-k", "1"];
     let faulty = nats.start_worker(&server, "cut-off", &["--timeout", "1s"]);
-    let coordinator =
-        Process::start(site.ask(&server, &flags).args(nats.flags()).args(["--nats-wait", "2m"]));
+    let coordinator = nats.start_coordinator(&server, &flags);
     faulty.wait_for("taking no task");
     let _healthy = Process::ready(&mut nats.worker(&server, &[]));
-    assert_eq!(
-        comparable(coordinator.json()),
-        comparable(Process::start(&mut site.ask(&server, &flags)).json())
-    );
+    assert_eq!(comparable(coordinator.json()), comparable(site.ask(&server, &flags).json()));
 }
 
 #[test]

@@ -60,6 +60,11 @@ impl<'a> Nats<'a> {
         Process::ready(self.worker(server, flags).env("CORROBORA_API_KEY", key))
     }
 
+    /// Starts `ask`, with enough patience for its workers to come and go.
+    pub fn start_coordinator(&self, server: &Server, flags: &[&str]) -> Process {
+        Process::start(self.site.ask(server, flags).args(self.flags()).args(["--nats-wait", "2m", "--json"]))
+    }
+
     /// Connects a raw client, and subscribes it to this subject.
     pub fn subscribe(&self, subject: &str) -> (TcpStream, Log) {
         let mut stream = TcpStream::connect(&self.address).unwrap();

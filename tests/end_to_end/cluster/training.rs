@@ -18,18 +18,14 @@ fn workers(site: &Site, nats: &Nats) -> Vec<Process> {
     workers
 }
 
-fn train(site: &Site, out: &str) -> Command {
-    site.train(out, &["--json"])
-}
-
 #[test]
 #[ignore = "needs nats-server; .ci/run runs it"]
 fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_process() {
     let site = Site::new();
     site.write("recipe.toml", include_str!("../../../training/recipes/smoke-rler.toml"));
-    train(&site, "alone").text();
+    site.train("alone", &[]).json();
     let nats = Nats::start(&site, "");
-    let training = Process::start(train(&site, "spread").args(nats.flags()).args(["--nats-wait", "1s"]));
+    let training = Process::start(site.train("spread", &["--json", "--nats-wait", "1s"]).args(nats.flags()));
     training.wait_for("Paused");
 
     let mut first = workers(&site, &nats);
@@ -52,13 +48,13 @@ fn a_training_waits_for_workers_outlives_one_and_then_all_and_ends_as_in_one_pro
 fn two_rollout_workers_raise_the_reward_as_one_process_does() {
     let site = Site::new();
     site.write("recipe.toml", &short_world_recipe());
-    train(&site, "out").args(["--steps", "0"]).text();
+    site.train("out", &["--steps", "0"]).json();
     Command::new("cp").args(["-R", "out", "alone"]).current_dir(site.path("")).text();
-    train(&site, "alone").args(["--steps", "3"]).text();
+    site.train("alone", &["--steps", "3"]).json();
 
     let nats = Nats::start(&site, "");
     let workers = workers(&site, &nats);
-    train(&site, "out").args(["--steps", "30"]).args(nats.flags()).text();
+    site.train("out", &["--steps", "30"]).args(nats.flags()).json();
     assert_reward_rose(&site);
     let first_steps = |out, key| column(&site.training_result(out).0[700..703], key);
     for key in ["reward", "loss", "grad_norm"] {
