@@ -1,126 +1,114 @@
-//! The whole system's scores on the held-out questions.
+//! Scores the whole system on the held-out questions.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use corrobora_agents::rollout::RolloutError;
 use corrobora_agents::swarm::RunResult;
 use corrobora_eval::questions::Question;
 use corrobora_eval::scoring;
-use corrobora_runtime::journal::Journal;
 use corrobora_runtime::scope::Models;
 use futures::{StreamExt, stream};
 
-use crate::event::TrainingEvent;
-use crate::panel::Panel;
-use crate::pause::LONG_PAUSE;
-use crate::recipe::Score;
-use crate::rubrics::{self, Buffer, Buffers};
-use crate::training_context::{RUNS_AT_ONCE, TrainingContext};
-use crate::{Error, grading, mean};
+use crate::metrics::Scalars;
+use crate::pause::LONG_OUTAGE_ATTEMPTS;
+use crate::recipe::EvalMetric;
+use crate::reward::grading;
+use crate::reward::judge_client::JudgeClient;
+use crate::reward::rubrics::{self, RubricBuffer, RubricBuffers};
+use crate::training_context::{MAX_CONCURRENT_RUNS, Runner};
+use crate::{Error, TrainingEvent, mean};
 
-/// Of a question that is lost to an outage while most others are not.
-const TRIES: usize = 3;
+/// How many times a question that meets an outage is tried, if most other questions do not meet one.
+const MAX_ATTEMPTS: usize = 3;
 
 pub(crate) struct Evaluation<'a> {
-    pub training_context: &'a TrainingContext,
-    pub journal: &'a Journal,
+    pub runner: &'a Runner,
     pub models: Models,
     pub questions: &'a [Question],
-    pub score: Score,
-    pub buffers: &'a Buffers,
+    pub metric: EvalMetric,
+    pub buffers: &'a RubricBuffers,
 }
 
-type Scores = BTreeMap<&'static str, f64>;
-
-#[derive(Default)]
-struct Marked {
-    scores: Scores,
-    lapse: Option<RolloutError>,
-    /// If it had rubrics written for it.
-    buffer: Option<Buffer>,
+#[derive(Clone, Default)]
+struct QuestionResult {
+    scores: Scalars,
+    error: Option<RolloutError>,
+    /// It is set if rubrics were written for the question.
+    buffer: Option<RubricBuffer>,
 }
 
 impl Evaluation<'_> {
-    /// Means by their names in a row, and the buffers that are new. A run that fails has answered wrongly. One that
-    /// the Judge fails on, or that an outage still holds up after a pause, is left out.
-    pub async fn run(&self) -> Result<(Scores, Buffers), Error> {
-        let (count, mut pause) = (self.questions.len(), self.training_context.pauses.pause());
-        let (mut all, mut left) =
-            (Vec::from_iter((0..count).map(|_| Marked::default())), Vec::from_iter(0..count));
-        for tries in 1.. {
-            let mut marked =
-                stream::iter(left.clone()).map(|at| self.mark(&self.questions[at])).buffered(RUNS_AT_ONCE);
-            for (&at, done) in left.iter().zip(count - left.len()..) {
-                self.training_context
-                    .events
-                    .send(TrainingEvent::Evaluating { done: done as u64, total: count as u64 });
-                all[at] = marked.next().await.expect("each question has a run")?;
+    /// Returns the mean scores and the new rubric buffers. A failed run counts as a wrong answer. A question is left
+    /// out if the Judge fails on it, or if an outage outlasts the retries.
+    pub async fn run(&self) -> Result<(Scalars, RubricBuffers), Error> {
+        let context = &self.runner.context;
+        let total = self.questions.len();
+        let mut pause = context.pauses.pause();
+        let mut results = vec![QuestionResult::default(); total];
+        let mut pending = Vec::from_iter(0..total);
+        for attempt in 1.. {
+            let runs = stream::iter(pending.clone()).map(|at| self.score_question(&self.questions[at]));
+            let mut runs = runs.buffered(MAX_CONCURRENT_RUNS);
+            for (&at, done) in pending.iter().zip(total - pending.len()..) {
+                context.events.send(TrainingEvent::Evaluating { done: done as u64, total: total as u64 });
+                results[at] = runs.next().await.expect("each question has a run")?;
             }
-            left.retain(|&at| all[at].lapse.as_ref().is_some_and(RolloutError::is_outage));
-            match left.first().and_then(|&at| all[at].lapse.clone()) {
-                Some(lapse) if tries < if 2 * left.len() < count { TRIES } else { LONG_PAUSE } => {
-                    pause.wait(format!("the evaluation fails: {lapse}")).await
-                }
+            pending.retain(|&at| results[at].error.as_ref().is_some_and(RolloutError::is_outage));
+            let limit = if 2 * pending.len() < total { MAX_ATTEMPTS } else { LONG_OUTAGE_ATTEMPTS };
+            match pending.first().and_then(|&at| results[at].error.clone()) {
+                Some(error) if attempt < limit => pause.wait(format!("the evaluation fails: {error}")).await,
                 _ => break,
             }
         }
-        let failures: Vec<String> =
-            all.iter().flat_map(|it| &it.lapse).map(RolloutError::to_string).collect();
-        self.training_context.report(&failures, "the evaluation");
+        let failures = Vec::from_iter(results.iter().flat_map(|it| &it.error).map(RolloutError::to_string));
+        context.warn_of_failed_runs(&failures, "the evaluation");
+        pending.iter().for_each(|&at| results[at].scores.clear());
 
-        left.iter().for_each(|&at| all[at].scores.clear());
-        let names = all.iter().flat_map(|it| it.scores.keys().copied());
-        let of = |name| mean(all.iter().filter_map(|it| it.scores.get(name).copied())).unwrap_or(0.0);
-        let mut scores: Scores = names
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .map(|name| (name, of(name)))
-            .collect();
-        let parts: &[&str] = match self.score {
-            Score::F1 => &["eval_f1"],
-            Score::ExactMatch => &["eval_exact_match"],
-            Score::Rubrics => &["eval_rubric"],
-            Score::Facts => &["eval_coverage", "eval_citation_precision"],
-        };
-        let scored = all.iter().filter(|it| it.scores.contains_key(parts[0])).count();
-        scores.insert("eval_score", mean(parts.iter().copied().map(of)).unwrap_or(0.0).clamp(0.0, 1.0));
-        scores.insert("eval_scored", scored as f64 / count as f64);
-        let buffers = self
-            .questions
-            .iter()
-            .zip(all)
-            .filter_map(|(question, it)| Some((rubrics::key(question), Arc::new(it.buffer?))));
-        Ok((scores, buffers.collect()))
+        let scores = self.mean_scores(&results);
+        let keys = self.questions.iter().map(rubrics::buffer_key);
+        Ok((scores, keys.zip(results).filter_map(|(key, it)| Some((key, Arc::new(it.buffer?)))).collect()))
     }
 
-    async fn mark(&self, question: &Question) -> Result<Marked, Error> {
-        let Self { training_context, journal, .. } = *self;
-        let (RunResult { outcome, end, outage }, lease) = training_context
-            .research(journal, question, training_context.method.clone(), self.models.clone())
-            .await?;
-        let mut marked =
-            Marked { lapse: outage.or(outcome.err().map(RolloutError::Failed)), ..Marked::default() };
+    fn mean_scores(&self, results: &[QuestionResult]) -> Scalars {
+        let names: BTreeSet<_> = results.iter().flat_map(|it| it.scores.keys().copied()).collect();
+        let mean_of =
+            |name| mean(results.iter().filter_map(|it| it.scores.get(name).copied())).unwrap_or(0.0);
+        let mut scores: Scalars = names.into_iter().map(|name| (name, mean_of(name))).collect();
+        let parts: &[&str] = match self.metric {
+            EvalMetric::F1 => &["eval_f1"],
+            EvalMetric::ExactMatch => &["eval_exact_match"],
+            EvalMetric::Rubrics => &["eval_rubric"],
+            EvalMetric::Facts => &["eval_coverage", "eval_citation_precision"],
+        };
+        let scored = results.iter().filter(|it| it.scores.contains_key(parts[0])).count();
+        scores.insert("eval_score", mean(parts.iter().copied().map(mean_of)).unwrap_or(0.0).clamp(0.0, 1.0));
+        scores.insert("eval_scored", scored as f64 / results.len() as f64);
+        scores
+    }
+
+    async fn score_question(&self, question: &Question) -> Result<QuestionResult, Error> {
+        let run = self.runner.start_run(question).await?;
+        let RunResult { outcome, end, outage } =
+            run.research(run.context.method.clone(), self.models.clone()).await?;
+        let mut error = outage.or(outcome.err().map(RolloutError::Failed));
+        let mut scores = Scalars::new();
         if !question.answers.is_empty() {
-            marked
-                .scores
-                .insert("eval_exact_match", scoring::exact_match(&end.answer.short, &question.answers));
-            marked.scores.insert("eval_f1", scoring::f1(&end.answer.short, &question.answers));
+            scores.insert("eval_exact_match", scoring::exact_match(&end.answer.short, &question.answers));
+            scores.insert("eval_f1", scoring::f1(&end.answer.short, &question.answers));
         }
         if !question.facts.is_empty() {
-            marked.scores.insert("eval_coverage", scoring::coverage(&end, &question.facts));
-            marked.scores.insert("eval_citation_precision", scoring::citation_precision(&end));
+            scores.insert("eval_coverage", scoring::coverage(&end, &question.facts));
+            scores.insert("eval_citation_precision", scoring::citation_precision(&end));
         }
-        if self.score == Score::Rubrics {
-            let mut buffer =
-                self.buffers.get(&rubrics::key(question)).map(|it| Buffer::clone(it)).unwrap_or_default();
-            let panel = Panel::new(training_context, journal, &lease, question);
-            match grading::by_persistent_rubrics(&panel, &end, &mut buffer).await {
-                Ok(score) => drop(marked.scores.insert("eval_rubric", score)),
-                Err(lapse) => marked.lapse = marked.lapse.filter(RolloutError::is_outage).or(Some(lapse)),
-            }
-            marked.buffer = Some(buffer).filter(|buffer| !buffer.grounded.is_empty());
+        if self.metric != EvalMetric::Rubrics {
+            return Ok(QuestionResult { scores, error, buffer: None });
         }
-        Ok(marked)
+        let mut buffer = rubrics::buffer_or_default(self.buffers, question);
+        match grading::persistent_rubric_score(&JudgeClient::new(&run), &end, &mut buffer).await {
+            Ok(score) => _ = scores.insert("eval_rubric", score),
+            Err(judge_error) => error = error.filter(RolloutError::is_outage).or(Some(judge_error)),
+        }
+        Ok(QuestionResult { scores, error, buffer: Some(buffer).filter(|it| !it.grounded.is_empty()) })
     }
 }

@@ -1,4 +1,4 @@
-//! Finds held-out questions in whatever might be trained on, however they are spelled or framed.
+//! Decontamination: finds held-out questions in whatever might be trained on, however they are spelled or framed.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use regex::Regex;
 
 use crate::Error;
 
-/// What data sets put around a question, as in "Question 3: …" and "… Answer:".
+/// Data sets put such labels around a question, as in "Question 3: …" and "… Answer:".
 static LABELS: LazyLock<Regex> = LazyLock::new(|| {
     let before = r"(?:(?:question|q|query|problem|prompt|task|instruction|user|human|问题|問題|質問)\s*\d*\s*[:：]|q?\d+[.)]\s)";
     let after = r"\s(?:answer|a|assistant|response|答案)\s*[:：]\W*$";
@@ -21,60 +21,56 @@ static SENTENCE_END: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[.:?!]\s|[\n。：？！]").expect("the pattern is well formed"));
 
 /// A shorter part of a question, such as "Yes" or "Who was it?", does not identify it.
-const LEAST_WORDS: usize = 4;
+const MIN_WORDS: usize = 4;
 
-/// A question may come with instructions or options. A part that several held-out questions share is taken for those.
+/// A question may come with instructions or options. Text that several held-out questions share counts as such.
 pub(crate) struct HeldOut {
-    /// Each question, and each of its sentences that asks something. They count wherever they stand.
+    /// Each question, and each of its sentences that asks something. These match anywhere in a text.
     phrases: AhoCorasick,
-    /// Each question without its first sentences, and without its last. They count only as a whole request.
+    /// Each question without its first sentences, and without its last. These match only a whole request.
     excerpts: HashSet<String>,
 }
 
-/// Its words, each between spaces.
-fn wording(text: &str) -> String {
+/// Returns the text's words without labels, each between spaces.
+fn normalised(text: &str) -> String {
     format!(" {} ", normalise::words(&LABELS.replace_all(text, "")).join(" "))
 }
 
 impl HeldOut {
     pub fn new(questions: &[Question]) -> Result<Self, Error> {
-        let (mut asking, mut excerpts) = (Vec::new(), Vec::new());
+        let mut interrogatives = Vec::new();
+        let mut excerpts = Vec::new();
         for Question { question, .. } in questions {
             let mut start = 0;
             for end in SENTENCE_END.find_iter(&format!("{question}\n")) {
                 let (before, after) = question.split_at(end.end().min(question.len()));
                 if end.as_str().contains(['?', '？']) {
-                    asking.push(wording(&before[start..]));
+                    interrogatives.push(normalised(&before[start..]));
                 }
                 if !after.is_empty() {
-                    excerpts.extend([before, after].map(wording));
+                    excerpts.extend([before, after].map(normalised));
                 }
                 start = before.len();
             }
         }
-        let whole = questions.iter().map(|it| wording(&it.question)).filter(|it| !it.trim().is_empty());
-        let phrases = AhoCorasick::new(whole.chain(distinctive(asking)));
-        Ok(Self {
-            phrases: phrases.map_err(|error| Error::Failed(error.to_string()))?,
-            excerpts: distinctive(excerpts),
-        })
+        let whole = questions.iter().map(|it| normalised(&it.question)).filter(|it| !it.trim().is_empty());
+        let phrases = AhoCorasick::new(whole.chain(distinctive(interrogatives)));
+        Ok(Self { phrases: phrases.map_err(Error::failed)?, excerpts: distinctive(excerpts) })
     }
 
-    /// Of a question, or of a user's turn.
+    /// `request` is a question or a user's turn.
     pub fn is_in(&self, request: &str) -> bool {
-        let wording = wording(request);
-        self.phrases.is_match(&wording) || self.excerpts.contains(&wording)
+        let request = normalised(request);
+        self.phrases.is_match(&request) || self.excerpts.contains(&request)
     }
 
-    /// In any turn, whether or not that is learned.
+    /// Searches every turn, whether or not it is in the loss.
     pub fn is_in_conversation(&self, conversation: &Conversation) -> bool {
-        let has_phrase = |text: &str| !text.is_empty() && self.phrases.is_match(&wording(text));
+        let has_phrase = |text: &str| !text.is_empty() && self.phrases.is_match(&normalised(text));
         conversation.messages.iter().any(|turn| {
-            let is_in_content = if turn.role == TurnRole::User {
-                self.is_in(&turn.content)
-            } else {
-                has_phrase(&turn.content)
-            };
+            let content = &turn.content;
+            let is_in_content =
+                if turn.role == TurnRole::User { self.is_in(content) } else { has_phrase(content) };
             is_in_content
                 || has_phrase(&turn.reasoning_content)
                 || turn.tool_calls.iter().any(|call| has_phrase(&call["function"].to_string()))
@@ -82,13 +78,13 @@ impl HeldOut {
     }
 }
 
-/// Those that are long enough, and come only once.
-fn distinctive(wordings: Vec<String>) -> HashSet<String> {
+/// Keeps the phrases that are long enough and occur only once.
+fn distinctive(phrases: Vec<String>) -> HashSet<String> {
     let mut counts = HashMap::<String, usize>::new();
-    for wording in wordings.into_iter().filter(|it| it.split_whitespace().count() >= LEAST_WORDS) {
-        *counts.entry(wording).or_default() += 1;
+    for phrase in phrases.into_iter().filter(|it| it.split_whitespace().count() >= MIN_WORDS) {
+        *counts.entry(phrase).or_default() += 1;
     }
-    counts.into_iter().filter(|(_, count)| *count == 1).map(|(wording, _)| wording).collect()
+    counts.into_iter().filter(|(_, count)| *count == 1).map(|(phrase, _)| phrase).collect()
 }
 
 #[cfg(test)]
@@ -99,6 +95,10 @@ mod tests {
 
     fn held_out(question: &str) -> HeldOut {
         HeldOut::new(&[Question { question: question.into(), ..Question::default() }]).unwrap()
+    }
+
+    fn conversation(turns: [(Speaker, &str); 3]) -> Conversation {
+        Conversation::of(&turns.map(|(speaker, text)| Message::new(speaker, text)))
     }
 
     #[test]
@@ -122,7 +122,7 @@ mod tests {
     }
 
     #[test]
-    fn a_questions_instructions_and_options_neither_hide_it_nor_hold_out_other_lessons() {
+    fn a_questions_instructions_and_options_neither_hide_it_nor_hold_out_other_examples() {
         let held =
             held_out("Answer this question for me. Is the bridge older than Keel's mill?\nA. Yes\nB. No");
         assert!(held.is_in("Use the notes.\nQuestion: Is the bridge older than Keel’s mill? Say yes or no."));
@@ -131,9 +131,7 @@ mod tests {
             (Speaker::User, "Is it new?"),
             (Speaker::Assistant, "No."),
         ];
-        assert!(!held.is_in_conversation(&Conversation::of(
-            &turns.map(|(speaker, text)| Message::new(speaker, text))
-        )));
+        assert!(!held.is_in_conversation(&conversation(turns)));
 
         let question = |name| Question {
             question: format!("Which of these is true? {name} is old."),
@@ -149,8 +147,7 @@ mod tests {
     fn a_question_in_an_earlier_turn_is_found() {
         let turns =
             [(Speaker::User, "Who built it?"), (Speaker::Assistant, "Ada."), (Speaker::User, "When?")];
-        let conversation = Conversation::of(&turns.map(|(speaker, text)| Message::new(speaker, text)));
-        assert!(held_out("Who built it?").is_in_conversation(&conversation));
-        assert!(!held_out("Who sold it?").is_in_conversation(&conversation));
+        assert!(held_out("Who built it?").is_in_conversation(&conversation(turns)));
+        assert!(!held_out("Who sold it?").is_in_conversation(&conversation(turns)));
     }
 }

@@ -1,134 +1,125 @@
-//! The Learner: a batch in, a new version of the policy out.
+//! The Learner turns a step's batches into a new version of the policy:
 //!
-//! It keeps nothing between messages, so a restart loses nothing and half an update is never seen.
+//! 1. It refuses batches that are staler than `ahead` allows.
+//! 2. It adds up their gradients and takes an AdamW step, `updates` times over.
+//! 3. If anything is not finite, it returns the state that it was given.
+//!
+//! It changes nothing in place, so a restart loses nothing and half an update is never seen.
 
 use std::sync::Arc;
 
 use corrobora_policy::{Adapter, Network, Policy};
-use corrobora_runtime::supervisor::{Service, Supervisor};
-use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::oneshot;
+use corrobora_runtime::Failure;
+use corrobora_runtime::budget::Cost;
+use corrobora_runtime::events::Sink;
+use corrobora_runtime::scope::{Run, RunSetup, Scope};
+use corrobora_runtime::supervisor::ActorTask;
 
 use crate::Error;
-use crate::objective::{Batch, Measures};
+use crate::batch::Batch;
+use crate::loss::LossMetrics;
 use crate::optimiser::{self, AdamW};
 use crate::recipe::Stage;
+use crate::training_context::Runner;
 
-/// Larger packs are no faster on a CPU, and have their layers run twice to save memory.
-const PACK_TOKENS: usize = 1536;
-const TRIES: usize = 3;
+/// Larger micro-batches are no faster on a CPU, and need gradient checkpointing to save memory.
+const MICRO_BATCH_TOKENS: usize = 1536;
 
-/// All that an update changes.
-pub(crate) struct Pupil {
+/// Everything that an update changes.
+pub(crate) struct LearnerState {
     pub adapter: Arc<Adapter>,
     pub optimiser: AdamW,
 }
 
-pub(crate) struct Assignment {
-    pub pupil: Arc<Pupil>,
-    /// Their losses are added.
+pub(crate) struct UpdateRequest {
+    pub state: Arc<LearnerState>,
+    /// The losses of these batches are added.
     pub batches: Vec<Batch>,
     pub stage: Stage,
     pub step: usize,
-    /// How many steps old the oldest weights were that sampled the batches.
+    /// The age, in steps, of the oldest weights that sampled the batches.
     pub lag: usize,
 }
 
-pub(crate) struct Learned {
-    pub pupil: Arc<Pupil>,
-    /// Of the batch's last update, as is the norm, which is from before clipping.
-    pub measures: Measures,
-    pub gradient_norm: f64,
-    /// Something was not a finite number, so the pupil is as it was.
+/// The metrics and the norm are those of the step's last update.
+pub(crate) struct UpdateResult {
+    pub state: Arc<LearnerState>,
+    pub metrics: LossMetrics,
+    /// It is measured before clipping.
+    pub grad_norm: f64,
+    /// Something was not finite, so the state is unchanged.
     pub is_skipped: bool,
 }
 
-pub(crate) struct Learner(Service<LearnerMessage>);
-
-impl Learner {
-    pub fn under(supervisor: &Supervisor, policy: Policy) -> Self {
-        Self(supervisor.keep("learner", LearnerActor(policy)))
-    }
-
-    pub async fn learn(&self, assignment: Assignment) -> Result<Learned, Error> {
-        let assignment = Arc::new(assignment);
-        for _ in 0..TRIES {
-            let (Some(actor), (sender, learned)) = (self.0.actor().await, oneshot::channel()) else { break };
-            // If the actor has died, dropping the sender says so.
-            let _ = actor.cast(LearnerMessage::Learn(assignment.clone(), sender));
-            if let Ok(learned) = learned.await {
-                return learned.map_err(Error::Failed);
-            }
-        }
-        Err(Error::Failed("the Learner keeps crashing; if memory is short, lower context_tokens".into()))
-    }
-}
-
 #[derive(Clone)]
-struct LearnerActor(Policy);
+struct UpdateTask(Policy, Arc<UpdateRequest>);
 
-enum LearnerMessage {
-    Learn(Arc<Assignment>, oneshot::Sender<Result<Learned, String>>),
-}
+impl ActorTask for UpdateTask {
+    type Output = Result<UpdateResult, String>;
 
-impl Actor for LearnerActor {
-    type Msg = LearnerMessage;
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ActorRef<LearnerMessage>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<LearnerMessage>,
-        message: LearnerMessage,
-        (): &mut (),
-    ) -> Result<(), ActorProcessingErr> {
-        let (LearnerMessage::Learn(assignment, sender), policy) = (message, self.0.clone());
-        let _ = sender.send(tokio::task::spawn_blocking(move || learn(policy.network(), &assignment)).await?);
-        Ok(())
+    async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
+        // An update may take minutes, which the supervisor must not take for a stall.
+        let _waiting = scope.waiting();
+        let updated = tokio::task::spawn_blocking(move || update(self.0.network(), &self.1)).await;
+        let updated = updated.inspect_err(|panic| tracing::warn!(%panic, "the Learner crashed"));
+        updated.map_err(|panic| Failure::Transient(panic.to_string()))
     }
 }
 
-pub(crate) fn learn(
-    network: &Network,
-    Assignment { pupil, batches, stage, step, lag }: &Assignment,
-) -> Result<Learned, String> {
+#[tracing::instrument(name = "update", skip_all, fields(lag = request.lag))]
+pub(crate) async fn supervised_update(
+    runner: &Runner,
+    request: UpdateRequest,
+) -> Result<UpdateResult, Error> {
+    // A run with no models writes nothing to the journal.
+    let setup = RunSetup {
+        journal: runner.journal.clone(),
+        run_id: "learner".into(),
+        models: None,
+        reuse_from: Vec::new(),
+        seed: 0,
+        context_tokens: 0,
+        notices: Sink::discard(),
+    };
+    let scope = Scope::root(Run::open(setup).await?, Cost::UNLIMITED);
+    let task = UpdateTask(runner.context.policy.clone(), Arc::new(request));
+    let crashed = |_| Error::failed("the Learner keeps crashing; if memory is short, lower context_tokens");
+    runner.context.supervisor.run(&scope, task).await.map_err(crashed)?.map_err(Error::Failed)
+}
+
+pub(crate) fn update(network: &Network, request: &UpdateRequest) -> Result<UpdateResult, String> {
+    let UpdateRequest { state, batches, stage, step, lag } = request;
     if let Some(ahead) = stage.grpo.as_ref().map(|grpo| grpo.ahead).filter(|ahead| lag > ahead) {
         return Err(format!(
             "the weights that sampled a batch were {lag} steps old, and `ahead` allows {ahead}"
         ));
     }
-    let mut learned = Learned {
-        pupil: pupil.clone(),
-        measures: Measures::default(),
-        gradient_norm: 0.0,
+    let mut result = UpdateResult {
+        state: state.clone(),
+        metrics: LossMetrics::default(),
+        grad_norm: 0.0,
         is_skipped: false,
     };
     for _ in 0..stage.grpo.as_ref().map_or(1, |grpo| grpo.updates) {
-        let Pupil { adapter, optimiser } = &*learned.pupil;
-        let (mut gradient, mut measures) = (vec![0.0; adapter.values().len()], Measures::default());
+        let LearnerState { adapter, optimiser } = &*result.state;
+        let mut gradient = vec![0.0; adapter.values().len()];
+        let mut metrics = LossMetrics::default();
         for batch in batches {
-            let (part, own) = batch.gradient(network, adapter, PACK_TOKENS)?;
+            let (part, batch_metrics) = batch.gradient(network, adapter, MICRO_BATCH_TOKENS)?;
             gradient.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
-            measures = measures.and(own);
+            metrics = metrics.merge(batch_metrics);
         }
-        if measures.tokens == 0 {
+        if metrics.tokens == 0 {
             break;
         }
-        let (gradient_norm, mut optimiser) = (optimiser::norm(&gradient), optimiser.clone());
+        let grad_norm = optimiser::norm(&gradient);
+        let mut optimiser = optimiser.clone();
         let adapter = Arc::new(adapter.updated(|values| optimiser.update(values, &gradient, stage, *step)));
-        if !(measures.loss + gradient_norm + optimiser::norm(adapter.values())).is_finite() {
-            return Ok(Learned { pupil: pupil.clone(), measures, gradient_norm, is_skipped: true });
+        if !(metrics.loss + grad_norm + optimiser::norm(adapter.values())).is_finite() {
+            return Ok(UpdateResult { state: state.clone(), metrics, grad_norm, is_skipped: true });
         }
-        learned = Learned {
-            pupil: Arc::new(Pupil { adapter, optimiser }),
-            measures,
-            gradient_norm,
-            is_skipped: false,
-        };
+        let state = Arc::new(LearnerState { adapter, optimiser });
+        result = UpdateResult { state, metrics, grad_norm, is_skipped: false };
     }
-    Ok(learned)
+    Ok(result)
 }

@@ -1,15 +1,5 @@
 //! The output folder, which one training holds at a time.
 
-pub(crate) mod checkpoint;
-mod curves;
-mod log;
-pub(crate) mod metrics;
-mod plot;
-pub(crate) mod shelf;
-mod tensorboard;
-pub(crate) mod weights;
-
-use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,35 +11,32 @@ use corrobora_runtime::journal::Journal;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Error;
-use checkpoint::Header;
-pub use curves::{Curve, curves};
-pub use metrics::rubric_history;
+use crate::checkpoint::weights::{BEST, Best};
+use crate::checkpoint::{self, Header};
+pub use crate::metrics::{Curve, curves, rubric_history};
+use crate::{Error, metrics};
 
 const LOCK: &str = "training.lock";
-/// What training would replace, were it someone else's.
+/// Training replaces these, so it refuses a folder in which they are someone else's.
 const OWN_NAMES: [&str; 10] = [
     "world",
     "lessons",
     TRAINED_WITH,
     "corrobora.toml",
     "best.toml",
-    shelf::FOLDER,
-    metrics::FILE,
-    metrics::RUBRICS,
-    metrics::PLOT,
-    metrics::EVENTS,
+    checkpoint::folder::CHECKPOINTS,
+    metrics::METRICS_FILE,
+    metrics::RUBRICS_FILE,
+    metrics::PLOT_FILE,
+    metrics::EVENTS_FOLDER,
 ];
 /// These are written only after a checkpoint.
-const WEIGHTS: [&str; 4] = ["model", "adapter", "stages", weights::BEST];
-
-/// Settings by their dotted keys.
-pub(crate) type Terms = BTreeMap<String, Value>;
+const WEIGHT_FOLDERS: [&str; 4] = ["model", "adapter", "stages", BEST];
 
 #[derive(Clone)]
 pub struct Output {
     folder: PathBuf,
-    /// Of the checkpoint that was there.
+    /// The header of the checkpoint that the folder already had.
     pub(crate) resumed: Option<Header>,
     pub warnings: Vec<String>,
     _lock: Arc<File>,
@@ -59,55 +46,58 @@ pub fn holds_training(folder: &Path) -> bool {
     folder.join(LOCK).exists()
 }
 
-/// The files and folders that a training writes in this folder.
+/// Returns the files and folders that a training writes in this folder.
 pub fn outputs(folder: &Path) -> Vec<PathBuf> {
-    let names = OWN_NAMES.iter().chain(&WEIGHTS).chain(&["teachers", LOCK]);
-    let present = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let former_best = present.filter(|path| weights::Best::is_at(path));
+    let names = OWN_NAMES.iter().chain(&WEIGHT_FOLDERS).chain(&["teachers", LOCK]);
+    let former_best = entries(folder).filter(|path| Best::is_at(path));
     names.map(|name| folder.join(name)).chain(Journal::paths_in(folder)).chain(former_best).collect()
 }
 
-pub(crate) fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> Error + '_ {
+/// A folder that cannot be read has no entries.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub(crate) fn write_error(path: &Path) -> impl Fn(std::io::Error) -> Error + '_ {
     move |error| Error::Failed(format!("cannot write {}: {error}", path.display()))
 }
 
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    corrobora_runtime::files::write_whole(path, bytes).map_err(unwritable(path))
+    corrobora_runtime::files::write_whole(path, bytes).map_err(write_error(path))
+}
+
+pub(crate) fn json_lines(rows: &[impl Serialize]) -> String {
+    rows.iter().map(|row| serde_json::json!(row).to_string() + "\n").collect()
 }
 
 pub(crate) fn write_rows(path: &Path, rows: &[impl Serialize]) -> Result<(), Error> {
-    let text: String = rows.iter().map(|row| serde_json::json!(row).to_string() + "\n").collect();
-    write_file(path, text.as_bytes())
+    write_file(path, json_lines(rows).as_bytes())
 }
 
 impl Output {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let unusable =
-            |problem: String| Error::Input(format!("cannot train into {}: {problem}", folder.display()));
-        let stray = |names: &[&'static str], is_ours: bool| {
-            names.iter().copied().find(|name| !is_ours && folder.join(name).exists())
-        };
-        let has_checkpoint = !shelf::list(folder).is_empty();
-        if let Some(name) = stray(&WEIGHTS, has_checkpoint)
-            .or(stray(&OWN_NAMES, has_checkpoint || folder.join(LOCK).exists()))
-        {
-            return Err(unusable(format!(
-                "it has no training to resume, and its `{name}` would be replaced; give another --out"
-            )));
+            |problem: &str| Error::Input(format!("cannot train into {}: {problem}", folder.display()));
+        if checkpoint::folder::saved_steps(folder).is_empty() {
+            let foreign = if holds_training(folder) { &[][..] } else { &OWN_NAMES };
+            if let Some(name) = WEIGHT_FOLDERS.iter().chain(foreign).find(|name| folder.join(name).exists()) {
+                return Err(unusable(&format!(
+                    "it has no training to resume, and its `{name}` would be replaced; give another output folder"
+                )));
+            }
         }
-        if folder.join(weights::BEST).exists() && !weights::Best::is_in(folder) {
-            return Err(unusable(
-                "its `best` is not this training's, and would be replaced; move it away".into(),
-            ));
+        if folder.join(BEST).exists() && !Best::is_at(&folder.join(BEST)) {
+            return Err(unusable("its `best` is not this training's, and would be replaced; move it away"));
         }
-        let opened = fs::create_dir_all(folder)
-            .and_then(|()| Ok((File::create(folder.join(LOCK))?, folder.canonicalize()?)));
-        let (lock, folder) = opened.map_err(|error| unusable(error.to_string()))?;
+        let io_error = |error: std::io::Error| unusable(&error.to_string());
+        fs::create_dir_all(folder).map_err(io_error)?;
+        let lock = File::create(folder.join(LOCK)).map_err(io_error)?;
+        let folder = folder.canonicalize().map_err(io_error)?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => unusable("another training is at work there".into()),
-            TryLockError::Error(error) => unusable(error.to_string()),
+            TryLockError::WouldBlock => unusable("another training is at work there"),
+            TryLockError::Error(error) => io_error(error),
         })?;
-        let (resumed, warnings) = shelf::newest(&folder)?;
+        let (resumed, warnings) = checkpoint::folder::newest_intact(&folder)?;
         Ok(Self { resumed, warnings, folder, _lock: Arc::new(lock) })
     }
 
@@ -115,17 +105,17 @@ impl Output {
         &self.folder
     }
 
-    /// `None` if there is no checkpoint, and otherwise its snapshot, if it has one.
+    /// Returns `None` if there is no checkpoint, and otherwise its snapshot, if it has one.
     pub fn snapshot(&self) -> Option<Option<Value>> {
         self.resumed.as_ref().map(|header| header.snapshot.clone())
     }
 
-    /// The day that the training began, which its prompts keep to.
+    /// Returns the day that the training began, which its prompts give as today's date throughout.
     pub fn date(&self) -> NaiveDate {
         self.resumed.as_ref().map_or_else(corrobora_policy::today, |header| header.date)
     }
 
-    /// The releases that have had a part in a training that has made this many steps.
+    /// Returns the releases that have made the training's first `steps`.
     pub(crate) fn releases(&self, steps: usize) -> Vec<String> {
         let Some(header) = &self.resumed else { return vec![RELEASE.into()] };
         let mut releases = header.releases.clone();
@@ -135,15 +125,15 @@ impl Output {
         releases
     }
 
-    pub(crate) fn lessons(&self, stage: &str) -> PathBuf {
+    pub(crate) fn sft_examples_file(&self, stage: &str) -> PathBuf {
         self.folder.join("lessons").join(format!("{stage}.jsonl"))
     }
 
-    pub(crate) fn weights(&self, adapter: &Adapter) -> PathBuf {
+    pub(crate) fn weights_folder(&self, adapter: &Adapter) -> PathBuf {
         self.folder.join(if adapter.is_whole() { "model" } else { "adapter" })
     }
 
-    pub(crate) fn stage(&self, name: &str) -> PathBuf {
-        self.folder.join("stages").join(name)
+    pub(crate) fn stage_folder(&self, stage: &str) -> PathBuf {
+        self.folder.join("stages").join(stage)
     }
 }

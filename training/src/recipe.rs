@@ -16,10 +16,10 @@ use crate::Error;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
-    /// Whether the prompts keep their worked examples.
-    #[serde(default = "yes")]
+    /// Whether the prompts keep their few-shot examples.
+    #[serde(default = "default_examples")]
     pub examples: bool,
-    /// This and the next three are in the format of `corrobora.toml`, which is not this crate's.
+    /// This table and the next three have the format of `corrobora.toml`, which the `corrobora` crate parses.
     #[serde(default, skip_serializing)]
     pub research: toml::Table,
     #[serde(skip_serializing)]
@@ -52,15 +52,15 @@ pub struct Data {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Eval {
-    pub score: Option<Score>,
-    /// Steps. There is one at the end of each stage in any case.
+    pub score: Option<EvalMetric>,
+    /// The steps between evaluations. Each stage also ends with one.
     pub every: Option<NonZeroUsize>,
     pub limit: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Score {
+pub enum EvalMetric {
     F1,
     ExactMatch,
     Rubrics,
@@ -70,7 +70,7 @@ pub enum Score {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Keep {
-    /// Steps between checkpoints. Without it they go by the clock.
+    /// The steps between checkpoints. Without it, they are saved by the clock.
     pub every: Option<NonZeroUsize>,
     pub checkpoints: usize,
     pub runs: usize,
@@ -90,13 +90,13 @@ pub struct World {
     /// Its questions ask for all that is known of a person.
     #[serde(default)]
     pub long_form: bool,
-    /// A new model to train, in place of a named one.
-    pub policy: Option<Shape>,
+    /// It describes a new model to train, in place of a named one.
+    pub policy: Option<ModelShape>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Shape {
+pub struct ModelShape {
     pub layers: NonZeroUsize,
     pub width: NonZeroUsize,
 }
@@ -122,9 +122,9 @@ pub struct Stage {
     pub schedule: Schedule,
     #[serde(default)]
     pub weight_decay: f32,
-    #[serde(default = "one")]
+    #[serde(default = "default_max_grad_norm")]
     pub max_grad_norm: f32,
-    #[serde(default = "usual_betas")]
+    #[serde(default = "default_betas")]
     pub betas: [f32; 2],
     /// A stage has one of these two.
     pub sft: Option<Sft>,
@@ -143,12 +143,12 @@ pub enum Schedule {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sft {
-    /// The lessons come from one of these three.
+    /// The SFT examples come from one of these three.
     pub teacher: Option<Teacher>,
     pub journal: Option<PathBuf>,
     pub file: Option<PathBuf>,
     pub roles: Vec<Role>,
-    /// The teacher's runs take every pairing of these two in turn. Empty for the recipe's own.
+    /// The teacher's runs take every pairing of these two in turn. An empty list means the recipe's value.
     pub methods: Vec<Approach>,
     pub k: Vec<usize>,
     pub min_f1: f64,
@@ -156,7 +156,7 @@ pub struct Sft {
     pub min_rubric: Option<f64>,
     pub min_citation_precision: Option<f64>,
     pub max_tokens: usize,
-    /// How often a task's lessons come up, against 1 for the rest.
+    /// The sampling weight of each task's examples. The default is 1.
     pub mix: BTreeMap<String, f64>,
     pub batch: usize,
 }
@@ -186,7 +186,7 @@ pub enum Teacher {
     Gold,
     Formats,
     Model,
-    /// With the weights that the stage begins with.
+    /// The policy teaches itself, with the weights that the stage begins with.
     Policy,
 }
 
@@ -196,16 +196,16 @@ pub struct Grpo {
     pub questions: usize,
     pub rollouts: usize,
     pub temperature: f32,
-    pub reward: Grading,
+    pub reward: RewardKind,
     pub lambda: f64,
     pub advantage: Advantage,
     pub ratio: Ratio,
     pub epsilon: f64,
     pub beta: f64,
-    /// On each batch. Only those after the first can be clipped.
+    /// The number of updates on each batch. With `ahead = 0`, only those after the first can be clipped.
     pub updates: usize,
     pub drop_flat_groups: bool,
-    /// A control: within each group, rewards go to rollouts at random.
+    /// This is a control experiment: within each group, rewards go to rollouts at random.
     pub shuffle_rewards: bool,
     /// How many steps sampling may run ahead of the update.
     pub ahead: usize,
@@ -213,13 +213,13 @@ pub struct Grpo {
     pub readers: bool,
     /// The most evolving rubrics that a question keeps. With 0 none are written.
     pub evolving_rubrics: usize,
-    pub weights: Option<Parts>,
+    pub weights: Option<RewardParts>,
 }
 
-/// What a long answer is rewarded for, or the weight of each.
+/// The parts of a long answer's reward, or the weight of each part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Parts {
+pub struct RewardParts {
     pub rubric: f64,
     pub citation: f64,
     pub format: f64,
@@ -232,7 +232,7 @@ impl Default for Grpo {
             questions: 4,
             rollouts: 8,
             temperature: 1.0,
-            reward: Grading::F1,
+            reward: RewardKind::F1,
             lambda: 0.5,
             advantage: Advantage::Mean,
             ratio: Ratio::Token,
@@ -251,7 +251,7 @@ impl Default for Grpo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Grading {
+pub enum RewardKind {
     F1,
     ExactMatch,
     Parts,
@@ -273,20 +273,20 @@ pub enum Ratio {
     Rollout,
 }
 
-fn yes() -> bool {
+fn default_examples() -> bool {
     true
 }
 
-fn one() -> f32 {
+fn default_max_grad_norm() -> f32 {
     1.0
 }
 
-fn usual_betas() -> [f32; 2] {
+fn default_betas() -> [f32; 2] {
     [0.9, 0.999]
 }
 
 impl Recipe {
-    /// Paths in the file are relative to it. `given` outranks its `[data]`.
+    /// Paths in the file are relative to it. `given` overrides its `[data]`.
     pub fn read(path: &Path, given: Data) -> Result<Self, Error> {
         Self::read_with_defaults(path, given, &serde_json::Value::Null)
     }
@@ -298,26 +298,29 @@ impl Recipe {
         let text = text.trim_start_matches('\u{feff}');
         let mut recipe = Self::parse(text).map_err(unusable)?;
         if !stored.is_null() {
-            recipe =
-                defaults::parse_over(text, stored).map_err(|error| unusable(error.message().to_owned()))?;
+            recipe = defaults::parse_over(text, stored).map_err(|it| unusable(it.message().to_owned()))?;
         }
-        let of_stages = recipe.stages.iter_mut().flat_map(|stage| &mut stage.sft);
-        let of_stages = of_stages.flat_map(|sft| [&mut sft.journal, &mut sft.file]);
-        for named in of_stages.chain([&mut recipe.data.train, &mut recipe.data.eval]).flatten() {
-            *named = path.with_file_name("").join(&named);
+        let sft_tables = recipe.stages.iter_mut().flat_map(|stage| &mut stage.sft);
+        let sft_paths = sft_tables.flat_map(|sft| [&mut sft.journal, &mut sft.file]);
+        for relative in sft_paths.chain([&mut recipe.data.train, &mut recipe.data.eval]).flatten() {
+            *relative = path.with_file_name("").join(&relative);
         }
         recipe.data =
             Data { train: given.train.or(recipe.data.train), eval: given.eval.or(recipe.data.eval) };
-        // One with a policy stays, to be refused.
+        // Training data replaces the world. A world with a policy stays, so that the check refuses it.
         recipe.world.take_if(|world| recipe.data.train.is_some() && world.policy.is_none());
         recipe.check().map_err(unusable)?;
         Ok(recipe)
     }
 
-    pub fn score(&self) -> Score {
-        let by_rubrics = self.grpo_stages().any(|grpo| grpo.reward == Grading::Rubrics);
-        let of_world = self.is_long_form_world().then_some(Score::Facts);
-        self.eval.score.or(of_world).unwrap_or(if by_rubrics { Score::Rubrics } else { Score::F1 })
+    pub fn eval_metric(&self) -> EvalMetric {
+        let by_rubrics = self.grpo_stages().any(|grpo| grpo.reward == RewardKind::Rubrics);
+        match self.eval.score {
+            Some(metric) => metric,
+            None if self.is_long_form_world() => EvalMetric::Facts,
+            None if by_rubrics => EvalMetric::Rubrics,
+            None => EvalMetric::F1,
+        }
     }
 
     pub fn grpo_stages(&self) -> impl Iterator<Item = &Grpo> {

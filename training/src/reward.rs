@@ -1,4 +1,9 @@
-//! A host's own reward.
+//! Rewards for GRPO. This file has the trait for a host program's own reward, and the built-in ones are below it.
+
+pub(crate) mod grading;
+pub(crate) mod judge_client;
+mod long_form;
+pub mod rubrics;
 
 use async_trait::async_trait;
 use corrobora_agents::cited_answer::CitedAnswer;
@@ -11,38 +16,38 @@ use corrobora_eval::questions::Question;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Attempt {
-    /// As it was asked.
+    /// The question as it was asked.
     pub question: String,
     /// The answers that the training data accepts.
     pub accepted: Vec<String>,
-    /// What the policy wrote.
+    /// The answer that the policy wrote.
     pub answer: Answer,
-    /// What it wrote from.
+    /// The evidence that it wrote from.
     pub graph: Graph,
 }
 
 /// A host's own way to score answers in GRPO.
 #[async_trait]
 pub trait Reward: Send + Sync {
-    /// From 0 to 1. An error, or a score outside that range, takes the rollout out of its group.
+    /// Returns a score from 0 to 1. An error, or a score outside that range, takes the rollout out of its group.
     /// While half of a step's rollouts get errors, training pauses.
     async fn score(&self, attempt: &Attempt) -> Result<f64, Box<dyn std::error::Error + Send + Sync>>;
 }
 
-const HOST_DEADLINE: std::time::Duration = std::time::Duration::from_secs(600);
+const REWARD_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
 
-pub(crate) async fn of_host(
+async fn custom_score(
     reward: &dyn Reward,
     question: &Question,
-    written: &CitedAnswer,
+    cited: &CitedAnswer,
 ) -> Result<f64, RolloutError> {
-    let CitedAnswer { answer, graph, .. } = written.clone();
+    let CitedAnswer { answer, graph, .. } = cited.clone();
     let attempt =
         Attempt { question: question.question.clone(), accepted: question.answers.clone(), answer, graph };
-    match tokio::time::timeout(HOST_DEADLINE, reward.score(&attempt)).await {
+    match tokio::time::timeout(REWARD_TIMEOUT, reward.score(&attempt)).await {
         Ok(Ok(score)) if (0.0..=1.0).contains(&score) => Ok(score),
         Ok(Ok(score)) => Err(RolloutError::Failed(format!("the reward is {score}, and not from 0 to 1"))),
         Ok(Err(error)) => Err(RolloutError::Unavailable(error.to_string())),
-        Err(_) => Err(RolloutError::Unavailable(format!("no reward came within {HOST_DEADLINE:?}"))),
+        Err(_) => Err(RolloutError::Unavailable(format!("no reward came within {REWARD_TIMEOUT:?}"))),
     }
 }

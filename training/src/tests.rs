@@ -1,4 +1,4 @@
-//! The objective and the optimiser against PyTorch and TRL. `testdata/objectives.py` wrote the figures.
+//! Compares the loss and the optimiser with PyTorch and TRL. `testdata/objectives.py` wrote the expected values.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,18 +6,19 @@ use std::sync::Arc;
 use corrobora_policy::{Adapter, Device, Mask, Network, Precision, Sample, SamplingParams, Token};
 use serde::Deserialize;
 
-use crate::learner::{self, Assignment, Pupil};
-use crate::objective::{self, Batch, Episode, Measures};
+use crate::batch::{Batch, Episode};
+use crate::learner::{self, LearnerState, UpdateRequest};
+use crate::loss::{LossInputs, LossMetrics, grpo_loss};
 use crate::optimiser::{AdamW, learning_rate};
 use crate::recipe::{Grpo, Ratio, Stage};
 
-const SHRINK: f32 = 0.9;
-const STRIDE: usize = 47;
+const REFERENCE_SCALE: f32 = 0.9;
+const GRADIENT_STRIDE: usize = 47;
 
 #[derive(Deserialize)]
 struct Expected {
     adamw: Updates,
-    cases: Vec<RunContext>,
+    cases: Vec<Case>,
 }
 
 #[derive(Deserialize)]
@@ -28,7 +29,7 @@ struct Updates {
 }
 
 #[derive(Clone, Deserialize)]
-struct RunContext {
+struct Case {
     model: String,
     has_adapter: bool,
     ratio: Ratio,
@@ -56,7 +57,7 @@ fn expected() -> Expected {
     serde_json::from_str(include_str!("../testdata/expected.json")).unwrap()
 }
 
-pub(crate) fn tiny(name: &str) -> PathBuf {
+pub(crate) fn tiny_model(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../policy/testdata").join(name)
 }
 
@@ -77,44 +78,42 @@ impl Call {
     }
 }
 
-impl RunContext {
-    fn run(&self, precision: Precision, pack_tokens: usize) -> (Vec<f32>, Measures) {
-        let network = Network::load(&tiny(&self.model), Device::Cpu, Some(precision)).unwrap();
-        let adapter = if self.has_adapter {
-            Adapter::load(&tiny("adapter"), &network)
-        } else {
-            Adapter::whole(&network)
-        }
-        .unwrap();
-        let episode = |it: &Rollout| Episode {
-            advantage: it.advantage,
-            calls: it.calls.iter().map(Call::sample).collect(),
+impl Rollout {
+    fn episode(&self) -> Episode {
+        Episode { advantage: self.advantage, calls: self.calls.iter().map(Call::sample).collect() }
+    }
+}
+
+impl Case {
+    fn run(&self, precision: Precision, max_tokens: usize) -> (Vec<f32>, LossMetrics) {
+        let network = Network::load(&tiny_model(&self.model), Device::Cpu, Some(precision)).unwrap();
+        let lora = self.has_adapter.then(|| Adapter::load(&tiny_model("adapter"), &network));
+        let adapter = lora.unwrap_or_else(|| Adapter::whole(&network)).unwrap();
+        let reference =
+            adapter.updated(|values| values.iter_mut().for_each(|value| *value *= REFERENCE_SCALE));
+        let batch = Batch::Grpo {
+            episodes: self.rollouts.iter().map(Rollout::episode).collect(),
+            reference: Arc::new(reference),
+            config: Grpo { ratio: self.ratio, beta: 0.05, ..Grpo::default() },
         };
-        let batch = Batch::Episodes {
-            episodes: self.rollouts.iter().map(episode).collect(),
-            reference: Arc::new(
-                adapter.updated(|values| values.iter_mut().for_each(|value| *value *= SHRINK)),
-            ),
-            settings: Grpo { ratio: self.ratio, beta: 0.05, ..Grpo::default() },
-        };
-        batch.gradient(&network, &adapter, pack_tokens).unwrap()
+        batch.gradient(&network, &adapter, max_tokens).unwrap()
     }
 }
 
 #[test]
 fn a_stale_batch_is_clipped_and_has_the_loss_and_gradient_of_pytorch_and_of_trl() {
     for case in expected().cases {
-        let (mut gradient, measures) = case.run(Precision::F32, usize::MAX);
+        let (mut gradient, metrics) = case.run(Precision::F32, usize::MAX);
         if case.has_adapter {
-            // The maps that the adapter leaves out have no gradient.
-            gradient.retain(|&slope| slope != 0.0);
+            // The projections that the adapter leaves out have no gradient.
+            gradient.retain(|&grad| grad != 0.0);
         } else {
-            gradient = gradient.into_iter().step_by(STRIDE).collect();
+            gradient = gradient.into_iter().step_by(GRADIENT_STRIDE).collect();
         }
-        let errors = ((measures.loss / case.loss - 1.0).abs(), relative_error(&gradient, &case.gradient));
-        println!("{} by {}: {errors:?}, {measures:?}", case.model, case.by);
+        let errors = ((metrics.loss / case.loss - 1.0).abs(), relative_error(&gradient, &case.gradient));
+        println!("{} by {}: {errors:?}, {metrics:?}", case.model, case.by);
         assert!(errors.0 < 1e-4 && errors.1 < 1e-4);
-        assert!((0.1..0.9).contains(&measures.clipped) && measures.mismatch > 0.05 && measures.kl > 0.01);
+        assert!((0.1..0.9).contains(&metrics.clip_fraction) && metrics.mismatch > 0.05 && metrics.kl > 0.01);
     }
 }
 
@@ -122,12 +121,10 @@ fn a_stale_batch_is_clipped_and_has_the_loss_and_gradient_of_pytorch_and_of_trl(
 fn the_fast_kernels_give_nearly_that_gradient() {
     let mut case = expected().cases.remove(1);
     // Rounding could move a token across the edge of the clip.
-    case.rollouts.iter_mut().for_each(|rollout| rollout.advantage = rollout.advantage.abs());
-    case.rollouts
-        .iter_mut()
-        .flat_map(|it| &mut it.calls)
-        .flat_map(|call| &mut call.sampled)
-        .for_each(|score| *score += 1.0);
+    for rollout in &mut case.rollouts {
+        rollout.advantage = rollout.advantage.abs();
+        rollout.calls.iter_mut().flat_map(|call| &mut call.sampled).for_each(|logprob| *logprob += 1.0);
+    }
     let error =
         relative_error(&case.run(Precision::Bf16, usize::MAX).0, &case.run(Precision::F32, usize::MAX).0);
     assert!(error < 0.05, "{error}");
@@ -136,47 +133,44 @@ fn the_fast_kernels_give_nearly_that_gradient() {
 #[test]
 fn the_gradient_depends_neither_on_how_a_batch_is_split_nor_on_which_calls_are_run_once() {
     for mut case in expected().cases {
-        let repeated = Call {
-            sampled: case.rollouts[0].calls[0].sampled.iter().map(|it| it - 0.1).collect(),
-            ..case.rollouts[0].calls[0].clone()
-        };
+        let mut repeated = case.rollouts[0].calls[0].clone();
+        repeated.sampled.iter_mut().for_each(|logprob| *logprob -= 0.1);
         case.rollouts[3].calls.push(repeated);
-        let (whole, measures) = case.run(Precision::F32, usize::MAX);
-        for pack_tokens in [1, 60] {
-            let (split, again) = case.run(Precision::F32, pack_tokens);
-            assert!(relative_error(&split, &whole) < 1e-5 && (again.loss - measures.loss).abs() < 1e-6);
+        let (whole, metrics) = case.run(Precision::F32, usize::MAX);
+        for max_tokens in [1, 60] {
+            let (split, again) = case.run(Precision::F32, max_tokens);
+            assert!(relative_error(&split, &whole) < 1e-5 && (again.loss - metrics.loss).abs() < 1e-6);
         }
     }
 }
 
 #[test]
 fn a_token_that_is_not_scored_gets_no_gradient() {
-    let network = Network::load(&tiny("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap();
+    let network = Network::load(&tiny_model("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap();
     let adapter = Adapter::whole(&network).unwrap();
     let gradient = |ids: [u32; 5], scored: usize| {
         let tokens = (0..).zip(ids).map(|(at, id)| Token::plain(id, at == scored)).collect();
-        Batch::Lessons(vec![[tokens].into()]).gradient(&network, &adapter, usize::MAX).unwrap()
+        Batch::Sft(vec![[tokens].into()]).gradient(&network, &adapter, usize::MAX).unwrap()
     };
-    let (of_reply, measures) = gradient([5, 6, 7, 8, 9], 2);
+    let (reply_gradient, metrics) = gradient([5, 6, 7, 8, 9], 2);
     // What follows the one scored token could matter only by being scored itself.
-    assert_eq!((&of_reply, measures.tokens), (&gradient([5, 6, 7, 100, 200], 2).0, 1));
-    assert_ne!(of_reply, gradient([5, 6, 7, 8, 9], 3).0);
+    assert_eq!((&reply_gradient, metrics.tokens), (&gradient([5, 6, 7, 100, 200], 2).0, 1));
+    assert_ne!(reply_gradient, gradient([5, 6, 7, 8, 9], 3).0);
     assert!(Sample::of(vec![Token::plain(5, false), Token::plain(6, true)], vec![-1.0; 2]).is_none());
 }
 
 #[test]
-fn the_loss_and_its_slopes_are_finite_at_log_ratios_of_a_hundred() {
+fn the_loss_and_its_gradient_are_finite_at_log_ratios_of_a_hundred() {
     for (ratio, advantage) in [(Ratio::Token, 1.0), (Ratio::Token, -1.0), (Ratio::Rollout, -1.0)] {
-        let (mut measures, settings) =
-            (Measures { tokens: 3, ..Measures::default() }, Grpo { ratio, ..Grpo::default() });
-        let slopes = objective::grpo(
+        let inputs = LossInputs {
             advantage,
-            &[100.0, -100.0, 100.0],
-            &[-100.0, 100.0, 0.5],
-            &settings,
-            &mut measures,
-        );
-        assert!(slopes.iter().chain([&measures.loss, &measures.kl]).all(|&value| (value as f32).is_finite()));
+            trainer_logprobs: &[0.0; 3],
+            inference_logprobs: &[-100.0, 100.0, -100.0],
+            reference_logprobs: &[100.0, -100.0, -0.5],
+        };
+        let totals = LossMetrics { tokens: 3, ..LossMetrics::default() };
+        let (metrics, grads) = grpo_loss(inputs, &Grpo { ratio, ..Grpo::default() }, totals);
+        assert!(grads.iter().chain([&metrics.loss, &metrics.kl]).all(|&value| (value as f32).is_finite()));
     }
 }
 
@@ -186,69 +180,57 @@ fn stage(keys: &str) -> Stage {
 
 #[test]
 fn two_roles_losses_are_added_and_a_batch_that_is_stale_or_not_finite_changes_nothing() {
-    let (case, network) = (
-        expected().cases.remove(0),
-        Network::load(&tiny("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap(),
-    );
+    let case = expected().cases.remove(0);
+    let network = Network::load(&tiny_model("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap();
     let adapter = Arc::new(Adapter::whole(&network).unwrap());
-    let pupil = Arc::new(Pupil { optimiser: AdamW::new(adapter.values().len()), adapter: adapter.clone() });
+    let state =
+        Arc::new(LearnerState { optimiser: AdamW::new(adapter.values().len()), adapter: adapter.clone() });
+    let update = |batches, stage, step, lag| {
+        learner::update(&network, &UpdateRequest { state: state.clone(), batches, stage, step, lag })
+    };
     let learn = |roles: &[(usize, f64)]| {
         let batch = |&(rollout, advantage): &(usize, f64)| {
-            let calls = case.rollouts[rollout].calls.iter().map(Call::sample).collect();
-            Batch::Episodes {
-                episodes: vec![Episode { advantage, calls }],
-                reference: adapter.clone(),
-                settings: Grpo::default(),
-            }
+            let episodes = vec![Episode { advantage, ..case.rollouts[rollout].episode() }];
+            Batch::Grpo { episodes, reference: adapter.clone(), config: Grpo::default() }
         };
-        let batches = roles.iter().map(batch).collect();
-        learner::learn(
-            &network,
-            &Assignment { pupil: pupil.clone(), batches, stage: stage(""), step: 0, lag: 0 },
-        )
-        .unwrap()
+        update(roles.iter().map(batch).collect(), stage(""), 0, 0).unwrap()
     };
     let [searcher, reader, both] = [&[(0, -1.0)][..], &[(1, -0.5)], &[(0, -1.0), (1, -0.5)]].map(learn);
-    assert_eq!(both.measures.loss, searcher.measures.loss + reader.measures.loss);
-    assert!(!both.is_skipped && both.pupil.adapter.values() != searcher.pupil.adapter.values());
+    assert_eq!(both.metrics.loss, searcher.metrics.loss + reader.metrics.loss);
+    assert!(!both.is_skipped && both.state.adapter.values() != searcher.state.adapter.values());
 
     let skipped = learn(&[(0, -1.0), (1, f64::NAN)]);
-    assert!(skipped.is_skipped && Arc::ptr_eq(&skipped.pupil, &pupil));
+    assert!(skipped.is_skipped && Arc::ptr_eq(&skipped.state, &state));
 
-    let aged = |lag| {
-        let (pupil, stage) = (pupil.clone(), stage("[grpo]\nahead = 1"));
-        learner::learn(&network, &Assignment { pupil, batches: Vec::new(), stage, step: 2, lag }).err()
-    };
-    assert_eq!(aged(1), None);
-    assert!(aged(2).unwrap().contains("2 steps old"));
+    let staleness_error = |lag| update(Vec::new(), stage("[grpo]\nahead = 1"), 2, lag).err();
+    assert_eq!(staleness_error(1), None);
+    assert!(staleness_error(2).unwrap().contains("2 steps old"));
 }
 
 #[test]
 fn adamw_with_clipping_matches_pytorch() {
     let Updates { start: mut values, gradients, end } = expected().adamw;
-    let (mut optimiser, stage) = (AdamW::new(values.len()), stage("betas = [0.8, 0.95]\nweight_decay = 0.2"));
-    gradients
-        .iter()
-        .zip(0..)
-        .for_each(|(gradient, step)| optimiser.update(&mut values, gradient, &stage, step));
+    let mut optimiser = AdamW::new(values.len());
+    let stage = stage("betas = [0.8, 0.95]\nweight_decay = 0.2");
+    for (step, gradient) in gradients.iter().enumerate() {
+        optimiser.update(&mut values, gradient, &stage, step);
+    }
     assert!(relative_error(&values, &end) < 1e-6);
 }
 
 #[test]
-fn the_rate_warms_up_and_then_falls_but_is_never_nothing() {
+fn the_rate_warms_up_and_then_decays_but_is_never_zero() {
     let rates = |keys| [0, 1, 2, 3, 4, 5].map(|step| learning_rate(&stage(keys), step) * 10.0);
-    assert!(
-        relative_error(&rates("warmup_steps = 2\nschedule = 'linear'"), &[0.5, 1.0, 1.0, 0.75, 0.5, 0.25])
-            < 1e-6
-    );
+    let linear = rates("warmup_steps = 2\nschedule = 'linear'");
+    assert!(relative_error(&linear, &[0.5, 1.0, 1.0, 0.75, 0.5, 0.25]) < 1e-6);
     assert!(relative_error(&rates("schedule = 'cosine'"), &[1.0, 0.933, 0.75, 0.5, 0.25, 0.067]) < 1e-3);
 }
 
 #[test]
-fn each_pass_over_the_data_has_every_item_once() {
-    let drawn: Vec<usize> = (0..7).flat_map(|step| crate::batch_of(step, 3, 7, 1, "test")).collect();
-    for pass in drawn.chunks(7) {
-        assert!((0..7).all(|item| pass.contains(&item)));
+fn each_epoch_has_every_item_once() {
+    let drawn: Vec<usize> = (0..7).flat_map(|step| crate::batch_indices(step, 3, 7, 1, "test")).collect();
+    for epoch in drawn.chunks(7) {
+        assert!((0..7).all(|item| epoch.contains(&item)));
     }
     assert_ne!(drawn[..7], drawn[7..14]);
 }

@@ -1,285 +1,285 @@
-//! Takes a recipe through its stages, a step at a time.
+//! Runs a recipe's stages in order. In each step the trainer:
+//!
+//! 1. takes a batch from the SFT dataset or from the GRPO pipeline;
+//! 2. has the Learner update the weights;
+//! 3. evaluates, if that is due, and records the step's metrics;
+//! 4. saves a checkpoint, if one is due or the score is the best so far.
 
-mod keeping;
-mod opening;
-mod terms;
+mod init;
+mod resume;
+mod save;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use corrobora_eval::questions::Question;
-use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::Model;
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, info_span, instrument};
 
+use crate::batch::Batch;
+use crate::checkpoint::weights::Best;
+use crate::checkpoint::{Position, TrainerState};
 use crate::evaluation::Evaluation;
-use crate::event::TrainingEvent;
-use crate::learner::{Assignment, Learned, Learner};
-use crate::objective::{Batch, Measures};
+use crate::grpo::pipeline::Pipeline;
+use crate::learner::{self, UpdateRequest};
+use crate::metrics::{MetricsWriter, Scalars};
 use crate::output::Output;
-use crate::output::checkpoint::{Position, State};
-use crate::output::metrics::{Metrics, Numbers};
-use crate::output::weights::Best;
-use crate::pipeline::Pipeline;
 use crate::recipe::{Recipe, Sft, Stage};
-use crate::rubrics::{Buffers, RubricStep};
-use crate::teaching::Course;
-use crate::training_context::TrainingContext;
-use crate::{Error, batch_of, optimiser, teaching};
-pub use keeping::{TrainingResult, Weights};
-pub use terms::check;
+use crate::reward::rubrics::RubricStep;
+use crate::sft::{self, SftDataset};
+use crate::training_context::{Runner, TrainingContext};
+use crate::{Error, TrainingEvent, batch_indices, optimiser};
+pub use resume::check;
+pub use save::{TrainingResult, Weights};
 
-/// So many steps in a row that are not finite end the training.
-const MOST_SKIPPED: usize = 3;
+/// Training fails once this many steps in a row are not finite.
+const MAX_SKIPPED_STEPS: usize = 3;
 
-/// `most_steps` caps the last stage. After a `stop` or a failure, what has been learned is saved.
+/// `max_steps` caps the last stage. After a `stop` or a failure, what has been learned is saved.
 pub async fn train(
     recipe: Recipe,
-    training_context: TrainingContext,
+    context: TrainingContext,
     output: Output,
-    most_steps: Option<usize>,
+    max_steps: Option<usize>,
     stop: CancellationToken,
 ) -> Result<TrainingResult, Error> {
-    let mut trainer = Trainer::open(Arc::new(recipe), Arc::new(training_context), output, stop).await?;
-    let ended = trainer.stages(most_steps).await;
+    let recipe = Arc::new(recipe);
+    let mut trainer = Trainer::open(recipe.clone(), Arc::new(context), output, stop).await?;
+    let ended = trainer.run_stages(max_steps).await;
     let saved = match ended {
-        Ok(Some(())) => Ok(()),
-        Err(_) if trainer.state.position.steps == 0 => Ok(()),
-        _ => trainer.save(true).await,
+        Ok(()) => Ok(()),
+        Err(Halt::Failed(_)) if trainer.state.position.steps == 0 => Ok(()),
+        Err(_) => trainer.save_checkpoint_and_weights().await,
     };
-    let is_finished = ended?.is_some();
+    let is_finished = Halt::none_if_stopped(ended)?.is_some();
     saved?;
     let mut eval_score = trainer.metrics.last("eval_score");
     if is_finished && trainer.state.position.steps == 0 {
-        let recipe = trainer.recipe.clone();
-        eval_score = trainer.evaluate(&recipe.stages[0]).await?.map(|scores| scores["eval_score"]);
+        let scores = Halt::none_if_stopped(trainer.evaluate(&recipe.stages[0]).await)?;
+        eval_score = scores.map(|scores| scores["eval_score"]);
     }
-    Ok(trainer.ending(eval_score, is_finished))
+    Ok(trainer.into_result(eval_score, is_finished))
+}
+
+/// The reason that training ends early.
+enum Halt {
+    Stopped,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Halt {
+    fn none_if_stopped<T>(result: Result<T, Self>) -> Result<Option<T>, Error> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(Self::Stopped) => Ok(None),
+            Err(Self::Failed(error)) => Err(error),
+        }
+    }
 }
 
 struct Trainer {
     recipe: Arc<Recipe>,
-    training_context: Arc<TrainingContext>,
+    runner: Runner,
     output: Output,
-    journal: Journal,
-    metrics: Metrics,
-    learner: Learner,
-    state: State,
+    metrics: MetricsWriter,
+    state: TrainerState,
     best: Option<Best>,
     next_checkpoint: Instant,
     stop: CancellationToken,
 }
 
-struct Step {
-    state: State,
-    numbers: Numbers,
+struct StepResult {
+    state: TrainerState,
+    scalars: Scalars,
     rubrics: Vec<RubricStep>,
     is_skipped: bool,
 }
 
-/// Methods that give `None` were stopped. Only work that leaves no trace in the state is cut short.
 impl Trainer {
-    async fn unless_stopped<T>(
-        &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<Option<T>, Error> {
-        self.stop.run_until_cancelled(work).await.transpose()
+    /// A stop drops `work`, so it must leave no trace in the trainer's state.
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Halt> {
+        Ok(self.stop.run_until_cancelled(work).await.ok_or(Halt::Stopped)??)
     }
 
-    /// A stage that has begun keeps the lessons that it began with.
-    async fn course(&self, stage: &Stage, sft: &Sft) -> Result<Course, Error> {
-        if self.state.position.stage_steps == 0 || !self.output.lessons(&stage.name).exists() {
-            teaching::gather(
-                &self.training_context,
-                &self.output,
-                &stage.name,
-                sft,
-                &self.state,
-                self.recipe.examples,
-            )
-            .await?;
-        }
-        teaching::course(&self.training_context, &self.output, &stage.name, sft).await
-    }
-
-    async fn stages(&mut self, most_steps: Option<usize>) -> Result<Option<()>, Error> {
-        let Some(()) = self.unless_stopped(self.try_out()).await? else { return Ok(None) };
+    async fn run_stages(&mut self, max_steps: Option<usize>) -> Result<(), Halt> {
+        self.unless_stopped(self.preflight()).await?;
         let recipe = self.recipe.clone();
         for (index, stage) in recipe.stages.iter().enumerate().skip(self.state.position.stage) {
-            let cap = most_steps.filter(|_| index + 1 == recipe.stages.len());
+            let cap = max_steps.filter(|_| index + 1 == recipe.stages.len());
             if index > self.state.position.stage {
                 if cap == Some(0) {
                     break;
                 }
-                let position = Position { stage: index, stage_steps: 0, ..self.state.position };
-                self.state =
-                    State::starting(self.state.pupil.adapter.clone(), position, self.state.buffers.clone());
+                let TrainerState { position, learner, buffers, .. } = &self.state;
+                let position = Position { stage: index, stage_steps: 0, ..*position };
+                self.state = TrainerState::at_stage_start(learner.adapter.clone(), position, buffers.clone());
             }
             let steps = stage.steps.get().min(cap.unwrap_or(usize::MAX));
-            let Some(()) = self.stage(stage, steps).await? else { return Ok(None) };
-            self.save(true).await?;
+            let span = info_span!("stage", stage = stage.name);
+            Box::pin(self.run_stage(stage, steps)).instrument(span).await?;
+            self.save_checkpoint_and_weights().await?;
         }
-        Ok(Some(()))
+        Ok(())
     }
 
-    async fn stage(&mut self, stage: &Stage, steps: usize) -> Result<Option<()>, Error> {
+    async fn run_stage(&mut self, stage: &Stage, steps: usize) -> Result<(), Halt> {
         // The last step may have been stopped in its evaluation, or the stage may now end with it.
-        if self.is_evaluated(steps) && self.metrics.last("eval_score").is_none() {
-            let Some(scores) = self.evaluate(stage).await? else { return Ok(None) };
-            self.metrics.complete(&scores)?;
+        if self.is_evaluation_due(steps) && self.metrics.last("eval_score").is_none() {
+            let scores = self.evaluate(stage).await?;
+            self.metrics.extend_last_row(&scores)?;
         }
-        // It may also have been killed before its weights were kept. Its score is under the best's measure.
-        if self.best.as_ref().is_none_or(|best| best.measure == self.measure()) {
-            self.keep_if_best().await?;
+        // The process may also have been killed before that step's weights were kept as the best.
+        // Its stored score belongs to the best's evaluation, so it counts only if that has not changed.
+        if self.best.as_ref().is_none_or(|best| best.eval_digest == self.eval_digest()) {
+            self.save_if_best().await?;
         }
 
-        let (mut course, mut pipeline, mut skipped) = (Vec::new(), Pipeline::default(), 0);
-        if let Some(sft) = stage.sft.as_ref().filter(|_| self.state.position.stage_steps < steps) {
-            let Some(gathered) = self.unless_stopped(self.course(stage, sft)).await? else { return Ok(None) };
-            course = gathered;
+        let mut dataset = SftDataset::new();
+        if let Some(config) = stage.sft.as_ref().filter(|_| self.state.position.stage_steps < steps) {
+            dataset = self.unless_stopped(self.sft_dataset(stage, config)).await?;
         }
-        pipeline.fill(&self.training_context, &self.journal, stage, steps, &self.state)?;
+        let context = self.runner.context.clone();
+        let mut skipped_in_a_row = 0;
+        let mut pipeline = Pipeline::default();
+        pipeline.fill(&self.runner, stage, steps, &self.state)?;
         while self.state.position.stage_steps < steps {
-            let Some(step) = self.unless_stopped(self.step(stage, &course, &mut pipeline)).await? else {
-                return Ok(None);
-            };
-            let Step { state, mut numbers, rubrics, is_skipped } = step;
-            pipeline.fill(&self.training_context, &self.journal, stage, steps, &state)?;
+            let StepResult { state, mut scalars, rubrics, is_skipped } =
+                self.unless_stopped(self.step(stage, &dataset, &mut pipeline)).await?;
+            pipeline.fill(&self.runner, stage, steps, &state)?;
+            let position = state.position;
             self.state = state;
-            self.training_context.sources.tolerate_refusals();
-            // The step has its row whatever comes of the evaluation.
+            context.sources.tolerate_refusals();
+            // The step gets its row even if the evaluation fails or is stopped.
             let scores =
-                if self.is_evaluated(steps) { self.evaluate(stage).await } else { Ok(Some(Numbers::new())) };
-            numbers.extend(scores.iter().flatten().flatten());
-            self.metrics.add(&stage.name, &numbers, &rubrics)?;
-            let Position { stage_steps, steps: all_steps, .. } = self.state.position;
-            let numbers = numbers.into_iter().map(|(name, number)| (name.to_owned(), number)).collect();
-            self.training_context.events.send(TrainingEvent::Trained {
+                if self.is_evaluation_due(steps) { self.evaluate(stage).await } else { Ok(Scalars::new()) };
+            scalars.extend(scores.iter().flatten());
+            self.metrics.add_row(&stage.name, &scalars, &rubrics)?;
+            context.events.send(TrainingEvent::Trained {
                 stage: stage.name.clone(),
-                step: stage_steps as u64,
+                step: position.stage_steps as u64,
                 steps: steps as u64,
-                metrics: numbers,
+                metrics: scalars.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
             });
-            let Some(_) = scores? else { return Ok(None) };
+            scores?;
 
-            skipped = if is_skipped { skipped + 1 } else { 0 };
+            skipped_in_a_row = if is_skipped { skipped_in_a_row + 1 } else { 0 };
             if is_skipped {
-                self.training_context.events.send(TrainingEvent::Warning(format!(
-                    "step {all_steps} was skipped: its loss or gradient is not finite"
-                )));
+                let step = position.steps;
+                context.warn(format!("step {step} was skipped: its loss or gradient is not finite"));
             }
-            if skipped == MOST_SKIPPED {
-                return Err(Error::Failed(format!(
-                    "the loss of stage `{}` was not finite {MOST_SKIPPED} steps in a row; lower its learning_rate and resume",
+            if skipped_in_a_row == MAX_SKIPPED_STEPS {
+                return Err(Halt::Failed(Error::Failed(format!(
+                    "the loss of stage `{}` was not finite {MAX_SKIPPED_STEPS} steps in a row; lower its learning_rate and resume",
                     stage.name
-                )));
+                ))));
             }
-            if !self.keep_if_best().await? && stage_steps < steps && self.is_checkpoint_due() {
-                self.save(false).await?;
+            if !self.save_if_best().await? && position.stage_steps < steps && self.is_checkpoint_due() {
+                self.save(Vec::new()).await?;
             }
         }
-        Ok(Some(()))
+        Ok(())
     }
 
-    /// Whether the step that was made last is one to evaluate.
-    fn is_evaluated(&self, steps: usize) -> bool {
+    /// A stage that has begun keeps the examples that it began with.
+    async fn sft_dataset(&self, stage: &Stage, config: &Sft) -> Result<SftDataset, Error> {
+        let context = &self.runner.context;
+        let file = self.output.sft_examples_file(&stage.name);
+        if self.state.position.stage_steps == 0 || !file.exists() {
+            let examples = sft::collect_examples(context, self.output.folder(), config, &self.state).await?;
+            sft::write_examples(context, &file, &stage.name, examples, self.recipe.examples)?;
+        }
+        sft::load_dataset(context, &file, &stage.name, config).await
+    }
+
+    fn is_evaluation_due(&self, stage_length: usize) -> bool {
         let done = self.state.position.stage_steps;
-        done > 0 && (done >= steps || self.recipe.eval.every.is_some_and(|every| done % every == 0))
+        done > 0 && (done >= stage_length || self.recipe.eval.every.is_some_and(|every| done % every == 0))
     }
 
-    async fn step(&self, stage: &Stage, course: &Course, pipeline: &mut Pipeline) -> Result<Step, Error> {
-        let (started, mut state) = (Instant::now(), self.state.clone());
-        let (step, mut numbers, mut rubrics) = (state.position.stage_steps, Numbers::new(), Vec::new());
-        let mut lag = 0;
-        let batches = if let Some(settings) = &stage.grpo {
-            let sampled = pipeline.next().await?;
-            (numbers, rubrics, lag) = (sampled.metrics, sampled.rubrics, sampled.lag);
-            numbers.insert("seconds_waiting", started.elapsed().as_secs_f64());
-            numbers.insert("seconds_paused", self.training_context.pauses.take_time().as_secs_f64());
-            state.remember(sampled.buffers);
-            state.earlier.insert(0, state.pupil.adapter.clone());
-            state.earlier.truncate(settings.ahead);
-            let batch = |episodes| Batch::Episodes {
-                episodes,
-                reference: state.reference.clone(),
-                settings: settings.clone(),
-            };
-            sampled.episodes.into_iter().map(batch).collect()
+    #[instrument(skip_all, fields(step = self.state.position.steps + 1))]
+    async fn step(
+        &self,
+        stage: &Stage,
+        dataset: &SftDataset,
+        pipeline: &mut Pipeline,
+    ) -> Result<StepResult, Error> {
+        let started = Instant::now();
+        let context = &self.runner.context;
+        let mut state = self.state.clone();
+        let step = state.position.stage_steps;
+        let (batches, mut scalars, rubrics, lag) = if let Some(config) = &stage.grpo {
+            let mut sampled = pipeline.next().await?;
+            sampled.metrics.insert("seconds_waiting", started.elapsed().as_secs_f64());
+            sampled.metrics.insert("seconds_paused", context.pauses.take_time().as_secs_f64());
+            state.update_buffers(sampled.buffers);
+            state.recent_weights.insert(0, state.learner.adapter.clone());
+            state.recent_weights.truncate(config.ahead);
+            let reference = &state.reference;
+            let batch =
+                |episodes| Batch::Grpo { episodes, reference: reference.clone(), config: config.clone() };
+            (sampled.episodes.into_iter().map(batch).collect(), sampled.metrics, sampled.rubrics, sampled.lag)
         } else {
             let size = stage.sft.as_ref().map_or(0, |sft| sft.batch);
-            let chosen = batch_of(step, size, course.len(), self.training_context.method.seed, &stage.name);
-            vec![Batch::Lessons(chosen.into_iter().map(|at| course[at].clone()).collect())]
+            let indices = batch_indices(step, size, dataset.len(), context.method.seed, &stage.name);
+            let batch = Batch::Sft(indices.into_iter().map(|at| dataset[at].clone()).collect());
+            (vec![batch], Scalars::new(), Vec::new(), 0)
         };
-        let (learning, assignment) = (
-            Instant::now(),
-            Assignment { pupil: state.pupil.clone(), batches, stage: stage.clone(), step, lag },
-        );
-        let Learned {
-            pupil,
-            measures: Measures { loss, kl, clipped, mismatch, tokens },
-            gradient_norm,
-            is_skipped,
-        } = self.learner.learn(assignment).await?;
+        let update_started = Instant::now();
+        let request =
+            UpdateRequest { state: state.learner.clone(), batches, stage: stage.clone(), step, lag };
+        let update = learner::supervised_update(&self.runner, request).await?;
 
-        (state.pupil, state.position.stage_steps, state.position.steps) =
-            (pupil, step + 1, state.position.steps + 1);
-        numbers.extend([
+        state.learner = update.state;
+        state.position.stage_steps += 1;
+        state.position.steps += 1;
+        scalars.extend([
             ("step", state.position.steps as f64),
-            ("loss", loss),
-            ("grad_norm", gradient_norm),
+            ("loss", update.metrics.loss),
+            ("grad_norm", update.grad_norm),
             ("learning_rate", optimiser::learning_rate(stage, step).into()),
-            ("tokens", tokens as f64),
+            ("tokens", update.metrics.tokens as f64),
             ("seconds", started.elapsed().as_secs_f64()),
         ]);
-        numbers.extend(is_skipped.then_some(("skipped", 1.0)));
+        scalars.extend(update.is_skipped.then_some(("skipped", 1.0)));
         if stage.grpo.is_some() {
-            let seconds = learning.elapsed().as_secs_f64();
-            numbers.extend([
-                ("kl", kl),
-                ("clipped", clipped),
-                ("mismatch", mismatch),
-                ("seconds_learning", seconds),
-            ]);
+            scalars.insert("kl", update.metrics.kl);
+            scalars.insert("clipped", update.metrics.clip_fraction);
+            scalars.insert("mismatch", update.metrics.mismatch);
+            scalars.insert("seconds_learning", update_started.elapsed().as_secs_f64());
         }
-        Ok(Step { state, numbers, rubrics, is_skipped })
+        Ok(StepResult { state, scalars, rubrics, is_skipped: update.is_skipped })
     }
 
-    async fn evaluate(&mut self, stage: &Stage) -> Result<Option<Numbers>, Error> {
-        let (started, training_context, State { pupil, reference, buffers, .. }) =
-            (Instant::now(), &*self.training_context, &self.state);
-        let (new, old) = (
-            Arc::new(training_context.version(&pupil.adapter)?),
-            Arc::new(training_context.version(reference)?),
-        );
-        let pupils = training_context.pupils(stage);
-        let models = training_context
-            .cast(|role| if pupils.contains(&role) { new.clone() as Arc<dyn Model> } else { old.clone() });
+    async fn evaluate(&mut self, stage: &Stage) -> Result<Scalars, Halt> {
+        let started = Instant::now();
+        let context = &self.runner.context;
+        let trained: Arc<dyn Model> = Arc::new(context.policy_with(&self.state.learner.adapter)?);
+        let frozen: Arc<dyn Model> = Arc::new(context.policy_with(&self.state.reference)?);
+        let roles = context.trained_roles(stage);
+        let model_for = |role| if roles.contains(&role) { trained.clone() } else { frozen.clone() };
         let evaluation = Evaluation {
-            training_context,
-            journal: &self.journal,
-            models,
-            questions: self.held_out(),
-            score: self.recipe.score(),
-            buffers,
+            runner: &self.runner,
+            models: context.bind_policy(model_for),
+            questions: self.eval_questions(),
+            metric: self.recipe.eval_metric(),
+            buffers: &self.state.buffers,
         };
-        let Some((mut scores, grounded)) = self.unless_stopped(evaluation.run()).await? else {
-            return Ok(None);
-        };
-        self.state.remember(grounded);
+        let span = info_span!("evaluation", step = self.state.position.steps);
+        let (mut scores, new_buffers) = self.unless_stopped(evaluation.run().instrument(span)).await?;
+        self.state.update_buffers(new_buffers);
         scores.insert("seconds_evaluating", started.elapsed().as_secs_f64());
-        Ok(Some(scores))
+        Ok(scores)
     }
 
-    fn held_out(&self) -> &[Question] {
-        let all = &self.training_context.eval;
+    fn eval_questions(&self) -> &[Question] {
+        let all = &self.runner.context.eval;
         &all[..self.recipe.eval.limit.map_or(all.len(), |limit| all.len().min(limit.get()))]
-    }
-}
-
-impl State {
-    fn remember(&mut self, changed: Buffers) {
-        if !changed.is_empty() {
-            Arc::make_mut(&mut self.buffers).extend(changed);
-        }
     }
 }

@@ -1,11 +1,11 @@
-//! What training is given to work with, and its journalled runs.
+//! The models, sources and data that training is given, and the journalled runs that it makes with them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use corrobora_agents::method::ResearchConfig;
-use corrobora_agents::outcome::{Outcome, Status};
+use corrobora_agents::outcome::Status;
 use corrobora_agents::swarm::{RunRequest, RunResources, RunResult, Swarm};
 use corrobora_eval::questions::Question;
 use corrobora_policy::{Adapter, Policy};
@@ -21,46 +21,45 @@ use corrobora_runtime::scope::{ModelBinding, Models};
 use corrobora_runtime::supervisor::Supervisor;
 use tokio_util::sync::CancellationToken;
 
-use crate::Error;
-use crate::event::TrainingEvent;
 pub use crate::pause::Pauses;
 use crate::recipe::Stage;
 use crate::reward::Reward;
+use crate::{Error, TrainingEvent};
 
-/// Runs in flight. Their calls are bounded by the endpoints.
-pub(crate) const RUNS_AT_ONCE: usize = 32;
+/// The endpoints have their own limits on the calls that these runs make.
+pub(crate) const MAX_CONCURRENT_RUNS: usize = 32;
 
 pub struct TrainingContext {
     pub swarm: Swarm,
     pub supervisor: Supervisor,
     /// The model that is trained, with the adapter to start from if there is one.
     pub policy: Policy,
-    /// What an adapter calls that model.
+    /// The name that a saved adapter gives as its base model.
     pub base_model: String,
     /// The roles that the policy plays. The others keep their own models throughout.
     pub roles: Vec<Role>,
     pub bindings: Models,
-    /// The Judge and the Rubric evolver, or neither.
+    /// It has both the Judge and the Rubric evolver, or neither.
     pub graders: BTreeMap<Role, GraderModel>,
     pub teacher: Option<ModelBinding>,
     pub reward: Option<Arc<dyn Reward>>,
     pub sources: Arc<Sources>,
-    /// Where groups of rollouts are sampled.
+    /// Groups of rollouts are sampled through this queue.
     pub queue: Arc<dyn Queue>,
-    /// What identifies the sources, the starting weights and the prompts.
+    /// The names or digests of the sources, the starting weights and the prompts.
     pub origins: serde_json::Value,
-    /// The contents of the corpus and of the starting weights.
+    /// The fingerprints of the corpus and of the starting weights.
     pub inputs: Inputs,
     /// The defaults and prompts that each checkpoint keeps.
     pub snapshot: serde_json::Value,
     pub method: ResearchConfig,
-    /// For each run or rollout.
+    /// The budget and the time limit apply to each run or rollout.
     pub budget: Cost,
     pub time_limit: Option<Duration>,
     pub train: Vec<Question>,
     pub train_digest: String,
     pub eval: Vec<Question>,
-    /// In the journal of rollouts and evaluations.
+    /// How many runs the journal of rollouts and evaluations keeps.
     pub kept_runs: usize,
     pub events: Sink<TrainingEvent>,
     pub pauses: Pauses,
@@ -69,50 +68,81 @@ pub struct TrainingContext {
 #[derive(Clone)]
 pub struct GraderModel {
     pub binding: ModelBinding,
-    /// Without it, the policy's.
+    /// The default is the policy's.
     pub context_tokens: Option<usize>,
 }
 
 impl TrainingContext {
-    pub(crate) fn version(&self, adapter: &Arc<Adapter>) -> Result<Policy, Error> {
+    pub(crate) fn policy_with(&self, adapter: &Arc<Adapter>) -> Result<Policy, Error> {
         self.policy.with_adapter("training", adapter.clone()).map_err(Error::Input)
     }
 
-    /// The roles that get a stage's new weights. The policy's others keep those that the stage began with.
-    pub(crate) fn pupils(&self, stage: &Stage) -> Vec<Role> {
+    /// These roles get a stage's new weights. The policy's other roles keep those that the stage began with.
+    pub(crate) fn trained_roles(&self, stage: &Stage) -> Vec<Role> {
         match &stage.grpo {
-            Some(grpo) => {
-                [self.method.author()].into_iter().chain(grpo.readers.then_some(Role::Reader)).collect()
-            }
+            Some(grpo) if grpo.readers => vec![self.method.author(), Role::Reader],
+            Some(_) => vec![self.method.author()],
             None => self.roles.clone(),
         }
     }
 
-    /// The seats, with new models for the roles that the policy plays.
-    pub(crate) fn cast(&self, model_of: impl Fn(Role) -> Arc<dyn Model>) -> Models {
+    /// Returns every role's binding, with new models for the roles that the policy plays.
+    pub(crate) fn bind_policy(&self, model_for: impl Fn(Role) -> Arc<dyn Model>) -> Models {
         let mut bindings = self.bindings.clone();
         for (&role, binding) in bindings.iter_mut().filter(|(role, _)| self.roles.contains(role)) {
-            binding.model = model_of(role);
+            binding.model = model_for(role);
         }
         bindings
     }
 
-    pub(crate) fn run_request(
-        &self,
-        journal: &Journal,
-        lease: &Lease,
-        question: &Question,
-        method: ResearchConfig,
-        models: Models,
-    ) -> RunRequest {
+    pub(crate) fn warn(&self, warning: String) {
+        self.events.send(TrainingEvent::Warning(warning));
+    }
+
+    pub(crate) fn warn_of_failed_runs(&self, failures: &[String], owner: &str) {
+        if let Some(first) = failures.first() {
+            self.warn(format!("{} of {owner}'s runs failed; in one, {first}", failures.len()));
+        }
+    }
+}
+
+/// Makes runs in one journal: the training's own, or a teacher's.
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub context: Arc<TrainingContext>,
+    pub journal: Journal,
+}
+
+impl Runner {
+    /// Training resumes from its checkpoint and not run by run, so no settings are stored.
+    pub async fn start_run<'a>(&'a self, question: &'a Question) -> Result<OpenRun<'a>, Error> {
+        let lease = self.journal.start_run(&question.question, "null".into()).await?;
+        Ok(OpenRun { context: &self.context, journal: &self.journal, question, lease })
+    }
+
+    pub async fn prune_journal(&self) -> Result<(), Error> {
+        Ok(self.journal.keep_newest_runs(self.context.kept_runs).await?)
+    }
+}
+
+/// A run on one question. More steps, such as the Judge's, may be journalled in it until it is dropped.
+pub(crate) struct OpenRun<'a> {
+    pub context: &'a TrainingContext,
+    pub question: &'a Question,
+    journal: &'a Journal,
+    lease: Lease,
+}
+
+impl OpenRun<'_> {
+    pub fn request(&self, method: ResearchConfig, models: Models) -> RunRequest {
         RunRequest {
-            journal: journal.clone(),
-            run_id: lease.run_id().to_owned(),
-            question: question.question.clone(),
+            journal: self.journal.clone(),
+            run_id: self.lease.run_id().to_owned(),
+            question: self.question.question.clone(),
             method,
-            budget: self.budget,
-            time_limit: self.time_limit,
-            resources: Some(RunResources::in_process(models, self.sources.clone())),
+            budget: self.context.budget,
+            time_limit: self.context.time_limit,
+            resources: Some(RunResources::in_process(models, self.context.sources.clone())),
             reuse_from: Vec::new(),
             warnings: Vec::new(),
             events: Sink::discard(),
@@ -120,50 +150,29 @@ impl TrainingContext {
         }
     }
 
-    pub(crate) fn report(&self, failures: &[String], of: &str) {
-        if let Some(first) = failures.first() {
-            self.events.send(TrainingEvent::Warning(format!(
-                "{} of {of}'s runs failed; in one, {first}",
-                failures.len()
-            )));
-        }
-    }
-
-    /// A whole run, as `ask` makes it. More may be journalled in it while the lease is held.
-    pub(crate) async fn research(
-        &self,
-        journal: &Journal,
-        question: &Question,
-        method: ResearchConfig,
-        models: Models,
-    ) -> Result<(RunResult, Lease), Error> {
-        let lease = start(journal, question).await?;
-        let run_result =
-            self.swarm.research_in_detail(self.run_request(journal, &lease, question, method, models)).await;
-        let run_result = match run_result {
+    /// Researches the question as `ask` does, and stores the outcome.
+    pub async fn research(&self, method: ResearchConfig, models: Models) -> Result<RunResult, Error> {
+        let result = match self.context.swarm.research_in_detail(self.request(method, models)).await {
             Err(fatal @ Failure::Fatal(_)) => return Err(fatal.into()),
             Err(failure) => {
                 RunResult { outcome: Err(failure.to_string()), end: Default::default(), outage: None }
             }
-            Ok(run_result) => run_result,
+            Ok(result) => result,
         };
-        match &run_result.outcome {
-            Ok(outcome) => store(journal, &lease, outcome).await?,
-            Err(failure) => journal.fail_run(&lease, failure.clone()).await?,
+        let to_json = |outcome| serde_json::to_string(outcome).map_err(Error::failed);
+        match &result.outcome {
+            Ok(outcome) if outcome.status == Status::Complete => self.complete(to_json(outcome)?).await?,
+            Ok(outcome) => self.journal.end_run_partial(&self.lease, to_json(outcome)?).await?,
+            Err(failure) => self.fail(failure.clone()).await?,
         }
-        Ok((run_result, lease))
+        Ok(result)
     }
-}
 
-/// Training resumes from its checkpoint and not run by run, so no settings are stored.
-pub(crate) async fn start(journal: &Journal, question: &Question) -> Result<Lease, Error> {
-    Ok(journal.start_run(&question.question, "null".into()).await?)
-}
+    pub async fn complete(&self, result: String) -> Result<(), Error> {
+        Ok(self.journal.complete_run(&self.lease, result).await?)
+    }
 
-async fn store(journal: &Journal, lease: &Lease, outcome: &Outcome) -> Result<(), Error> {
-    let result = serde_json::to_string(outcome).map_err(|error| Error::Failed(error.to_string()))?;
-    Ok(match outcome.status {
-        Status::Complete => journal.complete_run(lease, result).await,
-        _ => journal.end_run_partial(lease, result).await,
-    }?)
+    pub async fn fail(&self, reason: String) -> Result<(), Error> {
+        Ok(self.journal.fail_run(&self.lease, reason).await?)
+    }
 }

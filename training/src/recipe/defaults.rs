@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Grpo, Recipe, Sft};
 
-/// This release's, by table.
+/// Returns this release's defaults, by table.
 pub fn current() -> Value {
     let bare = Recipe::parse("[[stage]]\nname = ''\nsteps = 1\nlearning_rate = 0")
         .expect("it has every required key");
@@ -42,7 +42,8 @@ mod tests {
     #[test]
     fn a_stored_default_fills_only_the_keys_that_the_recipe_leaves_out() {
         let mut stored = current();
-        (stored["grpo"]["epsilon"], stored["grpo"]["rollouts"]) = (json!(0.5), json!(3));
+        stored["grpo"]["epsilon"] = json!(0.5);
+        stored["grpo"]["rollouts"] = json!(3);
         let text = "[[stage]]\nname = 'a'\nsteps = 2\nlearning_rate = 0.1\n[stage.grpo]\nrollouts = 6";
         let stage = parse_over(text, &stored).unwrap().stages.remove(0);
         assert_eq!((stage.learning_rate, stage.sft.is_none()), (0.1, true));
