@@ -24,6 +24,7 @@ pub mod scratch;
 pub mod speed;
 mod token;
 mod tokenizer_files;
+pub mod vector;
 mod vocabulary;
 mod weights;
 

@@ -59,7 +59,7 @@ impl Batch {
                 grads
             };
             let part = network.gradient(adapter, &micro_batch.sequences, logprob_grads)?;
-            gradient.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+            corrobora_policy::vector::add_assign(&mut gradient, &part);
         }
         Ok((gradient, metrics))
     }

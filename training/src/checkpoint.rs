@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use corrobora_policy::vector::AdamW;
 use corrobora_policy::{Adapter, NaiveDate};
 use corrobora_retrieval::secrets;
 use corrobora_runtime::fingerprint::{self, Fingerprints};
@@ -16,7 +17,6 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::learner::LearnerState;
-use crate::optimiser::AdamW;
 use crate::output::write_file;
 use crate::reward::rubrics::RubricBuffers;
 use crate::training_context::TrainingContext;
@@ -177,9 +177,12 @@ impl TrainerState {
             let bytes = std::fs::read(path).ok()?;
             let file = SafeTensors::deserialize(&bytes).ok()?;
             let floats = |name: &str| {
-                let data = file.tensor(name).ok()?.data().as_chunks().0;
-                let fits = data.len() == template.values().len();
-                fits.then(|| Vec::from_iter(data.iter().copied().map(f32::from_le_bytes)))
+                let data = file.tensor(name).ok()?.data();
+                let mut values = vec![0.0f32; template.values().len()];
+                (data.len() == size_of_val(&*values)).then(|| {
+                    bytemuck::cast_slice_mut(&mut values).copy_from_slice(data);
+                    values
+                })
             };
             let adapter = |name: &str| {
                 floats(name)

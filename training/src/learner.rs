@@ -9,6 +9,7 @@
 use std::sync::Arc;
 
 use corrobora_policy::{Adapter, Network, Policy};
+use corrobora_policy::vector::{self, AdamW};
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
@@ -18,7 +19,7 @@ use corrobora_runtime::supervisor::ActorTask;
 use crate::Error;
 use crate::batch::Batch;
 use crate::loss::LossMetrics;
-use crate::optimiser::{self, AdamW};
+use crate::optimiser;
 use crate::recipe::Stage;
 use crate::training_context::Runner;
 
@@ -106,16 +107,17 @@ pub(crate) fn update(network: &Network, request: &UpdateRequest) -> Result<Updat
         let mut metrics = LossMetrics::default();
         for batch in batches {
             let (part, batch_metrics) = batch.gradient(network, adapter, MICRO_BATCH_TOKENS)?;
-            gradient.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+            vector::add_assign(&mut gradient, &part);
             metrics = metrics.merge(batch_metrics);
         }
         if metrics.tokens == 0 {
             break;
         }
-        let grad_norm = optimiser::norm(&gradient);
-        let mut optimiser = optimiser.clone();
-        let adapter = Arc::new(adapter.updated(|values| optimiser.update(values, &gradient, stage, *step)));
-        if !(metrics.loss + grad_norm + optimiser::norm(adapter.values())).is_finite() {
+        let grad_norm = vector::norm(&gradient);
+        let params = optimiser::params(stage, *step);
+let mut optimiser = optimiser.clone();
+        let adapter = Arc::new(adapter.updated(|values| optimiser.update(values, &gradient, &params)));
+        if !(metrics.loss + grad_norm + vector::norm(adapter.values())).is_finite() {
             return Ok(UpdateResult { state: state.clone(), metrics, grad_norm, is_skipped: true });
         }
         let state = Arc::new(LearnerState { adapter, optimiser });

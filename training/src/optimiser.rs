@@ -1,45 +1,15 @@
-//! AdamW with gradient clipping by norm, and the learning-rate schedules.
+//! The optimiser's parameters at each step of a stage.
 
 use std::f32::consts::PI;
 
+use corrobora_policy::vector::AdamWParams;
+
 use crate::recipe::{Schedule, Stage};
 
-const EPSILON: f32 = 1e-8;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct AdamW {
-    pub updates: u32,
-    pub exp_avg: Vec<f32>,
-    pub exp_avg_sq: Vec<f32>,
-}
-
-impl AdamW {
-    pub fn new(size: usize) -> Self {
-        Self { updates: 0, exp_avg: vec![0.0; size], exp_avg_sq: vec![0.0; size] }
-    }
-
-    /// `step` counts from 0 within the stage.
-    pub fn update(&mut self, weights: &mut [f32], gradient: &[f32], stage: &Stage, step: usize) {
-        self.updates += 1;
-        let rate = learning_rate(stage, step);
-        let [beta1, beta2] = stage.betas;
-        let clip_scale = (stage.max_grad_norm / (norm(gradient) as f32 + 1e-6)).min(1.0);
-        let bias_correction = |beta: f32| 1.0 - f64::from(beta).powf(self.updates.into()) as f32;
-        let decay = 1.0 - rate * stage.weight_decay;
-        let step_size = rate / bias_correction(beta1);
-        let rms_correction = bias_correction(beta2).sqrt().recip();
-        let moments = self.exp_avg.iter_mut().zip(&mut self.exp_avg_sq);
-        for ((weight, grad), (exp_avg, exp_avg_sq)) in weights.iter_mut().zip(gradient).zip(moments) {
-            let grad = grad * clip_scale;
-            *exp_avg = beta1 * *exp_avg + (1.0 - beta1) * grad;
-            *exp_avg_sq = beta2 * *exp_avg_sq + (1.0 - beta2) * grad * grad;
-            *weight = *weight * decay - step_size * *exp_avg / (exp_avg_sq.sqrt() * rms_correction + EPSILON);
-        }
-    }
-}
-
-pub(crate) fn norm(values: &[f32]) -> f64 {
-    values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt()
+/// `step` counts from 0 within the stage.
+pub(crate) fn params(stage: &Stage, step: usize) -> AdamWParams {
+    let &Stage { betas, weight_decay, max_grad_norm, .. } = stage;
+    AdamWParams { learning_rate: learning_rate(stage, step), betas, weight_decay, max_grad_norm }
 }
 
 /// The rate rises through the warm-up, and then stays constant or decays towards zero at the stage's end.

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use corrobora_policy::{Adapter, Device, Mask, Network, Precision, Sample, SamplingParams, Token};
+use corrobora_policy::vector::AdamW;
 use serde::Deserialize;
 
 use crate::batch::{Batch, Episode};
 use crate::learner::{self, LearnerState, UpdateRequest};
 use crate::loss::{LossInputs, LossMetrics, grpo_loss};
-use crate::optimiser::{AdamW, learning_rate};
+use crate::optimiser::{learning_rate, params};
 use crate::recipe::{Grpo, Ratio, Stage};
 
 const REFERENCE_SCALE: f32 = 0.9;
@@ -213,7 +214,7 @@ fn adamw_with_clipping_matches_pytorch() {
     let mut optimiser = AdamW::new(values.len());
     let stage = stage("betas = [0.8, 0.95]\nweight_decay = 0.2");
     for (step, gradient) in gradients.iter().enumerate() {
-        optimiser.update(&mut values, gradient, &stage, step);
+        optimiser.update(&mut values, gradient, &params(&stage, step));
     }
     assert!(relative_error(&values, &end) < 1e-6);
 }
