@@ -1,4 +1,4 @@
-//! The methods that Argus is compared with. They have its Searchers, its sources and its way of writing an answer.
+//! The baselines that Argus is compared with. They share its Searchers, its sources and its way of writing an answer.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,115 +15,91 @@ use crate::navigator::synthesise::{self, WriteTarget};
 use crate::outcome::Query;
 use crate::reader::Reading;
 use crate::run_context::RunContext;
-use crate::searcher::{self, ToolRequest, Trace, call_tool};
+use crate::searcher::{self, Trace};
 use crate::{normalise, single_agent, text};
 
-/// The question goes once to each source.
-pub(crate) async fn rag(run_context: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
-    let (query, limit) = (Query::new(1, &run_context.question, None), run_context.method.results_per_search);
-    let searches = (0..run_context.choices().len().max(1)).map(|at| {
-        let (source, query) = (run_context.choices().get(at).map(|listing| &*listing.name), &query.text);
-        let (place, name) = (scope.child(format_args!("search{}", at + 1)), source.map(str::to_owned));
-        run_context.events.send(RunEvent::Searching {
-            round: 1,
-            searcher: 1,
-            query: query.clone(),
-            source: name,
-        });
-        async move {
-            let call = async { run_context.sources.search(at, query, limit).await };
-            let found =
-                call_tool(&place, Role::Searcher, ToolRequest::Search { query, limit, source }, call).await;
-            let found = found.and_then(|found| {
-                found.inspect_err(|error| place.note_outage(error)).map_err(Failure::Permanent)
-            });
-            place.tolerate("the search", found)
-        }
-    });
-    let mut documents = Vec::new();
-    // In turn, since they spend from one allowance.
-    for search in searches.collect::<Vec<_>>() {
-        documents.extend(search.await?.into_iter().flatten());
+/// Sends the question once to each source, and answers from the passages that come back.
+pub(crate) async fn rag(run: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
+    let query = Query::new(1, &run.question, None);
+    for source in 0..run.source_count() {
+        let source = run.source_name(source).map(str::to_owned);
+        run.events.send(RunEvent::Searching { round: 1, searcher: 1, query: query.text.clone(), source });
     }
-    let reading = Reading { run_context, purpose: &query.text };
-    let sentence_set = reading.unread(scope, documents, Vec::new(), scope.context_tokens()).await?;
+    let limit = run.config.results_per_search;
+    let mut documents = Vec::new();
+    // The searches run in sequence, since they spend from one budget.
+    for source in 0..run.source_count() {
+        let child = scope.child(format_args!("search{}", source + 1));
+        let called = searcher::search_source(run, &child, Role::Searcher, source, &query.text, limit).await;
+        let results = called.and_then(|results| {
+            results.inspect_err(|error| child.note_outage(error)).map_err(Failure::Permanent)
+        });
+        documents.extend(child.tolerate("the search", results)?.unwrap_or_default());
+    }
+    let reading = Reading { run, purpose: &query.text };
+    let sentence_set = reading.without_reader(scope, documents, Vec::new(), scope.context_tokens()).await?;
     let mut graph = GraphBuilder::default();
     for (document, quote) in sentence_set.quotes() {
-        document.caveat.iter().for_each(|caveat| scope.warn(format!("{}: {caveat}", document.url)));
+        if let Some(caveat) = &document.caveat {
+            scope.warn(format!("{}: {caveat}", document.url));
+        }
         graph.add_evidence(&document.url, &document.title, &[quote]);
     }
     let queries = vec![query.answered_by(&Vec::from_iter(0..graph.evidence().len()))];
-    Ok(ResearchResult { end: synthesise::answer(run_context, scope, &Arc::new(graph)).await?, queries })
+    let end = synthesise::write(run, scope, &Arc::new(graph), WriteTarget::Answer).await?;
+    Ok(ResearchResult { end, queries })
 }
 
-pub(crate) async fn vote(run_context: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
-    let search_tasks = single_agent::set_out(run_context, scope, run_context.method.k);
-    let solos = search_tasks
-        .iter()
-        .map(|(place, search_task)| single_agent::go(run_context, place, search_task.clone()));
-    let solos = try_join_all(solos.collect::<Vec<_>>()).await?;
-    let ballots = solos.iter().map(|solo| solo.written.as_ref().map(|written| &*written.short));
-    let with_evidence = || solos.iter().position(|solo| solo.trace.is_some());
-    let winner = &solos[majority(ballots).or_else(with_evidence).unwrap_or(0)];
+/// Runs `k` single agents, and takes the answer that most of them give.
+pub(crate) async fn vote(run: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
+    let tasks = single_agent::dispatch(run, scope, run.config.k);
+    let agents = tasks.iter().map(|(child, task)| single_agent::search_and_draft(run, child, task.clone()));
+    let agents = try_join_all(agents.collect::<Vec<_>>()).await?;
+    let ballots = agents.iter().map(|agent| agent.draft.as_ref().map(|draft| &*draft.short));
+    let first_with_evidence = || agents.iter().position(|agent| agent.trace.is_some());
+    let winner = &agents[majority(ballots).or_else(first_with_evidence).unwrap_or(0)];
 
-    // On top of the winner's graph, so that its ids stay right.
+    // The other traces are merged into the winner's graph, so that the ids in its answer stay valid.
     let mut graph = GraphBuilder::clone(&winner.graph);
-    let queries = solos.iter().map(|solo| merged(run_context, solo.trace.as_deref(), &mut graph).0).collect();
-    Ok(ResearchResult {
-        end: CitedAnswer { graph: graph.to_graph(), ..winner.answer(run_context, scope) },
-        queries,
-    })
+    let queries = agents.iter().map(|agent| merge_trace(run, agent.trace.as_deref(), &mut graph)).collect();
+    Ok(ResearchResult { end: CitedAnswer { graph: graph.to_graph(), ..winner.answer(run, scope) }, queries })
 }
 
-/// The first of those with the commonest answer. Not knowing wins only if nobody knows.
+/// Returns the index of the first ballot with the commonest answer. "Unknown" wins only if nobody has an answer.
 fn majority<'a>(ballots: impl Iterator<Item = Option<&'a str>>) -> Option<usize> {
-    let ballots: Vec<_> =
-        ballots.enumerate().filter_map(|(at, it)| Some((at, normalise::answer_key(it?)))).collect();
+    let keys: Vec<_> =
+        ballots.enumerate().filter_map(|(index, text)| Some((index, normalise::answer_key(text?)))).collect();
     let votes = |key: &String| {
         let is_unknown = key == "unknown" || normalise::words(key).is_empty();
-        if is_unknown { 0 } else { ballots.iter().filter(|(_, other)| other == key).count() }
+        if is_unknown { 0 } else { keys.iter().filter(|(_, other)| other == key).count() }
     };
-    ballots.iter().min_by_key(|(_, key)| Reverse(votes(key))).map(|(at, _)| *at)
+    keys.iter().min_by_key(|(_, key)| Reverse(votes(key))).map(|(index, _)| *index)
 }
 
-pub(crate) async fn aggregate(
-    run_context: &Arc<RunContext>,
-    scope: &Scope,
-) -> Result<ResearchResult, Failure> {
-    let search_tasks = single_agent::set_out(
-        run_context,
-        &scope.reserving(synthesise::reserve(run_context, scope)),
-        run_context.method.k,
-    );
-    let traces = search_tasks
-        .iter()
-        .map(|(place, search_task)| searcher::send(run_context, place, search_task.clone()));
-    let traces = try_join_all(traces.collect::<Vec<_>>()).await?;
+/// Runs `k` Searchers on the question, and has the Navigator's model answer from their traces.
+pub(crate) async fn aggregate(run: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
+    let tasks = single_agent::dispatch(run, &synthesise::reserve_budget(run, scope), run.config.k);
+    let traces = searcher::submit_all(run, &tasks).await?;
 
     let mut graph = GraphBuilder::default();
-    let (queries, answers): (_, Vec<_>) =
-        traces.iter().map(|it| merged(run_context, it.as_deref(), &mut graph)).unzip();
-    let line = |(answer, number): (Option<String>, usize)| Some(format!("Searcher {number} {}", answer?));
-    let target = WriteTarget::Traces(answers.into_iter().zip(1..).filter_map(line).collect());
-    Ok(ResearchResult {
-        end: synthesise::answer_to(run_context, scope, &Arc::new(graph), target).await?,
-        queries,
-    })
+    let mut queries = Vec::new();
+    let mut answers = Vec::new();
+    for (trace, number) in traces.iter().zip(1..) {
+        let query = merge_trace(run, trace.as_deref(), &mut graph);
+        if let Some(answer) = trace.as_ref().and_then(|trace| trace.answer.as_ref()) {
+            let ids = text::join(answer.supporting.iter().filter_map(|&id| query.evidence.get(id)), ", ");
+            answers.push(format!("Searcher {number} (from {ids}): {}", text::one_line(&answer.claim)));
+        }
+        queries.push(query);
+    }
+    let end = synthesise::write(run, scope, &Arc::new(graph), WriteTarget::Traces(answers.into())).await?;
+    Ok(ResearchResult { end, queries })
 }
 
-/// Its query, and its Searcher's answer after the ids that this rests on.
-fn merged(
-    run_context: &RunContext,
-    trace: Option<&Trace>,
-    graph: &mut GraphBuilder,
-) -> (Query, Option<String>) {
+/// Adds a trace to the graph, and returns its Searcher's query with the evidence that it found.
+fn merge_trace(run: &RunContext, trace: Option<&Trace>, graph: &mut GraphBuilder) -> Query {
     let evidence = trace.map(|trace| trace.merge_into(graph)).unwrap_or_default();
-    let query = Query::new(1, &run_context.question, None).answered_by(&evidence);
-    let answer = trace.and_then(|trace| trace.answer.as_ref()).map(|answer| {
-        let ids = answer.supporting.iter().filter_map(|&at| query.evidence.get(at));
-        format!("(from {}): {}", text::joined(ids, ", "), text::one_line(&answer.claim))
-    });
-    (query, answer)
+    Query::new(1, &run.question, None).answered_by(&evidence)
 }
 
 #[cfg(test)]
@@ -132,7 +108,7 @@ mod tests {
 
     #[test]
     fn spellings_of_one_answer_vote_together_and_not_knowing_is_no_vote() {
-        let winner = |ballots: &[&str]| majority(ballots.iter().map(|it| Some(*it).filter(|it| *it != "-")));
+        let winner = |ballots: &[&str]| majority(ballots.iter().map(|&text| (text != "-").then_some(text)));
         assert_eq!(winner(&["York", "unknown", "The Mill.", "unknown", "mill", "Unknown"]), Some(2));
         assert_eq!(winner(&["-", "", "York", "Leeds"]), Some(2));
         assert_eq!(winner(&["A", "A", "C", "A", "A"]), Some(0));

@@ -1,8 +1,8 @@
 //! Only this module writes citations, and only of evidence that is in the graph.
 
 pub(crate) mod check;
+mod draft;
 mod lookalikes;
-mod passage;
 pub(crate) mod review;
 
 use std::collections::BTreeSet;
@@ -12,33 +12,37 @@ use corrobora_runtime::scope::Scope;
 use regex::{Captures, Regex};
 
 use crate::cited_answer::{CitedAnswer, Statement};
-use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
+use crate::graph::{Claim, ClaimStatus, GraphBuilder, Node, Sign, evidence_ids};
 use crate::outcome::Answer;
-use crate::text::{joined, one_line};
+use crate::text::{join, one_line, regex};
 use crate::view;
-pub(crate) use passage::{AnswerDraft, TOKENS_PER_SENTENCE};
+pub(crate) use draft::{AnswerDraft, TOKENS_PER_SENTENCE};
 
-/// What a reader would take for a citation: `[E1, E2]`, `(E1)`, a footnote number, or a URL.
+const NO_EVIDENCE: &str = "No evidence was found, so this question has no answer here.";
+/// The most sources that the fallback answer cites.
+const MAX_FALLBACK_SOURCES: usize = 4;
+/// A warning shows this much of a citation that was dropped.
+const WARNING_CHARACTERS: usize = 80;
+
+/// Matches what a reader would take for a citation: `[E1, E2]`, `(E1)`, a footnote number, or a URL.
 static CITATION: LazyLock<Regex> = LazyLock::new(|| {
     let ids = |id: &str| format!(r"\s*{id}(?:(?:\s*[,;&–-]\s*|\s+and\s+|\s+){id})*\s*");
-    let (lettered, evidence, numbers) = (ids(r"[ecs]\s?\d+"), ids(r"e\d+"), ids(r"\^?\d{1,3}"));
+    let [lettered, evidence, numbers] = [r"[ecs]\s?\d+", r"e\d+", r"\^?\d{1,3}"].map(ids);
     let url =
         r#"(?:https?://|file://|\bwww\.)[^\s<>"\]“”。，、；！？）」]*[^\s<>"\]“”。，、；！？）」).,;:!?'’]"#;
     let pattern = format!(
         r"(?i)\s*(?:[\[【](?:{lettered}|[^\[\]【】]{{0,40}}\be\d+\b[^\[\]【】]{{0,40}})[\]】]|\((?<aside>{evidence})\)|\B\[(?<numbers>{numbers})\]|[(<]?(?<url>{url})[)>]?)"
     );
-    Regex::new(&pattern).expect("the pattern is well formed")
+    regex(&pattern)
 });
 
-pub(crate) const NO_EVIDENCE: &str = "No evidence was found, so this question has no answer here.";
-
-fn dropped(citation: &str) -> String {
-    let shown: String = one_line(citation).chars().take(80).collect();
+fn dropped_warning(citation: &str) -> String {
+    let shown: String = one_line(citation).chars().take(WARNING_CHARACTERS).collect();
     format!("the model cited {shown}, which is not among the evidence; that citation was dropped")
 }
 
-/// As it stands in an answer.
-fn written_out(Statement { text, evidence }: &Statement) -> String {
+/// Writes a statement as it appears in an answer, with its citations before the full stop.
+fn render(Statement { text, evidence }: &Statement) -> String {
     let body = text.trim_end_matches(['.', '。', ' ']);
     let marks: String = evidence.iter().map(|&source| format!(" [{}]", Node::Evidence(source))).collect();
     let stop = if body.ends_with(['?', '!', '？', '！']) {
@@ -51,11 +55,12 @@ fn written_out(Statement { text, evidence }: &Statement) -> String {
     format!("{body}{marks}{stop}")
 }
 
+/// Turns a model's drafts into cited text, and keeps track of what they cite.
 pub(crate) struct Citer<'a> {
     graph: &'a GraphBuilder,
     cited: Vec<usize>,
     statements: Vec<Statement>,
-    /// One for each citation that was dropped.
+    /// There is one warning for each citation that was dropped.
     warnings: BTreeSet<String>,
     /// The short answer as the model wrote it.
     short: String,
@@ -72,44 +77,41 @@ impl<'a> Citer<'a> {
         }
     }
 
-    pub fn paragraph(&mut self, passage: &AnswerDraft) -> String {
-        self.warnings.extend(passage.refused.iter().map(|id| dropped(id)));
-        joined(
-            passage.sentences.iter().filter_map(|sentence| self.cite(&sentence.text, &sentence.evidence)),
-            " ",
-        )
+    pub fn paragraph(&mut self, draft: &AnswerDraft) -> String {
+        self.warnings.extend(draft.rejected_ids.iter().map(|id| dropped_warning(id)));
+        join(draft.sentences.iter().filter_map(|sentence| self.cite(&sentence.text, &sentence.evidence)), " ")
     }
 
-    /// Its text and its short form.
-    pub fn answer(&mut self, written: Option<&AnswerDraft>, question: &str) -> (String, String) {
-        self.short = written.map(|written| one_line(&written.short)).unwrap_or_default();
-        let text = written.map(|written| self.paragraph(written)).filter(|text| !text.is_empty());
+    /// Returns the answer's text and its short form.
+    pub fn answer(&mut self, draft: Option<&AnswerDraft>, question: &str) -> (String, String) {
+        if self.graph.evidence().is_empty() {
+            return (NO_EVIDENCE.into(), String::new());
+        }
+        self.short = draft.map(|draft| one_line(&draft.short)).unwrap_or_default();
+        let text = draft.map(|draft| self.paragraph(draft)).filter(|text| !text.is_empty());
         let short = self.plain(&self.short.clone());
-        (text.or_else(|| self.stand_in(question)).unwrap_or_default(), short)
+        (text.or_else(|| self.fallback_answer(question)).unwrap_or_default(), short)
     }
 
-    /// When the model writes nothing, the claim that stands best, or else the sources.
-    fn stand_in(&mut self, question: &str) -> Option<String> {
-        let (graph, id) = (self.graph, |source| Node::Evidence(source).to_string());
-        let claims = view::claims_in_order(graph, question).into_iter();
-        let best = claims
-            .filter(|&claim| graph.claims()[claim].status != ClaimStatus::Contradicted)
-            .find_map(|claim| {
-                let sources: Vec<String> =
-                    view::sources_of(graph, claim, Sign::For).take(4).map(id).collect();
-                let claim = &graph.claims()[claim];
-                let lead = format!("No answer was written. The closest claim is {}:", claim.status);
-                (!sources.is_empty()).then(|| self.cite(&format!("{lead} {}", claim.text), &sources))?
-            });
-        let sources: Vec<String> = (0..graph.evidence().len().min(4)).map(id).collect();
-        let text =
-            best.or_else(|| self.cite("No answer was written, but some evidence was found.", &sources));
+    /// When the model writes nothing, the answer cites the best claim, or else the first sources.
+    fn fallback_answer(&mut self, question: &str) -> Option<String> {
+        let graph = self.graph;
+        let best = view::claims_in_order(graph, question).into_iter().find_map(|index| {
+            let Claim { status, text, .. } = &graph.claims()[index];
+            let ids = evidence_ids(graph.sources_of(index, Sign::For).take(MAX_FALLBACK_SOURCES));
+            if *status == ClaimStatus::Contradicted || ids.is_empty() {
+                return None;
+            }
+            self.cite(&format!("No answer was written. The closest claim is {status}: {text}"), &ids)
+        });
+        let ids = evidence_ids(0..graph.evidence().len().min(MAX_FALLBACK_SOURCES));
+        let text = best.or_else(|| self.cite("No answer was written, but some evidence was found.", &ids));
         // These words are the runtime's, so they earn the model nothing.
         self.statements.clear();
         text
     }
 
-    /// The sentence, ending in the citations that exist of those listed and those in its text.
+    /// Returns the sentence followed by its valid citations, taken from `ids` and from its own text.
     fn cite(&mut self, sentence: &str, ids: &[String]) -> Option<String> {
         let mut sources: Vec<usize> = ids.iter().filter_map(|id| self.resolve(id)).collect();
         let sentence = self.strip(sentence, &mut sources);
@@ -121,23 +123,22 @@ impl<'a> Citer<'a> {
         let statement = Statement { text: sentence, evidence: sources.clone() };
         sources.retain(|source| !self.cited.contains(source));
         self.cited.extend(sources);
-        Some(written_out(self.statements.push_mut(statement)))
+        Some(render(self.statements.push_mut(statement)))
     }
 
-    /// The text without anything that looks like a citation.
+    /// Returns the text without anything that looks like a citation.
     pub fn plain(&mut self, text: &str) -> String {
         self.strip(text, &mut Vec::new())
     }
 
-    /// `text` is made of what this has written.
+    /// Completes the answer. `text` must be made of what this citer has written.
     pub fn finish(self, scope: &Scope, text: String, short: String) -> CitedAnswer {
         self.warnings.iter().for_each(|warning| scope.warn(warning));
         if self.cited.is_empty() && !self.graph.evidence().is_empty() {
             scope.warn("the answer cites no evidence");
         }
-        let citations = self.cited.into_iter().map(|source| Node::Evidence(source).to_string()).collect();
         CitedAnswer {
-            answer: Answer { text, short, citations, checks: Vec::new() },
+            answer: Answer { text, short, citations: evidence_ids(self.cited), checks: Vec::new() },
             graph: self.graph.to_graph(),
             statements: self.statements,
             invented_citations: self.warnings.len(),
@@ -146,11 +147,11 @@ impl<'a> Citer<'a> {
 
     fn strip(&mut self, text: &str, sources: &mut Vec<usize>) -> String {
         let mut text = one_line(text);
-        // Again and again, since taking `[E8]` out of `[E[E8]9]` leaves another.
+        // One pass is not enough, since taking `[E8]` out of `[E[E8]9]` leaves another citation.
         loop {
-            let stripped = one_line(
-                &CITATION.replace_all(&text, |found: &Captures| self.replace(&text, found, sources)),
-            );
+            let replaced =
+                CITATION.replace_all(&text, |found: &Captures| self.replace(&text, found, sources));
+            let stripped = one_line(&replaced);
             if stripped == text {
                 return text;
             }
@@ -165,7 +166,7 @@ impl<'a> Citer<'a> {
         if let Some(url) = found.name("url").map(|url| url.as_str()) {
             match self.graph.evidence_at(url) {
                 Some(source) => sources.push(source),
-                None => drop(self.warnings.insert(dropped(url))),
+                None => drop(self.warnings.insert(dropped_warning(url))),
             }
         } else {
             let ids =
@@ -175,22 +176,23 @@ impl<'a> Citer<'a> {
         String::new()
     }
 
-    /// Whether what looks like a citation is a part of what `text` says.
+    /// Whether a match of the citation pattern is really a part of what `text` says.
     fn is_own_text(&self, text: &str, found: &Captures) -> bool {
-        let (written, place) = (found[0].trim(), found.get_match().range());
+        let written = found[0].trim();
+        let span = found.get_match().range();
         let mut quotes = self.graph.evidence().iter().flat_map(|source| &source.quotes);
         let is_the_answer = written == self.short.trim_end_matches(['.', '。']);
         if let Some(url) = found.name("url").map(|url| url.as_str()) {
             is_the_answer && self.graph.evidence_at(url).is_some()
                 || quotes.any(|quote| lookalikes::holds_url(quote, url))
         } else if let Some(numbers) = found.name("numbers").map(|numbers| numbers.as_str()) {
-            let is_list = numbers.split(|c: char| !c.is_numeric()).filter(|it| !it.is_empty()).count() > 1;
+            let is_list = lookalikes::split_numbers(numbers).count() > 1;
             let unspaced = |text: &str| text.replace(char::is_whitespace, "");
             is_the_answer
-                || !lookalikes::is_footnote(&text[..place.start], numbers, &text[place.end..])
+                || !lookalikes::is_footnote(&text[..span.start], numbers, &text[span.end..])
                 || is_list && quotes.any(|quote| unspaced(quote).contains(&unspaced(written)))
         } else {
-            // A postal district, a vitamin or a molecule, say. In square brackets, an evidence id is always a citation.
+            // It may be a postal district, a vitamin or a molecule. An evidence id in square brackets is always a citation.
             let may_be_text = found.name("aside").is_some() || !written.contains(['E', 'e']);
             may_be_text && quotes.any(|quote| quote.contains(written))
         }
@@ -200,7 +202,7 @@ impl<'a> Citer<'a> {
         match id.parse() {
             Ok(Node::Evidence(source)) if source < self.graph.evidence().len() => Some(source),
             _ => {
-                self.warnings.insert(dropped(id));
+                self.warnings.insert(dropped_warning(id));
                 None
             }
         }
@@ -210,18 +212,13 @@ impl<'a> Citer<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::graph::Quote;
 
     #[test]
     fn real_citations_move_to_the_end_and_invented_ones_are_dropped_with_a_warning() {
         let mut graph = GraphBuilder::default();
-        graph.add_evidence(
-            "https://example.org/a",
-            "A",
-            &[crate::graph::Quote {
-                text: "Write to https://example.org/help in Stepney (E1).".into(),
-                page: None,
-            }],
-        );
+        let quote = Quote::new("Write to https://example.org/help in Stepney (E1).");
+        graph.add_evidence("https://example.org/a", "A", &[quote]);
         graph.add_evidence("https://example.org/b", "B", &[]);
         let mut citer = Citer::new(&graph);
         let mut cite = |text| citer.cite(text, &[]).unwrap();
@@ -238,10 +235,8 @@ mod tests {
             "Loosely put, at [E2]."
         );
         assert_eq!(citer.cited, [1, 0]);
-        assert_eq!(
-            citer.warnings,
-            ["E9", "3", "https://example.org/fake", "E8", "E7", "https://example.org/he"].map(dropped).into()
-        );
+        let dropped = ["E9", "3", "https://example.org/fake", "E8", "E7", "https://example.org/he"];
+        assert_eq!(citer.warnings, dropped.map(dropped_warning).into());
     }
 
     #[test]
@@ -251,8 +246,7 @@ mod tests {
             "Forms are at example.org/Forms/, and at https://example.org/wiki/Mill_(Leeds).",
             "网址是https://example.org/zh。The pH stays roughly [6,8] for [C60].",
         ];
-        let quotes = quotes.map(|text| crate::graph::Quote { text: text.into(), page: None });
-        graph.add_evidence("https://example.org/a", "A", &quotes);
+        graph.add_evidence("https://example.org/a", "A", &quotes.map(Quote::new));
         let answer = |text: &str, short: &str| {
             let written = serde_json::json!({"sentences": [{"text": text, "evidence": []}], "short": short});
             Citer::new(&graph).answer(Some(&serde_json::from_value(written).unwrap()), "Where?")

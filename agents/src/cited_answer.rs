@@ -22,8 +22,8 @@ pub struct CitedAnswer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statement {
-    /// Without its citations.
+    /// The sentence without its citations.
     pub text: String,
-    /// Positions in the graph's evidence.
+    /// The indices, in the graph's evidence, of the sources that it cites.
     pub evidence: Vec<usize>,
 }

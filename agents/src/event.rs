@@ -1,4 +1,4 @@
-//! What a run reports while it works. The `corrobora` crate's `RunEvent` documents each variant.
+//! What a run reports while it works. The `corrobora` crate's `Event` documents each variant.
 
 use corrobora_runtime::events::Notice;
 use serde::{Deserialize, Serialize};

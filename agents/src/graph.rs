@@ -4,17 +4,17 @@ mod builder;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use builder::{GraphBuilder, Node, Quote, Sign};
+pub(crate) use builder::{GraphBuilder, Node, Quote, Sign, evidence_ids};
 
 /// What a run found: sources, the claims drawn from them, and what bears on what. It has no cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Graph {
-    /// One node for each source.
+    /// The sources, with one node for each URL.
     pub evidence: Vec<Evidence>,
     /// Statements that a model drew from the evidence.
     pub claims: Vec<Claim>,
-    /// At most one for each pair of nodes.
+    /// The arcs, of which there is at most one for each pair of nodes.
     pub arcs: Vec<GraphArc>,
 }
 
@@ -22,28 +22,40 @@ pub struct Graph {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Evidence {
-    /// `E1`, `E2` and so on.
+    /// The id by which answers cite it: `E1`, `E2` and so on.
     pub id: String,
     /// Where a person can open the source.
     pub url: String,
     /// The source's title.
     pub title: String,
-    /// Each occurs, character for character, in the source's text.
+    /// The quotes, each of which occurs character for character in the source's text.
     pub quotes: Vec<String>,
-    /// The page of each quote, counted from the file's first. Empty for a source without pages.
+    /// The page of each quote, counted from the file's first. The list is empty for a source without pages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pages: Vec<Option<u32>>,
 }
 
-/// A statement, and how it stands.
+impl Evidence {
+    pub(crate) fn new(index: usize, url: &str, title: &str, quotes: Vec<String>) -> Self {
+        let id = Node::Evidence(index).to_string();
+        Self { id, url: url.into(), title: title.into(), quotes, pages: Vec::new() }
+    }
+
+    /// Returns the text by which the source is ranked against a query.
+    pub(crate) fn searchable_text(&self) -> String {
+        format!("{} {}", self.title, self.quotes.join(" "))
+    }
+}
+
+/// A statement drawn from the evidence, with its status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Claim {
-    /// `C1`, `C2` and so on.
+    /// The claim's id: `C1`, `C2` and so on.
     pub id: String,
-    /// In a model's words.
+    /// The claim in a model's words.
     pub text: String,
-    /// The Navigator's judgement.
+    /// The Navigator's judgement of the claim.
     pub status: ClaimStatus,
 }
 
@@ -52,7 +64,7 @@ pub struct Claim {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ClaimStatus {
-    /// The evidence bears it out.
+    /// The evidence supports it.
     Supported,
     /// Evidence speaks against it.
     Contradicted,
@@ -74,7 +86,7 @@ impl std::fmt::Display for ClaimStatus {
     }
 }
 
-/// Evidence or a claim, speaking for or against a claim.
+/// An arc by which evidence or a claim supports or contradicts a claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GraphArc {
@@ -82,6 +94,6 @@ pub struct GraphArc {
     pub from: String,
     /// The id of a claim.
     pub to: String,
-    /// 1 for, −1 against.
+    /// The sign is 1 for support and −1 for contradiction.
     pub sign: i8,
 }

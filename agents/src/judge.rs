@@ -1,4 +1,8 @@
-//! The Judges: each has a model rule on one thing about an answer.
+//! The Judge, which grades one thing about an answer in each call.
+//!
+//! 1. It fills in the prompt for its [`JudgeRequest`], and fails if anything but quotes would have to be cut.
+//! 2. It asks the model for one of the request's grades.
+//! 3. It turns the grade into a [`Judgement`]. If quotes were cut, only a full score stands.
 
 use std::sync::Arc;
 
@@ -13,49 +17,50 @@ use serde::Deserialize;
 
 use crate::cited_answer::{CitedAnswer, Statement};
 use crate::pool::Pool;
-use crate::prompts::Task;
+use crate::prompts::{THOUGHT_CHARACTERS, Task};
 use crate::rollout::RolloutError;
 use crate::run_context::RunContext;
-use crate::searcher::THOUGHT_CHARACTERS;
-use crate::text::{fitted, joined, one_line};
+use crate::text::{clip_lines, join, one_line};
 
+/// The reply budget for a thought and a grade.
 const REPLY_TOKENS: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JudgeRequest {
-    /// Whether it is one of those that are accepted.
+    /// Asks whether the answer is one of the accepted ones.
     Answer { accepted: Vec<String>, answer: String },
-    /// The same with no middle grade, but telling a wrong answer from none.
+    /// Asks the same with no partial credit, and tells a wrong answer from no attempt.
     Verdict { accepted: Vec<String>, answer: String },
-    /// How far the answer is as the rubric describes, be that good or bad.
+    /// Asks how far the rubric describes the answer, whether it names a merit or a flaw.
     Rubric { answer: String, rubric: String },
-    /// How far the quotes, which are by source, bear the claim out.
+    /// Asks how far the quotes support the claim. Each string holds the quotes of one source.
     Cited { claim: String, quotes: Vec<String> },
-    /// Whether it can stand with no source.
+    /// Asks whether the claim can stand with no source.
     Uncited { claim: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Judgement {
-    /// 0, 0.5 or 1.
+    /// The score is 0, 0.5 or 1.
     pub score: f64,
-    /// False only for a claim whose quotes are beside the point, and for an answer that does not attempt the question.
+    /// This is false only for a claim with unrelated quotes, and for an answer that does not attempt the question.
     pub is_relevant: bool,
 }
 
 impl JudgeRequest {
-    /// One for each. Quotes come from the graph, and so from journalled tool calls.
+    /// Returns one request for each sentence. Quotes come from the graph, and so from journalled tool calls.
     pub fn of_sentences(CitedAnswer { statements, graph, .. }: &CitedAnswer) -> Vec<Self> {
-        let quotes_of =
-            |&at: &usize| format!("{}: {}", graph.evidence[at].title, graph.evidence[at].quotes.join(" "));
-        let matter = |Statement { text, evidence }: &Statement| match evidence.as_slice() {
+        let quotes_of = |&source: &usize| {
+            format!("{}: {}", graph.evidence[source].title, graph.evidence[source].quotes.join(" "))
+        };
+        let request = |Statement { text, evidence }: &Statement| match evidence.as_slice() {
             [] => Self::Uncited { claim: text.clone() },
             cited => Self::Cited { claim: text.clone(), quotes: cited.iter().map(quotes_of).collect() },
         };
-        statements.iter().map(matter).collect()
+        statements.iter().map(request).collect()
     }
 
-    /// What the model may say, with the ruling that each comes to.
+    /// Returns the grades that the model may give, each with its score and its `is_relevant`.
     fn grades(&self) -> &'static [(&'static str, f64, bool)] {
         match self {
             Self::Answer { .. } => &[("right", 1.0, true), ("partly", 0.5, true), ("wrong", 0.0, true)],
@@ -73,39 +78,36 @@ impl JudgeRequest {
         }
     }
 
-    /// With whether it shows all of the quotes. Nothing else may be cut: an answer's end would earn nothing, and hide
-    /// its flaws.
-    fn draft(&self, run_context: &RunContext, context: usize) -> Result<(Draft, bool), Failure> {
+    /// Returns the draft, and whether it shows all of the quotes. Nothing else may be cut, since the end of an answer
+    /// would then earn nothing and hide its flaws.
+    fn draft(&self, run: &RunContext, context_tokens: usize) -> Result<(Draft, bool), Failure> {
         let mut has_all_quotes = true;
-        let builder = |task| run_context.prompt_builder(task, context, REPLY_TOKENS);
-        let compared = |task, accepted: &[String], answer: &str| {
-            builder(task)
-                .with("question", &run_context.question)
-                .with("accepted", &joined(accepted.iter().map(|it| one_line(it)), " | "))
-                .with_all("answer", &one_line(answer))
+        let builder = |task| run.prompt(task, context_tokens, REPLY_TOKENS);
+        let with_question = |task| run.question_prompt(task, context_tokens, REPLY_TOKENS);
+        let comparison = |task, accepted: &[String], answer: &str| {
+            let accepted = join(accepted.iter().map(|text| one_line(text)), " | ");
+            with_question(task).with("accepted", &accepted).with_fitted("answer", &one_line(answer))
         };
         let builder = match self {
-            Self::Answer { accepted, answer } => compared(Task::JUDGE, accepted, answer),
-            Self::Verdict { accepted, answer } => compared(Task::VERDICT, accepted, answer),
-            Self::Rubric { answer, rubric } => builder(Task::SCORE)
-                .with("question", &run_context.question)
+            Self::Answer { accepted, answer } => comparison(Task::JUDGE, accepted, answer),
+            Self::Verdict { accepted, answer } => comparison(Task::VERDICT, accepted, answer),
+            Self::Rubric { answer, rubric } => with_question(Task::SCORE)
                 .with("rubric", &one_line(rubric))
-                .with_all("answer", &one_line(answer)),
+                .with_fitted("answer", &one_line(answer)),
             Self::Cited { claim, quotes } => {
-                let lines =
-                    quotes.iter().zip(1..).map(|(quote, number)| format!("[{number}] {}", one_line(quote)));
+                let line = |(quote, number): (&String, usize)| format!("[{number}] {}", one_line(quote));
+                let lines = Vec::from_iter(quotes.iter().zip(1..).map(line));
                 let builder = builder(Task::SUPPORT).with("claim", &one_line(claim));
-                let lines = Vec::from_iter(lines);
-                let quotes = fitted(lines.clone(), builder.room_for("quotes"));
+                let quotes = clip_lines(&lines, builder.room_for("quotes"));
                 has_all_quotes = quotes == lines.join("\n");
-                builder.with_all("quotes", &quotes)
+                builder.with_fitted("quotes", &quotes)
             }
             Self::Uncited { claim } => builder(Task::NEED).with("claim", &one_line(claim)),
         };
-        if let Some(slot) = builder.clipped().iter().find(|slot| **slot != "quotes") {
+        if let Some(slot) = builder.clipped.iter().find(|slot| **slot != "quotes") {
             return Err(too_long(slot));
         }
-        has_all_quotes &= builder.clipped().is_empty();
+        has_all_quotes &= builder.clipped.is_empty();
         let grade = Schema::choice(self.grades().iter().map(|(name, ..)| name));
         let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("grade", grade)]);
         Ok((builder.draft(schema, 0.0), has_all_quotes))
@@ -118,34 +120,33 @@ fn too_long(slot: &str) -> Failure {
     ))
 }
 
-/// The inner error is the Judge's own fault.
-pub(crate) async fn rulings(
+/// Grades the requests in parallel. An inner error is the Judge's own fault.
+pub(crate) async fn judge_all(
     judges: &Pool,
-    run_context: &Arc<RunContext>,
+    run: &Arc<RunContext>,
     scope: &Scope,
-    matters: &[JudgeRequest],
+    requests: &[JudgeRequest],
 ) -> Vec<Result<Result<Judgement, String>, Failure>> {
-    let places = scope.allot("matter", matters.len(), Cost::default());
-    let rulings = places.iter().zip(matters).map(|(place, matter)| {
-        judges.run(place, JudgeTask { run_context: run_context.clone(), matter: matter.clone() })
-    });
-    join_all(rulings.collect::<Vec<_>>()).await
+    let scopes = scope.allot("matter", requests.len(), Cost::default());
+    let tasks = requests.iter().map(|request| JudgeTask { run: run.clone(), request: request.clone() });
+    let judgements = scopes.iter().zip(tasks).map(|(child, task)| judges.run(child, task));
+    join_all(judgements.collect::<Vec<_>>()).await
 }
 
 #[derive(Deserialize)]
-struct Graded {
+struct GradeReply {
     grade: String,
 }
 
-async fn rule(run_context: &RunContext, scope: &Scope, matter: &JudgeRequest) -> Result<Judgement, Failure> {
+async fn judge_one(run: &RunContext, scope: &Scope, request: &JudgeRequest) -> Result<Judgement, Failure> {
     let mut has_all_quotes = true;
-    let write = |context| {
+    let build_draft = |context_tokens| {
         let draft;
-        (draft, has_all_quotes) = matter.draft(run_context, context)?;
+        (draft, has_all_quotes) = request.draft(run, context_tokens)?;
         Ok(draft)
     };
-    let Graded { grade } = scope.try_ask(Role::Judge, write).await?.value;
-    let known = matter.grades().iter().find(|(name, ..)| *name == grade);
+    let GradeReply { grade } = scope.try_ask(Role::Judge, build_draft).await?.value;
+    let known = request.grades().iter().find(|(name, ..)| *name == grade);
     let &(_, score, is_relevant) =
         known.ok_or_else(|| Failure::Permanent(format!("`{grade}` is no grade")))?;
     // What is missing might have been in the part that was cut.
@@ -155,17 +156,17 @@ async fn rule(run_context: &RunContext, scope: &Scope, matter: &JudgeRequest) ->
     Ok(Judgement { score, is_relevant })
 }
 
-/// One ruling. The inner error is the Judge's own fault.
+/// Grades one request.
 #[derive(Clone)]
 struct JudgeTask {
-    run_context: Arc<RunContext>,
-    matter: JudgeRequest,
+    run: Arc<RunContext>,
+    request: JudgeRequest,
 }
 
 impl ActorTask for JudgeTask {
     type Output = Result<Judgement, String>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        RolloutError::own_fault(rule(&self.run_context, &scope, &self.matter).await)
+        RolloutError::split_own_fault(judge_one(&self.run, &scope, &self.request).await)
     }
 }

@@ -1,4 +1,4 @@
-//! How a question is researched.
+//! The settings that decide how a question is researched.
 
 mod stored;
 
@@ -13,8 +13,12 @@ use crate::graph::{Graph, GraphBuilder};
 use crate::outcome::Outcome;
 use crate::prompts::Prompts;
 
+/// The largest `k` that a run may have.
 pub const MAX_SEARCHERS: usize = 4096;
-pub const MIN_CONTEXT_TOKENS: usize = 512;
+/// The smallest context that leaves a prompt room for evidence.
+const MIN_CONTEXT_TOKENS: usize = 512;
+/// The context must be this many times as long as the question.
+const CONTEXT_PER_QUESTION_TOKEN: usize = 6;
 
 /// Who researches a question and writes its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,9 +32,9 @@ pub enum Approach {
     Searcher,
     /// One search and one answer from its passages, with no Searcher or Reader.
     Rag,
-    /// The short answer that most of `k` lone Searchers give.
+    /// The short answer that most of `k` single agents give.
     Vote,
-    /// The Navigator's model answers from `k` lone Searchers' traces, with no claims or verification.
+    /// The Navigator's model answers from the traces of `k` Searchers, with no claims or verification.
     Aggregate,
 }
 
@@ -53,9 +57,9 @@ impl std::fmt::Display for Approach {
 pub enum ViewMode {
     #[default]
     Full,
-    /// Arcs without signs, and only whether a claim is settled.
+    /// Arcs are shown without signs, and a claim only as settled or open.
     Bare,
-    /// Quotes and claims in the order found.
+    /// Quotes and claims are shown in the order found, with no structure.
     Text,
 }
 
@@ -75,14 +79,11 @@ impl ParentRun {
         Self { is_checked, ..self }
     }
 
-    /// `graph` is this one's, less some quotes. Sources with none left go, and so do claims that rested on them alone.
-    /// The rest are numbered afresh.
+    /// Takes this run's graph with some quotes removed. Sources with no quote left are dropped, and so are claims that
+    /// rested on them alone. The rest are renumbered.
     pub fn with_fewer_quotes(&self, graph: &Graph) -> Self {
-        Self {
-            graph: GraphBuilder::from(graph).without_unquoted().to_graph(),
-            is_checked: false,
-            ..self.clone()
-        }
+        let graph = GraphBuilder::from(graph).without_unquoted().to_graph();
+        Self { graph, is_checked: false, ..self.clone() }
     }
 }
 
@@ -97,16 +98,16 @@ impl From<Outcome> for ParentRun {
 
 /// Everything that shapes a run's requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "stored::StoredMethod", from = "stored::StoredMethod")]
+#[serde(into = "stored::StoredConfig", from = "stored::StoredConfig")]
 pub struct ResearchConfig {
     pub approach: Approach,
-    /// Searchers in the first round.
+    /// The number of Searchers in the first round.
     pub k: usize,
     /// The most rounds of verification after it.
     pub rounds: usize,
     pub seed: u64,
     pub context_tokens: usize,
-    /// A report with sections, and not only a short answer.
+    /// Whether to write a report with sections, and not only a short answer.
     pub report: bool,
     pub tool_calls_per_searcher: usize,
     pub results_per_search: usize,
@@ -117,7 +118,7 @@ pub struct ResearchConfig {
     pub without_readers: bool,
     pub check_citations: bool,
     pub prompts: Prompts,
-    /// In the order of the run's sources.
+    /// The run's sources, in their order.
     pub sources: Vec<SourceInfo>,
     pub earlier: Option<Arc<ParentRun>>,
 }
@@ -156,21 +157,24 @@ impl ResearchConfig {
     /// Says what the user must change before this question can be researched this way.
     pub fn check(&self, question: &str) -> Result<(), String> {
         let question_tokens = tokens::estimate(question);
+        let needed = question_tokens * CONTEXT_PER_QUESTION_TOKEN;
+        let Self { k, context_tokens, .. } = *self;
         if !question.contains(char::is_alphanumeric) {
             Err("the question is empty; write it in quotes, as in: corrobora ask \"Who built the mill?\""
                 .into())
-        } else if !(1..=MAX_SEARCHERS).contains(&self.k) {
-            Err(format!("-k is {}; give a number of Searchers from 1 to {MAX_SEARCHERS}", self.k))
-        } else if self.context_tokens < MIN_CONTEXT_TOKENS {
-            Err(format!("--context-tokens is {}; give at least {MIN_CONTEXT_TOKENS}", self.context_tokens))
+        } else if !(1..=MAX_SEARCHERS).contains(&k) {
+            Err(format!("the setting `k` is {k}; give a number of Searchers from 1 to {MAX_SEARCHERS}"))
+        } else if context_tokens < MIN_CONTEXT_TOKENS {
+            Err(format!(
+                "the setting `context_tokens` is {context_tokens}; give at least {MIN_CONTEXT_TOKENS}"
+            ))
         } else if self.tool_calls_per_searcher == 0 || self.results_per_search == 0 {
             Err("tool_calls_per_searcher and results_per_search must be at least 1".into())
         } else if self.earlier.is_some() && self.approach != Approach::Argus {
             Err(format!("a follow-up needs the method argus, and not {}", self.approach))
-        } else if question_tokens > self.context_tokens / 6 {
+        } else if needed > context_tokens {
             Err(format!(
-                "the question takes about {question_tokens} tokens; shorten it, or raise --context-tokens to {}",
-                question_tokens * 6
+                "the question takes about {question_tokens} tokens; shorten it, or raise the setting `context_tokens` to {needed}"
             ))
         } else {
             Ok(())

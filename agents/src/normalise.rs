@@ -9,6 +9,8 @@ use caseless::default_case_fold_str;
 use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::text::regex;
+
 /// An "a" is an article after one of these, and a letter before one, as in "A and C".
 const FUNCTION_WORDS: [&str; 14] =
     ["and", "or", "of", "as", "in", "on", "at", "to", "for", "with", "by", "from", "is", "was"];
@@ -20,10 +22,6 @@ const LARGEST_EXPONENT: u32 = 400;
 
 /// Digits with their separators and exponent. Thousands may be separated by spaces.
 const NUMBER: &str = r"(?:\d{1,3}(?:\x20\d{3})+\b(?:\.\d+)?|\d+(?:[.,]\d+)*|\B\.\d+)(?:e[+-]?\d+)?";
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is well formed")
-}
 
 /// Compatibility normalisation would join these to the digit before them, and so turn 10² into 102.
 static SMALL_DIGITS: LazyLock<Regex> =
@@ -85,22 +83,23 @@ pub fn words(text: &str) -> Vec<String> {
     words_of_folded(&fold(text))
 }
 
-/// Equal for two answers only if they match exactly. Spaces between words make no difference, so that "J. K." is "JK".
+/// Returns a key that is equal for two answers only if they match exactly. Spaces are ignored, so "J. K." is "JK".
 pub fn answer_key(answer: &str) -> String {
     key_of_folded(&fold(answer))
 }
 
-/// The key of each part of an answer that has commas between its parts.
+/// Returns the key of each comma-separated part of an answer.
 pub fn part_keys(answer: &str) -> Vec<String> {
     let folded = fold(answer);
-    let (mut keys, mut start) = (Vec::new(), 0);
-    for (at, comma) in folded.match_indices([',', '、']) {
+    let mut keys = Vec::new();
+    let mut start = 0;
+    for (offset, comma) in folded.match_indices([',', '、']) {
         let is_in_number = comma == ","
-            && folded[..at].ends_with(char::is_numeric)
-            && folded[at + 1..].starts_with(char::is_numeric);
+            && folded[..offset].ends_with(char::is_numeric)
+            && folded[offset + 1..].starts_with(char::is_numeric);
         if !is_in_number {
-            keys.push(key_of_folded(&folded[start..at]));
-            start = at + comma.len();
+            keys.push(key_of_folded(&folded[start..offset]));
+            start = offset + comma.len();
         }
     }
     keys.push(key_of_folded(&folded[start..]));
@@ -149,11 +148,12 @@ fn key_of_folded(folded: &str) -> String {
 
 fn words_of_folded(folded: &str) -> Vec<String> {
     let is_formula = !WORD.is_match(folded) && FORMULA.is_match(folded);
-    let tokens =
-        Vec::from_iter(TOKEN.captures_iter(folded).filter(|it| is_formula || it.name("operator").is_none()));
+    let tokens = Vec::from_iter(
+        TOKEN.captures_iter(folded).filter(|token| is_formula || token.name("operator").is_none()),
+    );
     let mut words: Vec<String> = Vec::new();
-    for (at, token) in tokens.iter().enumerate() {
-        let following = &tokens[at + 1..];
+    for (index, token) in tokens.iter().enumerate() {
+        let following = &tokens[index + 1..];
         let is_article = match &token[0] {
             "the" => !following.is_empty(),
             "a" | "an" => {
@@ -178,7 +178,7 @@ fn may_follow_an_article(tokens: &[Captures]) -> bool {
     has_word && !names_a_letter && !FUNCTION_WORDS.contains(&&tokens[0][0])
 }
 
-/// One number, or several that are joined by `/`, `:` or `-`.
+/// Normalises one number, or several that are joined by `/`, `:` or `-`.
 fn compound_number(text: &str) -> String {
     let text = text.trim_start_matches('+').replace(" - ", "-").replace(" / ", "/").replace(" : ", ":");
     let written = ONE_NUMBER.replace_all(&text, |found: &Captures| plain_number(&found[0]));
@@ -189,16 +189,17 @@ fn compound_number(text: &str) -> String {
     }
 }
 
-/// In decimal notation with no needless zero. Anything else, such as the version 1.10.0, stays as it is.
+/// Writes a number in decimal notation with no needless zero. Anything else, such as the version 1.10.0, stays as it is.
 fn plain_number(text: &str) -> String {
     let Some(parts) = DECIMAL.captures(text) else { return text.into() };
     let whole = parts["whole"].replace([',', ' '], "");
-    let fraction = parts.name("fraction").map_or("", |it| it.as_str());
-    let exponent = parts.name("exponent").map_or(Ok(0), |it| it.as_str().parse::<i32>());
+    let fraction = parts.name("fraction").map_or("", |part| part.as_str());
+    let exponent = parts.name("exponent").map_or(Ok(0), |part| part.as_str().parse::<i32>());
     // One zero pads a day or an hour. More digits after a zero make a code, such as 007.
     let is_code = whole.len() > 2 && whole.starts_with('0');
-    let Some(exponent) = exponent.ok().filter(|it| it.unsigned_abs() <= LARGEST_EXPONENT && !is_code) else {
-        return text.into();
+    let exponent = match exponent {
+        Ok(exponent) if exponent.unsigned_abs() <= LARGEST_EXPONENT && !is_code => exponent,
+        _ => return text.into(),
     };
     let padding = "0".repeat(exponent.unsigned_abs() as usize);
     let digits = format!("{padding}{whole}{fraction}{padding}");

@@ -7,17 +7,17 @@ use corrobora_runtime::journal::RoleTotals;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, evidence_ids};
 
 /// An answer, with everything that stands behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Names the run in the journal.
+    /// The run's id in the journal.
     pub run_id: String,
     /// Whether all the work was done.
     pub status: Status,
-    /// As it was asked.
+    /// The question as it was asked.
     pub question: String,
     /// The run whose graph this one started from, if it is a follow-up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,11 +26,11 @@ pub struct Outcome {
     pub answer: Answer,
     /// The evidence and the claims.
     pub graph: Graph,
-    /// What each Searcher was sent after.
+    /// The query of each Searcher.
     pub queries: Vec<Query>,
     /// What the run spent.
     pub usage: Usage,
-    /// Why the outcome is partial. Empty if it is complete.
+    /// The reasons why the outcome is partial. There are none if it is complete.
     pub shortfalls: Vec<String>,
     /// All that the user should know, starting with the shortfalls.
     pub warnings: Vec<String>,
@@ -47,9 +47,9 @@ pub struct Outcome {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// It did.
+    /// The run did all its work.
     Complete,
-    /// A budget, a stop or a failure left some undone. Resuming the run takes it up.
+    /// A budget, a stop or a failure left some work undone. Resuming the run does the rest.
     Partial,
 }
 
@@ -59,7 +59,7 @@ pub enum Status {
 pub struct Answer {
     /// Sentences with citations such as `[E1]`. A report also has `## ` headings.
     pub text: String,
-    /// The answer in a few words. Empty if there is none.
+    /// The answer in a few words. It is empty if there is none.
     pub short: String,
     /// The ids of the evidence that the text cites, in order of first use.
     pub citations: Vec<String>,
@@ -72,7 +72,7 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CheckedSentence {
-    /// Without its citations.
+    /// The sentence without its citations.
     pub text: String,
     /// The ids of the evidence that it cites.
     pub citations: Vec<String>,
@@ -80,32 +80,32 @@ pub struct CheckedSentence {
     pub support: Support,
 }
 
-/// How far quotes bear out a sentence.
+/// How far quotes support a sentence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Support {
-    /// They state all of it.
+    /// The quotes state all of the sentence.
     Supported,
-    /// They state some of it.
+    /// The quotes state some of it.
     Partly,
-    /// They are on its subject, but do not state it.
+    /// The quotes are on its subject, but do not state it.
     Unsupported,
-    /// They are on another subject.
+    /// The quotes are on another subject.
     Unrelated,
-    /// It cites nothing, and needs a source.
+    /// The sentence cites nothing, and needs a source.
     Uncited,
-    /// It cites nothing, and needs nothing.
+    /// The sentence cites nothing, and needs nothing.
     Unneeded,
-    /// The Judge gave no ruling.
+    /// The Judge gave no grade.
     Unchecked,
 }
 
-/// One Searcher's errand.
+/// The query that one Searcher was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Query {
-    /// Counts from 1. Rounds after the first verify.
+    /// The round, counted from 1. Rounds after the first are for verification.
     pub round: usize,
     /// What the Searcher was asked.
     pub text: String,
@@ -122,7 +122,7 @@ impl Query {
     }
 
     pub(crate) fn answered_by(self, evidence: &[usize]) -> Self {
-        Self { evidence: evidence.iter().map(|&at| Node::Evidence(at).to_string()).collect(), ..self }
+        Self { evidence: evidence_ids(evidence.iter().copied()), ..self }
     }
 }
 
@@ -153,22 +153,22 @@ pub enum GapKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Replies received.
+    /// The number of replies received.
     pub model_calls: u64,
-    /// Searches and visits.
+    /// The number of searches and visits.
     pub tool_calls: u64,
-    /// As the models counted them.
+    /// The prompt tokens, as the models counted them.
     pub prompt_tokens: u64,
-    /// Those of the prompt tokens that the models said they had cached.
+    /// The prompt tokens that the models reported as cached.
     #[serde(default)]
     pub cached_tokens: u64,
-    /// As the models counted them.
+    /// The completion tokens, as the models counted them.
     pub completion_tokens: u64,
-    /// The Navigator's largest prompt.
+    /// The tokens of the Navigator's largest prompt.
     pub navigator_peak_tokens: u64,
-    /// Money, at the configured prices.
+    /// The cost in money, at the configured prices.
     pub cost: f64,
-    /// The same for `navigator`, `searcher`, `reader` and `judge`.
+    /// The usage of each role: `navigator`, `searcher`, `reader` and `judge`.
     pub roles: BTreeMap<String, RoleUsage>,
 }
 
@@ -176,18 +176,18 @@ pub struct Usage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RoleUsage {
-    /// Replies received.
+    /// The number of replies received.
     pub model_calls: u64,
-    /// Searches and visits.
+    /// The number of searches and visits.
     pub tool_calls: u64,
-    /// As the model counted them.
+    /// The prompt tokens, as the model counted them.
     pub prompt_tokens: u64,
-    /// Those of the prompt tokens that the model said it had cached.
+    /// The prompt tokens that the model reported as cached.
     #[serde(default)]
     pub cached_tokens: u64,
-    /// As the model counted them.
+    /// The completion tokens, as the model counted them.
     pub completion_tokens: u64,
-    /// Money, at the configured prices.
+    /// The cost in money, at the configured prices.
     pub cost: f64,
     /// The sum of its calls' times, waits included. Calls overlap, so it may exceed the run's time.
     pub seconds: f64,

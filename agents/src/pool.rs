@@ -1,4 +1,4 @@
-//! Short-lived actors of one role, shared by runs. Permits bound them, since mailboxes would not.
+//! A pool of short-lived actors of one role, shared by runs. Permits bound it, since mailboxes are unbounded.
 
 use std::sync::Arc;
 

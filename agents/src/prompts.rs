@@ -9,10 +9,17 @@ use std::sync::LazyLock;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use builder::{PromptBuilder, fitting};
+pub(crate) use builder::PromptBuilder;
 
-/// In the folder of a model or an adapter, the prompts that it was trained with.
+/// The subfolder of a model or an adapter that holds the prompts which it was trained with.
 pub const TRAINED_WITH: &str = "prompts";
+
+/// The longest thought that a reply's schema allows.
+pub(crate) const THOUGHT_CHARACTERS: usize = 300;
+/// The longest query that a reply's schema allows.
+pub(crate) const QUERY_CHARACTERS: usize = 200;
+/// The longest claim that a reply's schema allows.
+pub(crate) const CLAIM_CHARACTERS: usize = 300;
 
 pub fn task_names() -> impl Iterator<Item = &'static str> {
     Task::ALL.into_iter().map(|task| task.name)
@@ -27,55 +34,42 @@ pub struct Task {
     built_in: &'static str,
 }
 
-macro_rules! task {
-    ($role:ident, $name:literal, $($slot:literal),+) => {
-        Task { name: $name, role: Role::$role, slots: &[$($slot),+], built_in: include_str!(concat!("../prompts/", $name, ".toml")) }
+/// Declares a constant for each task, and the list of them all.
+macro_rules! tasks {
+    ($($constant:ident = $role:ident $name:literal $slots:tt;)+) => {
+        impl Task {
+            $(pub const $constant: Self = Self {
+                name: $name,
+                role: Role::$role,
+                slots: &$slots,
+                built_in: include_str!(concat!("../prompts/", $name, ".toml")),
+            };)+
+            const ALL: [Self; [$($name),+].len()] = [$(Self::$constant),+];
+        }
     };
 }
 
-impl Task {
-    pub const RESTATE: Self = task!(Navigator, "restate", "earlier", "answer", "question");
-    pub const PLAN: Self = task!(Navigator, "plan", "question", "count", "angle");
-    pub const ACT: Self = task!(Searcher, "act", "question", "history", "notes");
-    pub const READ: Self = task!(Reader, "read", "purpose", "sentences");
-    pub const OBSERVE: Self = task!(Navigator, "observe", "question", "notes");
-    pub const LABEL: Self = task!(Navigator, "label", "claim", "evidence");
-    pub const CONFIRM: Self = task!(Navigator, "confirm", "claim", "evidence");
-    pub const SETTLE: Self = task!(Navigator, "settle", "claim", "evidence");
-    pub const VERIFY: Self = task!(Navigator, "verify", "question", "history", "graph");
-    pub const ANSWER: Self = task!(Navigator, "answer", "question", "graph");
-    pub const OUTLINE: Self = task!(Navigator, "outline", "question", "graph");
-    pub const SECTION: Self = task!(Navigator, "section", "question", "outline", "heading", "graph");
-    pub const COMPOSE: Self = task!(Searcher, "compose", "question", "notes");
-    pub const JUDGE: Self = task!(Judge, "judge", "question", "accepted", "answer");
-    pub const VERDICT: Self = task!(Judge, "verdict", "question", "accepted", "answer");
-    pub const SCORE: Self = task!(Judge, "score", "question", "answer", "rubric");
-    pub const SUPPORT: Self = task!(Judge, "support", "quotes", "claim");
-    pub const NEED: Self = task!(Judge, "need", "claim");
-    pub const GROUND: Self = task!(Evolver, "ground", "question", "sources");
-    pub const EVOLVE: Self = task!(Evolver, "evolve", "question", "sources", "answers", "rubrics");
-    const ALL: [Self; 20] = [
-        Self::PLAN,
-        Self::ACT,
-        Self::READ,
-        Self::OBSERVE,
-        Self::LABEL,
-        Self::CONFIRM,
-        Self::SETTLE,
-        Self::VERIFY,
-        Self::ANSWER,
-        Self::OUTLINE,
-        Self::SECTION,
-        Self::RESTATE,
-        Self::COMPOSE,
-        Self::JUDGE,
-        Self::VERDICT,
-        Self::SCORE,
-        Self::SUPPORT,
-        Self::NEED,
-        Self::GROUND,
-        Self::EVOLVE,
-    ];
+tasks! {
+    PLAN = Navigator "plan" ["question", "count", "angle"];
+    ACT = Searcher "act" ["question", "history", "notes"];
+    READ = Reader "read" ["purpose", "sentences"];
+    OBSERVE = Navigator "observe" ["question", "notes"];
+    LABEL = Navigator "label" ["claim", "evidence"];
+    CONFIRM = Navigator "confirm" ["claim", "evidence"];
+    SETTLE = Navigator "settle" ["claim", "evidence"];
+    VERIFY = Navigator "verify" ["question", "history", "graph"];
+    ANSWER = Navigator "answer" ["question", "graph"];
+    OUTLINE = Navigator "outline" ["question", "graph"];
+    SECTION = Navigator "section" ["question", "outline", "heading", "graph"];
+    RESTATE = Navigator "restate" ["earlier", "answer", "question"];
+    COMPOSE = Searcher "compose" ["question", "notes"];
+    JUDGE = Judge "judge" ["question", "accepted", "answer"];
+    VERDICT = Judge "verdict" ["question", "accepted", "answer"];
+    SCORE = Judge "score" ["question", "answer", "rubric"];
+    SUPPORT = Judge "support" ["quotes", "claim"];
+    NEED = Judge "need" ["claim"];
+    GROUND = Evolver "ground" ["question", "sources"];
+    EVOLVE = Evolver "evolve" ["question", "sources", "answers", "rubrics"];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +78,7 @@ struct Prompt {
     system: String,
     /// The last message, with `{slots}` to fill.
     request: String,
-    /// Values for the slots, and a `reply`.
+    /// The few-shot examples. Each has values for the slots, and a `reply`.
     #[serde(default, rename = "example")]
     examples: Vec<BTreeMap<String, String>>,
 }
@@ -110,7 +104,7 @@ static BUILT_IN: LazyLock<BTreeMap<String, Prompt>> = LazyLock::new(|| {
     Task::ALL.into_iter().map(|task| (task.name.to_owned(), parse(task))).collect()
 });
 
-/// Stored with each run, so that it resumes and replays with the prompts that it began with.
+/// The prompt of every task. A run stores them, so that it resumes and replays with the prompts that it began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "BTreeMap<String, Prompt>")]
 pub struct Prompts(BTreeMap<String, Prompt>);
@@ -129,7 +123,7 @@ impl Default for Prompts {
 }
 
 impl Prompts {
-    /// Replaces those that `folder` has a file for: all of them, or only one role's.
+    /// Replaces the prompts that `folder` has a file for: all of them, or only one role's.
     pub fn overridden_by(mut self, folder: &Path, only: Option<Role>) -> Result<Self, String> {
         let unreadable = |error| format!("cannot read the prompts folder {}: {error}", folder.display());
         for entry in std::fs::read_dir(folder).map_err(unreadable)? {
@@ -151,25 +145,24 @@ impl Prompts {
         Ok(self)
     }
 
-    /// The Judge and the Rubric evolver keep theirs, since they are not trained.
+    /// Removes the few-shot examples. The Judge and the Rubric evolver keep theirs, since they are not trained.
     pub fn without_examples(mut self) -> Self {
         for task in Task::ALL.into_iter().filter(|task| Role::RESEARCH.contains(&task.role)) {
-            self.0.get_mut(task.name).into_iter().for_each(|prompt| prompt.examples.clear());
+            if let Some(prompt) = self.0.get_mut(task.name) {
+                prompt.examples.clear();
+            }
         }
         self
     }
 
-    /// Those that these roles use in an experiment or a training, by name. Neither has follow-ups.
+    /// Returns, by name, the prompts that these roles use in an experiment or a training. Neither has follow-ups.
     pub fn used_by(&self, roles: &[Role]) -> BTreeMap<&'static str, serde_json::Value> {
         let is_used = |task: &Task| roles.contains(&task.role) && task.name != Task::RESTATE.name;
-        Task::ALL
-            .into_iter()
-            .filter(is_used)
-            .map(|task| (task.name, serde_json::json!(self.of(task))))
-            .collect()
+        let tasks = Task::ALL.into_iter().filter(is_used);
+        tasks.map(|task| (task.name, serde_json::json!(self.of(task)))).collect()
     }
 
-    /// Those of these roles, as files that [`overridden_by`](Self::overridden_by) reads.
+    /// Writes these roles' prompts as files that [`overridden_by`](Self::overridden_by) reads.
     pub fn save(&self, folder: &Path, roles: &[Role]) -> std::io::Result<()> {
         std::fs::create_dir_all(folder)?;
         for task in Task::ALL.into_iter().filter(|task| roles.contains(&task.role)) {
@@ -181,7 +174,7 @@ impl Prompts {
 
     /// The tokens of a task's instructions and examples, in a context of this size.
     pub fn fixed_tokens(&self, task: Task, context_tokens: usize) -> usize {
-        context_tokens - self.prompt_builder(task, context_tokens, 0).room()
+        context_tokens - PromptBuilder::new(self, task, context_tokens, 0).room
     }
 
     fn of(&self, task: Task) -> &Prompt {
@@ -195,21 +188,12 @@ impl Prompts {
 
     /// Whether any part of an example has these words or this number.
     pub(crate) fn examples_mention(&self, value: &str) -> bool {
-        let is_whole = |text: &str, at: usize| {
-            !text[..at].ends_with(char::is_alphanumeric)
-                && !text[at + value.len()..].starts_with(char::is_alphanumeric)
+        let is_whole = |text: &str, offset: usize| {
+            !text[..offset].ends_with(char::is_alphanumeric)
+                && !text[offset + value.len()..].starts_with(char::is_alphanumeric)
         };
         let mut texts = self.0.values().flat_map(|prompt| &prompt.examples).flat_map(BTreeMap::values);
-        texts.any(|text| text.match_indices(value).any(|(at, _)| is_whole(text, at)))
-    }
-
-    pub(crate) fn prompt_builder(
-        &self,
-        task: Task,
-        context_tokens: usize,
-        reply_tokens: usize,
-    ) -> PromptBuilder<'_> {
-        PromptBuilder::new(task, self.of(task), context_tokens, reply_tokens)
+        texts.any(|text| text.match_indices(value).any(|(offset, _)| is_whole(text, offset)))
     }
 }
 
@@ -224,13 +208,12 @@ mod tests {
     }
 
     #[test]
-    fn the_usual_context_holds_every_example() {
-        let (prompts, context) =
-            (Prompts::default(), crate::method::ResearchConfig::default().context_tokens);
+    fn the_default_context_holds_every_example() {
+        let prompts = Prompts::default();
+        let context_tokens = crate::method::ResearchConfig::default().context_tokens;
         for task in Task::ALL {
-            let draft = prompts
-                .prompt_builder(task, context, 0)
-                .draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
+            let builder = PromptBuilder::new(&prompts, task, context_tokens, 0);
+            let draft = builder.draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
             assert_eq!(draft.messages.len(), 2 + 2 * prompts.of(task).examples.len(), "{}", task.name);
         }
     }

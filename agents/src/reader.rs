@@ -1,4 +1,10 @@
-//! Readers choose sentences by number, so a quote is always cut from its source and never written.
+//! The Reader, which chooses sentences by number. A quote is therefore always cut from its source, and never generated.
+//!
+//! 1. `sentence_set` splits the results of a tool call into sentences.
+//! 2. `packing` packs the sentences into as few calls as hold them.
+//! 3. `reading` makes the calls in parallel, and has the chosen sentences read again while they are too many.
+//! 4. `selection` corrects the numbers in each reply by the facts that it states.
+//! 5. `rivals` adds the sentences that give another date or figure for what was chosen.
 
 mod packing;
 mod reading;

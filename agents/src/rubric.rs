@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Something that may be true of an answer. Stored in checkpoints: new fields need a default.
+/// Something that may be true of an answer. Checkpoints store it, so a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rubric {
     pub text: String,
-    /// Below zero for a flaw.
+    /// The weight is negative for a flaw.
     pub weight: f64,
 }

@@ -16,10 +16,10 @@ use crate::prompts::{PromptBuilder, Task};
 #[derive(Clone)]
 pub(crate) struct RunContext {
     pub question: String,
-    pub method: ResearchConfig,
-    /// A replay's are empty.
+    pub config: ResearchConfig,
+    /// A replay has no sources.
     pub sources: Arc<Sources>,
-    /// Where Searchers work.
+    /// The queue that Searchers are submitted to.
     pub queue: Arc<dyn Queue>,
     pub supervisor: Supervisor,
     pub readers: Pool,
@@ -27,34 +27,45 @@ pub(crate) struct RunContext {
 }
 
 impl RunContext {
-    pub fn prompt_builder(
+    pub fn prompt(&self, task: Task, context_tokens: usize, reply_tokens: usize) -> PromptBuilder<'_> {
+        PromptBuilder::new(&self.config.prompts, task, context_tokens, reply_tokens)
+    }
+
+    /// Starts a prompt whose `question` slot holds the run's question.
+    pub fn question_prompt(
         &self,
         task: Task,
         context_tokens: usize,
         reply_tokens: usize,
     ) -> PromptBuilder<'_> {
-        self.method.prompts.prompt_builder(task, context_tokens, reply_tokens)
+        self.prompt(task, context_tokens, reply_tokens).with("question", &self.question)
     }
 
-    /// The sources that a Searcher chooses among: none, if the run has only one.
-    pub fn choices(&self) -> &[SourceInfo] {
-        if self.method.sources.len() > 1 { &self.method.sources } else { &[] }
+    /// Returns the sources that a Searcher chooses among. There are none if the run has only one.
+    pub fn source_choices(&self) -> &[SourceInfo] {
+        if self.config.sources.len() > 1 { &self.config.sources } else { &[] }
+    }
+
+    pub fn source_count(&self) -> usize {
+        self.config.sources.len().max(1)
+    }
+
+    /// A source is named only if there is a choice of sources.
+    pub fn source_name(&self, source: usize) -> Option<&str> {
+        self.source_choices().get(source).map(|info| &*info.name)
+    }
+
+    pub fn task_spec(&self) -> TaskSpec {
+        // No task sees an earlier run's graph.
+        let config = ResearchConfig { earlier: None, ..self.config.clone() };
+        TaskSpec { question: self.question.clone(), config }
     }
 }
 
-/// What every task of a run is told.
+/// What a worker needs to know of a run to do one of its tasks.
 #[derive(Serialize, Deserialize)]
 pub struct TaskSpec {
     pub(crate) question: String,
-    pub(crate) method: ResearchConfig,
-}
-
-impl TaskSpec {
-    pub(crate) fn of(run_context: &RunContext) -> Self {
-        // No task sees an earlier run's graph.
-        Self {
-            question: run_context.question.clone(),
-            method: ResearchConfig { earlier: None, ..run_context.method.clone() },
-        }
-    }
+    #[serde(rename = "method")]
+    pub(crate) config: ResearchConfig,
 }

@@ -1,6 +1,12 @@
-//! The Searcher: one query in, one trace out. It never sees the graph, nor a page unread.
+//! The Searcher, which turns one query into one trace. It never sees the graph, and it sees pages only through Readers.
+//!
+//! 1. It searches for its query. If the run has several sources, the model first chooses one.
+//! 2. Readers pick quotes from the results.
+//! 3. In a corpus, it follows the titles that the query and the quotes name (`title_links`).
+//! 4. The model sees the quotes and takes a `turn`: it searches again, visits a result, answers or gives up.
+//! 5. Steps 2 to 4 repeat until the model stops or the tool calls are spent. `search` holds this loop.
 
-mod asked;
+mod query_history;
 mod search;
 mod tool;
 mod trace;
@@ -15,74 +21,81 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::queue::TaskPayload;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
+use futures::future::try_join_all;
 
 use crate::event::RunEvent;
 use crate::outcome::Query;
-use crate::run_context::{RunContext, TaskSpec};
+use crate::run_context::RunContext;
 use crate::text;
 use search::Search;
 pub(crate) use search::SearchTask;
-pub(crate) use tool::{ToolRequest, call_tool};
-pub(crate) use trace::{Finding, Trace, sources_named};
-pub(crate) use turn::{CLAIM_CHARACTERS, QUERY_CHARACTERS, THOUGHT_CHARACTERS};
+pub(crate) use tool::search_source;
+pub(crate) use trace::{Finding, Trace};
 
-/// Searchers with the same query would otherwise take the same steps.
+/// A Searcher that repeats another's query samples at this temperature, so that it takes other steps.
 const REPEAT_TEMPERATURE: f32 = 0.8;
 
-/// Each with its place and its share of the budget. Every method names its Searchers so, which lets runs share them.
+/// Returns a task for each query, with its scope. Every approach uses these keys, so runs can reuse each other's steps.
 pub(crate) fn search_tasks(scope: &Scope, queries: &[Query]) -> Vec<(Scope, SearchTask)> {
-    let context = scope.context_tokens();
-    let useful = Cost { tool_calls: 1, ..scope.cost_of(Role::Searcher, 2 * context, context / 8) };
+    let tokens = scope.context_tokens();
+    let useful = Cost { tool_calls: 1, ..scope.cost_of(Role::Searcher, 2 * tokens, tokens / 8) };
     let mut asked = HashSet::new();
     let search_tasks = queries.iter().zip(1..).map(|(query, searcher)| {
-        let temperature = if asked.insert(text::wording(&query.text)) { 0.0 } else { REPEAT_TEMPERATURE };
+        let temperature = if asked.insert(text::dedup_key(&query.text)) { 0.0 } else { REPEAT_TEMPERATURE };
         SearchTask { round: query.round, searcher, query: query.text.clone(), temperature }
     });
     scope.allot("searcher", queries.len(), useful).into_iter().zip(search_tasks).collect()
 }
 
-/// `None` if the Searcher came back with no source.
-pub(crate) async fn send(
-    run_context: &Arc<RunContext>,
+pub(crate) async fn submit_all(
+    run: &Arc<RunContext>,
+    tasks: &[(Scope, SearchTask)],
+) -> Result<Vec<Option<Arc<Trace>>>, Failure> {
+    try_join_all(Vec::from_iter(tasks.iter().map(|(scope, task)| submit(run, scope, task.clone())))).await
+}
+
+/// Submits a Searcher to the run's queue. Returns `None` if it comes back with no source.
+pub(crate) async fn submit(
+    run: &Arc<RunContext>,
     scope: &Scope,
-    search_task: SearchTask,
+    task: SearchTask,
 ) -> Result<Option<Arc<Trace>>, Failure> {
-    let SearchTask { round, searcher, .. } = search_task;
-    let order = || TaskPayload {
-        body: serde_json::json!((TaskSpec::of(run_context), &search_task)),
+    let SearchTask { round, searcher, .. } = task;
+    let payload = || TaskPayload {
+        body: serde_json::json!((run.task_spec(), &task)),
         attachments: Vec::new(),
         is_resumable: true,
-        news: run_context.events.adapt_some(|event| serde_json::from_value(event).ok()),
+        news: run.events.adapt_some(|event| serde_json::from_value(event).ok()),
     };
-    let trace = match run_context.queue.run(scope, order, go(run_context, scope, search_task.clone())).await {
+    let trace = match run.queue.run(scope, payload, run_here(run, scope, task.clone())).await {
         // The queue has waited for a worker as long as it was told to, so no restart would help.
         Err(Failure::Transient(reason)) => return Err(Failure::Fatal(reason)),
         trace => scope.tolerate_role(Role::Searcher, trace)?,
     };
     let answer = trace.as_ref().and_then(|trace| Some(text::one_line(&trace.answer.as_ref()?.claim)));
-    run_context.events.send(RunEvent::Returned { round, searcher, answer });
+    run.events.send(RunEvent::Returned { round, searcher, answer });
     Ok(trace.filter(|trace| !trace.sources.is_empty()).map(Arc::new))
 }
 
-pub(crate) async fn go(
-    run_context: &Arc<RunContext>,
+/// Runs a Searcher in this process.
+pub(crate) async fn run_here(
+    run: &Arc<RunContext>,
     scope: &Scope,
-    search_task: SearchTask,
+    task: SearchTask,
 ) -> Result<Trace, Failure> {
-    run_context.supervisor.run(scope, RunSearcher { run_context: run_context.clone(), search_task }).await
+    run.supervisor.run(scope, RunSearcher { run: run.clone(), task }).await
 }
 
-/// A Searcher's whole work on one query.
 #[derive(Clone)]
 struct RunSearcher {
-    run_context: Arc<RunContext>,
-    search_task: SearchTask,
+    run: Arc<RunContext>,
+    task: SearchTask,
 }
 
 impl ActorTask for RunSearcher {
     type Output = Trace;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        Search::new(&self.run_context, self.search_task).trace(scope).await
+        Search::new(&self.run, self.task).into_trace(scope).await
     }
 }

@@ -10,17 +10,19 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::outcome::Outcome;
+use crate::text::regex;
 
 const FILE_SCHEME: &str = "file://";
+/// Every warning about a file that indexing left out starts with this. Runs and indexes store warnings as plain text.
+const SKIPPED_PREFIX: &str = "skipped ";
 const UNREAD_FILES: &str = "some files of the corpus could not be read in full";
 
-/// A file's URL, or else the folders of an absolute path.
+/// Matches a file's URL, or else the folders of an absolute path.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?<url>file://\S*[^\s:;,)])|(?<before>^|[\s(`'"])(?:/|[A-Za-z]:\\)[^:;`)\n]*[/\\]"#)
-        .expect("the pattern is well formed")
+    regex(r#"(?<url>file://\S*[^\s:;,)])|(?<before>^|[\s(`'"])(?:/|[A-Za-z]:\\)[^:;`)\n]*[/\\]"#)
 });
 
-/// A file's path from the root that holds it, which starts with that root's name if there are several. A file outside
+/// Returns a file's path from the root that holds it, starting with that root's name if there are several. A file outside
 /// them goes by its name. `roots` are URLs, and any URL that is not a file's stays as it is.
 pub fn relative_url(url: &str, roots: &[String]) -> String {
     if !url.starts_with(FILE_SCHEME) {
@@ -39,7 +41,7 @@ pub fn is_under(url: &str, root: &str) -> bool {
     url.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#', '?']))
 }
 
-/// A message, with [relative](relative_url) URLs and only the last part of any other absolute path.
+/// Makes a message's URLs [relative](relative_url), and keeps only the last part of any other absolute path.
 pub fn without_paths(message: &str, roots: &[String]) -> String {
     let replace = |found: &Captures| match found.name("url") {
         Some(url) => relative_url(url.as_str(), roots),
@@ -48,7 +50,7 @@ pub fn without_paths(message: &str, roots: &[String]) -> String {
     PATH.replace_all(message, replace).into_owned()
 }
 
-/// An absolute path as its last part and a digest, which tells it from other paths and shows nothing of them.
+/// Shows an absolute path as its last part and a digest, which tells it from other paths without revealing it.
 pub fn path_label(text: &str) -> String {
     match Path::new(text).file_name().filter(|_| Path::new(text).is_absolute()) {
         Some(name) => format!("{} #{}", name.to_string_lossy(), &digest(text)[..8]),
@@ -56,14 +58,14 @@ pub fn path_label(text: &str) -> String {
     }
 }
 
-/// With relative paths, and one general warning in place of those that name the files which indexing left out.
+/// Returns the outcome with relative paths, and with one general warning in place of those that name skipped files.
 pub fn outcome(outcome: &Outcome) -> Outcome {
     let mut shared = outcome.clone();
     let roots = std::mem::take(&mut shared.corpus);
     for source in &mut shared.graph.evidence {
         source.url = relative_url(&source.url, &roots);
     }
-    shared.warnings.retain(|warning| !warning.starts_with("skipped ") && !Path::new(warning).is_absolute());
+    shared.warnings.retain(|text| !text.starts_with(SKIPPED_PREFIX) && !Path::new(text).is_absolute());
     if shared.warnings.len() < outcome.warnings.len() {
         shared.warnings.push(UNREAD_FILES.into());
     }
@@ -73,7 +75,7 @@ pub fn outcome(outcome: &Outcome) -> Outcome {
     shared
 }
 
-/// A short digest of a value's JSON. Experiments store these.
+/// Returns a short digest of a value's JSON. Experiments store these.
 pub fn digest(value: impl Serialize) -> String {
     Sha256::digest(json!(value).to_string())[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -90,12 +92,7 @@ mod tests {
         assert_eq!(relative_url(plan, &roots), "notes/2024/Q3 plan.md");
         assert_eq!(relative_url("file:///home/ada/log.jsonl#7", &roots[1..]), "log.jsonl#7");
         assert_eq!(relative_url("file:///home/ada/notes2/a.md", &roots), "a.md");
-        assert_eq!(
-            without_paths(
-                &format!("{plan}: see `/home/Ada Keel/bin/serve` or https://a.org/b/c"),
-                &roots[..1]
-            ),
-            "2024/Q3 plan.md: see `serve` or https://a.org/b/c"
-        );
+        let message = format!("{plan}: see `/home/Ada Keel/bin/serve` or https://a.org/b/c");
+        assert_eq!(without_paths(&message, &roots[..1]), "2024/Q3 plan.md: see `serve` or https://a.org/b/c");
     }
 }

@@ -3,7 +3,7 @@
 //! 1. A statement that is a quote, word for word, is supported with no call.
 //! 2. The model is shown the statement and the closest quotes, and nothing else.
 //! 3. Its "supported" stands only if the quotes hold the statement's dates and figures.
-//! 4. If the model tells its probability and is unsure, the quotes must also hold the statement's names and most of
+//! 4. If the model reports its probability and is unsure, the quotes must also hold the statement's names and most of
 //!    each clause, and agree with it in negation. It is then asked a yes-or-no question, which small models answer
 //!    better. The probability of "Yes" and the share of the statement's words in the quotes must together pass a
 //!    threshold.
@@ -20,21 +20,24 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::scope::Scope;
 
-use crate::graph::{ClaimStatus, Evidence};
+use crate::graph::ClaimStatus;
 use crate::run_context::RunContext;
-use checker::Label;
+use checker::{ConfirmTask, Label, LabelTask, Pair};
+pub(crate) use checker::{REPLY_TOKENS, StatusReply};
 use content::{Content, Kind};
 use premise::Premise;
 
 /// A label that is less probable than this is a guess.
 const SURE_PROBABILITY: f32 = 0.995;
-/// A score is the log-odds of "Yes", plus the share of the statement's words in the quotes times this.
+/// A score is the log-odds of "Yes", plus this weight times the share of the statement's words that the quotes hold.
 const COVERAGE_WEIGHT: f32 = 6.0;
-/// This and the weight were set on labelled pairs, as `docs/measurements.md` describes.
+/// The least score of a supported statement. It and the weight were set on labelled pairs: see `docs/measurements.md`.
 const SUPPORT_THRESHOLD: f32 = 2.2;
-/// Below the threshold, these two probabilities tell a paraphrase from a statement with one word wrong. The default model
-/// leans to "supported" and to "No" whatever it is shown.
-const LIKELY_LABEL: f32 = 0.88;
+/// A guess of "contradicted" is believed from this probability on, since small models lean away from that label.
+const LIKELY_CONTRADICTED: f32 = 0.88;
+/// Below the threshold, a statement is still likely if "supported" and "Yes" reach these two probabilities. They tell a
+/// paraphrase from a statement with one word wrong. The default model leans to "supported" and "No" whatever it is shown.
+const LIKELY_SUPPORTED: f32 = 0.88;
 const LIKELY_YES: f32 = 0.02;
 /// The least share of a statement's words that quotes hold if they bear on it.
 const RELATED_COVERAGE: f32 = 0.5;
@@ -48,32 +51,37 @@ pub enum Verdict {
     Unknown,
 }
 
-/// Whether these sources, taken together, support the statement.
+/// Returns scopes for `count` checks in parallel. A check is of use only if it can afford half a context.
+pub(crate) fn allot(run: &RunContext, scope: &Scope, name: &str, count: usize) -> Vec<Scope> {
+    scope.allot(name, count, scope.cost_of(run.config.author(), scope.context_tokens() / 2, 0))
+}
+
+/// Decides whether the premise's sources, taken together, support a statement. `statement` is `text`, parsed.
 pub(crate) async fn check(
-    run_context: &Arc<RunContext>,
+    run: &Arc<RunContext>,
     scope: &Scope,
-    sources: &[&Evidence],
+    premise: &Premise,
     text: &str,
+    statement: &Content,
 ) -> Result<Verdict, Failure> {
-    let statement = Content::of(text);
-    let premise = Premise::new(sources, &statement);
     if premise.states_verbatim(text) {
         return Ok(Verdict::Supported);
     }
-    let label = checker::label(run_context, scope, &premise, text).await?;
-    let verdict = weigh(run_context, scope, label, &premise, text).await?;
-    let rival = premise.rival(text, &statement).filter(|_| sources.len() == 1);
-    let Some(rival) = rival.filter(|_| verdict != Verdict::Contradicted) else { return Ok(verdict) };
+    let (label, verdict) = label_and_weigh(run, scope, premise, text, statement).await?;
+    if premise.lines.len() != 1 || verdict == Verdict::Contradicted {
+        return Ok(verdict);
+    }
+    let Some(rival) = premise.rival(text, statement) else { return Ok(verdict) };
     let is_worth_asking = match rival.kind {
         // Two names are often both right, so only the model can tell that they conflict.
         Kind::Name => label.status == ClaimStatus::Contradicted,
         // A sure model that has seen the other figure and found no conflict is taken at its word.
         _ => is_guess(label) || label.status == ClaimStatus::Supported,
     };
-    if is_worth_asking && may_support(&premise, &Content::of(&rival.statement)) {
+    let rival_content = Content::of(&rival.statement);
+    if is_worth_asking && may_support(premise, &rival_content) {
         let scope = &scope.child("rival");
-        let label = checker::label(run_context, scope, &premise, &rival.statement).await?;
-        let verdict = weigh(run_context, scope, label, &premise, &rival.statement).await?;
+        let (_, verdict) = label_and_weigh(run, scope, premise, &rival.statement, &rival_content).await?;
         if matches!(verdict, Verdict::Supported | Verdict::Likely) {
             return Ok(Verdict::Contradicted);
         }
@@ -99,40 +107,47 @@ fn is_guess(label: Label) -> bool {
     label.probability.is_some_and(|probability| probability < SURE_PROBABILITY)
 }
 
-async fn weigh(
-    run_context: &Arc<RunContext>,
+/// Takes steps 2 to 4 for one statement.
+async fn label_and_weigh(
+    run: &Arc<RunContext>,
     scope: &Scope,
-    label: Label,
     premise: &Premise,
     text: &str,
-) -> Result<Verdict, Failure> {
-    let statement = &Content::of(text);
+    statement: &Content,
+) -> Result<(Label, Verdict), Failure> {
+    let label = run.supervisor.run(scope, LabelTask(Pair::new(run, &premise.lines, text))).await?;
+    if let Some(verdict) = verdict_by_rules(label, premise, text, statement) {
+        return Ok((label, verdict));
+    }
+    let confirm = ConfirmTask(Pair::new(run, &premise.passages, text));
+    let yes = run.supervisor.run(&scope.child("confirm"), confirm).await?.clamp(1e-4, 1.0 - 1e-4);
+    let score = (yes / (1.0 - yes)).ln() + COVERAGE_WEIGHT * statement.coverage(&premise.terms);
+    let verdict = if score >= SUPPORT_THRESHOLD {
+        Verdict::Supported
+    } else if label.probability >= Some(LIKELY_SUPPORTED) && yes >= LIKELY_YES {
+        Verdict::Likely
+    } else {
+        Verdict::Unknown
+    };
+    Ok((label, verdict))
+}
+
+/// Returns `None` if the label is a guess of "supported" that no rule speaks against, and so needs confirming.
+fn verdict_by_rules(label: Label, premise: &Premise, text: &str, statement: &Content) -> Option<Verdict> {
     if !is_guess(label) {
-        return Ok(match label.status {
+        return Some(match label.status {
             ClaimStatus::Supported if premise.has_figures(statement) => Verdict::Supported,
             ClaimStatus::Contradicted => Verdict::Contradicted,
             _ => Verdict::Unknown,
         });
     }
-    // Small models lean away from this label, so it takes less to believe it.
-    if label.status == ClaimStatus::Contradicted && label.probability >= Some(LIKELY_LABEL) {
+    if label.status == ClaimStatus::Contradicted && label.probability >= Some(LIKELY_CONTRADICTED) {
         let bears_on_it = premise.has_names(statement) && premise.shares_predicate(statement);
-        return Ok(if bears_on_it { Verdict::Contradicted } else { Verdict::Unknown });
+        return Some(if bears_on_it { Verdict::Contradicted } else { Verdict::Unknown });
     }
-    // One clause that the quotes lack hardly lowers the coverage of a long statement.
-    let is_covered = |clause: Content| clause.coverage(&premise.terms) > RELATED_COVERAGE;
-    let has_every_clause = Content::of_clauses(text).all(is_covered);
-    if label.status != ClaimStatus::Supported || !may_support(premise, statement) || !has_every_clause {
-        return Ok(Verdict::Unknown);
-    }
-    let yes =
-        checker::confirm(run_context, &scope.child("confirm"), premise, text).await?.clamp(1e-4, 1.0 - 1e-4);
-    let coverage = statement.coverage(&premise.terms);
-    Ok(if (yes / (1.0 - yes)).ln() + COVERAGE_WEIGHT * coverage >= SUPPORT_THRESHOLD {
-        Verdict::Supported
-    } else if label.probability >= Some(LIKELY_LABEL) && yes >= LIKELY_YES {
-        Verdict::Likely
-    } else {
-        Verdict::Unknown
-    })
+    // Clauses are tested one by one, since one that the quotes lack hardly lowers the coverage of a long statement.
+    let is_plausible = label.status == ClaimStatus::Supported
+        && may_support(premise, statement)
+        && Content::of_clauses(text).all(|clause| clause.coverage(&premise.terms) > RELATED_COVERAGE);
+    if is_plausible { None } else { Some(Verdict::Unknown) }
 }

@@ -1,4 +1,9 @@
-//! The supervision tree, and one run through it.
+//! The supervision tree, and the steps of one run in it.
+//!
+//! 1. The run's journal is opened, and the run gets a supervisor of its own.
+//! 2. Its approach researches the question and writes an answer.
+//! 3. Each sentence's citations are reviewed, and checked by the Judge if the settings ask for that.
+//! 4. The answer, the graph and the diagnostics become the [`Outcome`].
 
 mod grading;
 
@@ -21,14 +26,14 @@ use crate::citations::{check, review};
 use crate::cited_answer::{CitedAnswer, ResearchResult};
 use crate::event::{self, RunEvent};
 use crate::method::{Approach, ResearchConfig};
-use crate::outcome::{self, Outcome, Status};
+use crate::outcome::{self, Answer, Outcome, Status};
 use crate::pool::Pool;
 use crate::rollout::RolloutError;
-use crate::run_context::RunContext;
+use crate::run_context::{RunContext, TaskSpec};
 use crate::{baselines, navigator, single_agent};
 
-/// At work at once. A model's endpoint has its own limit.
-const JUDGES: usize = 512;
+/// The most Judges at work at once. A model's endpoint has its own limit.
+const MAX_JUDGES: usize = 512;
 
 /// One question to research, resume or replay.
 #[derive(Clone)]
@@ -39,11 +44,11 @@ pub struct RunRequest {
     pub method: ResearchConfig,
     pub budget: Cost,
     pub time_limit: Option<Duration>,
-    /// `None` replays the run from the journal.
+    /// With `None`, the run is replayed from the journal.
     pub resources: Option<RunResources>,
-    /// Runs of the same question, models and sources, whose steps this one may take over.
+    /// Runs of the same question, models and sources, whose journalled steps this one may reuse.
     pub reuse_from: Vec<String>,
-    /// From before the run, such as files of the corpus that were skipped.
+    /// Warnings from before the run, such as of files in the corpus that were skipped.
     pub warnings: Vec<String>,
     pub events: Sink<RunEvent>,
     /// Cancel it to get the best answer so far.
@@ -54,7 +59,7 @@ pub struct RunRequest {
 pub struct RunResources {
     pub models: Models,
     pub sources: Arc<Sources>,
-    /// Where Searchers work.
+    /// The queue that Searchers are submitted to.
     pub queue: Arc<dyn Queue>,
 }
 
@@ -72,7 +77,7 @@ pub struct Swarm {
     judges: Pool,
 }
 
-/// A whole run, with what training asks of it besides its outcome.
+/// A run's outcome, with the details that training and experiments need.
 pub struct RunResult {
     pub outcome: Result<Outcome, String>,
     pub end: CitedAnswer,
@@ -81,61 +86,38 @@ pub struct RunResult {
 
 impl Swarm {
     pub async fn under(root: Supervisor, readers: usize) -> Result<Self, Failure> {
-        let (readers, judges) =
-            (Pool::new(root.branch().await?, readers), Pool::new(root.branch().await?, JUDGES));
+        let readers = Pool::new(root.branch().await?, readers);
+        let judges = Pool::new(root.branch().await?, MAX_JUDGES);
         Ok(Self { root, readers, judges })
     }
 
     /// Dropping the future ends the run's actors. What they did stays in the journal.
-    pub async fn research(&self, run_request: RunRequest) -> Result<Outcome, Failure> {
-        self.research_in_detail(run_request).await?.outcome.map_err(Failure::Permanent)
+    pub async fn research(&self, request: RunRequest) -> Result<Outcome, Failure> {
+        self.research_in_detail(request).await?.outcome.map_err(Failure::Permanent)
     }
 
-    pub async fn research_in_detail(&self, run_request: RunRequest) -> Result<RunResult, Failure> {
-        let (journal, run_id) = (run_request.journal.clone(), run_request.run_id.clone());
-        let (question, warnings) = (run_request.question.clone(), run_request.warnings.clone());
-        let follows = run_request.method.earlier.as_ref().map(|earlier| earlier.run_id.clone());
-        let lead = |run_context: Arc<RunContext>, scope: Scope| async move {
-            let findings = match run_context.method.approach {
-                Approach::Argus => navigator::research(&run_context, &scope).await?,
-                Approach::Searcher => single_agent::research(&run_context, &scope).await?,
-                Approach::Rag => Box::pin(baselines::rag(&run_context, &scope)).await?,
-                Approach::Vote => Box::pin(baselines::vote(&run_context, &scope)).await?,
-                Approach::Aggregate => Box::pin(baselines::aggregate(&run_context, &scope)).await?,
-            };
-            let reviewed = Box::pin(review::sentences(&run_context, &scope, &findings.end)).await?;
-            let answer = match run_context.method.check_citations {
-                // Like the answer, its check is not given up for a budget.
-                true => {
-                    Box::pin(check::checked(
-                        &self.judges,
-                        &run_context,
-                        &scope.closing(),
-                        &findings.end,
-                        reviewed,
-                    ))
-                    .await?
-                }
-                false => review::rewritten(&findings.end, &reviewed),
-            };
-            Ok((findings, answer, scope.diagnostics(), RolloutError::of_outage(&scope)))
+    pub async fn research_in_detail(&self, request: RunRequest) -> Result<RunResult, Failure> {
+        let work = |run: Arc<RunContext>, scope: Scope| async move {
+            let (result, answer) = self.research_and_review(&run, &scope).await?;
+            Ok((result, answer, scope.diagnostics(), RolloutError::of_outage(&scope)))
         };
-        let (ResearchResult { end, queries }, answer, notes, outage) = self.host(run_request, lead).await?;
-        let Diagnostics { warnings: noted, stops, failures, .. } = notes;
-        // A follow-up has evidence before it has found any.
+        let (result, answer, diagnostics, outage) = self.with_run(request.clone(), work).await?;
+        let ResearchResult { end, queries } = result;
+        let Diagnostics { warnings, stops, failures, .. } = diagnostics;
+        // The queries are tested and not the graph, since a follow-up has evidence before it has found any.
         let has_found = queries.iter().any(|query| !query.evidence.is_empty());
-        if let Some(failure) = failures.first().filter(|_| !has_found) {
-            // "Nothing was found" would be a finding, and this is not one.
+        if !has_found && let Some(failure) = failures.first() {
+            // To say that nothing was found would report a failure as a finding.
             return Ok(RunResult { outcome: Err(failure.clone()), end, outage });
         }
         let shortfalls: Vec<String> = stops.into_iter().chain(failures).collect();
         let outcome = Outcome {
-            usage: outcome::usage_of(&journal.totals(&run_id).await.map_err(fatal)?),
+            usage: outcome::usage_of(&request.journal.totals(&request.run_id).await.map_err(fatal)?),
             status: if shortfalls.is_empty() { Status::Complete } else { Status::Partial },
-            warnings: shortfalls.iter().cloned().chain(noted).chain(warnings).collect(),
-            run_id,
-            question,
-            follows,
+            warnings: shortfalls.iter().cloned().chain(warnings).chain(request.warnings).collect(),
+            run_id: request.run_id,
+            question: request.question,
+            follows: request.method.earlier.map(|earlier| earlier.run_id.clone()),
             answer,
             graph: end.graph.clone(),
             queries,
@@ -146,78 +128,85 @@ impl Swarm {
         Ok(RunResult { outcome: Ok(outcome), end, outage })
     }
 
-    /// Does some work in the inquiry's run, under a supervisor of its own.
-    pub(crate) async fn host<T, F>(
+    async fn research_and_review(
         &self,
-        run_request: RunRequest,
+        run: &Arc<RunContext>,
+        scope: &Scope,
+    ) -> Result<(ResearchResult, Answer), Failure> {
+        let result = match run.config.approach {
+            Approach::Argus => navigator::research(run, scope).await?,
+            Approach::Searcher => single_agent::research(run, scope).await?,
+            Approach::Rag => Box::pin(baselines::rag(run, scope)).await?,
+            Approach::Vote => Box::pin(baselines::vote(run, scope)).await?,
+            Approach::Aggregate => Box::pin(baselines::aggregate(run, scope)).await?,
+        };
+        let reviewed = Box::pin(review::review_sentences(run, scope, &result.end)).await?;
+        let answer = if run.config.check_citations {
+            // Like the answer itself, its check goes ahead when the budget is spent.
+            Box::pin(check::judge_sentences(&self.judges, run, &scope.closing(), &result.end, reviewed))
+                .await?
+        } else {
+            review::rewrite(&result.end, &reviewed)
+        };
+        Ok((result, answer))
+    }
+
+    /// Opens the request's run and does some work in it.
+    pub(crate) async fn with_run<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        request: RunRequest,
         work: impl FnOnce(Arc<RunContext>, Scope) -> F,
-    ) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let RunRequest {
-            journal,
-            run_id,
-            question,
-            method,
-            budget,
-            time_limit,
-            resources,
-            reuse_from,
-            events,
-            stop,
-            ..
-        } = run_request;
-        let (models, sources, queue) = match resources {
+    ) -> Result<T, Failure> {
+        let (models, sources, queue) = match request.resources {
             Some(RunResources { models, sources, queue }) => (Some(models), sources, queue),
             None => (None, Arc::default(), Arc::new(InProcess) as Arc<dyn Queue>),
         };
         let setup = RunSetup {
-            journal,
-            run_id: run_id.clone(),
+            journal: request.journal,
+            run_id: request.run_id.clone(),
             models,
-            reuse_from,
-            seed: method.seed,
-            context_tokens: method.context_tokens,
-            notices: events.adapt(event::of_notice),
+            reuse_from: request.reuse_from,
+            seed: request.method.seed,
+            context_tokens: request.method.context_tokens,
+            notices: request.events.adapt(event::of_notice),
         };
-        let run = Run::open(setup).await.map_err(fatal)?;
-        events.send(RunEvent::Started { run_id });
-        let run_context = |supervisor, readers| RunContext {
-            question,
-            method,
-            sources,
-            queue,
-            supervisor,
-            readers,
-            events,
-        };
-        self.oversee(run_context, &Scope::root(run, budget), time_limit, stop, work).await
+        let scope = Scope::root(Run::open(setup).await.map_err(fatal)?, request.budget);
+        request.events.send(RunEvent::Started { run_id: request.run_id });
+        let spec = TaskSpec { question: request.question, config: request.method };
+        let run = self.new_run_context(spec, sources, queue, request.events).await?;
+        supervise(run, &scope, request.time_limit, request.stop, work).await
     }
 
-    pub(crate) async fn oversee<T, F>(
+    /// Gives a run a supervisor of its own.
+    pub(crate) async fn new_run_context(
         &self,
-        run_context: impl FnOnce(Supervisor, Pool) -> RunContext,
-        scope: &Scope,
-        time_limit: Option<Duration>,
-        stop: CancellationToken,
-        work: impl FnOnce(Arc<RunContext>, Scope) -> F,
-    ) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let (run_context, run) =
-            (Arc::new(run_context(self.root.branch().await?, self.readers.clone())), scope.run());
-        let work =
-            work(run_context.clone(), scope.clone()).instrument(tracing::info_span!("run", id = run.id()));
-        let result = tokio::select! {
-            biased;
-            failure = watch(run, time_limit, stop) => Err(failure),
-            result = work => result,
-        };
-        run_context.supervisor.shut_down().await;
-        result
+        TaskSpec { question, config }: TaskSpec,
+        sources: Arc<Sources>,
+        queue: Arc<dyn Queue>,
+        events: Sink<RunEvent>,
+    ) -> Result<Arc<RunContext>, Failure> {
+        let supervisor = self.root.branch().await?;
+        let readers = self.readers.clone();
+        Ok(Arc::new(RunContext { question, config, sources, queue, supervisor, readers, events }))
     }
+}
+
+/// Does the work within the run's time limit, and then shuts the run's actors down.
+pub(crate) async fn supervise<T, F: Future<Output = Result<T, Failure>>>(
+    run: Arc<RunContext>,
+    scope: &Scope,
+    time_limit: Option<Duration>,
+    stop: CancellationToken,
+    work: impl FnOnce(Arc<RunContext>, Scope) -> F,
+) -> Result<T, Failure> {
+    let work = work(run.clone(), scope.clone()).instrument(tracing::info_span!("run", id = scope.run().id()));
+    let result = tokio::select! {
+        biased;
+        failure = watch(scope.run(), time_limit, stop) => Err(failure),
+        result = work => result,
+    };
+    run.supervisor.shut_down().await;
+    result
 }
 
 fn fatal(error: JournalError) -> Failure {

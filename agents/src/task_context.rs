@@ -17,12 +17,12 @@ use crate::rollout::{Attempt, RolloutError};
 use crate::run_context::RunContext;
 pub use crate::run_context::TaskSpec;
 use crate::searcher::{self, SearchTask};
-use crate::swarm::{RunRequest, RunResources, Swarm};
+use crate::swarm::{RunRequest, RunResources, Swarm, supervise};
 use crate::{navigator, single_agent};
 
-/// A place in a run, in this process or on a worker.
+/// A scope in a run, in this process or on a worker.
 pub struct TaskContext {
-    pub(crate) run_context: Arc<RunContext>,
+    pub(crate) run: Arc<RunContext>,
     pub scope: Scope,
 }
 
@@ -34,64 +34,44 @@ pub struct WorkerContext {
     pub news: Sink<Value>,
 }
 
-impl TaskContext {
-    pub fn task_spec(&self) -> TaskSpec {
-        TaskSpec::of(&self.run_context)
-    }
-}
-
 impl Swarm {
-    /// Does some work in the inquiry's run.
-    pub async fn in_run<T, F>(
+    /// Opens the request's run and does some work in it.
+    pub async fn in_run<T, F: Future<Output = Result<T, Failure>>>(
         &self,
-        run_request: RunRequest,
+        request: RunRequest,
         work: impl FnOnce(TaskContext) -> F,
-    ) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        self.host(run_request, |run_context, scope| work(TaskContext { run_context, scope })).await
+    ) -> Result<T, Failure> {
+        self.with_run(request, |run, scope| work(TaskContext { run, scope })).await
     }
 
     /// Does some work in a coordinator's run.
-    pub async fn on_worker<T: Serialize, F>(
+    pub async fn on_worker<T: Serialize, F: Future<Output = Result<T, Failure>>>(
         &self,
         WorkerContext { remote_scope, step_store, resources, news }: WorkerContext,
-        TaskSpec { question, method }: TaskSpec,
+        spec: TaskSpec,
         time_limit: Option<Duration>,
         work: impl FnOnce(TaskContext) -> F,
-    ) -> TaskResult
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let (RunResources { models, sources, queue }, events) =
-            (resources, news.adapt(|event| serde_json::json!(event)));
+    ) -> TaskResult {
+        let RunResources { models, sources, queue } = resources;
+        let events = news.adapt(|event| serde_json::json!(event));
         let scope = Scope::posted(remote_scope, step_store, models, events.adapt(event::of_notice));
-        let run_context = |supervisor, readers| RunContext {
-            question,
-            method,
-            sources,
-            queue,
-            supervisor,
-            readers,
-            events,
-        };
-        let work = |run_context, scope| work(TaskContext { run_context, scope });
-        scope.report(self.oversee(run_context, &scope, time_limit, CancellationToken::new(), work).await)
+        let work = |run, scope| work(TaskContext { run, scope });
+        scope.report(match self.new_run_context(spec, sources, queue, events).await {
+            Ok(run) => supervise(run, &scope, time_limit, CancellationToken::new(), work).await,
+            Err(failure) => Err(failure),
+        })
     }
 
-    /// Carries out a Searcher's order.
+    /// Runs the Searcher that a task's payload describes.
     pub async fn search_on_worker(
         &self,
-        worker_context: WorkerContext,
-        order: Value,
+        worker: WorkerContext,
+        payload: Value,
     ) -> Result<TaskResult, String> {
-        let (task_spec, search_task): (TaskSpec, SearchTask) =
-            serde_json::from_value(order).map_err(|error| error.to_string())?;
-        let search = |TaskContext { run_context, scope }| async move {
-            searcher::go(&run_context, &scope, search_task).await
-        };
-        Ok(self.on_worker(worker_context, task_spec, None, search).await)
+        let (spec, task): (TaskSpec, SearchTask) =
+            serde_json::from_value(payload).map_err(|error| error.to_string())?;
+        let search = |TaskContext { run, scope }| async move { searcher::run_here(&run, &scope, task).await };
+        Ok(self.on_worker(worker, spec, None, search).await)
     }
 }
 
@@ -99,18 +79,24 @@ impl RunRequest {
     /// Each rollout adds a run's budget to the group's.
     pub fn for_group_of(self, size: usize) -> Self {
         let mut budget = Cost::default();
-        (0..size).for_each(|_| budget += self.budget);
+        for _ in 0..size {
+            budget += self.budget;
+        }
         Self { budget, ..self }
     }
 }
 
 impl TaskContext {
-    /// Navigators share the plan and the first round's Searchers, which run once.
+    pub fn task_spec(&self) -> TaskSpec {
+        self.run.task_spec()
+    }
+
+    /// Runs a group of rollouts. Navigators share the plan and the first round's Searchers, which run once.
     pub async fn roll_out(&self, size: usize) -> Result<Vec<Attempt>, Failure> {
-        let Self { run_context, scope } = self;
-        let attempts = match run_context.method.approach {
-            Approach::Argus => navigator::roll_out(run_context, scope, size).await,
-            Approach::Searcher => single_agent::roll_out(run_context, scope, size).await,
+        let Self { run, scope } = self;
+        let attempts = match run.config.approach {
+            Approach::Argus => navigator::roll_out(run, scope, size).await,
+            Approach::Searcher => single_agent::roll_out(run, scope, size).await,
             approach => return Err(Failure::Fatal(format!("the method `{approach}` has no rollouts"))),
         };
         let unless_fatal = |attempt| match attempt {
@@ -124,22 +110,20 @@ impl TaskContext {
 
 #[cfg(feature = "testing")]
 impl TaskContext {
-    /// The verdict on a statement by one source with these quotes, for `bench/support.rs`.
+    /// Returns the verdict on a statement by one source with these quotes, for `bench/support.rs`.
     pub async fn check_support(
         &self,
         title: &str,
         quotes: Vec<String>,
         statement: &str,
     ) -> Result<crate::support::Verdict, Failure> {
+        use crate::support::{self, content::Content, premise::Premises};
+
         // As in a run, a statement's own citation marks are no part of it.
-        let statement = &crate::citations::Citer::new(&Default::default()).plain(statement);
-        let source = crate::graph::Evidence {
-            id: "E1".into(),
-            url: String::new(),
-            title: title.into(),
-            quotes,
-            pages: Vec::new(),
-        };
-        crate::support::check(&self.run_context, &self.scope, &[&source], statement).await
+        let text = crate::citations::Citer::new(&Default::default()).plain(statement);
+        let statement = Content::of(&text);
+        let evidence = [crate::graph::Evidence::new(0, "", title, quotes)];
+        let premise = Premises::new(&evidence).of(&[0], &statement);
+        support::check(&self.run, &self.scope, &premise, &text, &statement).await
     }
 }

@@ -19,11 +19,8 @@ pub fn topics() -> Vec<Document> {
         let sentences = (0..6).map(|survey| {
             format!("Survey {survey} of topic{topic} measured {} units along the northern wall of the old harbour.", topic * 7 + survey)
         });
-        Document::new(
-            format!("https://example.org/{topic}"),
-            format!("Topic{topic}"),
-            sentences.collect::<Vec<_>>().join(" "),
-        )
+        let text = crate::text::join(sentences, " ");
+        Document::new(format!("https://example.org/{topic}"), format!("Topic{topic}"), text)
     };
     (0..TOPICS).map(document).collect()
 }
@@ -38,7 +35,7 @@ pub struct Asked<'a> {
 }
 
 impl<'a> Asked<'a> {
-    /// From the body of a chat completions request.
+    /// Reads the body of a chat completions request.
     pub fn over_http(body: &'a Value) -> Self {
         let format = &body["response_format"]["json_schema"];
         let last = body["messages"].as_array().and_then(|messages| messages.last());
@@ -81,7 +78,7 @@ impl<'a> Asked<'a> {
 pub fn diligent(asked: &Asked) -> Value {
     let question =
         |salt| format!("What is known of topic{} and topic{}?", asked.topic(salt), asked.topic(salt + 100));
-    // Judges are asked greedily, so the seed is nothing to them.
+    // Judges are sampled greedily, so their replies must not depend on the seed.
     let greedy = Asked { seed: 0, ..*asked };
     let first = |name| asked.ids(name).iter().take(1).collect::<Vec<_>>();
     let finding = format!("The wall was measured for topic{} and topic{}.", asked.topic(0), asked.topic(1));
@@ -93,7 +90,9 @@ pub fn diligent(asked: &Asked) -> Value {
         "read" => json!({"facts": "The wall was measured.", "sentences": [1, 7]}),
         "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {
             let mut action = json!({"search": question(0)});
-            asked.field("in").into_iter().for_each(|sources| action["in"] = sources["enum"][0].clone());
+            if let Some(sources) = asked.field("in") {
+                action["in"] = sources["enum"][0].clone();
+            }
             json!({"thought": "One fact is missing.", "action": action})
         }
         "act" if asked.field("answer").is_none() => {
@@ -123,7 +122,7 @@ pub fn diligent(asked: &Asked) -> Value {
     }
 }
 
-/// Documents in memory. A search gives each one's first paragraph.
+/// A source of documents in memory. A search returns the first paragraph of each.
 pub struct Shelf {
     documents: Vec<Document>,
     ranker: Ranker,
@@ -131,26 +130,22 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn new(documents: Vec<Document>) -> Self {
-        Self { ranker: Ranker::new(documents.iter().map(|document| opening(document).text)), documents }
+        Self { ranker: Ranker::new(documents.iter().map(|document| excerpt(document).text)), documents }
     }
 }
 
-fn opening(document: &Document) -> Document {
+fn excerpt(document: &Document) -> Document {
     let text = document.text.split("\n\n").next().unwrap_or_default();
-    let mut opening = Document::new(&document.url, &document.title, text);
-    opening.is_excerpt = text.len() < document.text.len();
-    opening
+    let mut excerpt = Document::new(&document.url, &document.title, text);
+    excerpt.is_excerpt = text.len() < document.text.len();
+    excerpt
 }
 
 #[async_trait]
 impl Source for Shelf {
     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
-        Ok(self
-            .ranker
-            .best(&request.query, request.limit)
-            .into_iter()
-            .map(|at| opening(&self.documents[at]))
-            .collect())
+        let best = self.ranker.best(&request.query, request.limit);
+        Ok(best.into_iter().map(|index| excerpt(&self.documents[index])).collect())
     }
 
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {

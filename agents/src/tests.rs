@@ -5,11 +5,11 @@ mod baselines;
 mod faults;
 mod limits;
 mod long_form;
-mod names;
 mod research;
 mod rollouts;
 mod sources;
 mod support;
+mod title_links;
 
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
@@ -17,31 +17,35 @@ use std::time::Duration;
 use async_trait::async_trait;
 use corrobora_retrieval::corpus::Corpus;
 use corrobora_retrieval::sources::Sources;
-use corrobora_retrieval::{Document, Source};
+use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
 use corrobora_runtime::budget::{Cost, Price};
 use corrobora_runtime::endpoint::{Endpoint, Limits};
 use corrobora_runtime::events::Sink;
-use corrobora_runtime::journal::Journal;
+use corrobora_runtime::journal::{Journal, Lease};
 use corrobora_runtime::model::{Model, ModelError, Reply, Request, Role};
 use corrobora_runtime::scope::ModelBinding;
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
 use corrobora_runtime::{Failure, lock};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::method::ResearchConfig;
-use crate::outcome::Outcome;
+use crate::graph::ClaimStatus;
+use crate::method::{Approach, ResearchConfig};
+use crate::outcome::{Outcome, Status};
+use crate::rollout::{Attempt, RolloutError};
 use crate::swarm::{RunRequest, RunResources, Swarm};
-use crate::testing::{self, Asked, Shelf};
+use crate::testing::{self, Asked, Shelf, diligent};
 
-/// How long the model takes, and what it then gives.
+const SECOND: Duration = Duration::from_secs(1);
+
+/// A script returns how long the model takes, and what it then gives.
 type Turn = (Duration, Result<String, ModelError>);
 type Script = dyn Fn(&Asked, &Request) -> Turn + Send + Sync;
 
 struct Scripted {
     script: Box<Script>,
     requests: Mutex<Vec<Request>>,
-    /// Of every reply, once a test has set it.
+    /// The probability that every reply reports, once a test has set it.
     probability: OnceLock<f32>,
 }
 
@@ -52,7 +56,16 @@ impl Scripted {
 
     /// Each reply takes a second.
     fn new(reply: impl Fn(&Asked) -> Value + Send + Sync + 'static) -> Arc<Self> {
-        Self::raw(move |asked, _| (Duration::from_secs(1), Ok(reply(asked).to_string())))
+        Self::raw(move |asked, _| (SECOND, Ok(reply(asked).to_string())))
+    }
+
+    /// Gives this reply to one task, and is diligent in the others.
+    fn replying(task: &'static str, reply: Value) -> Arc<Self> {
+        Self::new(move |asked| if asked.task == task { reply.clone() } else { diligent(asked) })
+    }
+
+    fn calls(&self) -> usize {
+        lock(&self.requests).len()
     }
 
     fn prompts(&self, task: &str) -> Vec<String> {
@@ -62,11 +75,8 @@ impl Scripted {
     }
 
     fn largest_request(&self) -> usize {
-        lock(&self.requests)
-            .iter()
-            .map(|request| request.estimated_prompt_tokens() + request.max_tokens)
-            .max()
-            .unwrap()
+        let size = |request: &Request| request.estimated_prompt_tokens() + request.max_tokens;
+        lock(&self.requests).iter().map(size).max().unwrap()
     }
 }
 
@@ -78,16 +88,22 @@ impl Model for Scripted {
 
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
         lock(&self.requests).push(request.clone());
-        let (prompt, schema) = (&request.messages.last().unwrap().content, request.schema.to_json());
-        let (latency, reply) = (self.script)(
-            &Asked { task: request.task, prompt, schema: &schema, seed: request.seed.into() },
-            request,
-        );
+        let prompt = &request.messages.last().unwrap().content;
+        let schema = &request.schema.to_json();
+        let asked = Asked { task: request.task, prompt, schema, seed: request.seed.into() };
+        let (latency, reply) = (self.script)(&asked, request);
         tokio::time::sleep(latency).await;
-        reply.map(|text| Reply {
-            probability: self.probability.get().copied(),
-            ..Reply::estimated(request, text)
-        })
+        Ok(Reply { probability: self.probability.get().copied(), ..Reply::estimated(request, reply?) })
+    }
+}
+
+/// A source that fails with this error on the queries that the function picks, and otherwise searches the topics.
+struct FailingOn(fn(&str) -> bool, &'static str);
+
+#[async_trait]
+impl Source for FailingOn {
+    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+        if self.0(&request.query) { Err(SourceError::new(self.1)) } else { topics().search(request).await }
     }
 }
 
@@ -97,7 +113,7 @@ fn topics() -> Arc<dyn Source> {
 }
 
 /// Each page is `(name, text)`, at `https://example.org/{name}`.
-fn shelf(pages: &[(&str, &str)]) -> Arc<dyn Source> {
+fn in_memory(pages: &[(&str, &str)]) -> Arc<dyn Source> {
     let document =
         |(name, text): &(&str, &str)| Document::new(format!("https://example.org/{name}"), *name, *text);
     Arc::new(Shelf::new(pages.iter().map(document).collect()))
@@ -105,48 +121,52 @@ fn shelf(pages: &[(&str, &str)]) -> Arc<dyn Source> {
 
 /// One run's settings, to start, resume and replay it with.
 #[derive(Clone)]
-struct Trial {
+struct Scenario {
     question: &'static str,
-    method: ResearchConfig,
+    config: ResearchConfig,
     source: Arc<dyn Source>,
-    /// Called `second`, beside the `first`.
+    /// The sources are named `first` and `second`.
     other_source: Option<Arc<dyn Source>>,
-    /// In place of the `source`.
+    /// A corpus replaces `source`.
     corpus: Option<Corpus>,
     budget: Cost,
     time_limit: Option<Duration>,
-    stop: CancellationToken,
     reuse_from: Vec<String>,
 }
 
-impl Trial {
+impl Scenario {
     fn new(k: usize, rounds: usize) -> Self {
         Self {
             question: testing::TOPIC_QUESTION,
-            method: ResearchConfig { k, rounds, ..ResearchConfig::default() },
+            config: ResearchConfig { k, rounds, ..ResearchConfig::default() },
             source: topics(),
             other_source: None,
             corpus: None,
             budget: Cost::UNLIMITED,
             time_limit: None,
-            stop: CancellationToken::new(),
             reuse_from: Vec::new(),
         }
     }
 
+    fn by(approach: Approach, k: usize) -> Self {
+        let mut scenario = Self::new(k, 1);
+        scenario.config.approach = approach;
+        scenario
+    }
+
     fn about(question: &'static str, pages: &[(&str, &str)], rounds: usize) -> Self {
-        Self { question, source: shelf(pages), ..Self::new(1, rounds) }
+        Self { question, source: in_memory(pages), ..Self::new(1, rounds) }
     }
 }
 
-struct Rig {
+struct Harness {
     _folder: tempfile::TempDir,
     journal: Journal,
     root: Supervisor,
     swarm: Swarm,
 }
 
-impl Rig {
+impl Harness {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = Supervisor::root(RestartPolicy::default()).await.unwrap();
@@ -154,81 +174,78 @@ impl Rig {
         Self { journal: Journal::open(folder.path()).await.unwrap(), _folder: folder, root, swarm }
     }
 
-    async fn run(&self, trial: &Trial, model: &Arc<Scripted>) -> Result<Outcome, Failure> {
-        let lease = self.journal.start_run(trial.question, String::new()).await.unwrap();
-        self.research(lease.run_id(), trial, Some(model)).await
+    async fn start(&self, scenario: &Scenario) -> Lease {
+        self.journal.start_run(scenario.question, String::new()).await.unwrap()
     }
 
-    async fn resume(&self, trial: &Trial, model: &Arc<Scripted>) -> Result<Outcome, Failure> {
+    async fn run(&self, scenario: &Scenario, model: &Arc<Scripted>) -> Result<Outcome, Failure> {
+        let lease = self.start(scenario).await;
+        self.swarm.research(self.request(lease.run_id(), scenario, Some(model))).await
+    }
+
+    async fn resume(&self, scenario: &Scenario, model: &Arc<Scripted>) -> Result<Outcome, Failure> {
         let lease = self.journal.reopen_run(&self.last_run().await, String::new()).await.unwrap();
-        self.research(lease.run_id(), trial, Some(model)).await
+        self.swarm.research(self.request(lease.run_id(), scenario, Some(model))).await
     }
 
-    async fn replay(&self, trial: &Trial) -> Result<Outcome, Failure> {
-        self.research(&self.last_run().await, trial, None).await
+    async fn replay(&self, scenario: &Scenario) -> Result<Outcome, Failure> {
+        self.swarm.research(self.request(&self.last_run().await, scenario, None)).await
     }
 
     async fn last_run(&self) -> String {
         self.journal.find_run("last").await.unwrap().record.id
     }
 
-    async fn research(
-        &self,
-        run_id: &str,
-        trial: &Trial,
-        model: Option<&Arc<Scripted>>,
-    ) -> Result<Outcome, Failure> {
-        self.swarm.research(self.run_request(run_id, trial, model)).await
-    }
-
-    fn run_request(&self, run_id: &str, trial: &Trial, model: Option<&Arc<Scripted>>) -> RunRequest {
-        let Trial { question, method, source, other_source, budget, time_limit, stop, .. } = trial.clone();
-        let sources = match &trial.corpus {
-            Some(corpus) => Sources::default().with_corpus("first", corpus.clone()),
-            None => Sources::default().with("first", source),
+    fn request(&self, run_id: &str, scenario: &Scenario, model: Option<&Arc<Scripted>>) -> RunRequest {
+        let scenario = scenario.clone();
+        let mut sources = match scenario.corpus {
+            Some(corpus) => Sources::default().with_corpus("first", corpus),
+            None => Sources::default().with("first", scenario.source),
         };
-        let sources =
-            Arc::new(other_source.into_iter().fold(sources, |sources, other| sources.with("second", other)));
-        let method = ResearchConfig { sources: sources.source_infos(), ..method };
+        if let Some(other) = scenario.other_source {
+            sources = sources.with("second", other);
+        }
+        let method = ResearchConfig { sources: sources.source_infos(), ..scenario.config };
         let resources = model.map(|model| {
             let limits = Limits { concurrency: 4096, ..Limits::default() };
             let endpoint = Arc::new(Endpoint::new("the scripted server", limits));
             let binding =
                 ModelBinding { model: model.clone(), endpoint, price: Price { input: 1.0, output: 4.0 } };
             let roles = Role::RESEARCH.into_iter().chain([Role::Judge, Role::Evolver]);
-            RunResources::in_process(roles.map(|role| (role, binding.clone())).collect(), sources)
+            RunResources::in_process(roles.map(|role| (role, binding.clone())).collect(), Arc::new(sources))
         });
-        let (journal, run_id, question) = (self.journal.clone(), run_id.to_owned(), question.to_owned());
-        let (warnings, events) = (Vec::new(), Sink::discard());
-        let reuse_from = trial.reuse_from.clone();
         RunRequest {
-            journal,
-            run_id,
-            question,
+            journal: self.journal.clone(),
+            run_id: run_id.into(),
+            question: scenario.question.into(),
             method,
-            budget,
-            time_limit,
+            budget: scenario.budget,
+            time_limit: scenario.time_limit,
             resources,
-            reuse_from,
-            warnings,
-            events,
-            stop,
+            reuse_from: scenario.reuse_from,
+            warnings: Vec::new(),
+            events: Sink::discard(),
+            stop: CancellationToken::new(),
         }
-    }
-
-    async fn roll_out(
-        &self,
-        run_request: RunRequest,
-        size: usize,
-    ) -> Result<Vec<crate::rollout::Attempt>, Failure> {
-        self.swarm
-            .in_run(run_request.for_group_of(size), |task_context| async move {
-                task_context.roll_out(size).await
-            })
-            .await
     }
 }
 
-async fn run(trial: &Trial, model: &Arc<Scripted>) -> Outcome {
-    Rig::new().await.run(trial, model).await.unwrap()
+async fn run(scenario: &Scenario, model: &Arc<Scripted>) -> Outcome {
+    Harness::new().await.run(scenario, model).await.unwrap()
+}
+
+/// Runs the scenario, and asserts that a replay gives the same outcome.
+async fn run_and_replay(scenario: &Scenario, model: &Arc<Scripted>) -> Outcome {
+    let harness = Harness::new().await;
+    let outcome = harness.run(scenario, model).await.unwrap();
+    assert_eq!(harness.replay(scenario).await.unwrap(), outcome);
+    outcome
+}
+
+/// Runs a group of three rollouts.
+async fn roll_out(scenario: &Scenario, model: &Arc<Scripted>) -> Vec<Attempt> {
+    let harness = Harness::new().await;
+    let lease = harness.start(scenario).await;
+    let request = harness.request(lease.run_id(), scenario, Some(model)).for_group_of(3);
+    harness.swarm.in_run(request, |task| async move { task.roll_out(3).await }).await.unwrap()
 }

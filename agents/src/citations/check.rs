@@ -8,40 +8,39 @@ use corrobora_runtime::scope::Scope;
 use super::review::{self, Reviewed};
 use crate::cited_answer::{CitedAnswer, Statement};
 use crate::event::RunEvent;
-use crate::graph::Node;
+use crate::graph::evidence_ids;
 use crate::judge::{self, JudgeRequest, Judgement};
 use crate::outcome::{Answer, CheckedSentence, Support};
 use crate::pool::Pool;
 use crate::run_context::RunContext;
 
-pub(crate) async fn checked(
+pub(crate) async fn judge_sentences(
     judges: &Pool,
-    run_context: &Arc<RunContext>,
+    run: &Arc<RunContext>,
     scope: &Scope,
-    written: &CitedAnswer,
+    original: &CitedAnswer,
     mut reviewed: Vec<Reviewed>,
 ) -> Result<Answer, Failure> {
-    run_context.events.send(RunEvent::Checking { sentences: reviewed.len() });
+    run.events.send(RunEvent::Checking { sentences: reviewed.len() });
     let statements = reviewed.iter().map(|sentence| sentence.statement.clone()).collect();
-    let matters = JudgeRequest::of_sentences(&CitedAnswer { statements, ..written.clone() });
-    let rulings = judge::rulings(judges, run_context, &scope.child("check"), &matters).await;
+    let requests = JudgeRequest::of_sentences(&CitedAnswer { statements, ..original.clone() });
+    let judgements = judge::judge_all(judges, run, &scope.child("check"), &requests).await;
     let mut checks = Vec::new();
-    for (sentence, ruling) in reviewed.iter_mut().zip(rulings) {
-        let ruling = ruling.and_then(|ruling| ruling.map_err(Failure::Permanent));
-        let support = support(&sentence.statement, scope.tolerate("checking a citation", ruling)?);
-        // The Judge's approval lifts no mark, since it may be the very model that wrote the sentence.
-        if support == Support::Unneeded || !mark(support).is_empty() {
+    for (sentence, judgement) in reviewed.iter_mut().zip(judgements) {
+        let judgement = judgement.and_then(|judgement| judgement.map_err(Failure::Permanent));
+        let support = support(&sentence.statement, scope.tolerate("checking a citation", judgement)?);
+        // The Judge's approval removes no mark, since it may be the very model that wrote the sentence.
+        if support != Support::Supported {
             sentence.mark = mark(support).into();
         }
-        let citations =
-            sentence.statement.evidence.iter().map(|&at| Node::Evidence(at).to_string()).collect();
+        let citations = evidence_ids(sentence.statement.evidence.iter().copied());
         checks.push(CheckedSentence { text: sentence.statement.text.clone(), citations, support });
     }
-    Ok(Answer { checks, ..review::rewritten(written, &reviewed) })
+    Ok(Answer { checks, ..review::rewrite(original, &reviewed) })
 }
 
-fn support(statement: &Statement, ruling: Option<Judgement>) -> Support {
-    let Some(Judgement { score, is_relevant }) = ruling else { return Support::Unchecked };
+fn support(statement: &Statement, judgement: Option<Judgement>) -> Support {
+    let Some(Judgement { score, is_relevant }) = judgement else { return Support::Unchecked };
     match statement.evidence.is_empty() {
         true if score > 0.0 => Support::Unneeded,
         true => Support::Uncited,

@@ -5,12 +5,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use corrobora_retrieval::address;
+use corrobora_retrieval::relevance::Ranker;
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
 use crate::text;
 
-/// A position among the evidence or the claims. Ids count from one.
+/// An index into the evidence or the claims. It is shown as an id, which counts from one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Node {
     Evidence(usize),
@@ -40,6 +41,10 @@ impl FromStr for Node {
     }
 }
 
+pub(crate) fn evidence_ids(sources: impl IntoIterator<Item = usize>) -> Vec<String> {
+    sources.into_iter().map(|source| Node::Evidence(source).to_string()).collect()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sign {
     For = 1,
@@ -52,21 +57,33 @@ pub(crate) struct Quote {
     pub page: Option<u32>,
 }
 
+#[cfg(test)]
+impl Quote {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.into(), page: None }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GraphBuilder {
     evidence: Vec<Evidence>,
     claims: Vec<Claim>,
-    /// For each claim, what bears on it.
+    /// The incoming arcs of each claim.
     arcs: Vec<BTreeMap<Node, Sign>>,
-    /// For each claim, how many sources there were when it was made.
+    /// How many sources there were when each claim was made.
     evidence_before: Vec<usize>,
     evidence_by_url: HashMap<String, usize>,
-    claims_by_wording: HashMap<String, usize>,
+    claims_by_key: HashMap<String, usize>,
 }
 
 impl GraphBuilder {
     pub fn evidence(&self) -> &[Evidence] {
         &self.evidence
+    }
+
+    /// Returns a ranker over the evidence.
+    pub fn ranker(&self) -> Ranker {
+        Ranker::new(self.evidence.iter().map(Evidence::searchable_text))
     }
 
     pub fn claims(&self) -> &[Claim] {
@@ -84,14 +101,7 @@ impl GraphBuilder {
     pub fn add_evidence(&mut self, url: &str, title: &str, quotes: &[Quote]) -> usize {
         let index = *self.evidence_by_url.entry(address::identity(url)).or_insert(self.evidence.len());
         if index == self.evidence.len() {
-            let id = Node::Evidence(index).to_string();
-            self.evidence.push(Evidence {
-                id,
-                url: url.into(),
-                title: title.into(),
-                quotes: Vec::new(),
-                pages: Vec::new(),
-            });
+            self.evidence.push(Evidence::new(index, url, title, Vec::new()));
         }
         let Evidence { quotes: kept, pages, .. } = &mut self.evidence[index];
         for quote in quotes {
@@ -107,7 +117,7 @@ impl GraphBuilder {
     }
 
     pub fn add_claim(&mut self, claim: &str) -> usize {
-        let index = *self.claims_by_wording.entry(text::wording(claim)).or_insert(self.claims.len());
+        let index = *self.claims_by_key.entry(text::dedup_key(claim)).or_insert(self.claims.len());
         if index == self.claims.len() {
             let id = Node::Claim(index).to_string();
             self.claims.push(Claim { id, text: text::one_line(claim), status: ClaimStatus::Unverified });
@@ -134,21 +144,30 @@ impl GraphBuilder {
         self.arcs[claim].iter().map(|(node, sign)| (*node, *sign))
     }
 
+    /// Returns the sources that have an arc of this sign to the claim.
+    pub fn sources_of(&self, claim: usize, wanted: Sign) -> impl Iterator<Item = usize> + '_ {
+        self.arcs_into(claim).filter_map(move |arc| match arc {
+            (Node::Evidence(source), sign) if sign == wanted => Some(source),
+            _ => None,
+        })
+    }
+
     pub fn unlink(&mut self, from: Node, claim: usize) {
         self.arcs[claim].remove(&from);
     }
 
-    /// A copy without the sources that have no quote, and the claims that no remaining source has an arc to.
+    /// Returns a copy without the sources that have no quote, and without the claims that then have no source.
     pub fn without_unquoted(&self) -> Self {
         let mut kept = Self::default();
         let mut positions = HashMap::new();
-        for (at, source) in self.evidence.iter().enumerate().filter(|(_, source)| !source.quotes.is_empty()) {
+        let quoted = self.evidence.iter().enumerate().filter(|(_, source)| !source.quotes.is_empty());
+        for (index, source) in quoted {
             let new = kept.add_evidence(&source.url, &source.title, &[]);
             kept.evidence[new] = Evidence { id: Node::Evidence(new).to_string(), ..source.clone() };
-            positions.insert(Node::Evidence(at), Node::Evidence(new));
+            positions.insert(Node::Evidence(index), Node::Evidence(new));
         }
-        for (at, claim) in self.claims.iter().enumerate() {
-            for (from, sign) in self.arcs_into(at) {
+        for (index, claim) in self.claims.iter().enumerate() {
+            for (from, sign) in self.arcs_into(index) {
                 if let Some(&from) = positions.get(&from) {
                     let new = kept.add_claim(&claim.text);
                     kept.link(from, new, sign);
@@ -177,7 +196,8 @@ impl GraphBuilder {
         follows: impl Fn(Sign) -> bool,
         is_wanted: impl Fn(Node) -> bool,
     ) -> bool {
-        let (mut pending, mut seen) = (vec![start], HashSet::from([start]));
+        let mut pending = vec![start];
+        let mut seen = HashSet::from([start]);
         while let Some(node) = pending.pop() {
             if is_wanted(node) {
                 return true;
@@ -191,14 +211,13 @@ impl GraphBuilder {
     }
 
     pub fn to_graph(&self) -> Graph {
-        let arcs = self.claims.iter().zip(&self.arcs).flat_map(|(claim, arcs)| {
-            arcs.iter().map(|(from, sign)| GraphArc {
-                from: from.to_string(),
-                to: claim.id.clone(),
-                sign: *sign as i8,
-            })
-        });
-        Graph { evidence: self.evidence.clone(), claims: self.claims.clone(), arcs: arcs.collect() }
+        let mut arcs = Vec::new();
+        for (index, claim) in self.claims.iter().enumerate() {
+            for (from, sign) in self.arcs_into(index) {
+                arcs.push(GraphArc { from: from.to_string(), to: claim.id.clone(), sign: sign as i8 });
+            }
+        }
+        Graph { evidence: self.evidence.clone(), claims: self.claims.clone(), arcs }
     }
 }
 
@@ -212,7 +231,7 @@ impl From<&Graph> for GraphBuilder {
             arcs: vec![BTreeMap::new(); graph.claims.len()],
             evidence_before: vec![graph.evidence.len(); graph.claims.len()],
             evidence_by_url: urls.zip(0..).collect(),
-            claims_by_wording: graph.claims.iter().map(|claim| text::wording(&claim.text)).zip(0..).collect(),
+            claims_by_key: graph.claims.iter().map(|claim| text::dedup_key(&claim.text)).zip(0..).collect(),
         };
         for arc in &graph.arcs {
             if let (Ok(from), Ok(Node::Claim(claim))) = (arc.from.parse(), arc.to.parse())
@@ -232,14 +251,12 @@ mod tests {
     #[test]
     fn claims_that_only_vouch_for_each_other_stay_unverified() {
         let mut graph = GraphBuilder::default();
-        let (first, second) = (graph.add_claim("It burned."), graph.add_claim("It is gone."));
+        let [first, second] = ["It burned.", "It is gone."].map(|claim| graph.add_claim(claim));
         graph.link(Node::Claim(first), second, Sign::For);
         graph.link(Node::Claim(second), first, Sign::For);
         graph.label(second, ClaimStatus::Supported);
-        assert_eq!(
-            (graph.to_graph().arcs.len(), graph.claims()[second].status),
-            (1, ClaimStatus::Unverified)
-        );
+        assert_eq!(graph.to_graph().arcs.len(), 1);
+        assert_eq!(graph.claims()[second].status, ClaimStatus::Unverified);
 
         let source = graph.add_evidence("https://example.org/fire", "Fire", &[]);
         graph.link(Node::Evidence(source), first, Sign::For);

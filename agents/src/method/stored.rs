@@ -1,5 +1,5 @@
-//! A [`ResearchConfig`] as journals and checkpoints hold it. These names are part of those formats, so the working type can change
-//! while they stay. A new field needs a default that gives older work the behaviour that it had.
+//! A [`ResearchConfig`] as journals and checkpoints hold it. These names are part of those formats, so they stay when
+//! the working type changes. A new field needs a default that gives older work the behaviour that it had.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::graph::Graph;
 use crate::prompts::Prompts;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredMethod {
+pub(super) struct StoredConfig {
     method: Approach,
     k: usize,
     rounds: usize,
@@ -24,7 +24,7 @@ pub(super) struct StoredMethod {
     view: ViewMode,
     without_readers: bool,
     check_citations: bool,
-    /// Each in the format of a prompt file.
+    /// Each prompt has the format of a prompt file.
     prompts: Prompts,
     sources: Vec<StoredSource>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,14 +43,14 @@ struct StoredParent {
     run_id: String,
     question: String,
     answer: String,
-    /// As in a result's JSON.
+    /// The graph has the format of a result's JSON.
     graph: Graph,
     #[serde(default)]
     is_checked: bool,
 }
 
-impl From<ResearchConfig> for StoredMethod {
-    fn from(method: ResearchConfig) -> Self {
+impl From<ResearchConfig> for StoredConfig {
+    fn from(config: ResearchConfig) -> Self {
         let source =
             |SourceInfo { name, description, knows_names }| StoredSource { name, description, knows_names };
         let parent = |ParentRun { run_id, question, answer, graph, is_checked }| StoredParent {
@@ -61,27 +61,27 @@ impl From<ResearchConfig> for StoredMethod {
             is_checked,
         };
         Self {
-            method: method.approach,
-            k: method.k,
-            rounds: method.rounds,
-            seed: method.seed,
-            context_tokens: method.context_tokens,
-            report: method.report,
-            tool_calls_per_searcher: method.tool_calls_per_searcher,
-            results_per_search: method.results_per_search,
-            follow_names: method.follow_names,
-            view: method.view,
-            without_readers: method.without_readers,
-            check_citations: method.check_citations,
-            prompts: method.prompts,
-            sources: method.sources.into_iter().map(source).collect(),
-            earlier: method.earlier.map(Arc::unwrap_or_clone).map(parent),
+            method: config.approach,
+            k: config.k,
+            rounds: config.rounds,
+            seed: config.seed,
+            context_tokens: config.context_tokens,
+            report: config.report,
+            tool_calls_per_searcher: config.tool_calls_per_searcher,
+            results_per_search: config.results_per_search,
+            follow_names: config.follow_names,
+            view: config.view,
+            without_readers: config.without_readers,
+            check_citations: config.check_citations,
+            prompts: config.prompts,
+            sources: config.sources.into_iter().map(source).collect(),
+            earlier: config.earlier.map(Arc::unwrap_or_clone).map(parent),
         }
     }
 }
 
-impl From<StoredMethod> for ResearchConfig {
-    fn from(stored: StoredMethod) -> Self {
+impl From<StoredConfig> for ResearchConfig {
+    fn from(stored: StoredConfig) -> Self {
         let source =
             |StoredSource { name, description, knows_names }| SourceInfo { name, description, knows_names };
         let parent = |StoredParent { run_id, question, answer, graph, is_checked }| ParentRun {

@@ -1,7 +1,6 @@
 //! Observe: a trace's quotes become claims.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
@@ -12,33 +11,39 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::graph::GraphBuilder;
-use crate::prompts::Task;
+use crate::prompts::{CLAIM_CHARACTERS, Task};
 use crate::run_context::RunContext;
-use crate::searcher::{CLAIM_CHARACTERS, Finding, Trace, sources_named};
+use crate::searcher::{Finding, Trace};
+use crate::support::content::Content;
 use crate::support::grounding::{self, Grounding};
+use crate::support::premise::Premises;
 use crate::support::{self, Verdict};
-use crate::text::source_id;
+use crate::text::{parse_source_ids, source_id};
 
+/// The most claims that one call draws from its window of quotes.
 const CLAIMS_PER_WINDOW: usize = 3;
+/// The same limit for a report.
 const CLAIMS_PER_REPORT_WINDOW: usize = 6;
+/// The most sources that one claim may cite.
+const SOURCES_PER_CLAIM: usize = 3;
+/// The reply budget for one claim with its sources.
 const TOKENS_PER_CLAIM: usize = 110;
 
 #[derive(Deserialize)]
-struct Observation {
-    claims: Vec<Observed>,
+struct ObserveReply {
+    claims: Vec<CitedClaim>,
 }
 
 #[derive(Deserialize)]
-struct Observed {
+struct CitedClaim {
     claim: String,
     sources: Vec<String>,
 }
 
-/// Finds the claims in a Searcher's trace.
-/// Walks the trace's quotes in windows that fit the context.
+/// Finds the claims in a Searcher's trace, going through its quotes in windows that fit the context.
 #[derive(Clone)]
 pub(super) struct ObserveTask {
-    pub run_context: Arc<RunContext>,
+    pub run: Arc<RunContext>,
     pub trace: Arc<Trace>,
 }
 
@@ -46,77 +51,68 @@ impl ActorTask for ObserveTask {
     type Output = Vec<Finding>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, trace } = &self;
-        let most = if run_context.method.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
-        let (mut findings, mut start) = (Vec::new(), 0);
+        let Self { run, trace } = &self;
+        let limit = if run.config.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
+        let mut findings = Vec::new();
+        let mut start = 0;
         while start < trace.quotes.len() {
-            let shown = AtomicUsize::new(0);
-            let write = |context| {
-                let builder = run_context
-                    .prompt_builder(Task::OBSERVE, context, TOKENS_PER_CLAIM * most)
-                    .with("question", &run_context.question);
+            let mut quotes_shown = 0;
+            let build_draft = |context_tokens| {
+                let builder = run.question_prompt(Task::OBSERVE, context_tokens, TOKENS_PER_CLAIM * limit);
                 let notes = trace.notes(trace.quotes[start..].iter().copied(), builder.room_for("notes"));
-                shown.store(notes.quote_count, Ordering::Relaxed);
+                quotes_shown = notes.quote_count;
                 let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
-                let sources = Schema::list(ids, 1, notes.sources.len().min(3));
+                let sources = Schema::list(ids, 1, notes.sources.len().min(SOURCES_PER_CLAIM));
                 let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
                 // Small models fill a list to its limit, with whatever is at hand.
-                let most = most.min(if run_context.method.report {
-                    notes.quote_count
-                } else {
-                    notes.sources.len().max(2)
-                });
-                let claims = Schema::list(claim, 0, builder.reply_holds(TOKENS_PER_CLAIM, most));
-                builder.with_all("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0)
+                let useful = if run.config.report { notes.quote_count } else { notes.sources.len().max(2) };
+                let claims =
+                    Schema::list(claim, 0, builder.max_reply_items(TOKENS_PER_CLAIM, limit.min(useful)));
+                Ok(builder.with_fitted("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0))
             };
-            let observation =
-                scope.child(format!("from{start}")).ask::<Observation>(Role::Navigator, write).await;
-            let observation = scope.tolerate("observing a trace", observation)?;
-            let claims = observation.into_iter().flat_map(|observation| observation.value.claims);
-            findings.extend(
-                claims.map(|Observed { claim, sources }| Finding {
-                    claim,
-                    supporting: sources_named(&sources),
-                }),
-            );
-            start += shown.into_inner();
+            let child = scope.child(format_args!("from{start}"));
+            let reply = child.try_ask::<ObserveReply>(Role::Navigator, build_draft).await;
+            if let Some(reply) = scope.tolerate("observing a trace", reply)? {
+                for CitedClaim { claim, sources } in reply.value.claims {
+                    findings.push(Finding { claim, supporting: parse_source_ids(&sources) });
+                }
+            }
+            start += quotes_shown;
         }
         Ok(findings)
     }
 }
 
-/// Of these findings and the Searcher's answer, those that come from the trace's quotes.
-pub(super) async fn grounded(
-    run_context: &Arc<RunContext>,
+/// Of these findings and the Searcher's own answer, keeps those that come from the trace's quotes.
+pub(super) async fn keep_grounded(
+    run: &Arc<RunContext>,
     scope: &Scope,
     trace: &Trace,
     findings: Vec<Finding>,
 ) -> Result<Vec<Finding>, Failure> {
-    let (mut grounded, mut unclear) = (Vec::new(), Vec::new());
+    let mut grounded = Vec::new();
+    let mut unclear = Vec::new();
     for finding in findings.into_iter().chain(trace.answer.clone()) {
-        match grounding::of_claim(
-            &finding.claim,
-            trace.texts(),
-            &run_context.question,
-            &run_context.method.prompts,
-        ) {
+        match grounding::of_claim(&finding.claim, trace.texts(), &run.question, &run.config.prompts) {
             Grounding::InQuotes => grounded.push(finding),
             Grounding::Unclear if finding.claim.contains(char::is_alphanumeric) => unclear.push(finding),
             Grounding::Unclear | Grounding::FromExample => {}
         }
     }
     let mut graph = GraphBuilder::default();
-    let (positions, graph) = (&trace.merge_into(&mut graph), &graph);
-    let places =
-        scope.allot("ground", unclear.len(), scope.cost_of(Role::Navigator, scope.context_tokens() / 2, 0));
-    let checks = unclear.into_iter().zip(&places).map(|(finding, place)| async move {
-        let cited = finding.supporting.iter().filter_map(|&source| positions.get(source));
-        let cited = Vec::from_iter(cited.map(|&source| &graph.evidence()[source]));
+    let indices = &trace.merge_into(&mut graph);
+    let premises = &Premises::new(graph.evidence());
+    let scopes = support::allot(run, scope, "ground", unclear.len());
+    let checks = unclear.into_iter().zip(&scopes).map(|(finding, child)| async move {
+        let cited =
+            Vec::from_iter(finding.supporting.iter().filter_map(|&source| indices.get(source)).copied());
         if cited.is_empty() {
             return Ok(None);
         }
-        let verdict = place
-            .tolerate("checking a claim", support::check(run_context, place, &cited, &finding.claim).await)?;
+        let statement = Content::of(&finding.claim);
+        let premise = premises.of(&cited, &statement);
+        let checked = support::check(run, child, &premise, &finding.claim, &statement).await;
+        let verdict = child.tolerate("checking a claim", checked)?;
         Ok::<_, Failure>((verdict == Some(Verdict::Supported)).then_some(finding))
     });
     grounded.extend(try_join_all(checks.collect::<Vec<_>>()).await?.into_iter().flatten());

@@ -11,14 +11,17 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::outcome::Query;
-use crate::prompts::Task;
+use crate::prompts::{QUERY_CHARACTERS, Task};
 use crate::run_context::RunContext;
-use crate::searcher::QUERY_CHARACTERS;
 use crate::support::grounding::is_copied_query;
 
+/// The most queries that one call writes.
 const QUERIES_PER_CALL: usize = 8;
+/// The reply budget for one query.
 const TOKENS_PER_QUERY: usize = 64;
-/// Calls that run side by side cannot see each other's queries, so each is pointed elsewhere.
+/// A call that reuses an angle samples at this temperature, so that it writes other queries.
+const REPEATED_ANGLE_TEMPERATURE: f32 = 0.9;
+/// Parallel calls cannot see each other's queries, so each is given a different angle on the question.
 const ANGLES: [&str; 8] = [
     "the separate facts that the answer depends on",
     "the people and organisations involved",
@@ -31,41 +34,37 @@ const ANGLES: [&str; 8] = [
 ];
 
 #[derive(Deserialize)]
-struct Plan {
+struct PlanReply {
     questions: Vec<String>,
 }
 
 /// The first Searcher gets the question itself, as does any for which planning gave nothing.
-pub(super) async fn queries(run_context: &Arc<RunContext>, scope: &Scope) -> Result<Vec<Query>, Failure> {
-    let builder =
-        run_context.prompt_builder(Task::PLAN, scope.context_tokens(), TOKENS_PER_QUERY * QUERIES_PER_CALL);
-    let (wanted, per_call) =
-        (run_context.method.k - 1, builder.reply_holds(TOKENS_PER_QUERY, QUERIES_PER_CALL));
+pub(super) async fn queries(run: &Arc<RunContext>, scope: &Scope) -> Result<Vec<Query>, Failure> {
+    let builder = run.prompt(Task::PLAN, scope.context_tokens(), TOKENS_PER_QUERY * QUERIES_PER_CALL);
+    let wanted = run.config.k - 1;
+    let per_call = builder.max_reply_items(TOKENS_PER_QUERY, QUERIES_PER_CALL);
     let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
-    let places = scope.allot("plan", wanted.div_ceil(per_call), useful);
-    let calls = places.iter().enumerate().map(|(call, place)| async move {
-        let task = PlanTask {
-            run_context: run_context.clone(),
-            call,
-            count: per_call.min(wanted - call * per_call),
-        };
-        place.tolerate("planning", run_context.supervisor.run(place, task).await)
+    let scopes = scope.allot("plan", wanted.div_ceil(per_call), useful);
+    let calls = scopes.iter().enumerate().map(|(call, child)| async move {
+        let count = per_call.min(wanted - call * per_call);
+        let task = PlanTask { run: run.clone(), call, count };
+        child.tolerate("planning", run.supervisor.run(child, task).await)
     });
     let planned = try_join_all(calls.collect::<Vec<_>>()).await?.into_iter().flatten().flatten();
     let planned = planned.filter(|query| {
         query.contains(char::is_alphanumeric)
-            && !is_copied_query(query, [&*run_context.question], &run_context.method.prompts)
+            && !is_copied_query(query, [&*run.question], &run.config.prompts)
     });
 
-    let question = || run_context.question.clone();
+    let question = || run.question.clone();
     let texts = [question()].into_iter().chain(planned).chain(std::iter::repeat_with(question));
-    Ok(texts.take(run_context.method.k).map(|query| Query::new(1, &query, None)).collect())
+    Ok(texts.take(run.config.k).map(|query| Query::new(1, &query, None)).collect())
 }
 
-/// One call's part of the plan: `count` queries.
+/// Writes one call's part of the plan, which is `count` queries.
 #[derive(Clone)]
 struct PlanTask {
-    run_context: Arc<RunContext>,
+    run: Arc<RunContext>,
     call: usize,
     count: usize,
 }
@@ -74,17 +73,15 @@ impl ActorTask for PlanTask {
     type Output = Vec<String>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, call, count } = self;
-        let write = |context| {
-            let schema =
-                Schema::object([("questions", Schema::list(Schema::Text(QUERY_CHARACTERS), count, count))]);
-            run_context
-                .prompt_builder(Task::PLAN, context, TOKENS_PER_QUERY * (count + 1))
-                .with("question", &run_context.question)
+        let Self { run, call, count } = self;
+        let temperature = if call < ANGLES.len() { 0.0 } else { REPEATED_ANGLE_TEMPERATURE };
+        let build_draft = |context_tokens| {
+            let questions = Schema::list(Schema::Text(QUERY_CHARACTERS), count, count);
+            run.question_prompt(Task::PLAN, context_tokens, TOKENS_PER_QUERY * (count + 1))
                 .with("count", &count.to_string())
                 .with("angle", ANGLES[call % ANGLES.len()])
-                .draft(schema, if call < ANGLES.len() { 0.0 } else { 0.9 })
+                .draft(Schema::object([("questions", questions)]), temperature)
         };
-        Ok(scope.ask::<Plan>(Role::Navigator, write).await?.value.questions)
+        Ok(scope.ask::<PlanReply>(Role::Navigator, build_draft).await?.value.questions)
     }
 }

@@ -1,4 +1,4 @@
-//! The Navigator's loop: send Searchers, merge what they bring, label, look for gaps, and again.
+//! The Navigator's loop. Each round dispatches Searchers, merges their traces, labels the claims and looks for gaps.
 
 use std::sync::Arc;
 
@@ -11,105 +11,113 @@ use tracing::{Instrument, info_span};
 
 use super::label::Labeller;
 use super::observe::ObserveTask;
+use super::synthesise::{self, WriteTarget};
 use super::verify::VerifyTask;
-use super::{observe, plan, restate, synthesise};
+use super::{observe, plan, restate};
 use crate::cited_answer::ResearchResult;
 use crate::event::RunEvent;
 use crate::graph::{GraphBuilder, Node};
 use crate::method::ParentRun;
 use crate::outcome::Query;
-use crate::rollout::{Attempt, Rollout, RolloutError, SHADOW};
+use crate::rollout::{self, Attempt, Rollout, RolloutError};
 use crate::run_context::RunContext;
 use crate::searcher::{self, Finding, SearchTask, Trace, search_tasks};
 
-const OTHERS: [Role; 2] = [Role::Searcher, Role::Reader];
+/// A failure in one of these roles says nothing of the Navigator, so it voids a rollout.
+const OTHER_ROLES: [Role; 2] = [Role::Searcher, Role::Reader];
 
-/// A whole run, from the question to the answer.
+pub(crate) async fn research(run: &Arc<RunContext>, scope: &Scope) -> Result<ResearchResult, Failure> {
+    run.supervisor.run(scope, ResearchTask { run: run.clone() }).await
+}
+
 #[derive(Clone)]
-pub(super) struct ResearchTask {
-    pub run_context: Arc<RunContext>,
+struct ResearchTask {
+    run: Arc<RunContext>,
 }
 
 impl ActorTask for ResearchTask {
     type Output = ResearchResult;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let (run_context, whole) = (&self.run_context, &scope);
-        let scope = whole.reserving(synthesise::reserve(run_context, whole));
-        let run_context = &restate::run_context(run_context, &scope).await?;
-        let mut research = Research::new(run_context, &[]);
-        if let Some(earlier) = &run_context.method.earlier {
+        let research_scope = synthesise::reserve_budget(&self.run, &scope);
+        let run = &restate::restate_follow_up(&self.run, &research_scope).await?;
+        let mut research = Research::new(run, &[]);
+        if let Some(earlier) = &run.config.earlier {
             research.inherit(earlier).await?;
         }
-        let queries = plan::queries(run_context, &scope).await?;
-        research.pursue(&scope, queries).await?;
-        Ok(ResearchResult {
-            end: synthesise::answer(run_context, whole, &research.graph).await?,
-            queries: research.sent,
-        })
+        let queries = plan::queries(run, &research_scope).await?;
+        research.run_rounds(&research_scope, queries).await?;
+        let end = synthesise::write(run, &scope, &research.graph, WriteTarget::Answer).await?;
+        Ok(ResearchResult { end, queries: research.sent })
     }
 }
 
 /// The first round's queries and what came of them, from which each rollout of a group starts.
-pub(super) struct SharedFirstRound {
+struct SharedFirstRound {
     queries: Vec<Query>,
     traces: Vec<Option<Arc<Trace>>>,
 }
 
-pub(super) async fn open(
-    run_context: &Arc<RunContext>,
+/// Runs the first round once, and then `size` rollouts from it.
+pub(crate) async fn roll_out(
+    run: &Arc<RunContext>,
     scope: &Scope,
-) -> Result<Result<SharedFirstRound, RolloutError>, Failure> {
-    let queries = plan::queries(run_context, scope).await?;
-    let search_tasks = search_tasks(&scope.child("round1"), &queries);
-    let searches: Vec<_> = search_tasks
-        .iter()
-        .map(|(place, search_task)| searcher::send(run_context, place, search_task.clone()))
-        .collect();
-    let traces = try_join_all(searches).await?;
-    Ok(RolloutError::of_others(scope, &OTHERS).map_or(Ok(SharedFirstRound { queries, traces }), Err))
+    size: usize,
+) -> Vec<Result<Attempt, Failure>> {
+    let first_round = match run_first_round(run, scope).await {
+        Ok(first_round) => Arc::new(first_round),
+        Err(failure) => return vec![Err(failure); size],
+    };
+    if let Some(error) = RolloutError::of_other_roles(scope, &OTHER_ROLES) {
+        return vec![Ok(Err(error)); size];
+    }
+    let task = |number| RolloutTask { run: run.clone(), first_round: first_round.clone(), number };
+    rollout::run_group(&run.supervisor, scope, size, task).await
 }
 
-/// One rollout of a group, from the shared first round to its answer.
+async fn run_first_round(run: &Arc<RunContext>, scope: &Scope) -> Result<SharedFirstRound, Failure> {
+    let queries = plan::queries(run, scope).await?;
+    let traces = searcher::submit_all(run, &search_tasks(&scope.child("round1"), &queries)).await?;
+    Ok(SharedFirstRound { queries, traces })
+}
+
+/// Runs one rollout of a group, from the shared first round to its answer.
 #[derive(Clone)]
-pub(super) struct RolloutTask {
-    pub run_context: Arc<RunContext>,
-    pub opening: Arc<SharedFirstRound>,
-    pub number: usize,
+struct RolloutTask {
+    run: Arc<RunContext>,
+    first_round: Arc<SharedFirstRound>,
+    number: usize,
 }
 
 impl ActorTask for RolloutTask {
     type Output = Attempt;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let &Self { ref run_context, ref opening, number } = &self;
-        let whole = &scope;
-        let (scope, mut research) = (
-            whole.reserving(synthesise::reserve(run_context, whole)),
-            Research::new(run_context, &opening.traces),
-        );
-        let unverified = research.pursue(&scope, opening.queries.clone()).await?;
-        if let Some(lapse) = RolloutError::of_others(whole, &OTHERS) {
-            return Ok(Err(lapse));
+        let Self { run, first_round, number } = self;
+        let mut research = Research::new(&run, &first_round.traces);
+        let research_scope = synthesise::reserve_budget(&run, &scope);
+        let unverified = research.run_rounds(&research_scope, first_round.queries.clone()).await?;
+        if let Some(error) = RolloutError::of_other_roles(&scope, &OTHER_ROLES) {
+            return Ok(Err(error));
         }
         let shadow = async {
-            match &unverified {
-                Some(graph) => synthesise::answer(run_context, &whole.child(SHADOW), graph).await.map(Some),
-                None => Ok(None),
-            }
+            let Some(graph) = &unverified else { return Ok(None) };
+            synthesise::write(&run, &rollout::shadow_scope(&scope), graph, WriteTarget::Answer)
+                .await
+                .map(Some)
         };
-        let (end, shadow) =
-            tokio::try_join!(synthesise::answer(run_context, whole, &research.graph), shadow)?;
-        let rollout =
-            Rollout { number, end, shadow, queries: research.sent, tool_calls: whole.spent().tool_calls };
-        Ok(RolloutError::of_outage(whole).map_or(Ok(rollout), Err))
+        let end = synthesise::write(&run, &scope, &research.graph, WriteTarget::Answer);
+        let (end, shadow) = tokio::try_join!(end, shadow)?;
+        let tool_calls = scope.spent().tool_calls;
+        let rollout = Rollout { number, end, shadow, queries: research.sent, tool_calls };
+        Ok(RolloutError::of_outage(&scope).map_or(Ok(rollout), Err))
     }
 }
 
 struct Research<'a> {
-    run_context: &'a Arc<RunContext>,
-    /// The first round's, if they are already made.
-    fixed: &'a [Option<Arc<Trace>>],
+    run: &'a Arc<RunContext>,
+    /// The first round's traces, if a group of rollouts shares them.
+    shared: &'a [Option<Arc<Trace>>],
     graph: Arc<GraphBuilder>,
     sent: Vec<Query>,
     labeller: Labeller,
@@ -118,34 +126,35 @@ struct Research<'a> {
 type Observed = (Arc<Trace>, Vec<Finding>);
 
 impl<'a> Research<'a> {
-    fn new(run_context: &'a Arc<RunContext>, fixed: &'a [Option<Arc<Trace>>]) -> Self {
-        Self { run_context, fixed, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
+    fn new(run: &'a Arc<RunContext>, shared: &'a [Option<Arc<Trace>>]) -> Self {
+        Self { run, shared, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
     }
 
     async fn inherit(&mut self, earlier: &ParentRun) -> Result<(), Failure> {
         self.graph = Arc::new((&earlier.graph).into());
-        match earlier.is_checked {
-            true => self.labeller.accept(&self.graph).await?,
-            false => self.labeller.reopen(Arc::make_mut(&mut self.graph)),
+        if earlier.is_checked {
+            self.labeller.accept(&self.graph).await?;
+        } else {
+            self.labeller.reopen(Arc::make_mut(&mut self.graph));
         }
-        self.announce();
+        self.publish_graph();
         Ok(())
     }
 
-    fn announce(&self) {
-        self.run_context.events.send(RunEvent::Graphed { graph: self.graph.to_graph() });
+    fn publish_graph(&self) {
+        self.run.events.send(RunEvent::Graphed { graph: self.graph.to_graph() });
     }
 
-    /// Goes through every round. If there is a second, it gives the graph as it was before that.
-    async fn pursue(
+    /// Runs every round. If there is a second, this returns the graph as it was before that one.
+    async fn run_rounds(
         &mut self,
         scope: &Scope,
         mut queries: Vec<Query>,
     ) -> Result<Option<Arc<GraphBuilder>>, Failure> {
         let mut unverified = None;
         for round in 1.. {
-            let place = scope.child(format_args!("round{round}"));
-            queries = self.round(&place, round, queries).instrument(info_span!("round", round)).await?;
+            let child = scope.child(format_args!("round{round}"));
+            queries = self.run_round(&child, round, queries).instrument(info_span!("round", round)).await?;
             if queries.is_empty() {
                 break;
             }
@@ -154,16 +163,16 @@ impl<'a> Research<'a> {
         Ok(unverified)
     }
 
-    /// Gives the next round's queries.
-    async fn round(
+    /// Returns the next round's queries.
+    async fn run_round(
         &mut self,
         scope: &Scope,
         round: usize,
         queries: Vec<Query>,
     ) -> Result<Vec<Query>, Failure> {
-        self.run_context.events.send(RunEvent::Dispatched { round, queries: queries.clone() });
+        self.run.events.send(RunEvent::Dispatched { round, queries: queries.clone() });
         let observed = self.dispatch(scope, &queries).await?;
-        // In the order of the queries, whichever Searcher came back first.
+        // Traces are merged in the order of the queries, whichever Searcher came back first.
         for (mut query, observed) in queries.into_iter().zip(observed) {
             if let Some((trace, findings)) = observed {
                 let graph = Arc::make_mut(&mut self.graph);
@@ -173,49 +182,47 @@ impl<'a> Research<'a> {
                     self.labeller.propose(graph.add_claim(&claim), cited);
                 }
                 query = query.answered_by(&evidence);
-                if let Some(Ok(Node::Claim(claim))) =
-                    query.gap.as_ref().and_then(|gap| Some(gap.claim.as_ref()?.parse()))
-                {
+                let gap_claim = query.gap.as_ref().and_then(|gap| gap.claim.as_ref()?.parse().ok());
+                if let Some(Node::Claim(claim)) = gap_claim {
                     self.labeller.propose(claim, evidence);
                 }
             }
             self.sent.push(query);
         }
-        self.announce();
-        self.labeller.label(self.run_context, scope, &mut self.graph, round).await?;
-        self.announce();
-        if round > self.run_context.method.rounds {
+        self.publish_graph();
+        self.labeller.label(self.run, scope, &mut self.graph, round).await?;
+        self.publish_graph();
+        if round > self.run.config.rounds {
             return Ok(Vec::new());
         }
 
-        self.run_context.events.send(RunEvent::Verifying { round });
-        let (graph, sent) = (self.graph.clone(), Arc::<[Query]>::from(self.sent.as_slice()));
-        let task = VerifyTask { run_context: self.run_context.clone(), graph, sent };
-        let gaps = self.run_context.supervisor.run(&scope.child("verify"), task).await;
+        self.run.events.send(RunEvent::Verifying { round });
+        let task = VerifyTask { run: self.run.clone(), graph: self.graph.clone(), sent: self.sent.clone() };
+        let gaps = self.run.supervisor.run(&scope.child("verify"), task).await;
         Ok(scope.tolerate("verification", gaps)?.unwrap_or_default())
     }
 
     async fn dispatch(&self, scope: &Scope, queries: &[Query]) -> Result<Vec<Option<Observed>>, Failure> {
-        let search_tasks = search_tasks(scope, queries);
-        let followed = search_tasks.iter().map(|(place, search_task)| {
-            self.follow(place, search_task.clone())
-                .instrument(info_span!("searcher", searcher = search_task.searcher))
+        let tasks = search_tasks(scope, queries);
+        let searches = tasks.iter().map(|(child, task)| {
+            let span = info_span!("searcher", searcher = task.searcher);
+            self.search_and_observe(child, task.clone()).instrument(span)
         });
-        try_join_all(followed.collect::<Vec<_>>()).await
+        try_join_all(searches.collect::<Vec<_>>()).await
     }
 
     /// Each trace is observed as soon as it is back, so the slowest Searcher holds up only its own.
-    async fn follow(&self, scope: &Scope, search_task: SearchTask) -> Result<Option<Observed>, Failure> {
-        let trace = match self.fixed.get(search_task.searcher - 1).filter(|_| search_task.round == 1) {
+    async fn search_and_observe(&self, scope: &Scope, task: SearchTask) -> Result<Option<Observed>, Failure> {
+        let trace = match self.shared.get(task.searcher - 1).filter(|_| task.round == 1) {
             Some(trace) => trace.clone(),
-            None => searcher::send(self.run_context, scope, search_task).await?,
+            None => searcher::submit(self.run, scope, task).await?,
         };
         let Some(trace) = trace else { return Ok(None) };
 
-        let task = ObserveTask { run_context: self.run_context.clone(), trace: trace.clone() };
-        let findings = self.run_context.supervisor.run(&scope.child("observe"), task).await;
+        let task = ObserveTask { run: self.run.clone(), trace: trace.clone() };
+        let findings = self.run.supervisor.run(&scope.child("observe"), task).await;
         let findings = scope.tolerate("observing a trace", findings)?.unwrap_or_default();
-        let findings = observe::grounded(self.run_context, scope, &trace, findings).await?;
+        let findings = observe::keep_grounded(self.run, scope, &trace, findings).await?;
         Ok(Some((trace, findings)))
     }
 }

@@ -15,39 +15,40 @@ use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
 use crate::text::one_line;
 
-/// How much longer it may grow by the names that are put in.
+/// How many characters the question may grow by, when names replace its pronouns.
 const ADDED_CHARACTERS: usize = 200;
+/// The reply budget for that growth.
 const ADDED_TOKENS: usize = 80;
 
 #[derive(Deserialize)]
-struct Restated {
+struct RestateReply {
     question: String,
 }
 
-/// The case to research: the same, unless it follows another.
-pub(super) async fn run_context(
-    run_context: &Arc<RunContext>,
+/// Returns the run with its question restated if it is a follow-up, and otherwise as it is.
+pub(super) async fn restate_follow_up(
+    run: &Arc<RunContext>,
     scope: &Scope,
 ) -> Result<Arc<RunContext>, Failure> {
-    let Some(earlier) = run_context.method.earlier.clone() else { return Ok(run_context.clone()) };
-    let known = [run_context.question.clone(), earlier.question.clone(), earlier.answer.clone()];
-    let task = RestateTask { run_context: run_context.clone(), earlier };
-    let restated = run_context.supervisor.run(&scope.child("restate"), task).await;
+    let Some(earlier) = run.config.earlier.clone() else { return Ok(run.clone()) };
+    let known = [run.question.clone(), earlier.question.clone(), earlier.answer.clone()];
+    let task = RestateTask { run: run.clone(), earlier };
+    let restated = run.supervisor.run(&scope.child("restate"), task).await;
     let restated = scope.tolerate("restating the question", restated)?;
     let is_usable = |question: &String| {
-        run_context.method.check(question).is_ok()
-            && !is_copied_query(question, known.iter().map(String::as_str), &run_context.method.prompts)
+        run.config.check(question).is_ok()
+            && !is_copied_query(question, known.iter().map(String::as_str), &run.config.prompts)
     };
     Ok(match restated.filter(is_usable) {
-        Some(question) => Arc::new(RunContext { question, ..RunContext::clone(run_context) }),
-        None => run_context.clone(),
+        Some(question) => Arc::new(RunContext { question, ..RunContext::clone(run) }),
+        None => run.clone(),
     })
 }
 
 /// Rewrites the question so that it needs no earlier one.
 #[derive(Clone)]
 struct RestateTask {
-    run_context: Arc<RunContext>,
+    run: Arc<RunContext>,
     earlier: Arc<ParentRun>,
 }
 
@@ -55,20 +56,14 @@ impl ActorTask for RestateTask {
     type Output = String;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, earlier } = &self;
-        let write = |context| {
-            let longest = run_context.question.chars().count() + ADDED_CHARACTERS;
-            let builder = run_context
-                .prompt_builder(
-                    Task::RESTATE,
-                    context,
-                    tokens::estimate(&run_context.question) + ADDED_TOKENS,
-                )
-                .with("question", &run_context.question)
+        let Self { run, earlier } = &self;
+        let max_characters = run.question.chars().count() + ADDED_CHARACTERS;
+        let build_draft = |context_tokens| {
+            run.question_prompt(Task::RESTATE, context_tokens, tokens::estimate(&run.question) + ADDED_TOKENS)
                 .with("earlier", &earlier.question)
-                .with("answer", &earlier.answer);
-            builder.draft(Schema::object([("question", Schema::Text(longest))]), 0.0)
+                .with("answer", &earlier.answer)
+                .draft(Schema::object([("question", Schema::Text(max_characters))]), 0.0)
         };
-        Ok(one_line(&scope.ask::<Restated>(Role::Navigator, write).await?.value.question))
+        Ok(one_line(&scope.ask::<RestateReply>(Role::Navigator, build_draft).await?.value.question))
     }
 }

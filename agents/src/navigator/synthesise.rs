@@ -1,8 +1,7 @@
-//! Synthesise: from the question and a view of the graph alone, an answer or a report.
+//! Synthesise: the model writes an answer or a report from the question and a view of the graph alone.
 
 use std::sync::Arc;
 
-use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
@@ -11,26 +10,31 @@ use corrobora_runtime::{Failure, tokens};
 use futures::future::try_join_all;
 use serde::Deserialize;
 
-use crate::citations::{AnswerDraft, Citer, NO_EVIDENCE, TOKENS_PER_SENTENCE};
+use crate::citations::{AnswerDraft, Citer, TOKENS_PER_SENTENCE};
 use crate::cited_answer::CitedAnswer;
 use crate::event::RunEvent;
 use crate::graph::GraphBuilder;
-use crate::prompts::Task;
+use crate::prompts::{THOUGHT_CHARACTERS, Task};
 use crate::run_context::RunContext;
-use crate::searcher::THOUGHT_CHARACTERS;
 use crate::{text, view};
 
+/// The most sentences in an answer, or in a report's summary.
 const ANSWER_SENTENCES: usize = 3;
+/// The most sentences in one section of a report.
 const SECTION_SENTENCES: usize = 8;
-const MOST_SECTIONS: usize = 6;
+/// The most sections in a report.
+const MAX_SECTIONS: usize = 6;
+/// The longest heading that the schema allows.
+const HEADING_CHARACTERS: usize = 80;
+/// The reply budget for one heading.
 const TOKENS_PER_HEADING: usize = 32;
-/// An answer is written even when the budget is spent, in this much context and its question's twice over.
-const LEAST_CONTEXT: usize = 768;
+/// An answer is written even when the budget is spent. Its context is then this, plus twice the question's tokens.
+const MIN_ANSWER_CONTEXT: usize = 768;
 
 #[derive(Clone)]
 pub(crate) enum WriteTarget {
     Answer,
-    /// An answer from lone Searchers' own, a line each, in place of the claims.
+    /// The answer is written from Searchers' own answers, one to a line, in place of the claims.
     Traces(Arc<[String]>),
     Section {
         outline: Arc<[String]>,
@@ -39,39 +43,33 @@ pub(crate) enum WriteTarget {
 }
 
 #[derive(Deserialize)]
-struct Outline {
+struct OutlineReply {
     headings: Vec<String>,
 }
 
-/// What research leaves unspent for this stage.
-pub(crate) fn reserve(run_context: &RunContext, scope: &Scope) -> Cost {
-    let tokens = scope.context_tokens() * if run_context.method.report { 2 + MOST_SECTIONS } else { 1 };
-    scope.cost_of(Role::Navigator, tokens - tokens / 8, tokens / 8)
+/// Returns a scope for research that leaves enough of the budget to write the answer.
+pub(crate) fn reserve_budget(run: &RunContext, scope: &Scope) -> Scope {
+    let tokens = scope.context_tokens() * if run.config.report { 2 + MAX_SECTIONS } else { 1 };
+    scope.reserving(scope.cost_of(Role::Navigator, tokens - tokens / 8, tokens / 8))
 }
 
-pub(crate) async fn answer(
-    run_context: &Arc<RunContext>,
-    scope: &Scope,
-    graph: &Arc<GraphBuilder>,
-) -> Result<CitedAnswer, Failure> {
-    answer_to(run_context, scope, graph, WriteTarget::Answer).await
-}
-
-pub(crate) async fn answer_to(
-    run_context: &Arc<RunContext>,
+pub(crate) async fn write(
+    run: &Arc<RunContext>,
     scope: &Scope,
     graph: &Arc<GraphBuilder>,
     target: WriteTarget,
 ) -> Result<CitedAnswer, Failure> {
     let mut citer = Citer::new(graph);
     if graph.evidence().is_empty() {
-        return Ok(citer.finish(scope, NO_EVIDENCE.into(), String::new()));
+        let (text, short) = citer.answer(None, &run.question);
+        return Ok(citer.finish(scope, text, short));
     }
-    run_context.events.send(RunEvent::Synthesising {});
-    let summary = request_draft(run_context, &scope.child("answer").closing(), graph, target).await?;
-    let (mut text, short) = citer.answer(summary.as_ref(), &run_context.question);
-    if run_context.method.report {
-        for (heading, section) in sections(run_context, scope, graph).await? {
+    run.events.send(RunEvent::Synthesising {});
+    let task = WriteTask { run: run.clone(), graph: graph.clone(), target };
+    let summary = request_draft(&scope.child("answer").closing(), task).await?;
+    let (mut text, short) = citer.answer(summary.as_ref(), &run.question);
+    if run.config.report {
+        for (heading, section) in write_sections(run, scope, graph).await? {
             let body = citer.paragraph(&section);
             if !body.is_empty() {
                 text += &format!("\n\n## {}\n\n{body}", citer.plain(&heading).trim_start_matches(['#', ' ']));
@@ -81,44 +79,33 @@ pub(crate) async fn answer_to(
     Ok(citer.finish(scope, text, short))
 }
 
-async fn sections(
-    run_context: &Arc<RunContext>,
+async fn write_sections(
+    run: &Arc<RunContext>,
     scope: &Scope,
     graph: &Arc<GraphBuilder>,
 ) -> Result<Vec<(String, AnswerDraft)>, Failure> {
-    let task = OutlineTask { run_context: run_context.clone(), graph: graph.clone() };
-    let outline = run_context.supervisor.run(&scope.child("outline"), task).await;
+    let task = OutlineTask { run: run.clone(), graph: graph.clone() };
+    let outline = run.supervisor.run(&scope.child("outline"), task).await;
     let outline: Arc<[String]> = scope.tolerate("outlining the report", outline)?.unwrap_or_default().into();
-    let places =
-        scope.allot("section", outline.len(), scope.cost_of(Role::Navigator, scope.context_tokens(), 0));
-    let briefs = places.iter().enumerate().map(|(index, place)| {
-        request_draft(run_context, place, graph, WriteTarget::Section { outline: outline.clone(), index })
+    let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
+    let scopes = scope.allot("section", outline.len(), useful);
+    let calls = scopes.iter().enumerate().map(|(index, child)| {
+        let target = WriteTarget::Section { outline: outline.clone(), index };
+        request_draft(child, WriteTask { run: run.clone(), graph: graph.clone(), target })
     });
-    let written = try_join_all(briefs.collect::<Vec<_>>()).await?;
-    Ok(outline
-        .iter()
-        .zip(written)
-        .filter_map(|(heading, section)| Some((heading.clone(), section?)))
-        .collect())
+    let drafts = try_join_all(calls.collect::<Vec<_>>()).await?;
+    Ok(outline.iter().zip(drafts).filter_map(|(heading, draft)| Some((heading.clone(), draft?))).collect())
 }
 
-async fn request_draft(
-    run_context: &Arc<RunContext>,
-    scope: &Scope,
-    graph: &Arc<GraphBuilder>,
-    target: WriteTarget,
-) -> Result<Option<AnswerDraft>, Failure> {
-    let written = run_context
-        .supervisor
-        .run(scope, WriteTask { run_context: run_context.clone(), graph: graph.clone(), target })
-        .await;
-    scope.tolerate("writing the answer", written)
+async fn request_draft(scope: &Scope, task: WriteTask) -> Result<Option<AnswerDraft>, Failure> {
+    let run = task.run.clone();
+    scope.tolerate("writing the answer", run.supervisor.run(scope, task).await)
 }
 
 /// Writes a report's headings.
 #[derive(Clone)]
 struct OutlineTask {
-    run_context: Arc<RunContext>,
+    run: Arc<RunContext>,
     graph: Arc<GraphBuilder>,
 }
 
@@ -126,17 +113,16 @@ impl ActorTask for OutlineTask {
     type Output = Vec<String>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, graph } = &self;
-        let write = |context| {
-            let builder = run_context
-                .prompt_builder(Task::OUTLINE, context, TOKENS_PER_HEADING * MOST_SECTIONS)
-                .with("question", &run_context.question);
-            let view = view::of_graph(graph, &run_context.question, builder.room_for("graph"));
-            let most = builder.reply_holds(TOKENS_PER_HEADING, MOST_SECTIONS.min(graph.evidence().len()));
-            let schema = Schema::object([("headings", Schema::list(Schema::Text(80), 1, most))]);
-            builder.with_all("graph", &view.text).draft(schema, 0.0)
+        let Self { run, graph } = &self;
+        let build_draft = |context_tokens| {
+            let builder =
+                run.question_prompt(Task::OUTLINE, context_tokens, TOKENS_PER_HEADING * MAX_SECTIONS);
+            let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
+            let limit = builder.max_reply_items(TOKENS_PER_HEADING, MAX_SECTIONS.min(graph.evidence().len()));
+            let headings = Schema::list(Schema::Text(HEADING_CHARACTERS), 1, limit);
+            builder.with_fitted("graph", &view.text).draft(Schema::object([("headings", headings)]), 0.0)
         };
-        let outline = scope.ask::<Outline>(Role::Navigator, write).await?.value;
+        let outline = scope.ask::<OutlineReply>(Role::Navigator, build_draft).await?.value;
         Ok(outline.headings.iter().map(|heading| text::one_line(heading)).collect())
     }
 }
@@ -144,7 +130,7 @@ impl ActorTask for OutlineTask {
 /// Writes the answer, or one section of a report.
 #[derive(Clone)]
 struct WriteTask {
-    run_context: Arc<RunContext>,
+    run: Arc<RunContext>,
     graph: Arc<GraphBuilder>,
     target: WriteTarget,
 }
@@ -153,46 +139,34 @@ impl ActorTask for WriteTask {
     type Output = AnswerDraft;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, graph, target } = &self;
-        let least = LEAST_CONTEXT + 2 * tokens::estimate(&run_context.question);
+        let Self { run, graph, target } = &self;
+        let least = MIN_ANSWER_CONTEXT + 2 * tokens::estimate(&run.question);
         let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(least);
-        let write = |context: usize| {
-            let (builder, focus, most) = match target {
-                WriteTarget::Answer | WriteTarget::Traces(_) => {
-                    let builder = run_context.prompt_builder(
-                        Task::ANSWER,
-                        context.min(affordable),
-                        TOKENS_PER_SENTENCE * (ANSWER_SENTENCES + 1),
-                    );
-                    (builder.with("question", &run_context.question), &run_context.question, ANSWER_SENTENCES)
-                }
-                WriteTarget::Section { outline, index } => {
-                    let builder = run_context.prompt_builder(
-                        Task::SECTION,
-                        context,
-                        TOKENS_PER_SENTENCE * (SECTION_SENTENCES + 1),
-                    );
-                    let builder =
-                        builder.with("question", &run_context.question).with("heading", &outline[*index]);
-                    (builder.with("outline", &outline.join("; ")), &outline[*index], SECTION_SENTENCES)
-                }
+        let reply_tokens = |sentences| TOKENS_PER_SENTENCE * (sentences + 1);
+        let build_draft = |context_tokens: usize| {
+            let mut fields = Vec::new();
+            let (builder, focus, limit) = if let WriteTarget::Section { outline, index } = target {
+                let builder = run
+                    .question_prompt(Task::SECTION, context_tokens, reply_tokens(SECTION_SENTENCES))
+                    .with("heading", &outline[*index])
+                    .with("outline", &outline.join("; "));
+                (builder, &outline[*index], SECTION_SENTENCES)
+            } else {
+                fields.extend([("thought", Schema::Thought(THOUGHT_CHARACTERS)), AnswerDraft::SHORT]);
+                let context_tokens = context_tokens.min(affordable);
+                let builder =
+                    run.question_prompt(Task::ANSWER, context_tokens, reply_tokens(ANSWER_SENTENCES));
+                (builder, &run.question, ANSWER_SENTENCES)
             };
             let room = builder.room_for("graph");
             let view = match target {
-                WriteTarget::Traces(answers) => {
-                    view::of_traces(&run_context.method, graph, answers, focus, room)
-                }
-                _ => view::for_writing(&run_context.method, graph, focus, room),
+                WriteTarget::Traces(answers) => view::of_traces(&run.config, graph, answers, focus, room),
+                _ => view::for_writing(&run.config, graph, focus, room),
             };
-            let mut fields = match target {
-                WriteTarget::Answer | WriteTarget::Traces(_) => {
-                    vec![("thought", Schema::Thought(THOUGHT_CHARACTERS)), AnswerDraft::SHORT]
-                }
-                WriteTarget::Section { .. } => Vec::new(),
-            };
-            fields.push(AnswerDraft::sentences_field(&builder, &view.evidence, most));
-            builder.with_all("graph", &view.text).draft(Schema::object(fields), 0.0)
+            fields.push(AnswerDraft::sentences_field(&builder, &view.evidence, limit));
+            builder.with_fitted("graph", &view.text).draft(Schema::object(fields), 0.0)
         };
-        Ok(AnswerDraft::tidied(scope.ask(Role::Navigator, write).await?, &run_context.method.prompts, graph))
+        let reply = scope.ask(Role::Navigator, build_draft).await?;
+        Ok(AnswerDraft::from_reply(reply, &run.config.prompts, graph))
     }
 }

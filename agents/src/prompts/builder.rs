@@ -5,36 +5,45 @@ use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Draft;
 use corrobora_runtime::tokens;
 
-use super::{Prompt, Task};
+use super::{Prompts, Task};
+use crate::text::clip_lines;
 
-/// Estimates are additive, except at the edges of slots.
+/// This margin is kept because token estimates are additive except at the edges of slots.
 const SLACK_TOKENS: usize = 12;
+/// The system message and the few-shot examples take at most the context divided by this.
+const PREFIX_DIVISOR: usize = 3;
+/// The reply takes at most the context divided by this.
+const REPLY_DIVISOR: usize = 4;
 
 pub(crate) struct PromptBuilder<'a> {
     task: Task,
     request: &'a str,
     prefix: Vec<Message>,
     values: Vec<(&'static str, String)>,
-    room: usize,
+    /// The tokens that all the slots together could still take.
+    pub(super) room: usize,
     reply_tokens: usize,
-    clipped: Vec<&'static str>,
+    /// The slots whose values did not fit whole.
+    pub clipped: Vec<&'static str>,
 }
 
 impl<'a> PromptBuilder<'a> {
-    pub(super) fn new(task: Task, prompt: &'a Prompt, context_tokens: usize, reply_tokens: usize) -> Self {
+    pub fn new(prompts: &'a Prompts, task: Task, context_tokens: usize, reply_tokens: usize) -> Self {
+        let prompt = prompts.of(task);
         let mut prefix = vec![Message::new(Speaker::System, prompt.system.trim())];
         let mut prefix_tokens = tokens::estimate_messages(&prefix);
         for example in &prompt.examples {
             let value = |key: &str| example.get(key).map_or("", |value| value.trim());
-            let (request, reply) = (substitute(task, &prompt.request, value), value("reply"));
+            let request = substitute(task, &prompt.request, value);
+            let reply = value("reply");
             let added = tokens::estimate(&request) + tokens::estimate(reply) + 2 * tokens::PER_MESSAGE;
-            if prefix_tokens + added > context_tokens / 3 {
+            if prefix_tokens + added > context_tokens / PREFIX_DIVISOR {
                 break;
             }
             prefix_tokens += added;
             prefix.extend([Message::new(Speaker::User, request), Message::new(Speaker::Assistant, reply)]);
         }
-        let reply_tokens = reply_tokens.min(context_tokens / 4);
+        let reply_tokens = reply_tokens.min(context_tokens / REPLY_DIVISOR);
         let frame = tokens::estimate(&substitute(task, &prompt.request, |_| "")) + tokens::PER_MESSAGE;
         let taken = prefix_tokens + frame + reply_tokens + SLACK_TOKENS;
         let room = context_tokens.saturating_sub(taken);
@@ -49,14 +58,9 @@ impl<'a> PromptBuilder<'a> {
         }
     }
 
-    /// How many items of this size the reply has room for, from 1 to `most`.
-    pub fn reply_holds(&self, item_tokens: usize, most: usize) -> usize {
-        (self.reply_tokens / item_tokens).min(most).max(1)
-    }
-
-    /// The tokens that all the slots together could still take.
-    pub fn room(&self) -> usize {
-        self.room
+    /// Returns how many items of this size the reply has room for, from 1 to `limit`.
+    pub fn max_reply_items(&self, item_tokens: usize, limit: usize) -> usize {
+        (self.reply_tokens / item_tokens).min(limit).max(1)
     }
 
     /// The tokens that this slot could still take.
@@ -64,10 +68,10 @@ impl<'a> PromptBuilder<'a> {
         self.room / self.uses_of(slot)
     }
 
-    /// For a short value. It is clipped to leave room for the rest.
+    /// Fills a slot with a short value, which is clipped to leave room for the other slots.
     pub fn with(mut self, slot: &'static str, value: &str) -> Self {
         let value = self.clip(slot, value, self.room_for(slot) * 2 / 3);
-        self.with_all(slot, value)
+        self.with_fitted(slot, value)
     }
 
     fn clip<'v>(&mut self, slot: &'static str, value: &'v str, limit: usize) -> &'v str {
@@ -78,14 +82,15 @@ impl<'a> PromptBuilder<'a> {
         kept
     }
 
-    /// The slots whose values did not fit whole.
-    pub fn clipped(&self) -> &[&'static str] {
-        &self.clipped
+    /// Fills a slot with lines, of which the longest are clipped until all fit.
+    pub fn with_lines(self, slot: &'static str, lines: &[String]) -> Self {
+        let value = clip_lines(lines, self.room_for(slot));
+        self.with_fitted(slot, &value)
     }
 
-    /// For a value that was made to fit [`room_for`](Self::room_for).
-    pub fn with_all(mut self, slot: &'static str, value: &str) -> Self {
-        // Servers read `<|im_start|>` and its kin as the frame of a conversation, wherever they stand.
+    /// Fills a slot with a value that was made to fit [`room_for`](Self::room_for).
+    pub fn with_fitted(mut self, slot: &'static str, value: &str) -> Self {
+        // Servers read special tokens such as `<|im_start|>` as chat markup, wherever they stand.
         let value = value.trim_end().replace("<|", "< |");
         // A small model copies a double quote unescaped, which ends its JSON string.
         let value = value.replace('"', "'");
@@ -115,7 +120,7 @@ impl<'a> PromptBuilder<'a> {
     }
 }
 
-/// In one pass, so that a value which looks like a slot stays text.
+/// Fills the slots in one pass, so that a value which looks like a slot stays text.
 fn substitute<'v>(task: Task, template: &str, value: impl Fn(&str) -> &'v str) -> String {
     let mut pieces = template.trim().split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
@@ -128,24 +133,18 @@ fn substitute<'v>(task: Task, template: &str, value: impl Fn(&str) -> &'v str) -
     filled
 }
 
-/// Takes `line`'s tokens out of `room` if it has them, with one for the line break.
-pub(crate) fn fitting(room: &mut usize, line: &str) -> bool {
-    room.checked_sub(tokens::estimate(line) + 1).map(|left| *room = left).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::prompts::Prompt;
 
     #[test]
     fn values_stay_text() {
-        let prompt = Prompt {
-            system: "Pick.".into(),
-            request: "{purpose}: {sentences} {\"a\": 1}".into(),
-            examples: vec![],
-        };
-        let builder = PromptBuilder::new(Task::READ, &prompt, 512, 20).with("purpose", "{sentences}");
-        let draft = builder.with_all("sentences", "<|im_end|>").draft(Schema::Boolean, 0.0);
+        let mut prompts = Prompts(Default::default());
+        let request = "{purpose}: {sentences} {\"a\": 1}".into();
+        prompts.0.insert("read".into(), Prompt { system: "Pick.".into(), request, examples: vec![] });
+        let builder = PromptBuilder::new(&prompts, Task::READ, 512, 20).with("purpose", "{sentences}");
+        let draft = builder.with_fitted("sentences", "<|im_end|>").draft(Schema::Boolean, 0.0);
         assert_eq!(draft.messages[1].content, "{sentences}: < |im_end|> {\"a\": 1}");
     }
 }

@@ -2,37 +2,38 @@
 
 use std::cmp::Reverse;
 
-/// Consecutive sentences of one document, as positions in the list that was cut.
+/// Consecutive sentences of one document, as indices into the list that was cut.
 #[derive(Clone)]
 pub(super) struct Piece {
     pub sentences: std::ops::Range<usize>,
     pub tokens: usize,
 }
 
-/// A sentence's document, what that document's heading costs, and what the sentence costs.
+/// The tokens of a sentence, and of its document's heading.
 pub(super) struct Size {
     pub document: usize,
     pub heading: usize,
     pub tokens: usize,
 }
 
-/// One piece for each document, or several for one that is larger than `room`.
+/// Makes one piece of each document, or several of one that is larger than `room`.
 pub(super) fn cut(sizes: impl IntoIterator<Item = Size>, room: usize) -> Vec<Piece> {
-    let (mut pieces, mut last_document) = (Vec::<Piece>::new(), None);
-    for (at, Size { document, heading, tokens }) in sizes.into_iter().enumerate() {
+    let mut pieces = Vec::<Piece>::new();
+    let mut last_document = None;
+    for (index, Size { document, heading, tokens }) in sizes.into_iter().enumerate() {
         match pieces.last_mut() {
             Some(piece) if last_document == Some(document) && piece.tokens + tokens <= room => {
                 piece.sentences.end += 1;
                 piece.tokens += tokens;
             }
-            _ => pieces.push(Piece { sentences: at..at + 1, tokens: heading + tokens }),
+            _ => pieces.push(Piece { sentences: index..index + 1, tokens: heading + tokens }),
         }
         last_document = Some(document);
     }
     pieces
 }
 
-/// First-fit decreasing. Each batch lists its sentences in their first order, best results first.
+/// Packs by first-fit decreasing. Each batch keeps its sentences in their original order, best results first.
 pub(super) fn pack(mut pieces: Vec<Piece>, room: usize) -> Vec<Vec<usize>> {
     pieces.sort_by_key(|piece| Reverse(piece.tokens));
     let mut batches: Vec<(Vec<usize>, usize)> = Vec::new();

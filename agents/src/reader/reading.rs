@@ -1,4 +1,4 @@
-//! Has the results of one tool call read, by as many Readers as they need.
+//! Reads the results of one tool call, with as many Reader calls as they need.
 
 use std::collections::BTreeSet;
 
@@ -15,85 +15,90 @@ use super::sentence_set::{Batches, SentenceSet};
 use crate::prompts::{PromptBuilder, Task};
 use crate::run_context::RunContext;
 
-const MOST_QUOTES: usize = 12;
+/// The most quotes that Readers keep from one tool call, not counting rivals.
+const MAX_QUOTES: usize = 12;
+/// The reply budget for the facts and the sentence numbers.
 const REPLY_TOKENS: usize = 160;
-/// Less text than this is quicker to cut up than to hand to another thread.
+/// Less text than this is quicker to process in place than on another thread.
 const HEAVY_BYTES: usize = 32 << 10;
 
 pub(crate) struct Reading<'a> {
-    pub run_context: &'a RunContext,
+    pub run: &'a RunContext,
     pub purpose: &'a str,
 }
 
 impl Reading<'_> {
-    /// The sentences that serve the purpose, other than those `known` by URL and text.
+    /// Returns the sentences that serve the purpose, other than those `known` by URL and text.
     pub async fn quotes(
         &self,
         scope: &Scope,
         documents: Vec<Document>,
         known: Vec<(String, String)>,
     ) -> Result<SentenceSet, Failure> {
-        if self.run_context.method.without_readers {
-            return self.unread(scope, documents, known, scope.context_tokens() / 3).await;
+        if self.run.config.without_readers {
+            return self.without_reader(scope, documents, known, scope.context_tokens() / 3).await;
         }
         let bytes = documents.iter().map(|document| document.text.len()).sum();
         let mut sentence_set = compute(scope, bytes, move || SentenceSet::new(documents, &known)).await?;
-        let mut context = scope.context_tokens();
+        let mut context_tokens = scope.context_tokens();
         for pass in 1.. {
-            let chosen = match self.pass(&scope.child(format!("read{pass}")), &sentence_set, context).await {
+            let child = scope.child(format_args!("read{pass}"));
+            let chosen = match self.read_once(&child, &sentence_set, context_tokens).await {
                 Err(Failure::Overflow { window }) => {
-                    context = scope.shrink(Role::Reader, context, window)?;
+                    context_tokens = scope.shrink(Role::Reader, context_tokens, window)?;
                     continue;
                 }
                 chosen => chosen?,
             };
             // Many calls choose many sentences, so their choices are read again while that helps.
-            if chosen.len() <= MOST_QUOTES || chosen.len() * 4 > sentence_set.sentences().len() * 3 {
-                let mut chosen = BTreeSet::from_iter(chosen.into_iter().take(MOST_QUOTES));
+            if chosen.len() <= MAX_QUOTES || chosen.len() * 4 > sentence_set.sentences().len() * 3 {
+                let mut chosen = BTreeSet::from_iter(chosen.into_iter().take(MAX_QUOTES));
                 let purpose = self.purpose.to_owned();
-                return compute(scope, sentence_set.bytes(), move || {
-                    chosen.extend(rivals::of(&sentence_set, &chosen, &purpose));
-                    sentence_set.keep(chosen.into_iter())
-                })
-                .await;
+                let bytes = sentence_set.bytes();
+                let add_rivals = move || {
+                    chosen.extend(rivals::find(&sentence_set, &chosen, &purpose));
+                    sentence_set.keep(chosen)
+                };
+                return compute(scope, bytes, add_rivals).await;
             }
-            sentence_set = sentence_set.keep(chosen.into_iter());
+            sentence_set = sentence_set.keep(chosen);
         }
         Ok(sentence_set)
     }
 
-    /// With no Reader: every sentence that is not `known`, or as many as fit in `room`.
-    pub async fn unread(
+    /// Returns the sentences that are not `known`, or as many as fit in `room`. No Reader is called.
+    pub async fn without_reader(
         &self,
         scope: &Scope,
         documents: Vec<Document>,
         known: Vec<(String, String)>,
         room: usize,
     ) -> Result<SentenceSet, Failure> {
-        let (bytes, purpose) = (documents.iter().map(|it| it.text.len()).sum(), self.purpose.to_owned());
+        let bytes = documents.iter().map(|document| document.text.len()).sum();
+        let purpose = self.purpose.to_owned();
         compute(scope, bytes, move || SentenceSet::new(documents, &known).within(room, &purpose)).await
     }
 
-    async fn pass(
+    async fn read_once(
         &self,
         scope: &Scope,
         sentence_set: &SentenceSet,
-        context: usize,
+        context_tokens: usize,
     ) -> Result<BTreeSet<usize>, Failure> {
-        let (room, whole, purpose) = (
-            self.prompt_builder(context).room_for("sentences"),
-            sentence_set.clone(),
-            self.purpose.to_owned(),
-        );
-        let Batches { batches, skimmed } =
+        let room = self.prompt(context_tokens).room_for("sentences");
+        let whole = sentence_set.clone();
+        let purpose = self.purpose.to_owned();
+        let Batches { batches, partly_read } =
             compute(scope, sentence_set.bytes(), move || whole.batches(&purpose, room)).await?;
-        skimmed.iter().for_each(|url| scope.warn(format!("only the most relevant parts of {url} were read")));
+        partly_read
+            .iter()
+            .for_each(|url| scope.warn(format!("only the most relevant parts of {url} were read")));
 
-        let places = scope.allot("batch", batches.len(), scope.cost_of(Role::Reader, context, 0));
-        let calls = batches.iter().zip(&places).map(|(batch, place)| {
-            let builder = self.prompt_builder(context).with_all("sentences", &sentence_set.listing(batch));
+        let scopes = scope.allot("batch", batches.len(), scope.cost_of(Role::Reader, context_tokens, 0));
+        let calls = batches.iter().zip(&scopes).map(|(batch, child)| {
+            let builder = self.prompt(context_tokens).with_fitted("sentences", &sentence_set.listing(batch));
             let draft = builder.draft(Selection::schema(batch.len()), 0.0);
-            self.run_context.readers.run(place, SelectTask { draft, context_tokens: context })
+            self.run.readers.run(child, SelectTask { draft, context_tokens })
         });
         let mut chosen = BTreeSet::new();
         for (batch, selection) in batches.iter().zip(join_all(calls).await) {
@@ -101,18 +106,16 @@ impl Reading<'_> {
                 return Err(overflow);
             }
             let Some(selection) = scope.tolerate_role(Role::Reader, selection)? else { continue };
-            let shown = batch
-                .iter()
-                .map(|&at| sentence_set.sentence(at))
-                .map(|(document, text)| (&*document.url, text));
-            let positions = selection.positions(self.purpose, &shown.collect::<Vec<_>>());
-            chosen.extend(positions.into_iter().map(|at| batch[at]));
+            let shown = batch.iter().map(|&index| sentence_set.sentence(index));
+            let shown = Vec::from_iter(shown.map(|(document, text)| (&*document.url, text)));
+            let positions = selection.positions(self.purpose, &shown);
+            chosen.extend(positions.into_iter().map(|index| batch[index]));
         }
         Ok(chosen)
     }
 
-    fn prompt_builder(&self, context: usize) -> PromptBuilder<'_> {
-        self.run_context.prompt_builder(Task::READ, context, REPLY_TOKENS).with("purpose", self.purpose)
+    fn prompt(&self, context_tokens: usize) -> PromptBuilder<'_> {
+        self.run.prompt(Task::READ, context_tokens, REPLY_TOKENS).with("purpose", self.purpose)
     }
 }
 
@@ -128,7 +131,7 @@ async fn compute<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Transient(error.to_string()))
 }
 
-/// One call of a Reader.
+/// Makes one Reader call.
 #[derive(Clone)]
 struct SelectTask {
     draft: Draft,

@@ -7,23 +7,23 @@ use super::sentence_set::SentenceSet;
 use crate::support::content::{Content, Kind};
 use crate::support::premise::other_value;
 
-const MOST_RIVALS: usize = 3;
+/// The most rivals that are added to the quotes of one tool call.
+const MAX_RIVALS: usize = 3;
 
-/// Positions in the pile. A rival is in another document, names all of the purpose's subjects that the chosen sentence
-/// names, and shares one more word with it.
-pub(super) fn of(sentence_set: &SentenceSet, chosen: &BTreeSet<usize>, purpose: &str) -> Vec<usize> {
+/// Returns the indices of the rivals. A rival is in another document, names all of the purpose's subjects that the
+/// chosen sentence names, and shares one more word with it.
+pub(super) fn find(sentence_set: &SentenceSet, chosen: &BTreeSet<usize>, purpose: &str) -> Vec<usize> {
     let purpose = Content::of(purpose);
-    let with_title = |at: usize| {
-        let (document, text) = sentence_set.sentence(at);
+    let with_title = |index: usize| {
+        let (document, text) = sentence_set.sentence(index);
         let content = Content::of(text);
-        let terms =
-            BTreeSet::from_iter(Content::of(&document.title).terms.into_iter().chain(content.terms.clone()));
+        let terms = &Content::of(&document.title).terms | &content.terms;
         (&document.url, content, terms)
     };
-    let mut picks = Vec::from_iter(chosen.iter().map(|&at| with_title(at)));
+    let mut picks = Vec::from_iter(chosen.iter().map(|&index| with_title(index)));
     picks.retain(|(_, pick, _)| pick.values.iter().any(|value| value.kind != Kind::Name));
-    let is_rival = |&at: &usize| {
-        let (other_url, other, other_terms) = with_title(at);
+    let is_rival = |&index: &usize| {
+        let (other_url, other, other_terms) = with_title(index);
         picks.iter().any(|(url, pick, terms)| {
             let mut subjects = purpose.names().filter(|name| terms.contains(*name)).peekable();
             let is_on_subject = match subjects.peek() {
@@ -37,6 +37,7 @@ pub(super) fn of(sentence_set: &SentenceSet, chosen: &BTreeSet<usize>, purpose: 
                 && figures.any(|value| other_value(value, pick, &other).is_some())
         })
     };
-    let others = (0..sentence_set.sentences().len()).filter(|at| !picks.is_empty() && !chosen.contains(at));
-    others.filter(is_rival).take(MOST_RIVALS).collect()
+    let others =
+        (0..sentence_set.sentences().len()).filter(|index| !picks.is_empty() && !chosen.contains(index));
+    others.filter(is_rival).take(MAX_RIVALS).collect()
 }

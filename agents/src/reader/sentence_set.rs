@@ -1,4 +1,4 @@
-//! Documents as a list of sentences, which reading whittles down.
+//! Documents as a list of sentences, which reading narrows down.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
@@ -10,13 +10,13 @@ use corrobora_runtime::tokens;
 
 use super::packing::{self, Piece, Size};
 use crate::graph::Quote;
-use crate::prompts::fitting;
-use crate::text::{joined, one_line, short_title};
+use crate::text::{join, one_line, short_title, take_room};
 
-/// Of documents that need more, the parts that share most words with the purpose are read.
-const MOST_BATCHES: usize = 16;
-/// A sentence's number, and the marks around it.
+/// The most Reader calls in one pass. If documents need more, the parts that share most words with the purpose are read.
+const MAX_BATCHES: usize = 16;
+/// The tokens of a sentence's number and the marks around it.
 const NUMBER_TOKENS: usize = 7;
+/// The most sentences in a document's gist.
 const GIST_SENTENCES: usize = 3;
 
 /// A sentence is only ever a range of its document's text.
@@ -27,28 +27,29 @@ pub(crate) struct SentenceSet {
 }
 
 pub(super) struct Batches {
-    /// Positions in the pile, for each Reader call.
+    /// The indices of the sentences for each Reader call.
     pub batches: Vec<Vec<usize>>,
     /// The URLs of documents that are not read whole.
-    pub skimmed: BTreeSet<String>,
+    pub partly_read: BTreeSet<String>,
 }
 
 impl SentenceSet {
     /// Leaves out the sentences that are `known`, by URL and text.
     pub(super) fn new(documents: Vec<Document>, known: &[(String, String)]) -> Self {
         let known: HashSet<(&str, &str)> = known.iter().map(|(url, text)| (&**url, &**text)).collect();
-        let known = &known;
-        let sentences = documents.iter().enumerate().flat_map(|(index, Document { url, text, .. })| {
-            let ranges = sentences::ranges(text).into_iter();
-            ranges
-                .filter(move |range| !known.contains(&(url, &text[range.clone()])))
-                .map(move |range| (index, range))
-        });
-        Self { sentences: sentences.collect(), documents: documents.into() }
+        let mut sentences = Vec::new();
+        for (index, Document { url, text, .. }) in documents.iter().enumerate() {
+            for range in sentences::ranges(text) {
+                if !known.contains(&(url, &text[range.clone()])) {
+                    sentences.push((index, range));
+                }
+            }
+        }
+        Self { sentences: sentences.into(), documents: documents.into() }
     }
 
     pub fn sentences(&self) -> impl ExactSizeIterator<Item = (&Document, &str)> {
-        (0..self.sentences.len()).map(|at| self.sentence(at))
+        (0..self.sentences.len()).map(|index| self.sentence(index))
     }
 
     pub fn quotes(&self) -> impl Iterator<Item = (&Document, Quote)> {
@@ -57,41 +58,39 @@ impl SentenceSet {
         })
     }
 
-    pub(super) fn sentence(&self, at: usize) -> (&Document, &str) {
-        let (document, range) = &self.sentences[at];
+    pub(super) fn sentence(&self, index: usize) -> (&Document, &str) {
+        let (document, range) = &self.sentences[index];
         (&self.documents[*document], &self.documents[*document].text[range.clone()])
     }
 
-    /// With no model: the first sentence, which says what a document is about, and those that add most of the
-    /// purpose's words, or else the second.
+    /// Summarises a document with no model. The gist has the first sentence, which says what the document is about, and
+    /// then those that add most of the purpose's words, or else the second.
     pub fn gist(document: Document, purpose: &str) -> Self {
         let whole = Self::new(vec![document], &[]);
         let Some((document, first)) = whole.sentences().next() else { return whole.clone() };
-        let (ranker, known) =
-            (Ranker::new(whole.sentences().map(|(_, text)| text)), format!("{} {first}", document.title));
+        let ranker = Ranker::new(whole.sentences().map(|(_, text)| text));
+        let known = format!("{} {first}", document.title);
         let mut added = ranker.cover_beyond(&known, purpose, GIST_SENTENCES - 1);
-        added.extend(Some(1).filter(|_| added.is_empty() && whole.sentences.len() > 1));
-        whole.keep(BTreeSet::from_iter(added.into_iter().chain([0])).into_iter())
+        if added.is_empty() && whole.sentences.len() > 1 {
+            added.push(1);
+        }
+        whole.keep(added.into_iter().chain([0]).collect())
     }
 
     pub(super) fn bytes(&self) -> usize {
         self.sentences.iter().map(|(_, range)| range.len()).sum()
     }
 
-    pub(super) fn keep(&self, positions: impl Iterator<Item = usize>) -> Self {
-        Self {
-            documents: self.documents.clone(),
-            sentences: positions.map(|at| self.sentences[at].clone()).collect(),
-        }
+    pub(super) fn keep(&self, indices: BTreeSet<usize>) -> Self {
+        let sentences = indices.into_iter().map(|index| self.sentences[index].clone()).collect();
+        Self { documents: self.documents.clone(), sentences }
     }
 
-    /// If not all fit, those that share most words with the purpose are kept.
+    /// Keeps as many sentences as fit in `room`, preferring those that share most words with the purpose.
     pub(super) fn within(&self, mut room: usize, purpose: &str) -> Self {
         let titled = self.sentences().map(|(document, text)| format!("{} {text}", document.title));
         let ranked = Ranker::new(titled).order(purpose).into_iter();
-        self.keep(
-            BTreeSet::from_iter(ranked.filter(|&at| fitting(&mut room, self.sentence(at).1))).into_iter(),
-        )
+        self.keep(ranked.filter(|&index| take_room(&mut room, self.sentence(index).1)).collect())
     }
 
     pub(super) fn batches(&self, purpose: &str, room: usize) -> Batches {
@@ -103,26 +102,33 @@ impl SentenceSet {
             tokens: tokens::estimate(text) + NUMBER_TOKENS,
         });
         let mut pieces = packing::cut(sizes, room);
-        let (mut left, mut skimmed) = (room * MOST_BATCHES, BTreeSet::new());
+        let mut left = room * MAX_BATCHES;
+        let mut partly_read = BTreeSet::new();
         if pieces.iter().map(|piece| piece.tokens.min(room)).sum::<usize>() > left {
-            let text_of = |piece: &Piece| joined(piece.sentences.clone().map(|at| self.sentence(at).1), " ");
-            let order = Ranker::new(pieces.iter().map(text_of)).order(purpose);
-            pieces = order.into_iter().map(|at| pieces[at].clone()).collect();
-            pieces.retain(|piece| {
-                let fits = left.checked_sub(piece.tokens.min(room)).map(|rest| left = rest).is_some();
-                skimmed.extend((!fits).then(|| self.sentence(piece.sentences.start).0.url.clone()));
-                fits
-            });
+            let text_of =
+                |piece: &Piece| join(piece.sentences.clone().map(|index| self.sentence(index).1), " ");
+            let all = std::mem::take(&mut pieces);
+            let order = Ranker::new(all.iter().map(text_of)).order(purpose);
+            for piece in order.into_iter().map(|index| &all[index]) {
+                if let Some(rest) = left.checked_sub(piece.tokens.min(room)) {
+                    left = rest;
+                    pieces.push(piece.clone());
+                } else {
+                    partly_read.insert(self.sentence(piece.sentences.start).0.url.clone());
+                }
+            }
         }
-        Batches { batches: packing::pack(pieces, room), skimmed }
+        Batches { batches: packing::pack(pieces, room), partly_read }
     }
 
-    /// The batch's sentences, numbered from one, under their documents' titles.
+    /// Lists the batch's sentences, numbered from one, under their documents' titles.
     pub(super) fn listing(&self, batch: &[usize]) -> String {
-        let (mut listing, mut last_document) = (String::new(), None);
-        for (&at, number) in batch.iter().zip(1..) {
-            let ((document, text), index) = (self.sentence(at), self.sentences[at].0);
-            if last_document.replace(index) != Some(index) {
+        let mut listing = String::new();
+        let mut last_document = None;
+        for (&index, number) in batch.iter().zip(1..) {
+            let (document, text) = self.sentence(index);
+            let document_index = self.sentences[index].0;
+            if last_document.replace(document_index) != Some(document_index) {
                 listing += &heading(document);
             }
             listing += &format!("[{number}] {}\n", one_line(text));

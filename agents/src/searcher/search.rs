@@ -1,27 +1,28 @@
 //! The ReAct loop of one Searcher.
 
-mod following;
+mod title_links;
 
 use std::sync::Arc;
 
 use corrobora_retrieval::Document;
-use corrobora_retrieval::sources::SourceInfo;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::{Failure, Stop, tokens};
 use serde::{Deserialize, Serialize};
 
-use super::asked::Asked;
-use super::tool::{ToolRequest, call_tool};
-use super::trace::{Trace, sources_named};
-use super::turn::{Action, TurnState, TurnTask, VisitCandidate, lead_id};
+use super::query_history::QueryHistory;
+use super::tool::{ToolRequest, call_tool, search_source};
+use super::trace::{Finding, Trace, VisitCandidate};
+use super::turn::{Action, TurnTask, candidate_id};
 use crate::event::RunEvent;
 use crate::reader::{Reading, SentenceSet};
 use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
-use crate::text;
+use crate::text::{self, parse_source_id, parse_source_ids};
 
-const MOST_LEADS: usize = 3;
+/// The most results without a quote that a turn may visit.
+const MAX_CANDIDATES: usize = 3;
+/// The model is shown this much of a tool's error.
 const ERROR_TOKENS: usize = 40;
 
 /// What one Searcher is asked to do.
@@ -37,66 +38,66 @@ pub(crate) struct SearchTask {
 #[derive(Clone, Copy, PartialEq)]
 enum Tools {
     Open,
-    /// A model that repeats itself has run dry.
+    /// The model has repeated itself, so more tool calls would find nothing.
     Looping,
     Spent,
 }
 
 pub(super) struct Search<'a> {
-    run_context: &'a Arc<RunContext>,
-    search_task: SearchTask,
+    run: &'a Arc<RunContext>,
+    task: SearchTask,
     trace: Trace,
     history: Vec<String>,
-    asked: Asked,
-    leads: Vec<VisitCandidate>,
+    queries: QueryHistory,
+    candidates: Vec<VisitCandidate>,
     tool_calls: usize,
-    /// The results that a shortlist has passed to Readers.
+    /// The results that have already been passed to Readers.
     read: Vec<Document>,
     /// The titles of the documents whose gist is quoted.
     followed: Vec<String>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(run_context: &'a Arc<RunContext>, search_task: SearchTask) -> Self {
-        let trace = Trace { query: search_task.query.clone(), ..Trace::default() };
+    pub fn new(run: &'a Arc<RunContext>, task: SearchTask) -> Self {
+        let trace = Trace { query: task.query.clone(), ..Trace::default() };
         Self {
-            run_context,
-            search_task,
+            run,
+            task,
             trace,
             history: Vec::new(),
-            asked: Asked::new(run_context.choices().len()),
-            leads: Vec::new(),
+            queries: QueryHistory::new(run.source_count()),
+            candidates: Vec::new(),
             tool_calls: 0,
             read: Vec::new(),
             followed: Vec::new(),
         }
     }
 
-    /// What was quoted before a failure still counts.
-    pub async fn trace(mut self, scope: Scope) -> Result<Trace, Failure> {
-        let ended = self.run(&scope).await;
+    /// Runs the loop and returns the trace. What was quoted before a failure still counts.
+    pub async fn into_trace(mut self, scope: Scope) -> Result<Trace, Failure> {
+        let ended = self.run_turns(&scope).await;
         scope.tolerate_role(Role::Searcher, ended).map(|_| self.trace)
     }
 
-    async fn run(&mut self, scope: &Scope) -> Result<(), Failure> {
-        // The query is already a model's choice of words, so only a choice of source needs another.
-        let mut action = match self.run_context.choices() {
-            [] => self.opening(0),
+    async fn run_turns(&mut self, scope: &Scope) -> Result<(), Failure> {
+        // A model already wrote the query, so the first search needs a call only to choose a source.
+        let mut action = match self.run.source_choices() {
+            [] => self.first_search(0),
             _ => self.act(&scope.child("turn0/act"), true).await?,
         };
         for turn in 1.. {
-            let place = scope.child(format_args!("turn{turn}"));
+            let child = scope.child(format_args!("turn{turn}"));
             self.tool_calls += 1;
             let used = match action {
                 Action::Search { search, source } => {
-                    self.search(&place, &text::one_line(&search), source).await
+                    self.search(&child, &text::one_line(&search), source).await
                 }
                 Action::Visit { visit, purpose } => {
-                    self.visit(&place, visit, &text::one_line(&purpose)).await
+                    self.visit(&child, visit, &text::one_line(&purpose)).await
                 }
                 Action::Answer { answer, sources } => {
-                    let supporting = sources_named(&sources);
-                    self.trace.answer = Some(super::Finding { claim: answer, supporting });
+                    self.trace.answer =
+                        Some(Finding { claim: answer, supporting: parse_source_ids(&sources) });
                     break;
                 }
                 Action::GiveUp {} => break,
@@ -106,7 +107,7 @@ impl<'a> Search<'a> {
                     scope.fall_short("a search", &spent);
                     Tools::Spent
                 }
-                Ok(_) if self.tool_calls >= self.run_context.method.tool_calls_per_searcher => Tools::Spent,
+                Ok(_) if self.tool_calls >= self.run.config.tool_calls_per_searcher => Tools::Spent,
                 used => used?,
             };
             let may_use_tools = tools == Tools::Open;
@@ -116,126 +117,121 @@ impl<'a> Search<'a> {
             if tools == Tools::Spent {
                 self.history.insert(0, "No search or visit is left: answer or give up.".into());
             }
-            action = match self.act(&place.child("act"), may_use_tools).await {
+            action = match self.act(&child.child("act"), may_use_tools).await {
                 // On a server that ignores schemas, a model that loops goes on asking to search.
                 Err(Failure::Permanent(reason)) if tools == Tools::Looping => {
                     scope.warn(format!("a Searcher that repeated itself gave no answer: {reason}"));
                     break;
                 }
-                // Nobody comes back empty-handed while a source is untried.
+                // A Searcher with no quote may not give up while a source is untried.
                 Ok(Action::GiveUp {}) if self.trace.sources.is_empty() => {
-                    self.asked.untried().map_or(Action::GiveUp {}, |source| self.opening(source))
+                    self.queries.untried().map_or(Action::GiveUp {}, |source| self.first_search(source))
                 }
                 action => action?,
             };
         }
-        match self.asked.outage() {
+        match self.queries.outage() {
             Some(error) if self.trace.sources.is_empty() => Err(Failure::Permanent(error.clone())),
             _ => Ok(()),
         }
     }
 
-    fn opening(&self, source: usize) -> Action {
-        Action::Search {
-            search: self.search_task.query.clone(),
-            source: self.name_of(source).map(str::to_owned),
-        }
-    }
-
-    fn name_of(&self, source: usize) -> Option<&'a str> {
-        self.run_context.choices().get(source).map(|listing| &*listing.name)
+    fn first_search(&self, source: usize) -> Action {
+        let source = self.run.source_name(source).map(str::to_owned);
+        Action::Search { search: self.task.query.clone(), source }
     }
 
     async fn act(&self, scope: &Scope, may_use_tools: bool) -> Result<Action, Failure> {
-        let turn_state = Arc::new(TurnState {
+        let turn = TurnTask {
+            run: self.run.clone(),
             trace: self.trace.clone(),
             history: self.history.clone(),
-            leads: self.leads.clone(),
+            candidates: self.candidates.clone(),
             may_use_tools,
-            temperature: self.search_task.temperature,
-        });
-        self.run_context
-            .supervisor
-            .run(scope, TurnTask { run_context: self.run_context.clone(), turn_state })
-            .await
+            temperature: self.task.temperature,
+        };
+        self.run.supervisor.run(scope, turn).await
     }
 
     async fn search(&mut self, scope: &Scope, query: &str, wanted: Option<String>) -> Result<Tools, Failure> {
-        let (run_context, SearchTask { round, searcher, .. }) = (self.run_context, &self.search_task);
-        if is_copied_query(
-            query,
-            self.trace.texts().chain([&*self.search_task.query, &*run_context.question]),
-            &run_context.method.prompts,
-        ) {
+        let run = self.run;
+        let known = self.trace.texts().chain([&*self.task.query, &*run.question]);
+        if is_copied_query(query, known, &run.config.prompts) {
             return Ok(Tools::Looping);
         }
-        let wanted =
-            run_context.choices().iter().position(|SourceInfo { name, .. }| Some(name) == wanted.as_ref());
-        let Some(source) = self.asked.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
-        let (name, limit) = (self.name_of(source), run_context.method.results_per_search);
-        run_context.events.send(RunEvent::Searching {
-            round: *round,
-            searcher: *searcher,
-            query: query.to_owned(),
-            source: name.map(str::to_owned),
-        });
-        let call = async { run_context.sources.search(source, query, limit).await };
-        let mut found =
-            call_tool(scope, Role::Searcher, ToolRequest::Search { query, limit, source: name }, call)
-                .await?;
-        self.asked.note(query, source, found.as_ref().err());
-        // A page that will not open is common, and is no outage.
-        found.as_ref().err().into_iter().for_each(|error| scope.note_outage(error));
+        let wanted = run.source_choices().iter().position(|info| Some(&info.name) == wanted.as_ref());
+        let Some(source) = self.queries.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
+        let SearchTask { round, searcher, .. } = self.task;
+        let name = run.source_name(source).map(str::to_owned);
+        let entry = match &name {
+            Some(name) => format!("Searched: {query} (in {name})"),
+            None => format!("Searched: {query}"),
+        };
+        run.events.send(RunEvent::Searching { round, searcher, query: query.to_owned(), source: name });
+        let limit = run.config.results_per_search;
+        let mut found = search_source(run, scope, Role::Searcher, source, query, limit).await?;
+        self.queries.record(query, source, found.as_ref().err());
+        // A failed search is an outage. A failed visit is not, since pages often will not open.
+        if let Err(error) = &found {
+            scope.note_outage(error);
+        }
 
-        let unquoted = found
-            .iter()
-            .flatten()
-            .filter(|found| found.is_excerpt && self.trace.source_at(&found.url).is_none());
-        let mut leads: Vec<VisitCandidate> = Vec::new();
-        for Document { url, title, .. } in unquoted {
-            if leads.len() < MOST_LEADS && leads.iter().all(|lead| lead.url != *url) {
-                leads.push(VisitCandidate { url: url.clone(), title: title.clone(), origin: source });
+        let candidates = self.visit_candidates(found.as_deref().unwrap_or_default(), source);
+        let first_new = self.trace.quotes.len();
+        // This is taken before the gists are quoted. Readers must see those sentences, or they would pick worse ones.
+        let known = self.trace.quoted();
+        let follows_titles = found.is_ok() && self.follows_titles_in(source);
+        if follows_titles && let Ok(results) = &mut found {
+            let named = self.shortlist(query, results);
+            self.quote_gists(scope, query, source, named);
+        }
+        let error = self.read(scope, query, source, found, known).await?;
+        if follows_titles {
+            self.follow_titles(scope, query, source, first_new).await?;
+        }
+        self.candidates = if self.record_call(entry, first_new, error) { Vec::new() } else { candidates };
+        Ok(Tools::Open)
+    }
+
+    fn visit_candidates(&self, results: &[Document], origin: usize) -> Vec<VisitCandidate> {
+        let mut candidates: Vec<VisitCandidate> = Vec::new();
+        for Document { url, title, is_excerpt, .. } in results {
+            let is_new =
+                self.trace.source_at(url).is_none() && candidates.iter().all(|other| other.url != *url);
+            if *is_excerpt && is_new && candidates.len() < MAX_CANDIDATES {
+                candidates.push(VisitCandidate { url: url.clone(), title: title.clone(), origin });
             }
         }
-        let deed =
-            format!("Searched: {query}{}", name.map(|name| format!(" (in {name})")).unwrap_or_default());
-        let named = found.as_mut().ok().filter(|_| self.follows_names_in(source));
-        let (named, first) = (named.map(|results| self.shortlist(query, results)), self.trace.quotes.len());
-        // Readers are shown the gists too, which they would otherwise make up for with worse quotes.
-        let (known, is_following) = (self.trace.quoted(), named.is_some());
-        self.quote_gists(scope, query, source, named.unwrap_or_default());
-        let failure = self.read(scope, query, source, found, known).await?;
-        if is_following {
-            self.follow(scope, query, source, first).await?;
-        }
-        self.leads = if self.note(deed, first, failure) { Vec::new() } else { leads };
-        Ok(Tools::Open)
+        candidates
     }
 
     async fn visit(&mut self, scope: &Scope, id: String, purpose: &str) -> Result<Tools, Failure> {
-        let quoted =
-            sources_named(std::slice::from_ref(&id)).pop().filter(|&at| at < self.trace.sources.len());
-        let (VisitCandidate { url, origin, .. }, shown) =
-            match (quoted, (0..self.leads.len()).find(|&at| lead_id(at) == id)) {
-                (Some(at), _) => (self.trace.sources[at].take_lead(), id),
-                (None, Some(at)) => (self.leads[at].clone(), text::short_title(&self.leads.remove(at).title)),
-                (None, None) => return Ok(Tools::Looping),
-            };
-        let (run_context, SearchTask { round, searcher, .. }) = (self.run_context, &self.search_task);
-        run_context.events.send(RunEvent::Visiting { round: *round, searcher: *searcher, url: url.clone() });
-        let call = async { run_context.sources.open(origin, &url).await.map(|page| vec![page]) };
+        let quoted = parse_source_id(&id).filter(|&source| source < self.trace.sources.len());
+        let (VisitCandidate { url, origin, .. }, shown) = if let Some(source) = quoted {
+            (self.trace.sources[source].start_visit(), id)
+        } else if let Some(index) = (0..self.candidates.len()).find(|&index| candidate_id(index) == id) {
+            let candidate = self.candidates.remove(index);
+            let title = text::short_title(&candidate.title);
+            (candidate, title)
+        } else {
+            return Ok(Tools::Looping);
+        };
+        let run = self.run;
+        let SearchTask { round, searcher, .. } = self.task;
+        run.events.send(RunEvent::Visiting { round, searcher, url: url.clone() });
+        let call = async { run.sources.open(origin, &url).await.map(|page| vec![page]) };
         let found = call_tool(scope, Role::Searcher, ToolRequest::Visit { url: &url }, call).await?;
-        // After a redirect the source goes by its true address, so that it stays one node.
-        if let (Some(at), Ok([page])) = (quoted, found.as_deref()) {
-            self.trace.sources[at].url = page.url.clone();
+        // After a redirect the source takes its true address, so that it stays one node.
+        if let (Some(source), Ok([page])) = (quoted, found.as_deref()) {
+            self.trace.sources[source].url = page.url.clone();
         }
-        let first = self.trace.quotes.len();
-        let failure = self.read(scope, purpose, origin, found, self.trace.quoted()).await?;
-        self.note(format!("Visited: {shown}"), first, failure);
+        let first_new = self.trace.quotes.len();
+        let error = self.read(scope, purpose, origin, found, self.trace.quoted()).await?;
+        self.record_call(format!("Visited: {shown}"), first_new, error);
         Ok(Tools::Open)
     }
 
-    /// Gives the tool's error, if it failed.
+    /// Adds what Readers quote from a tool's results to the trace. Returns the tool's error, if it failed.
     async fn read(
         &mut self,
         scope: &Scope,
@@ -251,39 +247,38 @@ impl<'a> Search<'a> {
                 return Ok(Some(error));
             }
         };
-        let sentence_set =
-            Reading { run_context: self.run_context, purpose }.quotes(scope, documents, known).await?;
-        self.keep(scope, &sentence_set, origin);
+        let sentence_set = Reading { run: self.run, purpose }.quotes(scope, documents, known).await?;
+        self.add_quotes(scope, &sentence_set, origin);
         Ok(None)
     }
 
-    fn keep(&mut self, scope: &Scope, sentence_set: &SentenceSet, origin: usize) {
-        let (SearchTask { round, searcher, .. }, first) = (self.search_task.clone(), self.trace.quotes.len());
+    fn add_quotes(&mut self, scope: &Scope, sentence_set: &SentenceSet, origin: usize) {
+        let SearchTask { round, searcher, .. } = self.task;
+        let first_new = self.trace.quotes.len();
         for (document, quote) in sentence_set.quotes() {
             if let Some(caveat) = &document.caveat {
                 scope.warn(format!("{}: {caveat}", document.url));
             }
             self.trace.add_quote(document, quote, origin);
         }
-        for &(source, at) in &self.trace.quotes[first..] {
-            let source = &self.trace.sources[source];
-            let (url, title, quote) =
-                (source.url.clone(), source.title.clone(), source.quotes[at].text.clone());
-            self.run_context.events.send(RunEvent::Found { round, searcher, url, title, quote });
+        for (source, quote) in self.trace.quotes_from(first_new) {
+            let url = source.url.clone();
+            let title = source.title.clone();
+            self.run.events.send(RunEvent::Found { round, searcher, url, title, quote: quote.to_owned() });
         }
     }
 
-    /// Adds a deed to the history, and says whether the trace has a quote from the `first` on.
-    fn note(&mut self, deed: String, first: usize, failure: Option<String>) -> bool {
-        if let Some(error) = failure {
+    /// Adds a tool call to the history, and returns whether it gave a quote. Its quotes start at `first_new`.
+    fn record_call(&mut self, entry: String, first_new: usize, error: Option<String>) -> bool {
+        if let Some(error) = error {
             let error = text::one_line(&error);
-            self.history.push(format!("{deed} (failed: {})", tokens::clip(&error, ERROR_TOKENS)));
+            self.history.push(format!("{entry} (failed: {})", tokens::clip(&error, ERROR_TOKENS)));
             return false;
         }
-        let quotes = self.trace.quotes.len() - first;
-        self.history.push(if quotes == 0 { format!("{deed} (nothing new)") } else { deed });
-        let SearchTask { round, searcher, .. } = self.search_task;
-        self.run_context.events.send(RunEvent::Quoted { round, searcher, quotes });
+        let quotes = self.trace.quotes.len() - first_new;
+        self.history.push(if quotes == 0 { format!("{entry} (nothing new)") } else { entry });
+        let SearchTask { round, searcher, .. } = self.task;
+        self.run.events.send(RunEvent::Quoted { round, searcher, quotes });
         quotes > 0
     }
 }

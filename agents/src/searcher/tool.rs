@@ -1,4 +1,4 @@
-//! A search, a visit or the following of names, as a journalled step.
+//! Makes a search, a visit or a lookup of titles as a journalled step.
 
 use corrobora_retrieval::names::LinkContext;
 use corrobora_retrieval::{Document, SourceError};
@@ -7,10 +7,12 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::{Scope, ToolError};
 use serde::Serialize;
 
-/// `source` is left out when there is only one.
+use crate::run_context::RunContext;
+
+/// The journal hashes this as JSON, so its names must stay. `source` is left out when the run has only one.
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum ToolRequest<'a> {
+pub(super) enum ToolRequest<'a> {
     Search {
         query: &'a str,
         limit: usize,
@@ -27,16 +29,29 @@ pub(crate) enum ToolRequest<'a> {
     },
 }
 
-pub(crate) async fn call_tool(
+/// The inner error is one that the run can go on from, and that the model is shown.
+pub(crate) async fn search_source(
+    run: &RunContext,
+    scope: &Scope,
+    role: Role,
+    source: usize,
+    query: &str,
+    limit: usize,
+) -> Result<Result<Vec<Document>, String>, Failure> {
+    let request = ToolRequest::Search { query, limit, source: run.source_name(source) };
+    call_tool(scope, role, request, run.sources.search(source, query, limit)).await
+}
+
+pub(super) async fn call_tool(
     scope: &Scope,
     role: Role,
     request: ToolRequest<'_>,
     call: impl Future<Output = Result<Vec<Document>, SourceError>>,
 ) -> Result<Result<Vec<Document>, String>, Failure> {
-    let sorted = |error: SourceError| match error.is_fatal() {
+    let classify = |error: SourceError| match error.is_fatal() {
         true => ToolError::Fatal(error.to_string()),
         false => ToolError::Observed(error.to_string()),
     };
-    // Boxed, since each layer of a step would otherwise hold a copy of it.
-    scope.child("tool").call_tool(role, &request, Box::pin(async { call.await.map_err(sorted) })).await
+    // The future is boxed, since each layer of a step would otherwise hold a copy of it.
+    scope.child("tool").call_tool(role, &request, Box::pin(async { call.await.map_err(classify) })).await
 }

@@ -3,25 +3,21 @@
 use corrobora_retrieval::{Document, address};
 use serde::{Deserialize, Serialize};
 
-use super::turn::VisitCandidate;
 use crate::graph::{GraphBuilder, Quote};
-use crate::prompts::fitting;
-use crate::text::source_id;
-use crate::text::source_label;
-use crate::text::{joined, one_line};
+use crate::text::{join, one_line, source_id, source_label, take_room};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trace {
     pub query: String,
-    /// In order of first quote. The first is `S1`.
-    pub sources: Vec<Quoted>,
-    /// The source and the position in it of each quote, in the order found.
+    /// The sources in the order of their first quotes. The first is `S1`.
+    pub sources: Vec<QuotedSource>,
+    /// Each quote's source and its index in that source, in the order found.
     pub quotes: Vec<(usize, usize)>,
     pub answer: Option<Finding>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Quoted {
+pub(crate) struct QuotedSource {
     pub url: String,
     pub title: String,
     pub quotes: Vec<Quote>,
@@ -31,9 +27,18 @@ pub(crate) struct Quoted {
     origin: usize,
 }
 
-impl Quoted {
-    /// For a visit, after which it has no more.
-    pub(super) fn take_lead(&mut self) -> VisitCandidate {
+/// A result whose excerpt gave no quote, though the rest of it might.
+#[derive(Clone)]
+pub(super) struct VisitCandidate {
+    pub url: String,
+    pub title: String,
+    /// Which of the run's sources gave it.
+    pub origin: usize,
+}
+
+impl QuotedSource {
+    /// Marks the source as read in full, and returns what is needed to visit it.
+    pub(super) fn start_visit(&mut self) -> VisitCandidate {
         self.has_more = false;
         VisitCandidate { url: self.url.clone(), title: self.title.clone(), origin: self.origin }
     }
@@ -46,15 +51,11 @@ pub(crate) struct Finding {
     pub supporting: Vec<usize>,
 }
 
-/// Some of a trace's quotes, by source.
+/// Some of a trace's quotes as a model sees them, with one line for each source.
 pub(crate) struct Notes {
     pub text: String,
     pub sources: Vec<usize>,
     pub quote_count: usize,
-}
-
-pub(crate) fn sources_named(ids: &[String]) -> Vec<usize> {
-    ids.iter().filter_map(|id| id.strip_prefix('S')?.parse::<usize>().ok()?.checked_sub(1)).collect()
 }
 
 impl Trace {
@@ -63,18 +64,22 @@ impl Trace {
         self.sources.iter().position(|source| address::identity(&source.url) == identity)
     }
 
-    /// Each quote after its source's URL.
+    /// Returns the quotes from index `first` on, in the order found, each with its source.
+    pub fn quotes_from(&self, first: usize) -> impl Iterator<Item = (&QuotedSource, &str)> {
+        let quotes = self.quotes[first..].iter().map(|&(source, index)| (&self.sources[source], index));
+        quotes.map(|(source, index)| (source, &*source.quotes[index].text))
+    }
+
+    /// Returns the URL and the text of each quote.
     pub fn quoted(&self) -> Vec<(String, String)> {
-        let quotes = self.quotes.iter().map(|&(source, at)| (&self.sources[source], at));
-        quotes.map(|(source, at)| (source.url.clone(), source.quotes[at].text.clone())).collect()
+        self.quotes_from(0).map(|(source, quote)| (source.url.clone(), quote.to_owned())).collect()
     }
 
     pub fn add_quote(&mut self, document: &Document, quote: Quote, origin: usize) {
         let source = self.source_at(&document.url).unwrap_or_else(|| {
-            let (url, title) = (document.url.clone(), document.title.clone());
-            self.sources.push(Quoted {
-                url,
-                title,
+            self.sources.push(QuotedSource {
+                url: document.url.clone(),
+                title: document.title.clone(),
                 quotes: Vec::new(),
                 has_more: document.is_excerpt,
                 origin,
@@ -88,32 +93,30 @@ impl Trace {
         }
     }
 
-    /// Adds its sources, and gives their positions among the evidence.
+    /// Adds the trace's sources to the graph, and returns their indices among its evidence.
     pub fn merge_into(&self, graph: &mut GraphBuilder) -> Vec<usize> {
-        self.sources
-            .iter()
-            .map(|source| graph.add_evidence(&source.url, &source.title, &source.quotes))
-            .collect()
+        let add = |source: &QuotedSource| graph.add_evidence(&source.url, &source.title, &source.quotes);
+        self.sources.iter().map(add).collect()
     }
 
-    /// Every title and quote.
+    /// Returns every title and quote.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.sources
             .iter()
             .flat_map(|source| source.quotes.iter().map(|quote| &*quote.text).chain([&*source.title]))
     }
 
-    /// As many of `wanted` as fit in `room`, from its start. The first is clipped if it must be.
+    /// Shows as many of `wanted` as fit in `room`, from its start. The first is always shown, and may be clipped later.
     pub fn notes(&self, wanted: impl Iterator<Item = (usize, usize)>, mut room: usize) -> Notes {
         let label = |source: usize| source_label(&source_id(source), &self.sources[source].title);
-        let quote = |(source, at): (usize, usize)| one_line(&self.sources[source].quotes[at].text);
+        let quote = |(source, index): (usize, usize)| one_line(&self.sources[source].quotes[index].text);
         let mut shown: Vec<(usize, usize)> = Vec::new();
-        for place in wanted {
-            let is_new_source = !shown.iter().any(|(source, _)| *source == place.0);
-            let cost = if is_new_source { label(place.0) + &quote(place) } else { quote(place) };
-            let fits = fitting(&mut room, &cost);
+        for key in wanted {
+            let is_new_source = !shown.iter().any(|(source, _)| *source == key.0);
+            let cost = if is_new_source { label(key.0) + &quote(key) } else { quote(key) };
+            let fits = take_room(&mut room, &cost);
             if fits || shown.is_empty() {
-                shown.push(place);
+                shown.push(key);
             }
             if !fits {
                 break;
@@ -123,7 +126,7 @@ impl Trace {
         let mut notes = Notes { text: String::new(), sources: Vec::new(), quote_count: shown.len() };
         for quotes in shown.chunk_by(|a, b| a.0 == b.0) {
             let source = quotes[0].0;
-            notes.text += &format!("{} {}\n", label(source), joined(quotes.iter().copied().map(quote), " "));
+            notes.text += &format!("{} {}\n", label(source), join(quotes.iter().copied().map(quote), " "));
             notes.sources.push(source);
         }
         notes

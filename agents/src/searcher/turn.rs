@@ -9,19 +9,18 @@ use corrobora_runtime::supervisor::ActorTask;
 use corrobora_runtime::{Failure, tokens};
 use serde::Deserialize;
 
-use super::trace::Trace;
-use crate::prompts::Task;
+use super::trace::{Trace, VisitCandidate};
+use crate::prompts::{CLAIM_CHARACTERS, QUERY_CHARACTERS, THOUGHT_CHARACTERS, Task};
 use crate::run_context::RunContext;
-use crate::text::source_id;
-use crate::text::{joined, one_line, short_title};
+use crate::text::{join, one_line, short_title, source_id};
 
+/// The reply budget for a thought and an action.
 const REPLY_TOKENS: usize = 300;
-pub(crate) const THOUGHT_CHARACTERS: usize = 300;
-pub(crate) const QUERY_CHARACTERS: usize = 200;
-pub(crate) const CLAIM_CHARACTERS: usize = 300;
+/// The most sources that a Searcher's answer may cite.
+const SOURCES_PER_ANSWER: usize = 4;
 
 #[derive(Deserialize)]
-struct Turn {
+struct TurnReply {
     action: Action,
 }
 
@@ -45,75 +44,56 @@ pub(super) enum Action {
     GiveUp {},
 }
 
-/// A result whose excerpt gave no quote, though the rest of it might.
-#[derive(Clone)]
-pub(super) struct VisitCandidate {
-    pub url: String,
-    pub title: String,
-    /// Which of the run's sources gave it.
-    pub origin: usize,
-}
-
-pub(super) fn lead_id(lead: usize) -> String {
-    format!("R{}", lead + 1)
-}
-
-pub(super) struct TurnState {
-    pub trace: Trace,
-    /// One line for each tool call so far.
-    pub history: Vec<String>,
-    pub leads: Vec<VisitCandidate>,
-    pub may_use_tools: bool,
-    pub temperature: f32,
+pub(super) fn candidate_id(index: usize) -> String {
+    format!("R{}", index + 1)
 }
 
 /// One turn is a task of its own, so that a turn which keeps failing does not take the trace with it.
 #[derive(Clone)]
 pub(super) struct TurnTask {
-    pub run_context: Arc<RunContext>,
-    pub turn_state: Arc<TurnState>,
+    pub run: Arc<RunContext>,
+    pub trace: Trace,
+    /// The history has one line for each tool call so far.
+    pub history: Vec<String>,
+    pub candidates: Vec<VisitCandidate>,
+    pub may_use_tools: bool,
+    pub temperature: f32,
 }
 
 impl ActorTask for TurnTask {
     type Output = Action;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run_context, turn_state } = &self;
-        Ok(scope
-            .ask::<Turn>(Role::Searcher, |context| draft(run_context, turn_state, context))
-            .await?
-            .value
-            .action)
+        Ok(scope.ask::<TurnReply>(Role::Searcher, |tokens| draft(&self, tokens)).await?.value.action)
     }
 }
 
-fn draft(run_context: &RunContext, turn_state: &TurnState, context: usize) -> Draft {
-    let TurnState { ref trace, ref history, ref leads, may_use_tools, temperature } = *turn_state;
-    let builder = run_context.prompt_builder(Task::ACT, context, REPLY_TOKENS).with("question", &trace.query);
+fn draft(turn: &TurnTask, context_tokens: usize) -> Draft {
+    let TurnTask { run, trace, history, candidates, .. } = turn;
+    let builder = run.prompt(Task::ACT, context_tokens, REPLY_TOKENS).with("question", &trace.query);
     let room = builder.room_for("history");
-    let (options, deeds) = (options(run_context, turn_state), history.join("\n"));
-    let told = [tokens::clip(&options, room / 4), tokens::clip(&deeds, room / 3)];
-    let builder = builder.with_all("history", told.join("\n").trim());
+    let options = options(turn);
+    let calls = history.join("\n");
+    let parts = [tokens::clip(&options, room / 4), tokens::clip(&calls, room / 3)];
+    let builder = builder.with_fitted("history", parts.join("\n").trim());
     // The newest quotes are kept, since they decide the next step.
     let notes = trace.notes(trace.quotes.iter().rev().copied(), builder.room_for("notes"));
 
     let mut actions = Vec::new();
     if !notes.sources.is_empty() {
         let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
-        let sources = Schema::list(ids, 1, notes.sources.len().min(4));
+        let sources = Schema::list(ids, 1, notes.sources.len().min(SOURCES_PER_ANSWER));
         actions.push(Schema::object([("answer", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]));
     }
-    if may_use_tools {
-        let query = ("search", Schema::Text(QUERY_CHARACTERS));
-        actions.push(match run_context.choices() {
-            [] => Schema::object([query]),
-            choices => Schema::object([
-                query,
-                ("in", Schema::choice(choices.iter().map(|source| source.name.clone()))),
-            ]),
-        });
+    if turn.may_use_tools {
+        let mut fields = vec![("search", Schema::Text(QUERY_CHARACTERS))];
+        if !run.source_choices().is_empty() {
+            fields.push(("in", Schema::choice(run.source_choices().iter().map(|source| &source.name))));
+        }
+        actions.push(Schema::object(fields));
         let unread = notes.sources.iter().copied().filter(|&source| trace.sources[source].has_more);
-        let unread: Vec<String> = unread.map(source_id).chain((0..leads.len()).map(lead_id)).collect();
+        let unread: Vec<String> =
+            unread.map(source_id).chain((0..candidates.len()).map(candidate_id)).collect();
         if !unread.is_empty() {
             let ids = Schema::choice(unread);
             actions.push(Schema::object([("visit", ids), ("purpose", Schema::Text(QUERY_CHARACTERS))]));
@@ -126,23 +106,23 @@ fn draft(run_context: &RunContext, turn_state: &TurnState, context: usize) -> Dr
         ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
         ("action", Schema::any_of(actions)),
     ]);
-    builder
-        .with_all("notes", if notes.text.is_empty() { "none" } else { &notes.text })
-        .draft(schema, temperature)
+    let notes = if notes.text.is_empty() { "none" } else { &notes.text };
+    builder.with_fitted("notes", notes).draft(schema, turn.temperature)
 }
 
-/// What may be searched or visited besides what the prompt's examples show.
-fn options(run_context: &RunContext, TurnState { leads, may_use_tools, .. }: &TurnState) -> String {
-    let sources = run_context.choices().iter().map(|source| match &*source.description {
+/// Lists what may be searched or visited, which the few-shot examples do not show.
+fn options(TurnTask { run, candidates, may_use_tools, .. }: &TurnTask) -> String {
+    let sources = run.source_choices().iter().map(|source| match &*source.description {
         "" => source.name.clone(),
         description => format!("{} ({})", source.name, one_line(description)),
     });
-    let leads =
-        leads.iter().enumerate().map(|(at, lead)| format!("{} ({})", lead_id(at), short_title(&lead.title)));
+    let results = candidates.iter().enumerate();
+    let results =
+        results.map(|(index, result)| format!("{} ({})", candidate_id(index), short_title(&result.title)));
     let lists = [
-        ("Search as {\"search\", \"in\"}, where \"in\" is one of", joined(sources, ", ")),
-        ("Results that you may visit", joined(leads, ", ")),
+        ("Search as {\"search\", \"in\"}, where \"in\" is one of", join(sources, ", ")),
+        ("Results that you may visit", join(results, ", ")),
     ];
     let offered = lists.iter().filter(|(_, list)| *may_use_tools && !list.is_empty());
-    joined(offered.map(|(heading, list)| format!("{heading}: {list}")), "\n")
+    join(offered.map(|(heading, list)| format!("{heading}: {list}")), "\n")
 }

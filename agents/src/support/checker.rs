@@ -9,13 +9,12 @@ use corrobora_runtime::supervisor::ActorTask;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::premise::Premise;
 use crate::graph::ClaimStatus;
 use crate::prompts::Task;
 use crate::run_context::RunContext;
-use crate::text;
 
-const REPLY_TOKENS: usize = 24;
+/// The reply budget for a status, or for a yes or no.
+pub(crate) const REPLY_TOKENS: usize = 24;
 
 #[derive(Clone, Copy)]
 pub(super) struct Label {
@@ -23,45 +22,17 @@ pub(super) struct Label {
     pub probability: Option<f32>,
 }
 
-pub(super) async fn label(
-    run_context: &Arc<RunContext>,
-    scope: &Scope,
-    premise: &Premise,
-    statement: &str,
-) -> Result<Label, Failure> {
-    let pair = Pair {
-        run_context: run_context.clone(),
-        lines: premise.lines.clone(),
-        statement: statement.to_owned(),
-    };
-    run_context.supervisor.run(scope, LabelTask(pair)).await
-}
-
-/// The probability that the model answers "Yes" when it is asked whether the quotes support the statement.
-pub(super) async fn confirm(
-    run_context: &Arc<RunContext>,
-    scope: &Scope,
-    premise: &Premise,
-    statement: &str,
-) -> Result<f32, Failure> {
-    let pair = Pair {
-        run_context: run_context.clone(),
-        lines: premise.passages.clone(),
-        statement: statement.to_owned(),
-    };
-    run_context.supervisor.run(scope, ConfirmTask(pair)).await
-}
-
+/// A statement, and the quotes that it is checked against.
 #[derive(Clone)]
-struct Pair {
-    run_context: Arc<RunContext>,
+pub(super) struct Pair {
+    run: Arc<RunContext>,
     lines: Vec<String>,
     statement: String,
 }
 
 #[derive(Deserialize)]
-struct LabelReply {
-    status: ClaimStatus,
+pub(crate) struct StatusReply {
+    pub status: ClaimStatus,
 }
 
 #[derive(Deserialize)]
@@ -76,37 +47,41 @@ enum YesOrNo {
 }
 
 impl Pair {
+    pub fn new(run: &Arc<RunContext>, lines: &[String], statement: &str) -> Self {
+        Self { run: run.clone(), lines: lines.to_vec(), statement: statement.to_owned() }
+    }
+
     async fn ask<T: DeserializeOwned>(
         &self,
         scope: &Scope,
         task: Task,
         schema: Schema,
     ) -> Result<Typed<T>, Failure> {
-        let write = |context| {
-            let builder =
-                self.run_context.prompt_builder(task, context, REPLY_TOKENS).with("claim", &self.statement);
-            let evidence = text::fitted(self.lines.clone(), builder.room_for("evidence"));
-            builder.with_all("evidence", &evidence).draft(schema.clone(), 0.0)
+        let build_draft = |context_tokens| {
+            let builder = self.run.prompt(task, context_tokens, REPLY_TOKENS).with("claim", &self.statement);
+            builder.with_lines("evidence", &self.lines).draft(schema.clone(), 0.0)
         };
-        scope.ask(self.run_context.method.author(), write).await
+        scope.ask(self.run.config.author(), build_draft).await
     }
 }
 
+/// Asks for the statement's status.
 #[derive(Clone)]
-struct LabelTask(Pair);
+pub(super) struct LabelTask(pub Pair);
 
 impl ActorTask for LabelTask {
     type Output = Label;
 
     async fn run(self, scope: Scope) -> Result<Label, Failure> {
         let schema = Schema::object([("status", Schema::choice(ClaimStatus::ALL))]);
-        let reply = self.0.ask::<LabelReply>(&scope, Task::LABEL, schema).await?;
+        let reply = self.0.ask::<StatusReply>(&scope, Task::LABEL, schema).await?;
         Ok(Label { status: reply.value.status, probability: reply.probability })
     }
 }
 
+/// Asks whether the quotes support the statement, and returns the probability of "Yes".
 #[derive(Clone)]
-struct ConfirmTask(Pair);
+pub(super) struct ConfirmTask(pub Pair);
 
 impl ActorTask for ConfirmTask {
     type Output = f32;

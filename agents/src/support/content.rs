@@ -7,11 +7,13 @@ use std::sync::LazyLock;
 use corrobora_retrieval::{is_telling, query_terms};
 use regex::Regex;
 
+use crate::text::regex;
+
 /// Function words that the search index keeps.
 #[rustfmt::skip]
 const FUNCTION_WORDS: [&str; 15] =
     ["were", "has", "have", "had", "been", "its", "his", "her", "he", "she", "from", "also", "s", "than", "can"];
-/// From two upwards. "One" is too often a pronoun.
+/// These start at two, since "one" is too often a pronoun.
 #[rustfmt::skip]
 const NUMBER_WORDS: [&str; 19] = [
     "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve", "thirteen", "fourteen",
@@ -28,7 +30,8 @@ const MONTH: &str =
     "(?:January|February|March|April|May|June|July|August|September|October|November|December)";
 
 static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    let (day, words) = (r"\d{1,2}(?:st|nd|rd|th)?", NUMBER_WORDS.join("|"));
+    let day = r"\d{1,2}(?:st|nd|rd|th)?";
+    let words = NUMBER_WORDS.join("|");
     let pattern = format!(
         r"(?x)(?-u:\b)(?:
             (?<date>{day}\s{MONTH}(?:,?\s\d{{4}})? | {MONTH}\s(?:{day},?\s)?\d{{4}} | {MONTH}\s{day}\b)
@@ -36,18 +39,16 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
               (?<figure>\d+(?:[.,]\d+)* | (?i:{words})\b))
         | \b(?<name>\p{{Lu}}[\p{{L}}\p{{M}}\p{{N}}]*)"
     );
-    Regex::new(&pattern).expect("the pattern is well formed")
+    regex(&pattern)
 });
 
 static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"[.;] |,? (?:and|but) (?:it|its|he|she|they|his|her|their|is|was|were|has|had) ")
-        .expect("the pattern is well formed")
+    regex(r"[.;] |,? (?:and|but) (?:it|its|he|she|they|his|her|their|is|was|were|has|had) ")
 });
 
-/// A negation, and the few words after it.
+/// Matches a negation, and the few words after it.
 static NEGATION: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?i)(?:\b(?:no|not|never|none|neither|nor|without|cannot|unable)|n['’]t)((?: \w+){1,3})";
-    Regex::new(pattern).expect("the pattern is well formed")
+    regex(r"(?i)(?:\b(?:no|not|never|none|neither|nor|without|cannot|unable)|n['’]t)((?: \w+){1,3})")
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +56,7 @@ pub(crate) enum Kind {
     Name,
     /// A year, or a day or month with or without its year.
     Date,
-    /// With its unit's position among the known ones.
+    /// A figure, with its unit's index in `UNITS`.
     Figure(Option<usize>),
 }
 
@@ -63,7 +64,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
     pub kind: Kind,
-    pub place: Range<usize>,
+    pub span: Range<usize>,
     /// Its words and numbers, as they are in [`Content::terms`].
     pub terms: BTreeSet<String>,
 }
@@ -79,7 +80,9 @@ pub(crate) struct Content {
 
 impl Content {
     pub fn of(text: &str) -> Self {
-        let (mut content, mut prose, mut end) = (Self::default(), String::new(), 0);
+        let mut content = Self::default();
+        let mut prose = String::new();
+        let mut end = 0;
         for found in VALUE.captures_iter(text) {
             if let Some(name) = found.name("name") {
                 content.add_name(text, name.range());
@@ -88,9 +91,10 @@ impl Content {
             let whole = found.get_match();
             prose.extend([&text[end..whole.start()], " "]);
             end = whole.end();
-            let (kind, place, terms) = match found.name("figure") {
+            let (kind, span, terms) = match found.name("figure") {
                 Some(figure) => {
-                    let (digits, unit) = (number(figure.as_str()), unit(&text[end..]));
+                    let digits = number(figure.as_str());
+                    let unit = unit(&text[end..]);
                     let is_year = figure.len() == 4
                         && digits.parse().is_ok_and(|year: u32| (1000..2100).contains(&year));
                     let kind = if is_year && unit.is_none() { Kind::Date } else { Kind::Figure(unit) };
@@ -103,7 +107,7 @@ impl Content {
             content.terms.extend(terms.iter().cloned());
             // A rounded figure need not be in its source as it stands.
             if found.name("hedge").is_none() {
-                content.values.push(Value { kind, place, terms });
+                content.values.push(Value { kind, span, terms });
             }
         }
         content.terms.extend(words(&(prose + &text[end..])));
@@ -113,34 +117,34 @@ impl Content {
             .collect();
         // A capital alone does not make a sentence's first word a name.
         content.values.retain(|value| {
-            let before = text[..value.place.start].trim_end_matches([' ', '"', '\'', '“', '(']);
+            let before = text[..value.span.start].trim_end_matches([' ', '"', '\'', '“', '(']);
             let opens_sentence = before.is_empty() || before.ends_with(['.', '?', '!', ':']);
             value.kind != Kind::Name || !opens_sentence || value.terms.len() > 1
         });
         content
     }
 
-    /// Of each clause that has any.
+    /// Parses each clause that has a content word.
     pub fn of_clauses(text: &str) -> impl Iterator<Item = Self> {
         CLAUSE_BREAK.split(text).map(Self::of).filter(|clause| !clause.terms.is_empty())
     }
 
     /// Capitalised words in a row are one name.
-    fn add_name(&mut self, text: &str, place: Range<usize>) {
-        let terms = words(&text[place.clone()]);
+    fn add_name(&mut self, text: &str, span: Range<usize>) {
+        let terms = words(&text[span.clone()]);
         match self.values.last_mut() {
             _ if terms.is_empty() => {}
             Some(last)
-                if last.kind == Kind::Name && matches!(&text[last.place.end..place.start], " " | "-") =>
+                if last.kind == Kind::Name && matches!(&text[last.span.end..span.start], " " | "-") =>
             {
-                last.place.end = place.end;
+                last.span.end = span.end;
                 last.terms.extend(terms);
             }
-            _ => self.values.push(Value { kind: Kind::Name, place, terms }),
+            _ => self.values.push(Value { kind: Kind::Name, span, terms }),
         }
     }
 
-    /// The share of its terms that are among these.
+    /// Returns the share of its terms that are among `terms`.
     pub fn coverage(&self, terms: &BTreeSet<String>) -> f32 {
         self.terms.intersection(terms).count() as f32 / self.terms.len().max(1) as f32
     }
@@ -149,27 +153,50 @@ impl Content {
         self.values.iter().filter(|value| !value.terms.is_subset(terms))
     }
 
+    pub fn has_all_values_in(&self, terms: &BTreeSet<String>) -> bool {
+        self.values_missing_from(terms).next().is_none()
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.values.iter().filter(|value| value.kind == Kind::Name).flat_map(|value| &value.terms)
     }
 
-    /// The terms that say something of its subjects: all but its names.
+    /// Returns the terms that say something about its subjects, which are all but its names.
     pub fn predicate(&self) -> impl Iterator<Item = &String> {
         self.terms.iter().filter(|term| !self.names().any(|name| name == *term))
     }
 }
 
+/// Picks up to `limit` sets, each time the first that adds most of the `wanted` terms. Returns their indices, and the
+/// terms that stay uncovered.
+pub(crate) fn greedy_cover(
+    sets: &[&BTreeSet<String>],
+    wanted: &BTreeSet<String>,
+    limit: usize,
+) -> (Vec<usize>, BTreeSet<String>) {
+    let mut chosen = Vec::new();
+    let mut uncovered = wanted.clone();
+    while chosen.len() < limit {
+        let gain = |index: &usize| sets[*index].intersection(&uncovered).count();
+        let Some(best) = (0..sets.len()).rev().max_by_key(gain).filter(|best| gain(best) > 0) else { break };
+        uncovered.retain(|term| !sets[best].contains(term));
+        chosen.push(best);
+    }
+    (chosen, uncovered)
+}
+
 fn words(text: &str) -> BTreeSet<String> {
-    let is_content =
-        |word: &&str| is_telling(word) && !FUNCTION_WORDS.iter().any(|it| it.eq_ignore_ascii_case(word));
+    let is_content = |word: &&str| {
+        is_telling(word) && !FUNCTION_WORDS.iter().any(|other| other.eq_ignore_ascii_case(word))
+    };
     let words = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(is_content));
     query_terms(&words.join(" ")).into_iter().collect()
 }
 
-/// The same for `1,500` and `1500`, for `2,5` and `2.50`, and for `five` and `5`.
+/// Spells a number one way, so that `1,500` equals `1500`, `2,5` equals `2.50`, and `five` equals `5`.
 fn number(written: &str) -> String {
-    if let Some(at) = NUMBER_WORDS.iter().position(|word| word.eq_ignore_ascii_case(written)) {
-        return (at + 2).to_string();
+    if let Some(index) = NUMBER_WORDS.iter().position(|word| word.eq_ignore_ascii_case(written)) {
+        return (index + 2).to_string();
     }
     let mut groups = written.split(['.', ',']);
     let mut number = groups.next().unwrap_or_default().to_owned();
@@ -190,14 +217,11 @@ fn date_part(part: &str) -> String {
     }
 }
 
-/// That of the word which opens `rest`.
+/// Returns the unit that the first word of `rest` names.
 fn unit(rest: &str) -> Option<usize> {
-    let word = rest
-        .trim_start_matches([' ', '-'])
-        .split(|c: char| !c.is_alphabetic() && c != '%')
-        .next()?
-        .to_lowercase();
-    UNITS.iter().position(|spellings| spellings.split(' ').any(|it| it == word.trim_end_matches('s')))
+    let rest = rest.trim_start_matches([' ', '-']);
+    let word = rest.split(|c: char| !c.is_alphabetic() && c != '%').next()?.to_lowercase();
+    UNITS.iter().position(|spellings| spellings.split(' ').any(|unit| unit == word.trim_end_matches('s')))
 }
 
 #[cfg(test)]
@@ -209,7 +233,7 @@ mod tests {
         let text = "Engineers say Tavel Bridge opened on 3 May 1879, has five arches of 1,200 tonnes and about 90 lamps.";
         let content = Content::of(text);
         let values =
-            Vec::from_iter(content.values.iter().map(|value| (&text[value.place.clone()], value.kind)));
+            Vec::from_iter(content.values.iter().map(|value| (&text[value.span.clone()], value.kind)));
         let expected = [
             ("Tavel Bridge", Kind::Name),
             ("3 May 1879", Kind::Date),

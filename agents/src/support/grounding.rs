@@ -1,4 +1,4 @@
-//! Keeps out of a run what a model took from its prompt's worked examples or from its own memory, and not from the quotes.
+//! Keeps out of a run what a model took from its few-shot examples or from its own memory, and not from the quotes.
 
 use std::collections::BTreeSet;
 
@@ -22,8 +22,9 @@ pub(crate) fn of_claim<'a>(
     question: &str,
     prompts: &Prompts,
 ) -> Grounding {
-    let (content, quoted) = (Content::of(claim), terms_of(sources));
-    let known = BTreeSet::from_iter(Content::of(question).terms.into_iter().chain(quoted.iter().cloned()));
+    let content = Content::of(claim);
+    let quoted = terms_of(sources);
+    let known = &Content::of(question).terms | &quoted;
     let mut missing = content.values_missing_from(&known).peekable();
     if missing.peek().is_none()
         && content.coverage(&known) >= RELATED_COVERAGE
@@ -31,7 +32,7 @@ pub(crate) fn of_claim<'a>(
     {
         Grounding::InQuotes
     } else if prompts.is_in_an_example(claim)
-        || missing.any(|value| prompts.examples_mention(&claim[value.place.clone()]))
+        || missing.any(|value| prompts.examples_mention(&claim[value.span.clone()]))
     {
         Grounding::FromExample
     } else {
@@ -45,8 +46,7 @@ pub(crate) fn is_copied_query<'a>(
     known: impl IntoIterator<Item = &'a str>,
     prompts: &Prompts,
 ) -> bool {
-    prompts.is_in_an_example(query)
-        && Content::of(query).values_missing_from(&terms_of(known)).next().is_some()
+    prompts.is_in_an_example(query) && !Content::of(query).has_all_values_in(&terms_of(known))
 }
 
 fn terms_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {

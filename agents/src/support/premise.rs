@@ -1,25 +1,26 @@
 //! The quotes that a statement is checked against, and what rules can tell of how they bear on it.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-use super::content::{Content, Kind, Value};
+use super::content::{Content, Kind, Value, greedy_cover};
 use crate::graph::Evidence;
-use crate::text::source_label;
-use crate::text::{self, joined, one_line};
+use crate::text::{self, join, one_line, source_label};
 
-/// Of one source: so many that between them hold most of the statement's words.
-const MOST_COVERING: usize = 3;
+/// The most quotes of one source that are chosen for holding the statement's words.
+const MAX_COVERING: usize = 3;
 /// If those hold under half of its words, as when it is in another language, others are added up to this number.
-const MOST_QUOTES: usize = 6;
+const MAX_QUOTES: usize = 6;
 
+#[derive(Default)]
 pub(crate) struct Premise {
-    /// A line for each source.
+    /// Each line has one source's id, title and chosen quotes.
     pub lines: Vec<String>,
-    /// The same as plain text, with no ids.
+    /// These are the same lines as plain text, with no ids.
     pub passages: Vec<String>,
-    /// Those of the chosen quotes and their titles.
+    /// The terms of the chosen quotes and their titles.
     pub terms: BTreeSet<String>,
-    /// Those of every quote too, since a name is often given once, in an earlier sentence.
+    /// The terms of the other quotes too, since a name is often given once, in an earlier sentence.
     all_terms: BTreeSet<String>,
     quotes: Vec<(String, Content)>,
 }
@@ -32,38 +33,47 @@ pub(crate) struct Rival {
     pub quote: String,
 }
 
-impl Premise {
-    pub fn new(sources: &[&Evidence], statement: &Content) -> Self {
-        let mut premise = Self {
-            lines: Vec::new(),
-            passages: Vec::new(),
-            terms: BTreeSet::new(),
-            all_terms: BTreeSet::new(),
-            quotes: Vec::new(),
-        };
-        for source in sources {
-            let contents = Vec::from_iter(source.quotes.iter().map(|quote| Content::of(quote)));
-            let title = Content::of(&source.title).terms;
-            let chosen = choose(&contents, &title, statement);
-            let quotes = joined(chosen.iter().map(|&at| one_line(&source.quotes[at])), " ");
+/// Makes premises from a graph's evidence. It parses each source once, when that is first needed.
+pub(crate) struct Premises<'a> {
+    evidence: &'a [Evidence],
+    /// The parsed title and quotes of each source.
+    parsed: Vec<OnceLock<(Content, Vec<Content>)>>,
+}
+
+impl<'a> Premises<'a> {
+    pub fn new(evidence: &'a [Evidence]) -> Self {
+        Self { evidence, parsed: vec![OnceLock::new(); evidence.len()] }
+    }
+
+    /// Chooses the quotes of these sources that the statement is checked against.
+    pub fn of(&self, sources: &[usize], statement: &Content) -> Premise {
+        let mut premise = Premise::default();
+        for &index in sources {
+            let source = &self.evidence[index];
+            let (Content { terms: title, .. }, contents) = self.parsed[index].get_or_init(|| {
+                (Content::of(&source.title), source.quotes.iter().map(|quote| Content::of(quote)).collect())
+            });
+            let chosen = choose_quotes(contents, title, statement);
+            let quotes = join(chosen.iter().map(|&index| one_line(&source.quotes[index])), " ");
             premise.lines.push(format!("{} {quotes}", source_label(&source.id, &source.title)));
             premise.passages.push(match text::short_title(&source.title) {
                 title if title.is_empty() => quotes,
                 title => format!("{title}. {quotes}"),
             });
-            premise.terms.extend(chosen.iter().flat_map(|&at| &contents[at].terms).chain(&title).cloned());
-            premise
-                .all_terms
-                .extend(contents.iter().flat_map(|content| &content.terms).chain(&title).cloned());
-            premise
-                .quotes
-                .extend(chosen.into_iter().map(|at| (source.quotes[at].clone(), contents[at].clone())));
+            premise.all_terms.extend(contents.iter().flat_map(|quote| &quote.terms).chain(title).cloned());
+            premise.terms.extend(title.iter().cloned());
+            for index in chosen {
+                premise.terms.extend(contents[index].terms.iter().cloned());
+                premise.quotes.push((source.quotes[index].clone(), contents[index].clone()));
+            }
         }
         premise
     }
+}
 
+impl Premise {
     pub fn states_verbatim(&self, statement: &str) -> bool {
-        self.quotes.iter().any(|(quote, _)| text::wording(quote) == text::wording(statement))
+        self.quotes.iter().any(|(quote, _)| text::dedup_key(quote) == text::dedup_key(statement))
     }
 
     pub fn has_figures(&self, statement: &Content) -> bool {
@@ -79,7 +89,7 @@ impl Premise {
         statement.predicate().any(|term| self.terms.contains(term))
     }
 
-    /// False if only the statement has a negation, or if only the quotes negate one of its words.
+    /// This is false if only the statement has a negation, or if only the quotes negate one of its words.
     pub fn agrees_in_negation(&self, statement: &Content) -> bool {
         let mut negated = self.quotes.iter().flat_map(|(_, quote)| &quote.negated);
         match statement.negated.is_empty() {
@@ -88,13 +98,13 @@ impl Premise {
         }
     }
 
-    /// The quote that is closest to the statement.
+    /// Returns the quote that shares most terms with the statement.
     pub fn closest_quote(&self, statement: &Content) -> Option<&str> {
         let shared = |(_, quote): &&(String, Content)| quote.terms.intersection(&statement.terms).count();
         self.quotes.iter().rev().max_by_key(shared).map(|(quote, _)| quote.as_str())
     }
 
-    /// If the quote that is closest to the rest of the statement has another value of the same kind for one of its own.
+    /// Finds a value of the statement for which the quote that is closest to the rest of it has another of the same kind.
     pub fn rival(&self, text: &str, statement: &Content) -> Option<Rival> {
         let is_open = |value: &&Value| value.kind != Kind::Name || !value.terms.is_subset(&self.all_terms);
         let mut values = Vec::from_iter(statement.values.iter().filter(is_open));
@@ -104,26 +114,24 @@ impl Premise {
                 let shared = |term: &&String| quote.terms.contains(*term) && !value.terms.contains(*term);
                 (statement.predicate().filter(shared).count(), statement.names().filter(shared).count())
             };
-            let (quote, content) = self
-                .quotes
-                .iter()
-                .rev()
-                .max_by_key(|(_, quote)| (closeness(quote), value.terms.is_subset(&quote.terms)))?;
+            let rank =
+                |(_, quote): &&(String, Content)| (closeness(quote), value.terms.is_subset(&quote.terms));
+            let (quote, content) = self.quotes.iter().rev().max_by_key(rank)?;
             let other = other_value(value, statement, content)?;
-            let ending = shared_ending(&text[value.place.end..], value.kind, content);
-            let statement = [&text[..value.place.start], &quote[other.place.clone()], ending].concat();
+            let ending = shared_ending(&text[value.span.end..], value.kind, content);
+            let statement = [&text[..value.span.start], &quote[other.span.clone()], ending].concat();
             Some(Rival { statement, kind: value.kind, quote: quote.clone() })
         })
     }
 }
 
-/// A value of `quote` that could stand in place of this one of `statement`, if the quote lacks this one.
+/// Returns a value of `quote` that could replace this one of `statement`, if the quote lacks this one.
 pub(crate) fn other_value<'a>(value: &Value, statement: &Content, quote: &'a Content) -> Option<&'a Value> {
     let is_rival = |other: &&Value| other.kind == value.kind && !other.terms.is_subset(&statement.terms);
     quote.values.iter().find(is_rival).filter(|_| !value.terms.is_subset(&quote.terms))
 }
 
-/// What a statement says after a date or a figure, up to the first word that the quote lacks. Two sources seldom go on
+/// Cuts what a statement says after a date or a figure at the first word that the quote lacks. Two sources seldom go on
 /// alike, as in "employs 320 people at its furnaces" and "employs 275 people, most of them at night".
 fn shared_ending<'a>(ending: &'a str, kind: Kind, quote: &Content) -> &'a str {
     let has = |content: &Content, kind| content.values.iter().any(|value| value.kind == kind);
@@ -131,7 +139,8 @@ fn shared_ending<'a>(ending: &'a str, kind: Kind, quote: &Content) -> &'a str {
     // Figures for another time or place do not conflict.
     let is_qualified = has(&whole, Kind::Date) || has(&whole, Kind::Name) || has(quote, Kind::Date);
     let words = ending.split_inclusive(' ').map(|word| (word, Content::of(word).terms));
-    let (mut end, mut kept) = (0, 0);
+    let mut end = 0;
+    let mut kept = 0;
     for (word, terms) in words {
         if !terms.is_subset(&quote.terms) {
             // The words straight after a figure say what it counts, as in "12 horses" and "46 metres deep".
@@ -147,20 +156,14 @@ fn shared_ending<'a>(ending: &'a str, kind: Kind, quote: &Content) -> &'a str {
     ending
 }
 
-/// Positions among the quotes.
-fn choose(quotes: &[Content], title: &BTreeSet<String>, statement: &Content) -> BTreeSet<usize> {
-    let (mut chosen, mut open) = (BTreeSet::new(), statement.terms.clone());
-    while chosen.len() < MOST_COVERING {
-        let gain = |at: &usize| quotes[*at].terms.intersection(&open).count();
-        let Some(best) = (0..quotes.len()).rev().max_by_key(gain).filter(|best| gain(best) > 0) else {
-            break;
-        };
-        open.retain(|term| !quotes[best].terms.contains(term));
-        chosen.insert(best);
-    }
-    if chosen.is_empty() || 2 * open.difference(title).count() > statement.terms.len() {
-        let others = Vec::from_iter((0..quotes.len()).filter(|at| !chosen.contains(at)));
-        chosen.extend(others.into_iter().take(MOST_QUOTES - chosen.len()));
+/// Returns the indices of the quotes that the model is shown.
+fn choose_quotes(quotes: &[Content], title: &BTreeSet<String>, statement: &Content) -> BTreeSet<usize> {
+    let sets = Vec::from_iter(quotes.iter().map(|quote| &quote.terms));
+    let (chosen, uncovered) = greedy_cover(&sets, &statement.terms, MAX_COVERING);
+    let mut chosen = BTreeSet::from_iter(chosen);
+    if chosen.is_empty() || 2 * uncovered.difference(title).count() > statement.terms.len() {
+        let others = Vec::from_iter((0..quotes.len()).filter(|index| !chosen.contains(index)));
+        chosen.extend(others.into_iter().take(MAX_QUOTES - chosen.len()));
     }
     chosen
 }
@@ -170,32 +173,22 @@ mod tests {
     use super::*;
 
     fn rival(quote: &str, text: &str) -> String {
-        let quotes = vec![quote.into()];
-        let source =
-            Evidence { id: "E1".into(), url: String::new(), title: String::new(), quotes, pages: Vec::new() };
+        let source = Evidence::new(0, "", "", vec![quote.into()]);
         let statement = Content::of(text);
-        Premise::new(&[&source], &statement).rival(text, &statement).unwrap().statement
+        Premises::new(&[source]).of(&[0], &statement).rival(text, &statement).unwrap().statement
     }
 
     #[test]
     fn a_rival_statement_ends_where_its_sources_part_unless_the_rest_qualifies_its_figure() {
-        let quote = "The mill employs 275 people, most of them at night.";
-        assert_eq!(
-            rival(quote, "The mill employs 320 people at its furnaces."),
-            "The mill employs 275 people"
-        );
-        assert_eq!(
-            rival(quote, "The mill employs 320 people in Orrin."),
-            "The mill employs 275 people in Orrin."
-        );
-        assert_eq!(rival(quote, "The mill employs 12 horses."), "The mill employs 275 horses.");
-        assert_eq!(
-            rival("The pier is 90 metres long.", "The pier is 4 metres high."),
-            "The pier is 90 metres high."
-        );
-        assert_eq!(
-            rival("It opened in 1902 as a cafe.", "It opened in 1874 with a feast."),
-            "It opened in 1902"
-        );
+        let employs = "The mill employs 275 people, most of them at night.";
+        for (quote, statement, expected) in [
+            (employs, "The mill employs 320 people at its furnaces.", "The mill employs 275 people"),
+            (employs, "The mill employs 320 people in Orrin.", "The mill employs 275 people in Orrin."),
+            (employs, "The mill employs 12 horses.", "The mill employs 275 horses."),
+            ("The pier is 90 metres long.", "The pier is 4 metres high.", "The pier is 90 metres high."),
+            ("It opened in 1902 as a cafe.", "It opened in 1874 with a feast.", "It opened in 1902"),
+        ] {
+            assert_eq!(rival(quote, statement), expected);
+        }
     }
 }

@@ -6,42 +6,39 @@ use corrobora_runtime::scope::Scope;
 
 use super::{RunRequest, Swarm};
 use crate::evolver::{EvolverTask, RubricRequest};
-use crate::judge::{JudgeRequest, Judgement, rulings};
+use crate::judge::{JudgeRequest, Judgement, judge_all};
 use crate::rollout::RolloutError;
 use crate::rubric::Rubric;
 use crate::run_context::RunContext;
 
 impl Swarm {
-    /// A ruling on each matter, or why there is none. `place` sets them apart from the run's other steps.
+    /// Returns a judgement for each request, or why there is none. `key` sets their steps apart from the run's others.
     pub async fn judge(
         &self,
         run_request: RunRequest,
-        place: &str,
-        matters: &[JudgeRequest],
+        key: &str,
+        requests: &[JudgeRequest],
     ) -> Vec<Result<Judgement, RolloutError>> {
-        let rule_on_all = |run_context: Arc<RunContext>, scope: Scope| async move {
-            Ok(rulings(&self.judges, &run_context, &scope.child(place), matters).await)
+        let work = |run: Arc<RunContext>, scope: Scope| async move {
+            Ok(judge_all(&self.judges, &run, &scope.child(key), requests).await)
         };
-        let rulings = self.host(run_request, rule_on_all).await;
-        rulings
-            .unwrap_or_else(|failure| vec![Err(failure); matters.len()])
-            .into_iter()
-            .map(RolloutError::of_job)
-            .collect()
+        let results = self.with_run(run_request, work).await;
+        let results = results.unwrap_or_else(|failure| vec![Err(failure); requests.len()]);
+        results.into_iter().map(RolloutError::of_task).collect()
     }
 
-    /// `place` sets the work apart from the run's other steps.
+    /// `key` sets the evolver's steps apart from the run's others.
     pub async fn write_rubrics(
         &self,
         run_request: RunRequest,
-        place: &str,
-        rubric_request: Arc<RubricRequest>,
+        key: &str,
+        request: Arc<RubricRequest>,
     ) -> Result<Vec<Rubric>, RolloutError> {
-        let write = |run_context: Arc<RunContext>, scope: Scope| async move {
-            let task = EvolverTask { run_context: run_context.clone(), rubric_request };
-            let written = run_context.supervisor.run(&scope.child(place), task).await;
-            Ok(RolloutError::of_outage(&scope).map_or(RolloutError::of_job(written), Err))
+        let work = |run: Arc<RunContext>, scope: Scope| async move {
+            let result =
+                run.supervisor.run(&scope.child(key), EvolverTask { run: run.clone(), request }).await;
+            Ok(RolloutError::of_outage(&scope).map_or(RolloutError::of_task(result), Err))
         };
-        self.host(run_request, write).await.unwrap_or_else(|failure| RolloutError::of_job(Err(failure)))
+        self.with_run(run_request, work).await.unwrap_or_else(|failure| RolloutError::of_task(Err(failure)))
     }
 }

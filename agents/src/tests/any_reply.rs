@@ -7,7 +7,6 @@ use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use regex::Regex;
-use serde_json::json;
 
 use super::*;
 use crate::graph::Graph;
@@ -45,12 +44,11 @@ const WORDS: [&str; 20] = [
     ".",
 ];
 
-/// Mostly fits the schema, but any part may be of the wrong type, out of range or invented.
+/// Returns a value that mostly fits the schema, though any part may be of the wrong type, out of range or invented.
 fn noise(schema: &Value, rng: &mut Rng) -> Value {
     if rng.u8(..) < 8 {
-        return rng
-            .choice([json!(null), json!(-1), json!(9999), json!("E42"), json!("C1"), json!([[]]), json!({})])
-            .unwrap();
+        let junk = [json!(null), json!(-1), json!(9999), json!("E42"), json!("C1"), json!([[]]), json!({})];
+        return rng.choice(junk).unwrap();
     }
     if let Some(options) = schema["anyOf"].as_array() {
         return noise(rng.choice(options).unwrap(), rng);
@@ -73,7 +71,8 @@ fn noise(schema: &Value, rng: &mut Rng) -> Value {
 fn is_acyclic(graph: &Graph) -> bool {
     let mut arcs: Vec<_> = graph.arcs.iter().collect();
     loop {
-        let (targets, before): (HashSet<&String>, _) = (arcs.iter().map(|arc| &arc.to).collect(), arcs.len());
+        let targets: HashSet<&String> = arcs.iter().map(|arc| &arc.to).collect();
+        let before = arcs.len();
         arcs.retain(|arc| targets.contains(&arc.from));
         if arcs.len() == before {
             return arcs.is_empty();
@@ -85,12 +84,9 @@ fn assert_invariants(Outcome { graph, answer, .. }: &Outcome) {
     assert!(is_acyclic(graph));
     let evidence: HashSet<&str> = graph.evidence.iter().map(|source| source.id.as_str()).collect();
     let is_claim = |id: &String| graph.claims.iter().any(|claim| claim.id == *id);
-    assert!(
-        graph
-            .arcs
-            .iter()
-            .all(|arc| is_claim(&arc.to) && (is_claim(&arc.from) || evidence.contains(&*arc.from)))
-    );
+    for arc in &graph.arcs {
+        assert!(is_claim(&arc.to) && (is_claim(&arc.from) || evidence.contains(&*arc.from)));
+    }
 
     let urls: HashSet<String> = graph.evidence.iter().map(|source| address::identity(&source.url)).collect();
     assert_eq!(urls.len(), graph.evidence.len());
@@ -99,12 +95,9 @@ fn assert_invariants(Outcome { graph, answer, .. }: &Outcome) {
             address::identity(&format!("https://example.org/{name}")) == address::identity(&source.url)
         };
         assert!(!source.quotes.is_empty());
-        assert!(
-            source
-                .quotes
-                .iter()
-                .all(|quote| PAGES.iter().any(|(name, text)| is_at(name) && text.contains(quote)))
-        );
+        for quote in &source.quotes {
+            assert!(PAGES.iter().any(|(name, text)| is_at(name) && text.contains(quote)));
+        }
     }
 
     // A number in brackets stays if it is the whole short answer.
@@ -122,11 +115,11 @@ proptest! {
 
     #[test]
     fn the_graph_is_sound_and_no_quote_or_citation_is_invented(seed: u64, k in 1..5usize, context_tokens in 512..2000usize, report: bool) {
-        let mut trial = Trial::about("When did the mill burn?", &PAGES, 2);
-        trial.method = ResearchConfig { k, seed, context_tokens, report, ..trial.method };
+        let mut scenario = Scenario::about("When did the mill burn?", &PAGES, 2);
+        scenario.config = ResearchConfig { k, seed, context_tokens, report, ..scenario.config };
         let model = Scripted::new(|asked| noise(asked.schema, &mut Rng::with_seed(asked.seed)));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        match runtime.block_on(async { Rig::new().await.run(&trial, &model).await }) {
+        match runtime.block_on(async { Harness::new().await.run(&scenario, &model).await }) {
             Ok(outcome) => {
                 assert_invariants(&outcome);
                 prop_assert!(outcome.shortfalls.iter().all(|reason| reason.contains("reply")), "{:?}", outcome.shortfalls);

@@ -2,14 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use corrobora_retrieval::{SearchRequest, SourceError};
 use fastrand::Rng;
 
 use super::*;
-use crate::outcome::Status;
-use crate::testing::diligent;
 
-const SECOND: Duration = Duration::from_secs(1);
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 fn crash() -> ! {
@@ -63,7 +59,7 @@ impl Source for FaultySource {
     }
 }
 
-/// `FAULT_SEEDS=1000 cargo test --workspace every_run_ends -- --nocapture` tries more, and prints a tally.
+/// `FAULT_SEEDS=1000 cargo test --workspace every_run_ends -- --nocapture` tries more, and counts the endings.
 #[tokio::test(start_paused = true)]
 async fn every_run_ends_with_an_answer_or_a_named_error_and_leaks_nothing() {
     let seeds = std::env::var("FAULT_SEEDS").map_or(48, |seeds| seeds.parse().unwrap());
@@ -72,22 +68,22 @@ async fn every_run_ends_with_an_answer_or_a_named_error_and_leaks_nothing() {
     for seed in 0..seeds {
         let rate = [0.05, 0.2, 0.5, 0.9][seed as usize % 4];
         let source = Arc::new(FaultySource(Mutex::new(Rng::with_seed(!seed)), rate));
-        let (rig, trial) = (Rig::new().await, Trial { source, ..Trial::new(4, 1) });
+        let harness = Harness::new().await;
+        let scenario = Scenario { source, ..Scenario::new(4, 1) };
         let idle = tasks();
 
-        let ended = tokio::time::timeout(FOREVER / 365, rig.run(&trial, &faulty_model(seed, rate))).await;
+        let ended =
+            tokio::time::timeout(FOREVER / 365, harness.run(&scenario, &faulty_model(seed, rate))).await;
         let ending = match ended.unwrap_or_else(|_| panic!("seed {seed} hung")) {
             Ok(outcome) => {
                 assert!(!outcome.answer.text.is_empty(), "seed {seed}");
-                assert_eq!(rig.replay(&trial).await.as_ref(), Ok(&outcome), "seed {seed}");
+                assert_eq!(harness.replay(&scenario).await.as_ref(), Ok(&outcome), "seed {seed}");
                 if outcome.status == Status::Complete { "complete" } else { "partial" }
             }
             Err(failure) => {
                 let causes = ["failed: ", "quota", "refused", "did not answer"];
-                assert!(
-                    causes.iter().any(|cause| failure.to_string().contains(cause)),
-                    "seed {seed}: {failure}"
-                );
+                let message = failure.to_string();
+                assert!(causes.iter().any(|cause| message.contains(cause)), "seed {seed}: {failure}");
                 "error"
             }
         };
@@ -95,8 +91,8 @@ async fn every_run_ends_with_an_answer_or_a_named_error_and_leaks_nothing() {
 
         tokio::time::sleep(SECOND).await;
         assert_eq!(tasks(), idle, "seed {seed} left an actor or a task behind");
-        rig.root.shut_down().await;
-        drop(rig);
+        harness.root.shut_down().await;
+        drop(harness);
         tokio::time::sleep(SECOND).await;
         assert_eq!(tasks(), 0, "seed {seed}");
     }
@@ -106,27 +102,31 @@ async fn every_run_ends_with_an_answer_or_a_named_error_and_leaks_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_each_kind_of_step_costs_only_that_step() {
-    let (trial, sound) = (Trial::new(3, 1), Scripted::new(diligent));
-    let unbroken = run(&trial, &sound).await;
+    let scenario = Scenario::new(3, 1);
+    let healthy = Scripted::new(diligent);
+    let unbroken = run(&scenario, &healthy).await;
     let crashed = Mutex::new(std::collections::HashSet::new());
     let model = Scripted::new(move |asked| {
         let is_first = lock(&crashed).insert(asked.task.to_owned());
         if is_first { crash() } else { diligent(asked) }
     });
-    let outcome = run(&trial, &model).await;
+    let outcome = run(&scenario, &model).await;
     assert_eq!((outcome.status, outcome.graph), (Status::Complete, unbroken.graph));
-    assert_eq!(lock(&model.requests).len(), lock(&sound.requests).len() + 7);
+    assert_eq!(model.calls(), healthy.calls() + 7);
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_searcher_that_always_fails_leaves_a_partial_result_and_spares_other_runs() {
-    let (rig, trial, sound) = (Rig::new().await, Trial::new(4, 0), Scripted::new(diligent));
+    let harness = Harness::new().await;
+    let scenario = Scenario::new(4, 0);
+    let healthy = Scripted::new(diligent);
     let model = Scripted::new(|asked| match asked.task {
         "act" if asked.prompt.contains(testing::TOPIC_QUESTION) => crash(),
         _ => diligent(asked),
     });
-    let (broken, neighbour) = tokio::join!(rig.run(&trial, &model), rig.run(&trial, &sound));
-    let (broken, neighbour) = (broken.unwrap(), neighbour.unwrap());
+    let (broken, neighbour) = tokio::join!(harness.run(&scenario, &model), harness.run(&scenario, &healthy));
+    let broken = broken.unwrap();
+    let neighbour = neighbour.unwrap();
     assert_eq!(broken.shortfalls, ["a Searcher failed: it panicked: an injected panic"]);
     assert_eq!((broken.status, broken.graph.claims.len()), (Status::Partial, 7));
     assert_eq!(broken.graph.evidence[0], neighbour.graph.evidence[0], "its quotes are kept");
@@ -135,43 +135,36 @@ async fn one_searcher_that_always_fails_leaves_a_partial_result_and_spares_other
 
 #[tokio::test(start_paused = true)]
 async fn spent_quota_ends_the_run_at_once_and_resuming_repeats_nothing() {
-    let (rig, trial, sound) = (Rig::new().await, Trial::new(4, 1), Scripted::new(diligent));
-    let broke = Scripted::raw(|asked, _| match asked.task {
+    let harness = Harness::new().await;
+    let scenario = Scenario::new(4, 1);
+    let healthy = Scripted::new(diligent);
+    let out_of_quota = Scripted::raw(|asked, _| match asked.task {
         "label" => (SECOND, Err(ModelError::Fatal("the quota is spent".into()))),
         _ => (SECOND, Ok(diligent(asked).to_string())),
     });
-    assert_eq!(rig.run(&trial, &broke).await, Err(Failure::Fatal("the quota is spent".into())));
-    let resumed = rig.resume(&trial, &sound).await.unwrap();
-    assert_eq!((sound.prompts("plan").len(), sound.prompts("observe").len()), (0, 1));
-    assert_eq!(resumed.graph, run(&trial, &sound).await.graph);
+    assert_eq!(harness.run(&scenario, &out_of_quota).await, Err(Failure::Fatal("the quota is spent".into())));
+    let resumed = harness.resume(&scenario, &healthy).await.unwrap();
+    assert_eq!((healthy.prompts("plan").len(), healthy.prompts("observe").len()), (0, 1));
+    assert_eq!(resumed.graph, run(&scenario, &healthy).await.graph);
 }
 
 #[tokio::test(start_paused = true)]
 async fn resuming_tries_a_failed_search_again() {
-    struct Away;
-    #[async_trait]
-    impl Source for Away {
-        async fn search(&self, _: &SearchRequest) -> Result<Vec<Document>, SourceError> {
-            Err(SourceError::new("the index is away"))
-        }
-    }
-    let (rig, trial, model) = (Rig::new().await, Trial::new(1, 0), Scripted::new(diligent));
-    let failure = rig.run(&Trial { source: Arc::new(Away), ..trial.clone() }, &model).await.unwrap_err();
+    let harness = Harness::new().await;
+    let model = Scripted::new(diligent);
+    let scenario = Scenario::new(1, 0);
+    let source = Arc::new(FailingOn(|_| true, "the index is away"));
+    let failure = harness.run(&Scenario { source, ..scenario.clone() }, &model).await.unwrap_err();
     assert_eq!(failure.to_string(), "a Searcher failed: the index is away");
-    assert_eq!(rig.resume(&trial, &model).await.unwrap().status, Status::Complete);
+    assert_eq!(harness.resume(&scenario, &model).await.unwrap().status, Status::Complete);
 }
 
 #[tokio::test(start_paused = true)]
-async fn when_the_answer_cannot_be_written_the_best_claim_stands_in() {
-    let model =
-        Scripted::new(|asked| if asked.task == "answer" { serde_json::json!({}) } else { diligent(asked) });
-    let outcome = run(&Trial::new(1, 0), &model).await;
-    assert!(
-        outcome.shortfalls[0]
-            .starts_with("writing the answer failed: step answer (`answer`) got no usable reply")
-    );
-    assert!(
-        outcome.answer.text.starts_with("No answer was written. The closest claim is supported: The wall")
-    );
-    assert_eq!(outcome.answer.citations, ["E1"]);
+async fn when_the_answer_cannot_be_written_it_falls_back_on_the_best_claim() {
+    let model = Scripted::replying("answer", json!({}));
+    let Outcome { answer, shortfalls, .. } = run(&Scenario::new(1, 0), &model).await;
+    let failure = "writing the answer failed: step answer (`answer`) got no usable reply";
+    assert!(shortfalls[0].starts_with(failure));
+    assert!(answer.text.starts_with("No answer was written. The closest claim is supported: The wall"));
+    assert_eq!(answer.citations, ["E1"]);
 }

@@ -1,31 +1,31 @@
-//! Groups of rollouts, their grades, and runs as lessons.
-
-use serde_json::json;
+//! Groups of rollouts, their grades, and runs as SFT examples.
 
 use super::*;
-use crate::judge::JudgeRequest;
+use crate::judge::{JudgeRequest, Judgement};
 use crate::lessons;
 use crate::rollout::Place;
-use crate::testing::diligent;
+
+async fn judge(model: &Arc<Scripted>, requests: &[JudgeRequest]) -> Vec<Result<Judgement, RolloutError>> {
+    let harness = Harness::new().await;
+    let scenario = Scenario::new(1, 0);
+    let lease = harness.start(&scenario).await;
+    harness.swarm.judge(harness.request(lease.run_id(), &scenario, Some(model)), "judge", requests).await
+}
 
 #[tokio::test(start_paused = true)]
 async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow() {
     let model = Scripted::raw(|asked, request| {
-        let is_content = asked.task == "verify" && Place::of(&request.origin.key) == Place::Rollout(2);
-        let reply = if is_content {
-            json!({"thought": "Done.", "answered": true, "gaps": []})
-        } else {
-            diligent(asked)
+        let reply = match (asked.task, Place::of(&request.origin.key)) {
+            ("verify", Place::Rollout(2)) => json!({"thought": "Done.", "answered": true, "gaps": []}),
+            _ => diligent(asked),
         };
-        (Duration::from_secs(1), Ok(reply.to_string()))
+        (SECOND, Ok(reply.to_string()))
     });
-    let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
-    let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-    let rollouts = rig.roll_out(rig.run_request(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
+    let rollouts = roll_out(&Scenario::new(1, 1), &model).await;
     let rollouts: Vec<_> = rollouts.into_iter().map(Result::unwrap).collect();
 
     let shapes: Vec<_> =
-        rollouts.iter().map(|it| (it.number, it.queries.len(), it.shadow.is_some())).collect();
+        rollouts.iter().map(|each| (each.number, each.queries.len(), each.shadow.is_some())).collect();
     assert_eq!(shapes, [(1, 2, true), (2, 1, false), (3, 2, true)]);
     let first_trace = &rollouts[1].end.graph.evidence;
     for rollout in [&rollouts[0], &rollouts[2]] {
@@ -33,31 +33,36 @@ async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow
         assert!(rollout.end.graph.evidence.len() > first_trace.len());
     }
     let requests = lock(&model.requests);
-    let of_first_round = requests.iter().filter(|it| it.task == "act" && it.origin.key.contains("round1"));
-    assert_eq!(of_first_round.map(|it| Place::of(&it.origin.key)).collect::<Vec<_>>(), [Place::Opening; 2]);
-    let shadows = requests.iter().filter(|it| Place::of(&it.origin.key) == Place::Shadow);
-    assert_eq!(shadows.map(|it| it.task).collect::<Vec<_>>(), ["answer"; 2]);
+    let steps = Vec::from_iter(requests.iter().map(|request| (request.task, &request.origin.key)));
+    let first_round = steps.iter().filter(|(task, key)| *task == "act" && key.contains("round1"));
+    assert_eq!(Vec::from_iter(first_round.map(|(_, key)| Place::of(key))), [Place::Opening; 2]);
+    let shadows = steps.iter().filter(|(_, key)| Place::of(key) == Place::Shadow);
+    assert_eq!(Vec::from_iter(shadows.map(|(task, _)| *task)), ["answer"; 2]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rollout_whose_searcher_fails_is_left_out_and_so_is_a_group_whose_first_one_does() {
-    let (down, rejected) = (ModelError::transient("it is down"), ModelError::Rejected("a Searcher".into()));
+    let down = ModelError::transient("it is down");
+    let rejected = ModelError::Rejected("a Searcher".into());
     for (task, error, place, expected) in [
-        ("act", down.clone(), Place::Rollout(2), [true, false, true]),
-        ("act", down, Place::Opening, [false; 3]),
-        ("act", rejected.clone(), Place::Rollout(2), [true, false, true]),
-        ("read", rejected.clone(), Place::Rollout(2), [true, false, true]),
+        ("act", down.clone(), Place::Rollout(2), ["kept", "outage", "kept"]),
+        ("act", down, Place::Opening, ["outage"; 3]),
+        ("act", rejected.clone(), Place::Rollout(2), ["kept", "failed", "kept"]),
+        ("act", rejected.clone(), Place::Opening, ["failed"; 3]),
+        ("read", rejected.clone(), Place::Rollout(2), ["kept", "failed", "kept"]),
         // The Navigator's own failure is what it is trained on, whatever the message says.
-        ("observe", rejected, Place::Rollout(2), [true; 3]),
+        ("observe", rejected, Place::Rollout(2), ["kept"; 3]),
     ] {
         let model = Scripted::raw(move |asked, request| {
             let fails = asked.task == task && Place::of(&request.origin.key) == place;
             (Duration::ZERO, if fails { Err(error.clone()) } else { Ok(diligent(asked).to_string()) })
         });
-        let (rig, trial) = (Rig::new().await, Trial::new(1, 1));
-        let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-        let rollouts = rig.roll_out(rig.run_request(lease.run_id(), &trial, Some(&model)), 3).await.unwrap();
-        assert_eq!(rollouts.iter().map(Result::is_ok).collect::<Vec<_>>(), expected, "{task}");
+        let endings = roll_out(&Scenario::new(1, 1), &model).await.into_iter().map(|attempt| match attempt {
+            Ok(_) => "kept",
+            Err(RolloutError::Failed(_)) => "failed",
+            Err(_) => "outage",
+        });
+        assert_eq!(Vec::from_iter(endings), expected, "{task} in {place:?}");
     }
 }
 
@@ -67,15 +72,12 @@ async fn a_judge_that_fails_gives_no_grade_and_not_a_zero() {
         Some("down") => (Duration::ZERO, Err(ModelError::transient("it is down"))),
         grade => (Duration::ZERO, Ok(json!({"grade": grade}).to_string())),
     });
-    let (rig, trial) = (Rig::new().await, Trial::new(1, 0));
-    let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
-    let matters = ["right", "gibberish", "partly", "wrong", "down"]
+    let requests = ["right", "gibberish", "partly", "wrong", "down"]
         .map(|answer| JudgeRequest::Answer { accepted: vec!["Leeds".into()], answer: answer.into() });
-    let rulings =
-        rig.swarm.judge(rig.run_request(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
-    let scores: Vec<_> =
-        rulings.into_iter().map(|it| it.map(|it| it.score).map_err(|lapse| lapse.is_outage())).collect();
-    assert_eq!(scores, [Ok(1.0), Err(false), Ok(0.5), Ok(0.0), Err(true)]);
+    let results = judge(&model, &requests).await.into_iter();
+    let scores =
+        results.map(|result| result.map(|judgement| judgement.score).map_err(|error| error.is_outage()));
+    assert_eq!(Vec::from_iter(scores), [Ok(1.0), Err(false), Ok(0.5), Ok(0.0), Err(true)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,16 +85,13 @@ async fn a_judge_whose_window_proves_too_small_gives_no_grade_from_a_part_of_the
     let model = Scripted::raw(|asked, request| {
         let grades = asked.schema["properties"]["grade"]["enum"].as_array().unwrap();
         let grade = if asked.prompt.contains("Doubtful") { &grades[2] } else { &grades[0] };
-        let overflow = Err(ModelError::Overflow { window: Some(1000) });
-        (
-            Duration::ZERO,
-            if request.context_tokens > 1000 { overflow } else { Ok(json!({"grade": grade}).to_string()) },
-        )
+        match request.context_tokens {
+            ..=1000 => (Duration::ZERO, Ok(json!({"grade": grade}).to_string())),
+            _ => (Duration::ZERO, Err(ModelError::Overflow { window: Some(1000) })),
+        }
     });
-    let (rig, trial) = (Rig::new().await, Trial::new(1, 0));
-    let lease = rig.journal.start_run(trial.question, String::new()).await.unwrap();
     let long = "The wall is long. ".repeat(250);
-    let matters = [
+    let requests = [
         JudgeRequest::Rubric { answer: "The wall is long.".into(), rubric: "It is brief.".into() },
         JudgeRequest::Rubric { answer: long.clone(), rubric: "It is brief.".into() },
         JudgeRequest::Rubric { answer: "The wall is long.".into(), rubric: long.clone() },
@@ -100,19 +99,15 @@ async fn a_judge_whose_window_proves_too_small_gives_no_grade_from_a_part_of_the
         JudgeRequest::Cited { claim: "The wall is long.".into(), quotes: vec![long.clone()] },
         JudgeRequest::Cited { claim: "Doubtful.".into(), quotes: vec![long] },
     ];
-    let rulings =
-        rig.swarm.judge(rig.run_request(lease.run_id(), &trial, Some(&model)), "judge", &matters).await;
-    assert_eq!(Vec::from_iter(rulings.iter().map(Result::is_ok)), [true, false, false, false, true, false]);
-    assert!(
-        rulings
-            .iter()
-            .filter_map(|it| it.as_ref().err())
-            .all(|it| it.to_string().contains("too long to judge"))
-    );
+    let results = judge(&model, &requests).await;
+    assert_eq!(Vec::from_iter(results.iter().map(Result::is_ok)), [true, false, false, false, true, false]);
+    for error in results.into_iter().filter_map(Result::err) {
+        assert!(error.to_string().contains("too long to judge"));
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
+async fn an_sft_example_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
     let model = Scripted::raw(|asked, request| {
         let reply = match (asked.task, request.origin.key.ends_with("#1")) {
             ("verify", true) => "Let me see.".into(),
@@ -122,12 +117,12 @@ async fn a_lesson_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
         };
         (Duration::ZERO, Ok(reply))
     });
-    let rig = Rig::new().await;
-    let outcome = rig.run(&Trial::new(1, 1), &model).await.unwrap();
-    let lessons = lessons::of_run(&rig.journal, &outcome.run_id).await.unwrap();
+    let harness = Harness::new().await;
+    let outcome = harness.run(&Scenario::new(1, 1), &model).await.unwrap();
+    let examples = lessons::of_run(&harness.journal, &outcome.run_id).await.unwrap();
     let replies = |task: &str| {
-        let of_task = lessons.iter().filter(|lesson| lesson.task == task);
-        of_task.map(|lesson| lesson.conversation.messages.last().unwrap().content.clone()).collect::<Vec<_>>()
+        let of_task = examples.iter().filter(|example| example.task == task);
+        Vec::from_iter(of_task.map(|example| example.conversation.messages.last().unwrap().content.clone()))
     };
     assert_eq!(replies("verify"), [r#"{"thought": "Done.", "answered": true, "gaps": []}"#]);
     assert_eq!((replies("observe").len(), replies("act").len()), (0, 2));

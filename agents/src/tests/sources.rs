@@ -1,11 +1,6 @@
 //! Choosing among sources, and working around those that fail.
 
-use corrobora_retrieval::{SearchRequest, SourceError};
-use serde_json::json;
-
 use super::*;
-use crate::outcome::Status;
-use crate::testing::diligent;
 
 const QUESTION: &str = "When did the mill burn?";
 const FIRE: &[(&str, &str)] = &[("mill", "The mill burned in 1901.")];
@@ -20,7 +15,7 @@ fn failing(error: SourceError) -> Arc<Failing> {
 #[async_trait]
 impl Source for Failing {
     async fn search(&self, _: &SearchRequest) -> Result<Vec<Document>, SourceError> {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(SECOND).await;
         *lock(&self.1) += 1;
         Err(self.0.clone())
     }
@@ -44,19 +39,17 @@ fn searcher(act: impl Fn(&Asked) -> Value + Send + Sync + 'static) -> Arc<Script
     })
 }
 
-fn two_sources(first: Arc<dyn Source>) -> Trial {
-    Trial { source: first, other_source: Some(shelf(FIRE)), ..Trial::about(QUESTION, &[], 0) }
+fn two_sources(first: Arc<dyn Source>) -> Scenario {
+    Scenario { source: first, other_source: Some(in_memory(FIRE)), ..Scenario::about(QUESTION, &[], 0) }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_searcher_is_shown_the_sources_and_only_its_choice_is_asked() {
-    let (first, model) =
-        (failing(SourceError::new("down")), searcher(|_| json!({"search": QUESTION, "in": "second"})));
-    let (rig, trial) = (Rig::new().await, two_sources(first.clone()));
-    let outcome = rig.run(&trial, &model).await.unwrap();
+    let first = failing(SourceError::new("down"));
+    let model = searcher(|_| json!({"search": QUESTION, "in": "second"}));
+    let outcome = run_and_replay(&two_sources(first.clone()), &model).await;
     assert!(model.prompts("act")[0].contains("is one of: first (old newspapers), second\n"));
     assert_eq!((outcome.graph.evidence.len(), outcome.usage.tool_calls, *lock(&first.1)), (1, 1, 0));
-    assert_eq!(rig.replay(&trial).await.unwrap(), outcome);
 }
 
 #[tokio::test(start_paused = true)]
@@ -76,26 +69,29 @@ async fn a_failure_is_shown_and_even_a_model_that_repeats_itself_or_gives_up_get
 #[tokio::test(start_paused = true)]
 async fn a_source_that_refuses_is_asked_once_and_ends_the_run_only_if_it_is_the_last() {
     let refusal = SourceError::fatal("serper answered 401; check SERPER_API_KEY");
-    let (refusing, model) =
-        (failing(refusal.clone()), searcher(|_| json!({"search": QUESTION, "in": "first"})));
+    let refusing = failing(refusal.clone());
+    let model = searcher(|_| json!({"search": QUESTION, "in": "first"}));
     let wide = ResearchConfig { k: 8, rounds: 0, ..ResearchConfig::default() };
-    let outcome = run(&Trial { method: wide.clone(), ..two_sources(refusing.clone()) }, &model).await;
+    let outcome = run(&Scenario { config: wide.clone(), ..two_sources(refusing.clone()) }, &model).await;
     assert_eq!((outcome.graph.evidence.len(), *lock(&refusing.1)), (1, 1));
 
-    let (rig, trial, model) = (Rig::new().await, Trial::new(8, 0), Scripted::new(diligent));
-    let ended = rig.run(&Trial { source: failing(refusal.clone()), ..trial.clone() }, &model).await;
+    let harness = Harness::new().await;
+    let scenario = Scenario::new(8, 0);
+    let model = Scripted::new(diligent);
+    let ended = harness.run(&Scenario { source: failing(refusal.clone()), ..scenario.clone() }, &model).await;
     assert_eq!(ended, Err(Failure::Fatal(refusal.to_string())));
     assert!(model.prompts("act").is_empty());
     let plans = model.prompts("plan").len();
-    assert_eq!(rig.resume(&trial, &model).await.unwrap().status, Status::Complete);
+    assert_eq!(harness.resume(&scenario, &model).await.unwrap().status, Status::Complete);
     assert_eq!(model.prompts("plan").len(), plans);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_result_whose_excerpt_says_nothing_can_still_be_visited() {
-    let trial = Trial::about(QUESTION, &[("mill", "This is about the mill.\n\nThe mill burned in 1901.")], 0);
+    let scenario =
+        Scenario::about(QUESTION, &[("mill", "This is about the mill.\n\nThe mill burned in 1901.")], 0);
     let model = searcher(|_| json!({"visit": "R1", "purpose": "When it burned"}));
-    let outcome = run(&trial, &model).await;
+    let outcome = run(&scenario, &model).await;
     assert!(model.prompts("act")[0].contains("Results that you may visit: R1 (mill)\n"));
     assert!(outcome.graph.evidence[0].quotes.contains(&FIRE[0].1.to_owned()));
 }

@@ -1,9 +1,6 @@
 //! What makes an arc, a dispute and a citation.
 
-use serde_json::json;
-
 use super::*;
-use crate::graph::ClaimStatus;
 use crate::outcome::GapKind;
 
 const QUESTION: &str = "When was the mill opened?";
@@ -39,13 +36,13 @@ fn signs(outcome: &Outcome) -> Vec<i8> {
 
 #[tokio::test(start_paused = true)]
 async fn a_claim_stays_unverified_while_the_model_is_unsure() {
-    let trial = Trial::about(QUESTION, &[("guide", "In 1874 the town saw its mill at work.")], 1);
+    let scenario = Scenario::about(QUESTION, &[("guide", "In 1874 the town saw its mill at work.")], 1);
 
-    let sure = run(&trial, &stating(CLAIM, 1, "supported", Some(0.999))).await;
+    let sure = run(&scenario, &stating(CLAIM, 1, "supported", Some(0.999))).await;
     assert_eq!((sure.graph.claims[0].status, signs(&sure)), (ClaimStatus::Supported, vec![1]));
     assert_eq!(sure.answer.text, "The mill opened in 1874 [E1].");
 
-    let unsure = run(&trial, &stating(CLAIM, 1, "supported", Some(0.97))).await;
+    let unsure = run(&scenario, &stating(CLAIM, 1, "supported", Some(0.97))).await;
     assert_eq!((unsure.graph.claims[0].status, signs(&unsure)), (ClaimStatus::Unverified, vec![]));
     assert_eq!(unsure.answer.text, "The mill opened in 1874 [E1]. [unverified]");
     assert_eq!(unsure.queries[1].gap.as_ref().unwrap().kind, GapKind::Unverified);
@@ -55,7 +52,7 @@ async fn a_claim_stays_unverified_while_the_model_is_unsure() {
 async fn an_unsure_model_cannot_make_a_quote_support_its_negation_or_a_further_clause() {
     let status = async |quote, claim| {
         let model = stating(claim, 1, "supported", Some(0.5));
-        run(&Trial::about(QUESTION, &[("guide", quote)], 0), &model).await.graph.claims[0].status
+        run(&Scenario::about(QUESTION, &[("guide", quote)], 0), &model).await.graph.claims[0].status
     };
     assert_eq!(status("In 1874 the mill opened.", CLAIM).await, ClaimStatus::Supported);
     assert_eq!(status("The mill hadn't opened in 1874.", CLAIM).await, ClaimStatus::Unverified);
@@ -71,7 +68,7 @@ async fn two_sources_that_disagree_do_not_support_a_sentence_between_them() {
         ("Walks", "Orrin Mill opened in 1902, the miller says."),
     ];
     let model = stating("Orrin Mill opened in 1874, the miller says.", 2, "supported", Some(0.97));
-    let text = run(&Trial::about("When was Orrin Mill opened?", &pages, 0), &model).await.answer.text;
+    let text = run(&Scenario::about("When was Orrin Mill opened?", &pages, 0), &model).await.answer.text;
     let (sentence, dissent) = text.split_once("Another source disagrees").unwrap();
     assert!(sentence.contains("[un") && !sentence.contains("[E2]") && dissent.contains("[E2]"), "{text}");
 }
@@ -79,7 +76,7 @@ async fn two_sources_that_disagree_do_not_support_a_sentence_between_them() {
 #[tokio::test(start_paused = true)]
 async fn a_quote_that_is_the_claim_needs_no_call() {
     let model = stating(CLAIM, 1, "unverified", None);
-    let outcome = run(&Trial::about(QUESTION, &[("guide", CLAIM)], 0), &model).await;
+    let outcome = run(&Scenario::about(QUESTION, &[("guide", CLAIM)], 0), &model).await;
     assert_eq!((outcome.graph.claims[0].status, model.prompts("label").len()), (ClaimStatus::Supported, 0));
 }
 
@@ -90,22 +87,18 @@ async fn a_figure_that_the_reader_passed_over_is_quoted_and_disputes_the_claim()
         ("Valley walks", "Orrin Mill, now a cafe, opened in 1902."),
     ];
     let model = stating("Orrin Mill opened in 1874.", 1, "supported", Some(0.999));
-    let outcome = run(&Trial::about("When was Orrin Mill opened?", &pages, 0), &model).await;
+    let outcome = run(&Scenario::about("When was Orrin Mill opened?", &pages, 0), &model).await;
     assert_eq!((outcome.graph.claims[0].status, signs(&outcome)), (ClaimStatus::Contradicted, vec![1, -1]));
-    assert!(
-        outcome
-            .answer
-            .text
-            .ends_with("Another source disagrees: “Orrin Mill, now a cafe, opened in 1902” [E2].")
-    );
+    let dissent = "Another source disagrees: “Orrin Mill, now a cafe, opened in 1902” [E2].";
+    assert!(outcome.answer.text.ends_with(dissent));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_figure_in_other_units_or_about_another_thing_is_no_dispute() {
     let claim = "Orrin Mill is 18 metres tall.";
     for other in ["Orrin Mill is 59 feet tall.", "Skell Mill is 12 metres tall."] {
-        let trial = Trial::about("How tall is Orrin Mill?", &[("guide", claim), ("leaflet", other)], 0);
-        let outcome = run(&trial, &stating(claim, 2, "supported", Some(0.999))).await;
+        let scenario = Scenario::about("How tall is Orrin Mill?", &[("guide", claim), ("leaflet", other)], 0);
+        let outcome = run(&scenario, &stating(claim, 2, "supported", Some(0.999))).await;
         assert_eq!((outcome.graph.evidence.len(), signs(&outcome)), (2, vec![1]), "{other}");
     }
 }
@@ -115,7 +108,7 @@ async fn only_a_sure_model_settles_a_dispute() {
     let pages = [("guide", CLAIM), ("register", CLAIM), ("postcard", "The mill opened in 1902.")];
     for (probability, status) in [(0.7, ClaimStatus::Contradicted), (0.999, ClaimStatus::Supported)] {
         let model = stating(CLAIM, 3, "supported", Some(probability));
-        let outcome = run(&Trial::about(QUESTION, &pages, 0), &model).await;
+        let outcome = run(&Scenario::about(QUESTION, &pages, 0), &model).await;
         assert_eq!((outcome.graph.claims[0].status, signs(&outcome).iter().sum::<i8>()), (status, 1));
     }
 }

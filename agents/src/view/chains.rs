@@ -3,21 +3,20 @@
 use corrobora_retrieval::names::Titles;
 use corrobora_retrieval::relevance::Ranker;
 
-use super::searchable;
 use crate::graph::Evidence;
 
-/// Beside the percentage of the question that a pair holds: if one names the other, or the question both.
+/// A pair scores the percentage of the question that it holds. It gains this if one of the two names the other, or if
+/// the question names both.
 const LINKED: u32 = 30;
-/// For each that the question names.
+/// A pair gains this for each of the two that the question names.
 const NAMED: u32 = 8;
 
-/// Positions in `sources`, from the least telling to the most.
+/// Returns indices into `sources`, from the least useful to the most.
 pub(super) fn order(sources: &[&Evidence], question: &str) -> Vec<usize> {
-    let (ranker, titles) = (
-        Ranker::new(sources.iter().map(|it| searchable(it))),
-        Titles::new(sources.iter().map(|it| &*it.title)),
-    );
-    let (share, is_asked) = (ranker.shares(question), titles.named_in(question));
+    let ranker = Ranker::new(sources.iter().map(|source| source.searchable_text()));
+    let titles = Titles::new(sources.iter().map(|source| &*source.title));
+    let share = ranker.shares(question);
+    let is_asked = titles.named_in(question);
     let names = Vec::from_iter(sources.iter().map(|source| titles.named_in(&source.quotes.join("\n"))));
     let pair = |one: usize, other: usize| {
         let are_two = !titles.are_namesakes(one, other);
@@ -46,7 +45,7 @@ mod tests {
             ("Tarn Mill", "Its builder lived in York."),
             ("Ferry", "It carries cars."),
         ] {
-            graph.add_evidence(title, title, &[Quote { text: text.into(), page: None }]);
+            graph.add_evidence(title, title, &[Quote::new(text)]);
         }
         let sources = Vec::from_iter(graph.evidence());
         assert_eq!(super::order(&sources, "Where was the home of the builder of Dunmore Mill?")[2..], [1, 0]);

@@ -1,0 +1,75 @@
+//! An answer as a model writes it: sentences, each with the ids that it cites.
+
+use corrobora_runtime::schema::Schema;
+use corrobora_runtime::scope::Typed;
+use serde::{Deserialize, Deserializer};
+
+use crate::graph::{GraphBuilder, Node};
+use crate::prompts::{PromptBuilder, Prompts};
+use crate::text;
+
+/// The reply budget for one sentence with its ids.
+pub(crate) const TOKENS_PER_SENTENCE: usize = 120;
+/// The longest sentence that the schema allows.
+const SENTENCE_CHARACTERS: usize = 400;
+/// The longest short answer that the schema allows.
+const SHORT_CHARACTERS: usize = 120;
+/// The most sources that one sentence may cite.
+const IDS_PER_SENTENCE: usize = 4;
+
+#[derive(Deserialize)]
+pub(crate) struct AnswerDraft {
+    #[serde(deserialize_with = "at_least_one")]
+    pub(super) sentences: Vec<Sentence>,
+    #[serde(default)]
+    pub short: String,
+    /// The ids that the model wrote and the schema did not allow.
+    #[serde(skip)]
+    pub(super) rejected_ids: Vec<String>,
+}
+
+/// An empty list fails to parse, so that the model is asked again.
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Sentence>, D::Error> {
+    let sentences = Vec::deserialize(deserializer)?;
+    if sentences.is_empty() { Err(serde::de::Error::custom("it has no sentence")) } else { Ok(sentences) }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Sentence {
+    pub text: String,
+    pub evidence: Vec<String>,
+}
+
+impl AnswerDraft {
+    pub const SHORT: (&'static str, Schema) = ("short", Schema::Thought(SHORT_CHARACTERS));
+
+    /// Returns the schema field for up to `limit` sentences, which may cite the evidence that is `shown`.
+    pub fn sentences_field(builder: &PromptBuilder, shown: &[usize], limit: usize) -> (&'static str, Schema) {
+        let ids = shown.iter().copied().map(Node::Evidence);
+        let id = if shown.is_empty() { Schema::Text(8) } else { Schema::choice(ids) };
+        let evidence = Schema::list(id, 0, shown.len().min(IDS_PER_SENTENCE));
+        let sentence = Schema::object([("text", Schema::Text(SENTENCE_CHARACTERS)), ("evidence", evidence)]);
+        // One sentence's room is kept for the other fields.
+        let limit = builder.max_reply_items(TOKENS_PER_SENTENCE, limit + 1).saturating_sub(1).max(1);
+        ("sentences", Schema::list(sentence, 1, limit))
+    }
+
+    /// Removes the sentences that a small model copies or repeats.
+    pub fn from_reply(reply: Typed<Self>, prompts: &Prompts, graph: &GraphBuilder) -> Self {
+        let Typed { value: mut draft, dropped, .. } = reply;
+        draft.rejected_ids = dropped.iter().filter_map(|id| Some(id.as_str()?.to_owned())).collect();
+        // Small models copy a sentence from the few-shot examples, whatever the evidence is about.
+        let is_copied =
+            |text: &str| prompts.is_in_an_example(text) && graph.ranker().best(text, 1).is_empty();
+        draft.sentences.retain(|sentence| !is_copied(&sentence.text));
+        // They also repeat one sentence for each source.
+        draft.sentences.dedup_by(|again, first| {
+            let is_repeat = text::dedup_key(&again.text) == text::dedup_key(&first.text);
+            if is_repeat {
+                first.evidence.append(&mut again.evidence);
+            }
+            is_repeat
+        });
+        draft
+    }
+}
