@@ -192,7 +192,7 @@ impl<'a> Citer<'a> {
                 || !lookalikes::is_footnote(&text[..span.start], numbers, &text[span.end..])
                 || is_list && quotes.any(|quote| unspaced(quote).contains(&unspaced(written)))
         } else {
-            // It may be a postal district, a vitamin or a molecule. An evidence id in square brackets is always a citation.
+            // It may be a postal district, a vitamin or a molecule, but an evidence id in square brackets never is.
             let may_be_text = found.name("aside").is_some() || !written.contains(['E', 'e']);
             may_be_text && quotes.any(|quote| quote.contains(written))
         }
@@ -226,14 +226,10 @@ mod tests {
         assert_eq!(cite("It burned [e2, E9] in 1901 [3]."), "It burned in 1901 [E2].");
         assert_eq!(cite("See (https://example.org/a/) and https://example.org/fake."), "See and [E1].");
         assert_eq!(cite("Nested [E[E8]7] and cells[0]"), "Nested and cells[0].");
-        assert_eq!(
-            cite("Ask https://example.org/help in Stepney (E1)."),
-            "Ask https://example.org/help in Stepney (E1)."
-        );
-        assert_eq!(
-            cite("Loosely [Source: E9] put [see E2], at https://example.org/he."),
-            "Loosely put, at [E2]."
-        );
+        let quoted = "Ask https://example.org/help in Stepney (E1).";
+        assert_eq!(cite(quoted), quoted);
+        let loose = "Loosely [Source: E9] put [see E2], at https://example.org/he.";
+        assert_eq!(cite(loose), "Loosely put, at [E2].");
         assert_eq!(citer.cited, [1, 0]);
         let dropped = ["E9", "3", "https://example.org/fake", "E8", "E7", "https://example.org/he"];
         assert_eq!(citer.warnings, dropped.map(dropped_warning).into());

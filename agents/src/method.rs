@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::{Graph, GraphBuilder};
 use crate::outcome::Outcome;
-use crate::prompts::Prompts;
+use crate::prompts::{DEFAULT_CONTEXT_TOKENS, Prompts};
 
 /// The largest `k` that a run may have.
 pub const MAX_SEARCHERS: usize = 4096;
@@ -130,7 +130,7 @@ impl Default for ResearchConfig {
             k: 2,
             rounds: 1,
             seed: 0,
-            context_tokens: 4096,
+            context_tokens: DEFAULT_CONTEXT_TOKENS,
             report: false,
             tool_calls_per_searcher: 4,
             results_per_search: 5,

@@ -148,9 +148,8 @@ fn key_of_folded(folded: &str) -> String {
 
 fn words_of_folded(folded: &str) -> Vec<String> {
     let is_formula = !WORD.is_match(folded) && FORMULA.is_match(folded);
-    let tokens = Vec::from_iter(
-        TOKEN.captures_iter(folded).filter(|token| is_formula || token.name("operator").is_none()),
-    );
+    let tokens = TOKEN.captures_iter(folded).filter(|token| is_formula || token.name("operator").is_none());
+    let tokens = Vec::from_iter(tokens);
     let mut words: Vec<String> = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
         let following = &tokens[index + 1..];

@@ -14,6 +14,8 @@ pub(crate) use builder::PromptBuilder;
 /// The subfolder of a model or an adapter that holds the prompts which it was trained with.
 pub const TRAINED_WITH: &str = "prompts";
 
+/// The default context, which holds every few-shot example of the built-in prompts.
+pub(crate) const DEFAULT_CONTEXT_TOKENS: usize = 4096;
 /// The longest thought that a reply's schema allows.
 pub(crate) const THOUGHT_CHARACTERS: usize = 300;
 /// The longest query that a reply's schema allows.
@@ -210,9 +212,8 @@ mod tests {
     #[test]
     fn the_default_context_holds_every_example() {
         let prompts = Prompts::default();
-        let context_tokens = crate::method::ResearchConfig::default().context_tokens;
         for task in Task::ALL {
-            let builder = PromptBuilder::new(&prompts, task, context_tokens, 0);
+            let builder = PromptBuilder::new(&prompts, task, DEFAULT_CONTEXT_TOKENS, 0);
             let draft = builder.draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
             assert_eq!(draft.messages.len(), 2 + 2 * prompts.of(task).examples.len(), "{}", task.name);
         }

@@ -67,7 +67,8 @@ pub(crate) async fn submit(
         is_resumable: true,
         news: run.events.adapt_some(|event| serde_json::from_value(event).ok()),
     };
-    let trace = match run.queue.run(scope, payload, run_here(run, scope, task.clone())).await {
+    let here = run.supervisor.run(scope, RunSearcher { run: run.clone(), task: task.clone() });
+    let trace = match run.queue.run(scope, payload, here).await {
         // The queue has waited for a worker as long as it was told to, so no restart would help.
         Err(Failure::Transient(reason)) => return Err(Failure::Fatal(reason)),
         trace => scope.tolerate_role(Role::Searcher, trace)?,
@@ -78,18 +79,10 @@ pub(crate) async fn submit(
 }
 
 /// Runs a Searcher in this process.
-pub(crate) async fn run_here(
-    run: &Arc<RunContext>,
-    scope: &Scope,
-    task: SearchTask,
-) -> Result<Trace, Failure> {
-    run.supervisor.run(scope, RunSearcher { run: run.clone(), task }).await
-}
-
 #[derive(Clone)]
-struct RunSearcher {
-    run: Arc<RunContext>,
-    task: SearchTask,
+pub(crate) struct RunSearcher {
+    pub run: Arc<RunContext>,
+    pub task: SearchTask,
 }
 
 impl ActorTask for RunSearcher {

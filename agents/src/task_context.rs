@@ -16,7 +16,7 @@ use crate::method::Approach;
 use crate::rollout::{Attempt, RolloutError};
 use crate::run_context::RunContext;
 pub use crate::run_context::TaskSpec;
-use crate::searcher::{self, SearchTask};
+use crate::searcher::{RunSearcher, SearchTask};
 use crate::swarm::{RunRequest, RunResources, Swarm, supervise};
 use crate::{navigator, single_agent};
 
@@ -70,7 +70,9 @@ impl Swarm {
     ) -> Result<TaskResult, String> {
         let (spec, task): (TaskSpec, SearchTask) =
             serde_json::from_value(payload).map_err(|error| error.to_string())?;
-        let search = |TaskContext { run, scope }| async move { searcher::run_here(&run, &scope, task).await };
+        let search = |TaskContext { run, scope }| async move {
+            run.supervisor.run(&scope, RunSearcher { run: run.clone(), task }).await
+        };
         Ok(self.on_worker(worker, spec, None, search).await)
     }
 }
@@ -106,11 +108,9 @@ impl TaskContext {
         };
         attempts.into_iter().map(unless_fatal).collect()
     }
-}
 
-#[cfg(feature = "testing")]
-impl TaskContext {
     /// Returns the verdict on a statement by one source with these quotes, for `bench/support.rs`.
+    #[cfg(feature = "testing")]
     pub async fn check_support(
         &self,
         title: &str,

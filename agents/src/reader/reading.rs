@@ -90,9 +90,9 @@ impl Reading<'_> {
         let purpose = self.purpose.to_owned();
         let Batches { batches, partly_read } =
             compute(scope, sentence_set.bytes(), move || whole.batches(&purpose, room)).await?;
-        partly_read
-            .iter()
-            .for_each(|url| scope.warn(format!("only the most relevant parts of {url} were read")));
+        for url in partly_read {
+            scope.warn(format!("only the most relevant parts of {url} were read"));
+        }
 
         let scopes = scope.allot("batch", batches.len(), scope.cost_of(Role::Reader, context_tokens, 0));
         let calls = batches.iter().zip(&scopes).map(|(batch, child)| {

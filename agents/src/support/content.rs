@@ -248,9 +248,7 @@ mod tests {
 
     #[test]
     fn a_decimal_point_is_not_a_thousands_separator() {
-        assert_eq!(
-            ["2.50", "2,5", "25", "1,500", "0.125", "3.0"].map(number),
-            ["2.5", "2.5", "25", "1500", "0.125", "3"]
-        );
+        let spellings = ["2.50", "2,5", "25", "1,500", "0.125", "3.0"];
+        assert_eq!(spellings.map(number), ["2.5", "2.5", "25", "1500", "0.125", "3"]);
     }
 }

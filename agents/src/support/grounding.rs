@@ -40,7 +40,7 @@ pub(crate) fn of_claim<'a>(
     }
 }
 
-/// Whether a query is an example's, with a name that is not in the `known` texts. Its results would be about that example.
+/// Whether a query is a few-shot example's, with a name that the `known` texts lack. It would search for that example.
 pub(crate) fn is_copied_query<'a>(
     query: &str,
     known: impl IntoIterator<Item = &'a str>,

@@ -41,7 +41,8 @@ async fn a_full_prompt_fits_the_context_by_a_real_tokenizers_counts() {
         let fullest = lock(&model.requests).drain(..).max_by_key(copies).unwrap();
         let rest = fullest.estimated_prompt_tokens() - copies(&fullest) * tokens::estimate(sentence);
         assert!(copies(&fullest) > 20, "{sentence}");
-        assert!(rest + copies(&fullest) * real_tokens + fullest.max_tokens <= 4096, "{sentence}");
+        let prompt_tokens = rest + copies(&fullest) * real_tokens;
+        assert!(prompt_tokens + fullest.max_tokens <= fullest.context_tokens, "{sentence}");
     }
 }
 

@@ -89,10 +89,8 @@ async fn with_no_evidence_the_answer_says_so_and_cites_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_fact_at_the_end_of_a_two_megabyte_page_is_quoted() {
     const FACT: &str = "The sluice key hangs behind the granary door.";
-    let page = format!(
-        "The mill has a long history.\n\n{}{FACT}",
-        "Oats were ground on most days of that year. ".repeat(48_000)
-    );
+    let filler = "Oats were ground on most days of that year. ".repeat(48_000);
+    let page = format!("The mill has a long history.\n\n{filler}{FACT}");
     let model = Scripted::new(|asked| match asked.task {
         "read" => {
             let useful =

@@ -6,27 +6,20 @@ use crate::outcome::GapKind;
 const QUESTION: &str = "When was the mill opened?";
 const CLAIM: &str = "The mill opened in 1874.";
 
-/// Quotes the first `quoted` sentences, states the claim, and gives `status` whenever it is asked for one.
-fn stating(
-    claim: &'static str,
-    quoted: u32,
-    status: &'static str,
-    probability: Option<f32>,
-) -> Arc<Scripted> {
+/// Quotes the first `quoted` sentences, states the claim, and labels everything "supported" with this probability.
+fn stating(claim: &'static str, quoted: u32, probability: f32) -> Arc<Scripted> {
     let model = Scripted::new(move |asked| match asked.task {
         "read" => json!({"facts": "Some.", "sentences": Vec::from_iter(1..=quoted)}),
         "act" => json!({"thought": "So.", "action": {"answer": claim, "sources": ["S1"]}}),
         "observe" => json!({"claims": []}),
-        "label" | "settle" => json!({"status": status}),
+        "label" | "settle" => json!({"status": "supported"}),
         "confirm" => json!({"answer": "No"}),
         "verify" => {
             json!({"thought": "So.", "answered": false, "gaps": [{"unverified": "C1", "question": "Who else says so of the mill?"}]})
         }
         _ => json!({"sentences": [{"text": claim, "evidence": asked.ids("evidence")}], "short": "1874"}),
     });
-    if let Some(probability) = probability {
-        model.probability.set(probability).unwrap();
-    }
+    model.probability.set(probability).unwrap();
     model
 }
 
@@ -38,11 +31,11 @@ fn signs(outcome: &Outcome) -> Vec<i8> {
 async fn a_claim_stays_unverified_while_the_model_is_unsure() {
     let scenario = Scenario::about(QUESTION, &[("guide", "In 1874 the town saw its mill at work.")], 1);
 
-    let sure = run(&scenario, &stating(CLAIM, 1, "supported", Some(0.999))).await;
+    let sure = run(&scenario, &stating(CLAIM, 1, 0.999)).await;
     assert_eq!((sure.graph.claims[0].status, signs(&sure)), (ClaimStatus::Supported, vec![1]));
     assert_eq!(sure.answer.text, "The mill opened in 1874 [E1].");
 
-    let unsure = run(&scenario, &stating(CLAIM, 1, "supported", Some(0.97))).await;
+    let unsure = run(&scenario, &stating(CLAIM, 1, 0.97)).await;
     assert_eq!((unsure.graph.claims[0].status, signs(&unsure)), (ClaimStatus::Unverified, vec![]));
     assert_eq!(unsure.answer.text, "The mill opened in 1874 [E1]. [unverified]");
     assert_eq!(unsure.queries[1].gap.as_ref().unwrap().kind, GapKind::Unverified);
@@ -51,7 +44,7 @@ async fn a_claim_stays_unverified_while_the_model_is_unsure() {
 #[tokio::test(start_paused = true)]
 async fn an_unsure_model_cannot_make_a_quote_support_its_negation_or_a_further_clause() {
     let status = async |quote, claim| {
-        let model = stating(claim, 1, "supported", Some(0.5));
+        let model = stating(claim, 1, 0.5);
         run(&Scenario::about(QUESTION, &[("guide", quote)], 0), &model).await.graph.claims[0].status
     };
     assert_eq!(status("In 1874 the mill opened.", CLAIM).await, ClaimStatus::Supported);
@@ -67,7 +60,7 @@ async fn two_sources_that_disagree_do_not_support_a_sentence_between_them() {
         ("Orrin Mill", "Orrin Mill opened in 1874."),
         ("Walks", "Orrin Mill opened in 1902, the miller says."),
     ];
-    let model = stating("Orrin Mill opened in 1874, the miller says.", 2, "supported", Some(0.97));
+    let model = stating("Orrin Mill opened in 1874, the miller says.", 2, 0.97);
     let text = run(&Scenario::about("When was Orrin Mill opened?", &pages, 0), &model).await.answer.text;
     let (sentence, dissent) = text.split_once("Another source disagrees").unwrap();
     assert!(sentence.contains("[un") && !sentence.contains("[E2]") && dissent.contains("[E2]"), "{text}");
@@ -75,7 +68,7 @@ async fn two_sources_that_disagree_do_not_support_a_sentence_between_them() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quote_that_is_the_claim_needs_no_call() {
-    let model = stating(CLAIM, 1, "unverified", None);
+    let model = stating(CLAIM, 1, 0.5);
     let outcome = run(&Scenario::about(QUESTION, &[("guide", CLAIM)], 0), &model).await;
     assert_eq!((outcome.graph.claims[0].status, model.prompts("label").len()), (ClaimStatus::Supported, 0));
 }
@@ -86,7 +79,7 @@ async fn a_figure_that_the_reader_passed_over_is_quoted_and_disputes_the_claim()
         ("Orrin Mill", "Orrin Mill opened in 1874."),
         ("Valley walks", "Orrin Mill, now a cafe, opened in 1902."),
     ];
-    let model = stating("Orrin Mill opened in 1874.", 1, "supported", Some(0.999));
+    let model = stating("Orrin Mill opened in 1874.", 1, 0.999);
     let outcome = run(&Scenario::about("When was Orrin Mill opened?", &pages, 0), &model).await;
     assert_eq!((outcome.graph.claims[0].status, signs(&outcome)), (ClaimStatus::Contradicted, vec![1, -1]));
     let dissent = "Another source disagrees: “Orrin Mill, now a cafe, opened in 1902” [E2].";
@@ -98,7 +91,7 @@ async fn a_figure_in_other_units_or_about_another_thing_is_no_dispute() {
     let claim = "Orrin Mill is 18 metres tall.";
     for other in ["Orrin Mill is 59 feet tall.", "Skell Mill is 12 metres tall."] {
         let scenario = Scenario::about("How tall is Orrin Mill?", &[("guide", claim), ("leaflet", other)], 0);
-        let outcome = run(&scenario, &stating(claim, 2, "supported", Some(0.999))).await;
+        let outcome = run(&scenario, &stating(claim, 2, 0.999)).await;
         assert_eq!((outcome.graph.evidence.len(), signs(&outcome)), (2, vec![1]), "{other}");
     }
 }
@@ -107,7 +100,7 @@ async fn a_figure_in_other_units_or_about_another_thing_is_no_dispute() {
 async fn only_a_sure_model_settles_a_dispute() {
     let pages = [("guide", CLAIM), ("register", CLAIM), ("postcard", "The mill opened in 1902.")];
     for (probability, status) in [(0.7, ClaimStatus::Contradicted), (0.999, ClaimStatus::Supported)] {
-        let model = stating(CLAIM, 3, "supported", Some(probability));
+        let model = stating(CLAIM, 3, probability);
         let outcome = run(&Scenario::about(QUESTION, &pages, 0), &model).await;
         assert_eq!((outcome.graph.claims[0].status, signs(&outcome).iter().sum::<i8>()), (status, 1));
     }
