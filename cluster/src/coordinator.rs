@@ -1,8 +1,11 @@
-//! The side that has the journal: it posts tickets, and sees each task through.
+//! The process that owns the journal. For each task it:
+//! 1. publishes a ticket, and publishes it again if it goes missing;
+//! 2. serves the requests of the worker that claims it, and revokes the claim if the heartbeats stop;
+//! 3. returns the worker's result, or fails if no worker is available for too long.
 
-mod roster;
+mod attachments;
+mod registry;
 mod session;
-mod shelf;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
@@ -20,30 +23,29 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::protocol::{ACK_WAIT, BEAT, Call, DESK, Denial, Need, STREAM, TASKS, Ticket, encoded};
-use crate::{Link, Profile};
-use roster::Roster;
-use session::{Session, Standing};
-use shelf::Shelf;
+use crate::connection::REFERENCE_PREFIX;
+use crate::protocol::{self, Envelope, Request, RpcError, Ticket, encode};
+use crate::{Error, NatsConnection, Profile};
+use attachments::AttachmentStore;
+use registry::WorkerRegistry;
+use session::{Session, TaskStatus};
 
-/// Between looks at a task.
-const TICK: Duration = Duration::from_secs(1);
+const MONITOR_INTERVAL: Duration = Duration::from_secs(1);
 
 type Sessions = Mutex<HashMap<u64, Arc<Session>>>;
 
-/// Shared by all of a process's runs on one server.
+/// All of a process's runs on one server share a coordinator.
 pub struct Coordinator {
-    link: Arc<Link>,
+    nats: Arc<NatsConnection>,
     sessions: Arc<Sessions>,
-    shelf: Shelf,
-    rosters: Mutex<HashMap<Profile, Weak<Roster>>>,
-    _desk: AbortOnDropHandle<()>,
+    attachments: AttachmentStore,
+    registries: Mutex<HashMap<Profile, Weak<WorkerRegistry>>>,
+    _rpc_server: AbortOnDropHandle<()>,
 }
 
-/// What a run asks of its workers.
 pub struct QueueConfig {
     pub profile: Profile,
-    /// Their rate limits hold for the workers.
+    /// The rate limits of these sources apply to all the workers together.
     pub sources: Arc<Sources>,
     /// How long a task waits while there is no worker or no server.
     pub patience: Duration,
@@ -53,110 +55,115 @@ pub struct QueueConfig {
 }
 
 impl Coordinator {
-    pub async fn on(link: Link) -> Result<Arc<Self>, String> {
-        let calls =
-            link.client.subscribe(format!("{DESK}.{}", link.id)).await.map_err(|error| link.failed(error))?;
-        let (link, sessions) = (Arc::new(link), Arc::<Sessions>::default());
-        let _desk = AbortOnDropHandle::new(tokio::spawn(desk(link.clone(), sessions.clone(), calls)));
-        Ok(Arc::new(Self {
-            shelf: Shelf::new(link.clone()),
-            link,
-            sessions,
-            rosters: Mutex::default(),
-            _desk,
-        }))
+    pub async fn on(nats: NatsConnection) -> Result<Arc<Self>, Error> {
+        let nats = Arc::new(nats);
+        let subject = format!("{}.{}", protocol::RPC_PREFIX, nats.id);
+        let requests = nats.client.subscribe(subject).await.map_err(|error| nats.error(error))?;
+        let sessions = Arc::<Sessions>::default();
+        let _rpc_server =
+            AbortOnDropHandle::new(tokio::spawn(serve_rpc(nats.clone(), sessions.clone(), requests)));
+        let attachments = AttachmentStore::default();
+        Ok(Arc::new(Self { nats, sessions, attachments, registries: Mutex::default(), _rpc_server }))
     }
 
-    pub fn queue(self: &Arc<Self>, engagement: QueueConfig) -> Arc<dyn Queue> {
-        let mut rosters = lock(&self.rosters);
-        rosters.retain(|_, roster| roster.strong_count() > 0);
-        let known = rosters.get(&engagement.profile).and_then(Weak::upgrade);
-        let roster =
-            known.unwrap_or_else(|| Arc::new(Roster::new(self.link.clone(), engagement.profile.clone())));
-        rosters.insert(engagement.profile.clone(), Arc::downgrade(&roster));
-        let subject = format!("{TASKS}.{}", engagement.profile.digest());
-        Arc::new(JetStream { coordinator: self.clone(), engagement, subject, roster, told: Mutex::default() })
+    pub fn queue(self: &Arc<Self>, config: QueueConfig) -> Arc<dyn Queue> {
+        let mut registries = lock(&self.registries);
+        registries.retain(|_, registry| registry.strong_count() > 0);
+        let existing = registries.get(&config.profile).and_then(Weak::upgrade);
+        let workers =
+            existing.unwrap_or_else(|| WorkerRegistry::start(self.nats.clone(), config.profile.clone()));
+        registries.insert(config.profile.clone(), Arc::downgrade(&workers));
+        let config = Arc::new(config);
+        Arc::new(JetStreamQueue { coordinator: self.clone(), config, workers, warned: Mutex::default() })
     }
 }
 
-async fn desk(link: Arc<Link>, sessions: Arc<Sessions>, mut calls: Subscriber) {
-    let mut answering = JoinSet::new();
-    while let Some(message) = calls.next().await {
-        while answering.try_join_next().is_some() {}
+async fn serve_rpc(nats: Arc<NatsConnection>, sessions: Arc<Sessions>, mut requests: Subscriber) {
+    let mut handlers = JoinSet::new();
+    while let Some(message) = requests.next().await {
+        while handlers.try_join_next().is_some() {}
         if message.reply.is_some() {
-            answering.spawn(answer(link.clone(), sessions.clone(), message));
-        } else if let Ok(Call { task, claim, need: Need::Note(note) }) =
-            serde_json::from_slice(&message.payload)
+            handlers.spawn(reply_to(message, nats.clone(), sessions.clone()));
+        } else if let Ok(Envelope { task, claim_id, request }) = serde_json::from_slice(&message.payload)
+            && let Request::Notify(notification) = request
+            && let Some(session) = find_session(&sessions, task)
         {
-            // In line, so that events keep their order.
-            let session = lock(&sessions).get(&task).cloned();
-            session.into_iter().zip([note]).for_each(|(session, note)| session.note(&claim, note));
+            // Notifications are handled inline, so that events keep their order.
+            session.notify(&claim_id, notification);
         }
     }
 }
 
-async fn answer(link: Arc<Link>, sessions: Arc<Sessions>, Message { payload, reply, .. }: Message) {
-    let answer = match link.unpack(&payload).await {
-        Ok(Call { task, claim, need }) => {
-            let session = lock(&sessions).get(&task).cloned();
-            match session {
-                Some(session) => session.answer(claim, need).await,
-                None => Err(Denial::Over),
-            }
-        }
+fn find_session(sessions: &Sessions, task: u64) -> Option<Arc<Session>> {
+    lock(sessions).get(&task).cloned()
+}
+
+async fn reply_to(message: Message, nats: Arc<NatsConnection>, sessions: Arc<Sessions>) {
+    let reply = match nats.unpack(&message.payload).await {
+        Ok(Envelope { task, claim_id, request }) => match find_session(&sessions, task) {
+            Some(session) => session.reply(&claim_id, request).await,
+            None => Err(RpcError::TaskEnded),
+        },
         Err(error) => {
-            tracing::warn!(error, "a worker's call was lost");
-            Err(if Link::is_reference(&payload) { Denial::Later } else { Denial::Void })
+            tracing::warn!(%error, "a worker's call was lost");
+            let is_reference = message.payload.starts_with(REFERENCE_PREFIX);
+            Err(if is_reference { RpcError::RetryLater } else { RpcError::InvalidClaim })
         }
     };
-    if let (Some(reply), Ok(payload)) = (reply, link.pack(&encoded(&answer)).await) {
-        let _or_else_it_asks_again = link.client.publish(reply, payload.into()).await;
+    // If the reply is lost, the worker repeats its request.
+    if let (Some(inbox), Ok(payload)) = (message.reply, nats.pack(&encode(&reply)).await) {
+        let _ = nats.client.publish(inbox, payload.into()).await;
     }
 }
 
-struct JetStream {
+struct JetStreamQueue {
     coordinator: Arc<Coordinator>,
-    engagement: QueueConfig,
-    subject: String,
-    roster: Arc<Roster>,
-    /// Each warning is given once, however many tasks meet its cause.
-    told: Mutex<HashSet<String>>,
+    config: Arc<QueueConfig>,
+    workers: Arc<WorkerRegistry>,
+    /// Each warning is sent once, however many tasks meet its cause.
+    warned: Mutex<HashSet<String>>,
 }
 
-/// Dropping it withdraws the task.
-struct Listing<'a>(&'a Sessions, u64);
+/// Dropping the guard withdraws its task.
+struct SessionGuard<'a>(&'a Sessions, u64);
 
-impl Drop for Listing<'_> {
+impl Drop for SessionGuard<'_> {
     fn drop(&mut self) {
-        lock(self.0).remove(&self.1).iter().for_each(|session| session.close());
+        if let Some(session) = lock(self.0).remove(&self.1) {
+            session.close();
+        }
     }
 }
 
 #[async_trait]
-impl Queue for JetStream {
+impl Queue for JetStreamQueue {
     async fn submit(&self, Task { scope, here, order }: Task<'_>) -> Result<Option<Value>, Failure> {
-        let (Coordinator { link, sessions, shelf, .. }, _waiting) = (&*self.coordinator, scope.waiting());
-        let (order, task) = (order(), link.serial());
-        let is_resumable = order.is_resumable;
-        let (session, report) = Session::new(scope.clone(), order, shelf, &self.engagement);
+        let Coordinator { nats, sessions, attachments, .. } = &*self.coordinator;
+        let _waiting = scope.waiting();
+        let payload = order();
+        let task = nats.next_serial();
+        let is_resumable = payload.is_resumable;
+        let attachments = payload.attachments.iter().map(|it| attachments.register(nats, it)).collect();
+        let (session, result) = Session::new(scope.clone(), payload, attachments, self.config.clone());
         lock(sessions).insert(task, session.clone());
-        let listing = Listing(sessions, task);
-        let ticket = encoded(&Ticket { coordinator: link.id.clone(), task });
-        let ended = tokio::select! {
+        let guard = SessionGuard(sessions, task);
+        let ticket = encode(&Ticket { coordinator: nats.id.clone(), task });
+        let publish_error = Mutex::default();
+        let outcome = tokio::select! {
             biased;
-            Ok(report) = report => Some(Ok(report)),
+            Ok(result) = result => Some(Ok(result)),
             _ = scope.stopped(), if is_resumable => None,
-            failure = self.watch(&session) => Some(Err(failure)),
-            () = self.keep_posted(&session, ticket) => unreachable!("it never ends"),
+            failure = self.monitor(&session, &publish_error) => Some(Err(failure)),
+            () = self.keep_published(&session, &ticket, &publish_error) => unreachable!("it never ends"),
         };
-        drop(listing);
+        drop(guard);
         let spent = session.spent().await;
-        self.tell_of_refusals();
-        match ended {
-            Some(Ok(report)) => scope.settle(report).map(Some),
+        self.warn_of_refused_workers();
+        match outcome {
+            Some(Ok(result)) => scope.settle(result).map(Some),
             Some(Err(Failure::Permanent(reason))) => Err(scope.escalate(reason, spent).await),
             Some(Err(failure)) => Err(failure),
-            // No new step will be made, and the journal has what the worker had found.
+            // The run has stopped, so running the task here only replays the worker's journalled steps.
             None => {
                 here.await;
                 Ok(None)
@@ -165,74 +172,77 @@ impl Queue for JetStream {
     }
 }
 
-impl JetStream {
-    /// Resolves only if the task must be given up.
-    async fn watch(&self, session: &Session) -> Failure {
-        let (link, mut attended) = (&self.coordinator.link, Instant::now());
+impl JetStreamQueue {
+    /// Returns only if the task must be given up.
+    async fn monitor(&self, session: &Session, publish_error: &Mutex<Option<String>>) -> Failure {
+        let nats = &self.coordinator.nats;
+        let QueueConfig { patience, remedy, .. } = *self.config;
+        let mut last_healthy = Instant::now();
         loop {
-            sleep(TICK).await;
-            self.tell_of_refusals();
-            let is_up = link.is_up();
-            let lack = match session.standing(is_up) {
-                Standing::GivenUp(failure) => return failure,
-                _ if !is_up => Some(format!("the NATS server at {} does not answer", link.address)),
-                Standing::Claimed => None,
-                Standing::Open => {
-                    self.roster.lack(self.engagement.remedy).or_else(|| session.posting_error())
+            sleep(MONITOR_INTERVAL).await;
+            self.warn_of_refused_workers();
+            let is_connected = nats.is_connected();
+            let problem = match session.check_status(is_connected) {
+                TaskStatus::Failed(failure) => return failure,
+                _ if !is_connected => Some(format!("the NATS server at {} does not answer", nats.address)),
+                TaskStatus::Claimed => None,
+                TaskStatus::Queued => {
+                    self.workers.why_unavailable(remedy).or_else(|| lock(publish_error).clone())
                 }
             };
-            let patience = self.engagement.patience;
-            match lack {
-                None => attended = Instant::now(),
-                Some(lack) if attended.elapsed() >= patience => return Failure::Transient(lack),
-                Some(lack) => self.tell(format!("{lack} (waiting up to {patience:?})")),
+            match problem {
+                None => last_healthy = Instant::now(),
+                Some(problem) if last_healthy.elapsed() >= patience => return Failure::Transient(problem),
+                Some(problem) => self.warn_once(format!("{problem} (waiting up to {patience:?})")),
             }
         }
     }
 
     /// A ticket goes missing if the server loses its disk, or a worker takes this process for dead.
-    async fn keep_posted(&self, session: &Session, ticket: Vec<u8>) {
-        let link = &self.coordinator.link;
+    async fn keep_published(&self, session: &Session, ticket: &[u8], last_error: &Mutex<Option<String>>) {
+        let nats = &self.coordinator.nats;
         loop {
-            link.up().await;
-            let posted =
-                timeout(ACK_WAIT, self.post(&ticket)).await.unwrap_or_else(|late| Err(link.failed(late)));
-            session.set_posting_error(posted.clone().err());
-            let Ok(sequence) = posted else {
-                sleep(TICK).await;
-                let _or_else_posting_fails = link.tickets().await;
+            nats.wait_until_connected().await;
+            let published = self.publish(ticket).await.map_err(|error| nats.error(error));
+            *lock(last_error) = published.as_ref().err().map(Error::to_string);
+            let Ok(sequence) = published else {
+                sleep(MONITOR_INTERVAL).await;
+                // The stream may be gone. If it cannot be created, the next attempt fails too.
+                let _ = nats.ticket_stream().await;
                 continue;
             };
             loop {
-                sleep(2 * BEAT).await;
-                link.up().await;
-                if !session.is_claimed() && !self.is_posted(sequence, &ticket).await {
+                sleep(2 * protocol::HEARTBEAT_INTERVAL).await;
+                nats.wait_until_connected().await;
+                if !session.is_claimed() && !self.is_in_stream(sequence, ticket).await {
                     break;
                 }
             }
         }
     }
 
-    async fn post(&self, ticket: &[u8]) -> Result<u64, String> {
-        let link = &self.coordinator.link;
-        let sent = link.jetstream.publish(self.subject.clone(), ticket.to_vec().into()).await;
-        Ok(sent.map_err(|error| link.failed(error))?.await.map_err(|error| link.failed(error))?.sequence)
+    /// Returns the ticket's sequence number in the stream.
+    async fn publish(&self, ticket: &[u8]) -> Result<u64, async_nats::Error> {
+        let subject = format!("{}.{}", protocol::TASKS_PREFIX, self.config.profile.digest());
+        let ack =
+            async { self.coordinator.nats.jetstream.publish(subject, ticket.to_vec().into()).await?.await };
+        Ok(timeout(protocol::ACK_WAIT, ack).await??.sequence)
     }
 
-    async fn is_posted(&self, sequence: u64, ticket: &[u8]) -> bool {
-        let Ok(stream) = self.coordinator.link.jetstream.get_stream_no_info(STREAM).await else {
+    async fn is_in_stream(&self, sequence: u64, ticket: &[u8]) -> bool {
+        let Ok(stream) = self.coordinator.nats.jetstream.get_stream_no_info(protocol::STREAM).await else {
             return false;
         };
         stream.get_raw_message(sequence).await.is_ok_and(|stored| stored.payload == ticket)
     }
 
-    fn tell_of_refusals(&self) {
-        self.roster.refusals().into_iter().for_each(|refusal| self.tell(refusal));
+    fn warn_of_refused_workers(&self) {
+        self.workers.refusals().into_iter().for_each(|refusal| self.warn_once(refusal));
     }
 
-    fn tell(&self, warning: String) {
-        if lock(&self.told).insert(warning.clone()) {
-            self.engagement.warnings.send(warning);
+    fn warn_once(&self, warning: String) {
+        if lock(&self.warned).insert(warning.clone()) {
+            self.config.warnings.send(warning);
         }
     }
 }

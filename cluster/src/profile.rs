@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::VERSION;
+use crate::protocol::{VERSION, encode};
 
 const PROTOCOL: &str = "protocol version";
 
-/// Facts by name, in words. Each profile has a queue of its own, so no worker is handed a task that it does not fit.
+/// Named facts about a set-up, in words. Each profile has its own queue, so a worker only gets tasks that match it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Profile(BTreeMap<String, String>);
 
@@ -26,24 +26,21 @@ impl Profile {
     }
 
     pub(crate) fn digest(&self) -> String {
-        blake3::hash(serde_json::json!(self).to_string().as_bytes()).to_hex()[..24].to_owned()
+        blake3::hash(&encode(self)).to_hex()[..24].to_owned()
     }
 
-    /// Why a worker with this profile is refused, if it is.
-    pub(crate) fn objection(&self, wanted: &Self) -> Option<String> {
-        let differs = |name: &&str| self.0.get(*name) != wanted.0.get(*name);
-        let mut names = BTreeSet::from_iter(self.0.keys().chain(wanted.0.keys()).map(String::as_str));
-        if differs(&PROTOCOL) {
-            // Its other facts may mean something else.
-            names = [PROTOCOL].into();
-        }
-        let difference = |name: &str| {
-            let [own, other] =
-                [self, wanted].map(|profile| profile.0.get(name).map_or("none", String::as_str));
-            format!("its {name} is {own}, and the coordinator's is {other}")
+    /// Says how this worker's profile differs from the coordinator's, if it does.
+    pub(crate) fn mismatch(&self, coordinator: &Self) -> Option<String> {
+        let describe = |name: &str| {
+            let [own, wanted] = [self, coordinator].map(|profile| profile.0.get(name).map(String::as_str));
+            let [own_text, wanted_text] = [own, wanted].map(|fact| fact.unwrap_or("none"));
+            (own != wanted)
+                .then(|| format!("its {name} is {own_text}, and the coordinator's is {wanted_text}"))
         };
-        let differences = Vec::from_iter(names.into_iter().filter(differs).map(difference));
-        (!differences.is_empty()).then(|| differences.join("; "))
+        let names = BTreeSet::from_iter(self.0.keys().chain(coordinator.0.keys()).map(String::as_str));
+        let differences = Vec::from_iter(names.into_iter().filter_map(describe));
+        // Under another protocol the other facts may mean something else.
+        describe(PROTOCOL).or_else(|| (!differences.is_empty()).then(|| differences.join("; ")))
     }
 }
 
@@ -54,13 +51,13 @@ mod tests {
     #[test]
     fn each_difference_is_named_unless_the_protocol_differs() {
         let wanted = Profile::default().with("corpus", "a").with("model", "m");
-        assert_eq!(wanted.objection(&wanted.clone()), None);
+        assert_eq!(wanted.mismatch(&wanted.clone()), None);
         let other = Profile::default().with("model", "n");
         assert_eq!(
-            other.objection(&wanted).unwrap(),
+            other.mismatch(&wanted).unwrap(),
             "its corpus is none, and the coordinator's is a; its model is n, and the coordinator's is m"
         );
-        let newer = other.with(PROTOCOL, "99").objection(&wanted).unwrap();
+        let newer = other.with(PROTOCOL, "99").mismatch(&wanted).unwrap();
         assert!(newer.starts_with("its protocol version is 99") && !newer.contains("model"), "{newer}");
     }
 }

@@ -1,5 +1,6 @@
-//! What coordinators and workers say to each other, as JSON, and how often.
+//! The JSON messages between coordinators and workers, with their subjects and timing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use corrobora_retrieval::web::Limit;
@@ -11,31 +12,31 @@ use serde_json::Value;
 
 use crate::Profile;
 
-/// Raise it with any change to these messages, to an order or to a result.
+/// Raise this with any change to these messages, to a task's payload or to its result.
 pub const VERSION: u32 = 2;
 
 pub const STREAM: &str = "CORROBORA_TASKS";
 pub const BUCKET: &str = "corrobora";
-/// Followed by a profile's digest.
-pub const TASKS: &str = "corrobora.tasks";
-/// Followed by a coordinator's id.
-pub const DESK: &str = "corrobora.desk";
-pub const ROLL_CALL: &str = "corrobora.roll";
+/// A ticket's subject is this prefix and a profile's digest.
+pub const TASKS_PREFIX: &str = "corrobora.tasks";
+/// A request's subject is this prefix and a coordinator's id.
+pub const RPC_PREFIX: &str = "corrobora.desk";
+pub const DISCOVERY_SUBJECT: &str = "corrobora.roll";
 
-/// Between a worker's signs of life, to JetStream and to the coordinator. No request is held longer.
-pub const BEAT: Duration = Duration::from_secs(4);
-/// After this the coordinator takes a task back. It is less than [`ACK_WAIT`], so the next worker finds it free.
-pub const SILENCE: Duration = Duration::from_secs(10);
-/// After this JetStream delivers a ticket again.
+/// A worker sends heartbeats to JetStream and the coordinator this often. No long poll is held for longer.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(4);
+/// The coordinator then revokes the claim. This is less than [`ACK_WAIT`], so the next worker finds the task free.
+pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+/// JetStream redelivers a ticket after this long without a heartbeat.
 pub const ACK_WAIT: Duration = Duration::from_secs(12);
 
-/// A roll call, or an answer to one. It never changes, so that any two versions can tell that they differ.
+/// A discovery request or its reply. Its JSON must never change, so that any two versions can tell that they differ.
 #[derive(Serialize, Deserialize)]
-pub struct Greeting {
+pub struct Hello {
     pub name: String,
     pub profile: Profile,
-    /// Why a worker takes no tasks just now.
-    pub trouble: Option<String>,
+    #[serde(rename = "trouble")]
+    pub unavailable_reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,75 +45,87 @@ pub struct Ticket {
     pub task: u64,
 }
 
-/// Any of them may arrive twice.
+/// A request with the task that it concerns. Any request may arrive twice.
 #[derive(Serialize, Deserialize)]
-pub struct Call {
+pub struct Envelope {
     pub task: u64,
-    /// New for each delivery. Only one claim on a task stands at a time.
-    pub claim: String,
-    pub need: Need,
+    /// Each delivery of a ticket has a new claim id. Only one claim on a task is valid at a time.
+    pub claim_id: String,
+    pub request: Request,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Need {
-    /// Gives a [`Commission`].
-    Claim {
-        worker: String,
-    },
-    /// The sign of life. Its reply is held back, so that a cancellation arrives at once. Of the turns before
-    /// `next_turn`, those that are not `held` are over.
-    Watch {
-        held: Vec<u64>,
-        next_turn: u64,
-    },
-    Outcome(StepId),
-    Borrow(StepId),
-    Record(StepRecord),
-    /// Gives `None` while it must still wait.
-    Turn(u64, Gate),
-    /// Has it put in the object store.
-    Attachment(String),
-    TaskResult(TaskResult),
-    /// For a fault of the worker's own, such as a bad key.
+pub enum Request {
+    /// The named worker asks for the task.
+    Claim(String),
+    /// This is a long poll, so that a cancellation reaches the worker at once.
+    Heartbeat(Permits),
+    StepOutcome(StepId),
+    ReuseStep(StepId),
+    RecordStep(StepRecord),
+    AcquirePermit(u64, Limiter),
+    StoreAttachment(String),
+    Complete(TaskResult),
+    /// The worker gives up the task for a fault of its own, such as a bad key.
     HandBack(String),
-    /// It has no reply.
-    Note(Note),
+    /// This request gets no reply.
+    Notify(Notification),
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Gate {
+/// The rate-limit permits of one claim. Any id below `next_id` that is not in `held` has been released.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Permits {
+    pub held: BTreeSet<u64>,
+    pub next_id: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Limiter {
     Model(Role),
     Source(Limit),
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Note {
-    News(Value),
-    TurnOver(u64),
+pub enum Notification {
+    Event(Value),
+    PermitReleased(u64),
     HoldBack(Limit, Duration),
 }
 
+pub type Reply = Result<Response, RpcError>;
+
 #[derive(Serialize, Deserialize)]
-pub struct Commission {
+pub enum Response {
+    Done,
+    Claimed(Box<ClaimedTask>),
+    StepOutcome((String, u64)),
+    StepReused(bool),
+    /// It holds `None` if the long poll ended before the limiter decided.
+    Permit(Option<Result<(), String>>),
+    /// It holds the attachment's name in the object store.
+    AttachmentStored(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ClaimedTask {
     pub remote_scope: RemoteScope,
-    pub order: Value,
+    /// Only the submitter and the executor know the payload's type.
+    pub payload: Value,
     pub corpus_roots: Vec<String>,
 }
 
-pub type Answer = Result<Value, Denial>;
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Denial {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RpcError {
     /// The task is finished or withdrawn.
-    Over,
-    /// The claim does not stand, though the task does.
-    Void,
+    TaskEnded,
+    /// The task is still open, but this claim on it is not valid.
+    InvalidClaim,
     /// The coordinator could not reach the object store.
-    Later,
-    /// It is connected, and says nothing. Only a worker concludes this.
-    Mute,
+    RetryLater,
+    /// The coordinator is connected but does not reply. The worker concludes this itself.
+    Unresponsive,
 }
 
-pub fn encoded(message: &impl Serialize) -> Vec<u8> {
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(message).expect("messages have only text for keys")
 }

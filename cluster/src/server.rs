@@ -1,105 +1,115 @@
-//! A NATS server as the user named it, and logging in to it.
+//! The address of a NATS server, and logging in to it.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// A server that has hung is noticed after about three of these.
-const PING: Duration = Duration::from_secs(5);
-const RECONNECT: Duration = Duration::from_millis(500);
+use crate::Error;
+
+/// The client notices a hung server after about three pings.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Server {
-    /// One, or a cluster's with commas between them. They may hold a login.
+    /// One URL, or a cluster's URLs separated by commas. They may hold a login.
     pub urls: String,
     pub user: Option<String>,
     pub password: Option<String>,
     pub token: Option<String>,
     pub credentials: Option<PathBuf>,
     pub ca: Option<PathBuf>,
-    /// With its key.
+    /// The client's certificate and its key.
     pub certificate: Option<(PathBuf, PathBuf)>,
 }
 
 impl Server {
-    /// Says what the user must correct.
-    pub fn check(&self) -> Result<(), String> {
-        let pair = self.certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
-        for file in self.credentials.iter().chain(&self.ca).chain(pair) {
-            std::fs::File::open(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    /// Checks that the files can be read and the URLs are valid, without connecting.
+    pub fn check(&self) -> Result<(), Error> {
+        let key_pair = self.certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
+        for file in self.credentials.iter().chain(&self.ca).chain(key_pair) {
+            std::fs::File::open(file).map_err(|error| Error::UnreadableFile(file.clone(), error))?;
         }
-        self.parsed().map(drop)
+        self.parse_urls().map(drop)
     }
 
-    fn parsed(&self) -> Result<Vec<Url>, String> {
-        let parse = |url: &str| {
-            let url = Url::parse(&if url.contains("://") { url.to_owned() } else { format!("nats://{url}") })
-                .ok()?;
-            let is_bare =
-                url.has_host() && url.path().len() <= 1 && url.query().is_none() && url.fragment().is_none();
-            (matches!(url.scheme(), "nats" | "tls") && is_bare).then_some(url)
-        };
-        let urls: Option<_> = self.urls.split(',').map(str::trim).map(parse).collect();
-        // It is not repeated, since it may hold a password.
-        urls.ok_or_else(|| "--nats needs an address such as nats://HOST:4222 or tls://HOST:4222".into())
+    fn parse_urls(&self) -> Result<Vec<Url>, Error> {
+        self.urls.split(',').map(|url| parse_url(url.trim()).ok_or(Error::InvalidAddress)).collect()
     }
 
-    /// With its address, without the login.
-    pub(crate) async fn connect(&self, name: &str) -> Result<(Client, String), String> {
-        let mut urls = self.parsed()?;
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (user, password, token) = match urls.iter().find(|url| !url.username().is_empty()) {
-            Some(url) if url.password().is_none() && self.password.is_none() => {
-                (None, None, Some(decoded(url.username())))
-            }
-            Some(url) => {
-                (Some(decoded(url.username())), url.password().map(decoded).or(self.password.clone()), None)
-            }
-            None => (self.user.clone(), self.password.clone(), self.token.clone()),
-        };
-        for url in &mut urls {
-            let _has_host = url.set_username("").and(url.set_password(None));
-        }
-        let addresses = Vec::from_iter(urls.iter().map(Url::as_str));
-        let address = addresses.join(",");
-
-        let is_private =
+    /// Returns the client, and the server's address without the login.
+    pub(crate) async fn connect(&self, name: &str) -> Result<(Client, String), Error> {
+        let mut urls = self.parse_urls()?;
+        let requires_tls =
             self.ca.is_some() || self.certificate.is_some() || urls.iter().any(|url| url.scheme() == "tls");
-        let mut options = ConnectOptions::new()
+        let mut options = self
+            .login_options(&urls)
             .name(name)
-            .require_tls(is_private)
-            .ping_interval(PING)
+            .require_tls(requires_tls)
+            .ping_interval(PING_INTERVAL)
             .request_timeout(None)
-            .reconnect_delay_callback(|attempts| if attempts <= 1 { Duration::ZERO } else { RECONNECT });
-        options = user.into_iter().fold(options, |options, user| {
-            options.user_and_password(user, password.clone().unwrap_or_default())
-        });
-        options = token.into_iter().fold(options, ConnectOptions::token);
-        options = self.ca.iter().cloned().fold(options, ConnectOptions::add_root_certificates);
+            .reconnect_delay_callback(
+                |attempts| if attempts <= 1 { Duration::ZERO } else { RECONNECT_DELAY },
+            );
+        if let Some(ca) = self.ca.clone() {
+            options = options.add_root_certificates(ca);
+        }
         if let Some((certificate, key)) = self.certificate.clone() {
             options = options.add_client_certificate(certificate, key);
         }
         if let Some(file) = &self.credentials {
-            options = options
-                .credentials_file(file)
-                .await
-                .map_err(|error| format!("cannot use {}: {error}", file.display()))?;
+            let invalid = |error| Error::InvalidCredentials(file.clone(), error);
+            options = options.credentials_file(file).await.map_err(invalid)?;
         }
-        let client = options.connect(&addresses).await.map_err(|error| {
-            let remedy = match error.kind() {
-                ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
-                    "give --nats-credentials, or set CORROBORA_NATS_TOKEN, or CORROBORA_NATS_USER and CORROBORA_NATS_PASSWORD"
-                }
-                _ if error.kind() == ConnectErrorKind::Tls || error.to_string().contains("ertificate") => {
-                    "check the server's TLS, --nats-ca and --nats-certificate"
-                }
-                _ => "check the address, or start one with `nats-server -js`",
+        for url in &mut urls {
+            // These fail only for a URL without a host.
+            let _ = url.set_username("").and(url.set_password(None));
+        }
+        let addresses = Vec::from_iter(urls.iter().map(Url::as_str));
+        let address = addresses.join(",");
+        match options.connect(&addresses).await {
+            Ok(client) => Ok((client, address)),
+            Err(cause) => Err(Error::Connect { address, advice: advice_for(&cause), cause }),
+        }
+    }
+
+    /// A login in a URL takes precedence. A user name there with no password anywhere is a token.
+    fn login_options(&self, urls: &[Url]) -> ConnectOptions {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        if let Some(url) = urls.iter().find(|url| !url.username().is_empty()) {
+            return match url.password().map(decode).or(self.password.clone()) {
+                Some(password) => ConnectOptions::new().user_and_password(decode(url.username()), password),
+                None => ConnectOptions::new().token(decode(url.username())),
             };
-            format!("cannot connect to the NATS server at {address}: {error}; {remedy}")
-        })?;
-        Ok((client, address))
+        }
+        let mut options = ConnectOptions::new();
+        if let Some(user) = self.user.clone() {
+            options = options.user_and_password(user, self.password.clone().unwrap_or_default());
+        }
+        if let Some(token) = self.token.clone() {
+            options = options.token(token);
+        }
+        options
+    }
+}
+
+fn parse_url(text: &str) -> Option<Url> {
+    let url =
+        Url::parse(&if text.contains("://") { text.to_owned() } else { format!("nats://{text}") }).ok()?;
+    let is_bare =
+        url.has_host() && url.path().len() <= 1 && url.query().is_none() && url.fragment().is_none();
+    (matches!(url.scheme(), "nats" | "tls") && is_bare).then_some(url)
+}
+
+fn advice_for(error: &ConnectError) -> &'static str {
+    if matches!(error.kind(), ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation) {
+        "give the setting `nats_credentials`, or set CORROBORA_NATS_TOKEN, or CORROBORA_NATS_USER and CORROBORA_NATS_PASSWORD"
+    } else if error.kind() == ConnectErrorKind::Tls || error.to_string().contains("ertificate") {
+        "check the server's TLS, the setting `nats_ca` and the setting `nats_certificate`"
+    } else {
+        "check the address, or start one with `nats-server -js`"
     }
 }

@@ -1,6 +1,9 @@
-//! The side that does the work: it takes a ticket whenever it has a slot free.
+//! The process that does the work. Whenever it has a free slot, it:
+//! 1. pulls a ticket, and claims the task from the ticket's coordinator;
+//! 2. runs the task, sending heartbeats to JetStream and the coordinator;
+//! 3. sends the result and acknowledges the ticket, or hands the task back and pauses.
 
-mod line;
+mod client;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -18,34 +21,32 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{
-    ACK_WAIT, BEAT, Commission, Denial, Greeting, Need, ROLL_CALL, TASKS, Ticket, encoded,
-};
-use crate::{Link, Profile};
-pub use line::Line;
+use crate::protocol::{self, ACK_WAIT, ClaimedTask, HEARTBEAT_INTERVAL, Hello, Request, RpcError, Ticket};
+use crate::{Error, NatsConnection, Profile};
+pub use client::CoordinatorClient;
 
-/// How long one request for a ticket stands. Draining waits for it, since a ticket may be on its way.
-const PULL: Duration = Duration::from_secs(1);
-/// After a fault of its own, so that it does not spoil every task in the queue.
-const REST: Duration = Duration::from_secs(60);
-/// The consumer of a profile that no worker has any more is then removed.
-const DISUSE: Duration = Duration::from_secs(24 * 3600);
-const MOST_WORKERS: i64 = 1 << 16;
+/// How long one pull request stays open. Draining waits for it, since a ticket may be on its way.
+const PULL_EXPIRY: Duration = Duration::from_secs(1);
+/// A worker pauses after a fault of its own, so that it does not fail every task in the queue.
+const FAULT_PAUSE: Duration = Duration::from_secs(60);
+/// The server removes a profile's consumer after this long without a worker.
+const CONSUMER_EXPIRY: Duration = Duration::from_secs(24 * 3600);
+const MAX_WORKERS: i64 = 1 << 16;
 /// The server sends no reply to a request that it forbids.
-const UNANSWERED: &str = "a request for a task got no answer; check this login's permissions";
+const PULL_UNANSWERED: &str = "a request for a task got no answer; check this login's permissions";
 
 #[async_trait]
 pub trait TaskExecutor: Send + Sync {
-    /// An error is this worker's own fault, so another may succeed.
-    async fn carry_out(&self, assignment: WorkerTask) -> Result<TaskResult, String>;
+    /// An error is this worker's own fault, so another worker may succeed.
+    async fn carry_out(&self, task: WorkerTask) -> Result<TaskResult, String>;
 }
 
 pub struct WorkerTask {
     pub remote_scope: RemoteScope,
     pub order: Value,
-    /// Where the coordinator's copy of the corpus lies.
+    /// The locations of the coordinator's copy of the corpus.
     pub corpus_roots: Vec<String>,
-    pub line: Arc<Line>,
+    pub line: Arc<CoordinatorClient>,
 }
 
 pub enum WorkerEvent {
@@ -55,231 +56,229 @@ pub enum WorkerEvent {
 }
 
 struct Worker {
-    link: Arc<Link>,
+    nats: Arc<NatsConnection>,
     profile: Profile,
     executor: Arc<dyn TaskExecutor>,
-    remarks: Sink<WorkerEvent>,
-    /// Its fault, and when it will try again.
-    rest: Mutex<Option<(String, Instant)>>,
-    /// Why it gets no tickets, if it cannot.
+    events: Sink<WorkerEvent>,
+    /// The worker's latest fault, and when its pause ends.
+    pause: Mutex<Option<(String, Instant)>>,
     pull_error: Mutex<Option<String>>,
-    /// Coordinators that were found hung, and when. Each of their tickets would otherwise hold a slot in turn.
-    mute: Mutex<HashMap<String, Instant>>,
+    /// When each coordinator was found hung. Its tickets are dropped, since each would hold a slot in turn.
+    hung_coordinators: Mutex<HashMap<String, Instant>>,
 }
 
-/// Works until `stop`, and then finishes the tasks in hand. Gives how many it did in all.
+/// Works until `stop`, and then finishes the running tasks. Returns how many tasks it completed.
 pub async fn serve(
-    link: Link,
+    nats: NatsConnection,
     profile: Profile,
     executor: Arc<dyn TaskExecutor>,
     slots: usize,
-    remarks: Sink<WorkerEvent>,
+    events: Sink<WorkerEvent>,
     stop: CancellationToken,
-) -> Result<u64, String> {
+) -> Result<u64, Error> {
+    let nats = Arc::new(nats);
     let worker = Arc::new(Worker {
-        link: Arc::new(link),
+        nats: nats.clone(),
         profile,
         executor,
-        remarks,
-        rest: Mutex::default(),
+        events,
+        pause: Mutex::default(),
         pull_error: Mutex::default(),
-        mute: Mutex::default(),
+        hung_coordinators: Mutex::default(),
     });
-    let roll_calls =
-        worker.link.client.subscribe(ROLL_CALL).await.map_err(|error| worker.link.failed(error))?;
+    let hellos =
+        nats.client.subscribe(protocol::DISCOVERY_SUBJECT).await.map_err(|error| nats.error(error))?;
     let consumer = worker.consumer().await?;
-    worker.remarks.send(WorkerEvent::Ready { name: worker.link.name.clone() });
+    worker.events.send(WorkerEvent::Ready { name: nats.name.clone() });
 
-    let (mut tasks, mut finished) = (JoinSet::new(), 0);
+    let mut tasks = JoinSet::new();
+    let mut completed = 0;
     tokio::select! {
-        () = worker.take_tickets(consumer, slots, &mut tasks, &mut finished, &stop) => {}
-        () = worker.answer(roll_calls) => {}
+        () = worker.pull_tickets(consumer, slots, &mut tasks, &mut completed, &stop) => {}
+        () = worker.answer_discovery(hellos) => {}
     }
-    // Without a server nothing can be handed in, and the tasks will be delivered again.
-    let mut was_up = Instant::now();
-    while !tasks.is_empty() && was_up.elapsed() < ACK_WAIT {
-        finished += u64::from(matches!(timeout(PULL, tasks.join_next()).await, Ok(Some(Ok(true)))));
-        was_up = if worker.link.is_up() { Instant::now() } else { was_up };
+    // Draining gives up without a server, since no result can be sent and the tasks will be redelivered.
+    let mut last_connected = Instant::now();
+    while !tasks.is_empty() && last_connected.elapsed() < ACK_WAIT {
+        completed += u64::from(matches!(timeout(PULL_EXPIRY, tasks.join_next()).await, Ok(Some(Ok(true)))));
+        if nats.is_connected() {
+            last_connected = Instant::now();
+        }
     }
-    let _or_else_they_are_delivered_again = timeout(PULL, worker.link.client.flush()).await;
-    Ok(finished)
+    let _ = timeout(PULL_EXPIRY, nats.client.flush()).await;
+    Ok(completed)
 }
 
 impl Worker {
-    /// Workers of one profile share it. It has no limit on deliveries: the coordinator counts them, since only it
-    /// knows which got anywhere.
-    async fn consumer(&self) -> Result<PullConsumer, String> {
+    /// Workers of one profile share a consumer. It has no limit on deliveries: the coordinator counts them, since
+    /// only it knows which ones made progress.
+    async fn consumer(&self) -> Result<PullConsumer, Error> {
         let name = self.profile.digest();
         let config = pull::Config {
             durable_name: Some(name.clone()),
-            filter_subject: format!("{TASKS}.{name}"),
+            filter_subject: format!("{}.{name}", protocol::TASKS_PREFIX),
             ack_wait: ACK_WAIT,
             max_ack_pending: -1,
-            max_waiting: MOST_WORKERS,
-            inactive_threshold: DISUSE,
+            max_waiting: MAX_WORKERS,
+            inactive_threshold: CONSUMER_EXPIRY,
             ..Default::default()
         };
-        self.link
-            .tickets()
-            .await?
-            .get_or_create_consumer(&name, config)
-            .await
-            .map_err(|error| self.link.failed(error))
+        let stream = self.nats.ticket_stream().await?;
+        stream.get_or_create_consumer(&name, config).await.map_err(|error| self.nats.error(error))
     }
 
-    async fn answer(&self, mut roll_calls: async_nats::Subscriber) {
-        let mut told = HashSet::new();
-        while let Some(call) = roll_calls.next().await {
-            let (Some(reply), Ok(caller)) = (call.reply, serde_json::from_slice::<Greeting>(&call.payload))
-            else {
-                continue;
-            };
-            if let Some(reason) =
-                self.profile.objection(&caller.profile).filter(|reason| told.insert(reason.clone()))
+    async fn answer_discovery(&self, mut hellos: async_nats::Subscriber) {
+        let mut warned = HashSet::new();
+        while let Some(message) = hellos.next().await {
+            let Some(inbox) = message.reply else { continue };
+            let Ok(coordinator) = serde_json::from_slice::<Hello>(&message.payload) else { continue };
+            if let Some(reason) = self.profile.mismatch(&coordinator.profile)
+                && warned.insert(reason.clone())
             {
-                self.warn(format!("this worker is refused by {}: {reason}", caller.name));
+                self.warn(format!("this worker is refused by {}: {reason}", coordinator.name));
             }
-            let trouble =
-                self.resting().map(|(trouble, _)| trouble).or_else(|| lock(&self.pull_error).clone());
-            let greeting = Greeting { name: self.link.name.clone(), profile: self.profile.clone(), trouble };
-            let _or_else_it_calls_again = self.link.client.publish(reply, encoded(&greeting).into()).await;
+            let fault = self.current_pause().map(|(fault, _)| fault);
+            let unavailable_reason = fault.or_else(|| lock(&self.pull_error).clone());
+            let hello =
+                Hello { name: self.nats.name.clone(), profile: self.profile.clone(), unavailable_reason };
+            let _ = self.nats.client.publish(inbox, protocol::encode(&hello).into()).await;
         }
     }
 
-    fn resting(&self) -> Option<(String, Instant)> {
-        lock(&self.rest).clone().filter(|(_, until)| *until > Instant::now())
+    fn current_pause(&self) -> Option<(String, Instant)> {
+        lock(&self.pause).clone().filter(|(_, until)| *until > Instant::now())
     }
 
     fn warn(&self, warning: String) {
-        self.remarks.send(WorkerEvent::Warning(warning));
+        self.events.send(WorkerEvent::Warning(warning));
     }
 
-    async fn take_tickets(
+    async fn pull_tickets(
         self: &Arc<Self>,
         mut consumer: PullConsumer,
         slots: usize,
         tasks: &mut JoinSet<bool>,
-        finished: &mut u64,
+        completed: &mut u64,
         stop: &CancellationToken,
     ) {
-        let mut has_failed = false;
-        loop {
-            let ready = async {
-                while let Some(ended) =
-                    if tasks.len() < slots { tasks.try_join_next() } else { tasks.join_next().await }
-                {
-                    *finished += u64::from(ended.unwrap_or_default());
-                }
-                while let Some((_, until)) = self.resting() {
-                    sleep_until(until).await;
-                }
-                if !self.link.is_up() {
-                    self.warn(format!(
-                        "the NATS server at {} does not answer; waiting for it",
-                        self.link.address
-                    ));
-                    self.link.up().await;
-                    self.remarks.send(WorkerEvent::Ready { name: self.link.name.clone() });
-                }
-            };
-            if stop.run_until_cancelled(ready).await.is_none() {
-                return;
-            }
-            let pulled =
-                timeout(3 * PULL, pull_one(&consumer)).await.unwrap_or_else(|_| Err(UNANSWERED.into()));
-            let error = match pulled {
-                Ok(ticket) => {
-                    ticket.into_iter().for_each(|ticket| drop(tasks.spawn(self.clone().attend(ticket))));
-                    (*lock(&self.pull_error), has_failed) = (None, false);
+        let mut last_pull_failed = false;
+        while stop.run_until_cancelled(self.wait_until_ready(slots, tasks, completed)).await.is_some() {
+            let pulled = timeout(3 * PULL_EXPIRY, pull_one(&consumer)).await;
+            let error = match pulled.unwrap_or_else(|_| Err(PULL_UNANSWERED.into())) {
+                Ok(message) => {
+                    if let Some(message) = message {
+                        tasks.spawn(self.clone().process_message(message));
+                    }
+                    *lock(&self.pull_error) = None;
+                    last_pull_failed = false;
                     continue;
                 }
-                Err(_) if !self.link.is_up() => continue,
-                Err(error) => self.link.failed(error),
+                Err(_) if !self.nats.is_connected() => continue,
+                Err(error) => self.nats.error(error),
             };
-            // The server may have come back without its consumers.
-            let error = self.consumer().await.map(|again| consumer = again).err().unwrap_or(error);
-            if std::mem::replace(&mut has_failed, true) {
-                if lock(&self.pull_error).replace(error.clone()).is_none() {
-                    self.warn(error);
+            // The server may have restarted without its consumers, so only a second failure is reported.
+            let error = self.consumer().await.map(|recreated| consumer = recreated).err().unwrap_or(error);
+            if std::mem::replace(&mut last_pull_failed, true) {
+                if lock(&self.pull_error).replace(error.to_string()).is_none() {
+                    self.warn(error.to_string());
                 }
-                stop.run_until_cancelled(sleep(PULL)).await;
+                stop.run_until_cancelled(sleep(PULL_EXPIRY)).await;
             }
         }
     }
 
-    /// Whether it finished the task.
-    async fn attend(self: Arc<Self>, ticket: Message) -> bool {
-        lock(&self.mute).retain(|_, found| found.elapsed() < ACK_WAIT);
-        let named = serde_json::from_slice::<Ticket>(&ticket.payload).ok();
-        let ended = match named.filter(|named| !lock(&self.mute).contains_key(&named.coordinator)) {
-            None => Err(Denial::Over),
-            Some(named) => {
-                let coordinator = named.coordinator.clone();
-                let (line, notes) = Line::new(self.link.clone(), named);
-                let keep_ticket = async {
-                    loop {
-                        sleep(BEAT).await;
-                        self.link.up().await;
-                        let _or_else_another_finds_it_claimed = ticket.ack_with(AckKind::Progress).await;
-                    }
-                };
-                tokio::select! {
-                    biased;
-                    is_finished = self.work(&line, notes) => if is_finished { Ok(()) } else { Err(Denial::Later) },
-                    denial = line.denied() => {
-                        if matches!(denial, Denial::Mute) {
-                            lock(&self.mute).insert(coordinator, Instant::now());
-                        }
-                        Err(denial)
-                    }
-                    never = keep_ticket => never,
-                }
-            }
-        };
-        let kind = match ended {
-            Ok(()) | Err(Denial::Over | Denial::Mute) => AckKind::Ack,
-            Err(Denial::Void) => AckKind::Nak(Some(BEAT)),
-            Err(Denial::Later) => AckKind::Nak(Some(PULL)),
-        };
-        let _or_else_it_is_delivered_again = timeout(BEAT, ticket.ack_with(kind)).await;
-        ended.is_ok()
+    /// Waits for a free slot, the end of any pause, and the server.
+    async fn wait_until_ready(&self, slots: usize, tasks: &mut JoinSet<bool>, completed: &mut u64) {
+        while let Some(ended) =
+            if tasks.len() < slots { tasks.try_join_next() } else { tasks.join_next().await }
+        {
+            *completed += u64::from(ended.unwrap_or_default());
+        }
+        while let Some((_, until)) = self.current_pause() {
+            sleep_until(until).await;
+        }
+        if !self.nats.is_connected() {
+            self.warn(format!("the NATS server at {} does not answer; waiting for it", self.nats.address));
+            self.nats.wait_until_connected().await;
+            self.events.send(WorkerEvent::Ready { name: self.nats.name.clone() });
+        }
     }
 
-    /// False if it handed the task back.
-    async fn work(&self, line: &Arc<Line>, mut notes: line::Notes) -> bool {
-        let Commission { mut remote_scope, order, corpus_roots } =
-            line.ask(Need::Claim { worker: self.link.name.clone() }).await;
-        line.pace(std::mem::take(&mut remote_scope.paced));
-        let (run_id, place) = (remote_scope.run_id.clone(), remote_scope.key.clone());
-        let work = async {
-            let assignment = WorkerTask { remote_scope, order, corpus_roots, line: line.clone() };
-            let report = line.with_notes(&mut notes, self.executor.carry_out(assignment)).await;
-            match report {
-                Ok(TaskResult { result: Err(Failure::Fatal(trouble)), .. }) | Err(trouble) => {
-                    if lock(&self.rest)
-                        .replace((trouble.clone(), Instant::now() + REST))
-                        .is_none_or(|(_, until)| until <= Instant::now())
-                    {
-                        self.warn(format!("{trouble}; taking no task for {REST:?}"));
-                    }
-                    line.hand_in(Need::HandBack(trouble)).await;
-                    false
+    /// Returns whether the message's task was completed.
+    async fn process_message(self: Arc<Self>, message: Message) -> bool {
+        let result = self.process_ticket(&message).await;
+        let ack = match result {
+            Ok(()) | Err(RpcError::TaskEnded | RpcError::Unresponsive) => AckKind::Ack,
+            Err(RpcError::InvalidClaim) => AckKind::Nak(Some(HEARTBEAT_INTERVAL)),
+            Err(RpcError::RetryLater) => AckKind::Nak(Some(PULL_EXPIRY)),
+        };
+        // A lost acknowledgement only causes a redelivery.
+        let _ = timeout(HEARTBEAT_INTERVAL, message.ack_with(ack)).await;
+        result.is_ok()
+    }
+
+    async fn process_ticket(&self, message: &Message) -> Result<(), RpcError> {
+        lock(&self.hung_coordinators).retain(|_, since| since.elapsed() < ACK_WAIT);
+        let ticket: Ticket = serde_json::from_slice(&message.payload).or(Err(RpcError::TaskEnded))?;
+        if lock(&self.hung_coordinators).contains_key(&ticket.coordinator) {
+            return Err(RpcError::TaskEnded);
+        }
+        let (client, notifications) = CoordinatorClient::new(self.nats.clone(), &ticket);
+        let extend_ack_wait = async {
+            loop {
+                sleep(HEARTBEAT_INTERVAL).await;
+                self.nats.wait_until_connected().await;
+                let _ = message.ack_with(AckKind::Progress).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            result = self.run_task(&client, notifications) => result,
+            error = client.abandoned() => {
+                if error == RpcError::Unresponsive {
+                    lock(&self.hung_coordinators).insert(ticket.coordinator, Instant::now());
                 }
-                Ok(report) => {
-                    line.hand_in(Need::TaskResult(report)).await;
-                    self.remarks.send(WorkerEvent::Finished { run_id, place });
-                    true
+                Err(error)
+            }
+            never = extend_ack_wait => never,
+        }
+    }
+
+    /// Fails with [`RpcError::RetryLater`] if it handed the task back.
+    async fn run_task(
+        &self,
+        client: &Arc<CoordinatorClient>,
+        mut notifications: client::Notifications,
+    ) -> Result<(), RpcError> {
+        let ClaimedTask { remote_scope, payload, corpus_roots } = client.claim().await;
+        let finished =
+            WorkerEvent::Finished { run_id: remote_scope.run_id.clone(), place: remote_scope.key.clone() };
+        let task = WorkerTask { remote_scope, order: payload, corpus_roots, line: client.clone() };
+        let work = async {
+            match client.forward_notifications(&mut notifications, self.executor.carry_out(task)).await {
+                Ok(TaskResult { result: Err(Failure::Fatal(fault)), .. }) | Err(fault) => {
+                    let previous = lock(&self.pause).replace((fault.clone(), Instant::now() + FAULT_PAUSE));
+                    if previous.is_none_or(|(_, until)| until <= Instant::now()) {
+                        self.warn(format!("{fault}; taking no task for {FAULT_PAUSE:?}"));
+                    }
+                    client.finish(Request::HandBack(fault)).await;
+                    Err(RpcError::RetryLater)
+                }
+                Ok(result) => {
+                    client.finish(Request::Complete(result)).await;
+                    self.events.send(finished);
+                    Ok(())
                 }
             }
         };
         tokio::select! {
             biased;
-            is_finished = work => is_finished,
-            never = line.watch() => match never {},
+            result = work => result,
+            never = client.send_heartbeats() => match never {},
         }
     }
 }
 
 async fn pull_one(consumer: &PullConsumer) -> Result<Option<Message>, async_nats::Error> {
-    consumer.batch().max_messages(1).expires(PULL).messages().await?.next().await.transpose()
+    consumer.batch().max_messages(1).expires(PULL_EXPIRY).messages().await?.next().await.transpose()
 }

@@ -1,40 +1,35 @@
-//! One task, and the calls of whichever worker has it.
+//! The coordinator's state for one task, and its replies to the worker that has claimed the task.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::web::SharedRateLimiter;
 use corrobora_runtime::budget::Cost;
-use corrobora_runtime::events::Sink;
 use corrobora_runtime::queue::TaskPayload;
 use corrobora_runtime::scope::{Scope, TaskResult};
 use corrobora_runtime::{Failure, lock};
-use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::sync::{SetOnce, oneshot};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::QueueConfig;
-use super::shelf::{Shelf, Shelved};
-use crate::protocol::{Answer, BEAT, Commission, Denial, Gate, Need, Note, SILENCE};
+use super::attachments::SharedAttachment;
+use crate::protocol::{ClaimedTask, Limiter, Notification, Permits, Reply, Request, Response, RpcError};
+use crate::protocol::{HEARTBEAT_INTERVAL, HEARTBEAT_TIMEOUT};
 
-/// So many in a row that add nothing to the journal make a task poisonous.
-const DELIVERIES: u32 = 3;
-/// After so many that were no fault of the task's, it seems that no worker can do any.
-const MISHAPS: u32 = 8;
+/// A task counts as a poison message after this many deliveries in a row add nothing to the journal.
+const MAX_STALLED_DELIVERIES: u32 = 3;
+/// After this many failures that were not the task's fault, it seems that no worker can do any task.
+const MAX_WORKER_FAULTS: u32 = 8;
 
 pub(super) struct Session {
     scope: Scope,
-    order: TaskPayload,
-    attachments: Vec<Arc<Shelved>>,
-    sources: Arc<Sources>,
-    warnings: Sink<String>,
+    payload: TaskPayload,
+    attachments: Vec<Arc<SharedAttachment>>,
+    config: Arc<QueueConfig>,
     state: Mutex<State>,
-    /// What the steps that were sent cost. Held through each write and each claim, so that a new
-    /// worker knows every step of the last.
+    /// The cost of the recorded steps. Each write and claim holds the lock, so a new worker sees every earlier step.
     spent: tokio::sync::Mutex<Cost>,
     closed: CancellationToken,
 }
@@ -42,68 +37,62 @@ pub(super) struct Session {
 #[derive(Default)]
 struct State {
     claim: Option<Claim>,
-    /// Those that no longer stand, whose calls may still arrive.
-    voided: Vec<String>,
-    fruitless: u32,
-    mishaps: u32,
-    last_loss: String,
-    /// Why its ticket cannot be put on the server.
-    posting_error: Option<String>,
-    report: Option<oneshot::Sender<TaskResult>>,
+    /// Requests under these claims may still arrive.
+    revoked_ids: Vec<String>,
+    stalled_deliveries: u32,
+    worker_faults: u32,
+    last_revocation: String,
+    result_sender: Option<oneshot::Sender<TaskResult>>,
 }
 
 struct Claim {
     id: String,
     worker: String,
-    heard: Instant,
+    last_seen: Instant,
     has_progressed: bool,
-    turns: HashMap<u64, Turn>,
+    permits: HashMap<u64, RemotePermit>,
 }
 
-/// Dropping it gives the place back.
-struct Turn {
+/// A rate-limit permit that the coordinator holds for a worker. Dropping it releases the permit.
+struct RemotePermit {
     granted: Arc<SetOnce<Result<(), String>>>,
     _holder: AbortOnDropHandle<()>,
 }
 
-pub(super) enum Standing {
-    Open,
+pub(super) enum TaskStatus {
+    Queued,
     Claimed,
-    GivenUp(Failure),
+    Failed(Failure),
 }
 
 impl State {
-    fn claim(&mut self, id: &str) -> Result<&mut Claim, Denial> {
-        let claim = self.claim.as_mut().filter(|claim| claim.id == id).ok_or(Denial::Void)?;
-        claim.heard = Instant::now();
+    /// Checks that the claim is the valid one. Any request under it counts as a heartbeat.
+    fn renew(&mut self, claim_id: &str) -> Result<&mut Claim, RpcError> {
+        let claim = self.claim.as_mut().filter(|claim| claim.id == claim_id).ok_or(RpcError::InvalidClaim)?;
+        claim.last_seen = Instant::now();
         Ok(claim)
     }
 }
 
-/// A journal that fails has ended the run.
-fn unless_ended(result: Result<impl Serialize, Failure>) -> Answer {
-    result.map(|value| json!(value)).or(Err(Denial::Over))
+/// A journal failure ends the run, and so the task.
+impl From<Failure> for RpcError {
+    fn from(_: Failure) -> Self {
+        Self::TaskEnded
+    }
 }
 
 impl Session {
     pub fn new(
         scope: Scope,
-        order: TaskPayload,
-        shelf: &Shelf,
-        engagement: &QueueConfig,
+        payload: TaskPayload,
+        attachments: Vec<Arc<SharedAttachment>>,
+        config: Arc<QueueConfig>,
     ) -> (Arc<Self>, oneshot::Receiver<TaskResult>) {
-        let (sender, report) = oneshot::channel();
-        let session = Self {
-            attachments: order.attachments.iter().map(|attachment| shelf.hold(attachment.clone())).collect(),
-            sources: engagement.sources.clone(),
-            warnings: engagement.warnings.clone(),
-            state: Mutex::new(State { report: Some(sender), ..State::default() }),
-            spent: Default::default(),
-            closed: CancellationToken::new(),
-            scope,
-            order,
-        };
-        (Arc::new(session), report)
+        let (sender, receiver) = oneshot::channel();
+        let state = Mutex::new(State { result_sender: Some(sender), ..State::default() });
+        let closed = CancellationToken::new();
+        let session = Self { scope, payload, attachments, config, state, spent: Default::default(), closed };
+        (Arc::new(session), receiver)
     }
 
     pub fn close(&self) {
@@ -111,7 +100,7 @@ impl Session {
         lock(&self.state).claim = None;
     }
 
-    /// It waits for a step that is being written.
+    /// Waits for any step that is being written, and returns the cost of all the steps.
     pub async fn spent(&self) -> Cost {
         *self.spent.lock().await
     }
@@ -120,171 +109,174 @@ impl Session {
         lock(&self.state).claim.is_some()
     }
 
-    pub fn posting_error(&self) -> Option<String> {
-        lock(&self.state).posting_error.clone()
-    }
-
-    pub fn set_posting_error(&self, error: Option<String>) {
-        lock(&self.state).posting_error = error;
-    }
-
-    /// Takes the task back from a worker that has fallen silent. While the server is down, that is no fault of the worker's.
-    pub fn standing(&self, is_server_up: bool) -> Standing {
+    /// Revokes the claim of a worker whose heartbeats have stopped, unless the server is down.
+    pub fn check_status(&self, is_connected: bool) -> TaskStatus {
         let state = &mut *lock(&self.state);
         match &mut state.claim {
-            Some(claim) if !is_server_up => claim.heard = Instant::now(),
-            Some(claim) if claim.heard.elapsed() >= SILENCE => {
-                state.fruitless =
-                    if claim.has_progressed && self.order.is_resumable { 0 } else { state.fruitless + 1 };
-                self.take_back(state, "fell silent");
+            Some(claim) if !is_connected => claim.last_seen = Instant::now(),
+            Some(claim) if claim.last_seen.elapsed() >= HEARTBEAT_TIMEOUT => {
+                let keeps_progress = claim.has_progressed && self.payload.is_resumable;
+                state.stalled_deliveries = if keeps_progress { 0 } else { state.stalled_deliveries + 1 };
+                self.revoke_claim(state, "fell silent");
             }
             _ => {}
         }
+        let cause = &state.last_revocation;
         match state.claim {
-            Some(_) => Standing::Claimed,
-            None if state.mishaps >= MISHAPS => {
-                Standing::GivenUp(Failure::Transient(state.last_loss.clone()))
+            Some(_) => TaskStatus::Claimed,
+            None if state.worker_faults >= MAX_WORKER_FAULTS => {
+                TaskStatus::Failed(Failure::Transient(cause.clone()))
             }
-            None if state.fruitless < DELIVERIES => Standing::Open,
-            None => Standing::GivenUp(Failure::Permanent(format!(
-                "{} was given up after {DELIVERIES} deliveries in a row came to nothing; at the last, {}",
-                self.name(),
-                state.last_loss
+            None if state.stalled_deliveries < MAX_STALLED_DELIVERIES => TaskStatus::Queued,
+            None => TaskStatus::Failed(Failure::Permanent(format!(
+                "{} was given up after {MAX_STALLED_DELIVERIES} deliveries in a row came to nothing; at the last, {cause}",
+                self.task_name()
             ))),
         }
     }
 
-    fn name(&self) -> String {
+    fn task_name(&self) -> String {
         match self.scope.key() {
             "" => format!("run {}", self.scope.run().id()),
             key => format!("task {key}"),
         }
     }
 
-    fn take_back(&self, state: &mut State, deed: &str) {
+    /// `reason` follows the worker's name in a sentence.
+    fn revoke_claim(&self, state: &mut State, reason: &str) {
         let Some(Claim { id, worker, .. }) = state.claim.take() else { return };
-        state.voided.push(id);
-        state.last_loss = format!("worker {worker} {deed}");
-        self.warnings.send(format!("{} is taken back, since {}", self.name(), state.last_loss));
+        state.revoked_ids.push(id);
+        state.last_revocation = format!("worker {worker} {reason}");
+        let task = self.task_name();
+        self.config.warnings.send(format!("{task} is taken back, since {}", state.last_revocation));
     }
 
-    fn mishap(&self, claim: &str, deed: &str) -> Result<(), Denial> {
+    fn record_worker_fault(&self, claim_id: &str, reason: &str) -> Result<(), RpcError> {
         let state = &mut *lock(&self.state);
-        state.claim(claim)?;
-        state.mishaps += 1;
-        self.take_back(state, deed);
+        state.renew(claim_id)?;
+        state.worker_faults += 1;
+        self.revoke_claim(state, reason);
         Ok(())
     }
 
-    pub fn note(&self, claim: &str, note: Note) {
+    pub fn notify(&self, claim_id: &str, notification: Notification) {
         let mut state = lock(&self.state);
-        let Ok(claim) = state.claim(claim) else { return };
-        match note {
-            Note::News(news) => self.order.news.send(news),
-            Note::TurnOver(turn) => drop(claim.turns.remove(&turn)),
-            Note::HoldBack(limit, wait) => self.sources.hold_back(&limit, wait),
+        let Ok(claim) = state.renew(claim_id) else { return };
+        match notification {
+            Notification::Event(event) => self.payload.news.send(event),
+            Notification::PermitReleased(id) => drop(claim.permits.remove(&id)),
+            Notification::HoldBack(limit, wait) => self.config.sources.hold_back(&limit, wait),
         }
     }
 
-    pub async fn answer(&self, claim: String, need: Need) -> Answer {
-        let answer = self.serve(&claim, need).await;
-        answer.map_err(|denial| if self.closed.is_cancelled() { Denial::Over } else { denial })
+    pub async fn reply(&self, claim_id: &str, request: Request) -> Reply {
+        let reply = self.handle(claim_id, request).await;
+        reply.map_err(|error| if self.closed.is_cancelled() { RpcError::TaskEnded } else { error })
     }
 
-    async fn serve(&self, claim: &str, need: Need) -> Answer {
-        if !matches!(need, Need::Claim { .. }) {
-            lock(&self.state).claim(claim)?;
+    async fn handle(&self, claim_id: &str, request: Request) -> Reply {
+        if !matches!(request, Request::Claim(_)) {
+            lock(&self.state).renew(claim_id)?;
         }
-        match need {
-            Need::Claim { worker } => return self.commission(claim, worker).await,
-            Need::Outcome(step) => return unless_ended(self.scope.outcome_of(&step).await),
-            Need::Borrow(step) => {
-                let _writing = self.spent.lock().await;
-                lock(&self.state).claim(claim)?;
-                return unless_ended(self.scope.lend(&step).await);
+        match request {
+            Request::Claim(worker) => return self.grant_claim(claim_id, worker).await,
+            Request::StepOutcome(step) => {
+                return Ok(Response::StepOutcome(self.scope.outcome_of(&step).await?));
             }
-            Need::Attachment(name) => return self.attachment(claim, &name).await,
-            Need::Turn(turn, gate) => {
-                let granted = lock(&self.state)
-                    .claim(claim)?
-                    .turns
-                    .entry(turn)
-                    .or_insert_with(|| self.turn(gate))
-                    .granted
-                    .clone();
-                return Ok(json!(timeout(BEAT, granted.wait()).await.ok()));
+            Request::ReuseStep(step) => {
+                let _write_lock = self.spent.lock().await;
+                lock(&self.state).renew(claim_id)?;
+                return Ok(Response::StepReused(self.scope.lend(&step).await?));
             }
-            Need::Watch { held, next_turn } => {
-                lock(&self.state)
-                    .claim(claim)?
-                    .turns
-                    .retain(|turn, _| *turn >= next_turn || held.contains(turn));
-                if timeout(BEAT, self.closed.cancelled()).await.is_ok() {
-                    return Err(Denial::Over);
+            Request::StoreAttachment(name) => return self.store_attachment(claim_id, &name).await,
+            Request::AcquirePermit(id, limiter) => {
+                let granted = {
+                    let mut state = lock(&self.state);
+                    let permit = state.renew(claim_id)?.permits.entry(id);
+                    permit.or_insert_with(|| self.acquire_permit(limiter)).granted.clone()
+                };
+                return Ok(Response::Permit(timeout(HEARTBEAT_INTERVAL, granted.wait()).await.ok().cloned()));
+            }
+            Request::Heartbeat(Permits { held, next_id }) => {
+                let is_live = |id: &u64| *id >= next_id || held.contains(id);
+                lock(&self.state).renew(claim_id)?.permits.retain(|id, _| is_live(id));
+                if timeout(HEARTBEAT_INTERVAL, self.closed.cancelled()).await.is_ok() {
+                    return Err(RpcError::TaskEnded);
                 }
             }
-            Need::Record(step) => {
+            Request::RecordStep(step) => {
                 let mut spent = self.spent.lock().await;
-                lock(&self.state).claim(claim)?;
-                if let Some(cost) = self.scope.accept(step).await.or(Err(Denial::Over))? {
+                lock(&self.state).renew(claim_id)?;
+                if let Some(cost) = self.scope.accept(step).await? {
                     *spent += cost;
-                    lock(&self.state).claim(claim)?.has_progressed = true;
+                    lock(&self.state).renew(claim_id)?.has_progressed = true;
                 }
             }
-            Need::TaskResult(report) => {
-                let _unless_withdrawn =
-                    lock(&self.state).report.take().map(|sender| sender.send(report).is_ok());
+            Request::Complete(result) => {
+                if let Some(sender) = lock(&self.state).result_sender.take() {
+                    let _ = sender.send(result);
+                }
             }
-            Need::HandBack(reason) => self.mishap(claim, &format!("handed it back: {reason}"))?,
-            Need::Note(note) => self.note(claim, note),
+            Request::HandBack(reason) => {
+                self.record_worker_fault(claim_id, &format!("handed it back: {reason}"))?
+            }
+            Request::Notify(notification) => self.notify(claim_id, notification),
         }
-        Ok(Value::Null)
+        Ok(Response::Done)
     }
 
-    async fn commission(&self, id: &str, worker: String) -> Answer {
-        let _writing = self.spent.lock().await;
+    async fn grant_claim(&self, claim_id: &str, worker: String) -> Reply {
+        let _write_lock = self.spent.lock().await;
         let is_redelivered = {
             let mut state = lock(&self.state);
-            let is_free = state.fruitless < DELIVERIES && !self.closed.is_cancelled();
-            if state.claim.is_none() && is_free && !state.voided.iter().any(|voided| voided == id) {
-                let (id, heard, turns) = (id.to_owned(), Instant::now(), HashMap::new());
-                state.claim = Some(Claim { id, worker, heard, has_progressed: false, turns });
+            let id = claim_id.to_owned();
+            let is_open = state.stalled_deliveries < MAX_STALLED_DELIVERIES && !self.closed.is_cancelled();
+            if state.claim.is_none() && is_open && !state.revoked_ids.contains(&id) {
+                let last_seen = Instant::now();
+                state.claim =
+                    Some(Claim { id, worker, last_seen, has_progressed: false, permits: HashMap::new() });
             }
-            !state.claim(id)?.has_progressed && !state.voided.is_empty()
+            !state.renew(claim_id)?.has_progressed && !state.revoked_ids.is_empty()
         };
-        if is_redelivered && !self.order.is_resumable {
-            unless_ended(self.scope.start_afresh().await)?;
+        if is_redelivered && !self.payload.is_resumable {
+            self.scope.start_afresh().await?;
         }
-        Ok(json!(Commission {
+        Ok(Response::Claimed(Box::new(ClaimedTask {
             remote_scope: self.scope.remote_scope(),
-            order: self.order.body.clone(),
-            corpus_roots: self.sources.corpus().map(|corpus| corpus.root_urls()).unwrap_or_default(),
-        }))
+            payload: self.payload.body.clone(),
+            corpus_roots: self.config.sources.corpus().map(|corpus| corpus.root_urls()).unwrap_or_default(),
+        })))
     }
 
-    async fn attachment(&self, claim: &str, name: &str) -> Answer {
-        let shelved = self.attachments.iter().find(|it| it.attachment.name == name).ok_or(Denial::Void)?;
-        shelved.store().await.map(Value::from).map_err(|error| {
-            // A full store would otherwise be asked for ever.
-            let _void_either_way = self.mishap(claim, &format!("could not be sent {name}: {error}"));
-            Denial::Void
-        })
+    async fn store_attachment(&self, claim_id: &str, name: &str) -> Reply {
+        let shared = self.attachments.iter().find(|it| it.attachment.name == name);
+        match shared.ok_or(RpcError::InvalidClaim)?.upload().await {
+            Ok(object_name) => Ok(Response::AttachmentStored(object_name)),
+            Err(error) => {
+                // Counting the fault keeps a full object store from being retried for ever.
+                self.record_worker_fault(claim_id, &format!("could not be sent {name}: {error}"))?;
+                Err(RpcError::InvalidClaim)
+            }
+        }
     }
 
-    fn turn(&self, gate: Gate) -> Turn {
-        let (scope, sources, granted) = (self.scope.clone(), self.sources.clone(), Arc::new(SetOnce::new()));
-        let tell = granted.clone();
+    fn acquire_permit(&self, limiter: Limiter) -> RemotePermit {
+        let scope = self.scope.clone();
+        let sources = self.config.sources.clone();
+        let granted = Arc::new(SetOnce::new());
+        let decision = granted.clone();
         let hold = async move {
-            let pass = match gate {
-                Gate::Source(limit) => sources.admit(&limit).await.map(Some),
-                Gate::Model(role) => {
+            let permit = match limiter {
+                Limiter::Source(limit) => sources.admit(&limit).await.map(Some),
+                Limiter::Model(role) => {
                     scope.turn_of(role).await;
                     Ok(None)
                 }
             };
-            let _set_only_here = tell.set(pass.as_ref().map(drop).map_err(String::clone));
+            let _ = decision.set(permit.as_ref().map(drop).map_err(String::clone));
+            // The task keeps `permit` until it is aborted.
             std::future::pending().await
         };
-        Turn { granted, _holder: AbortOnDropHandle::new(tokio::spawn(hold)) }
+        RemotePermit { granted, _holder: AbortOnDropHandle::new(tokio::spawn(hold)) }
     }
 }
