@@ -1,19 +1,18 @@
-//! Methods compared on a file of questions: what is run, what is kept of each run, and what it all comes to.
+//! Experiments, which compare methods on a question file: their variants, stored trials and summary.
 
-mod chart;
 mod estimate;
 pub mod folder;
-mod report;
 mod scores;
-mod spreadsheet;
 mod statistics;
 mod summary;
 pub mod trial;
 mod variant;
 
 pub use estimate::{Estimate, estimate};
+pub(crate) use scores::METRICS;
 pub use scores::Scores;
 pub use statistics::{Interval, mean};
+pub(crate) use summary::mean_by_question;
 pub use summary::{Comparison, Costs, Difference, MethodResult};
 pub use variant::{Ablation, Variant, variants};
 

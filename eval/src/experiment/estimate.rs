@@ -11,111 +11,96 @@ use serde::Serialize;
 use super::Variant;
 use crate::questions::Question;
 
-/// Typical of runs on Wikipedia's passages.
+/// These figures are typical of runs on Wikipedia passages.
 const TOKENS_PER_RESULT: usize = 140;
 const TOKENS_PER_TRACE: usize = 200;
 const REPLY_TOKENS: u64 = 60;
 const SEARCHES: usize = 2;
 const CLAIMS_PER_SEARCHER: usize = 2;
-/// The sources that a claim, or a sentence of the answer, is checked against.
+/// How many sources a claim, or a sentence of the answer, is checked against.
 const CHECKS_PER_STATEMENT: usize = 1;
 const TOKENS_PER_CHECK: usize = 80;
 const SENTENCES_PER_PART: usize = 2;
 const REPORT_SECTIONS: usize = 4;
 
-/// A rough forecast for the runs that are left. It takes results to be passages; whole pages cost several times as much.
+/// A rough forecast for the remaining runs. It assumes that results are passages; whole pages cost several times more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// One for each question, method and seed that has no result yet.
+    /// There is a run for each question, method and seed that has no result yet.
     pub runs: u64,
-    /// Those that have their answer, and only need it scored for a changed question or a new Judge.
+    /// How many runs have an answer, and only need it scored for a changed question or a new Judge.
     pub rescorings: u64,
-    /// Without those that runs share.
+    /// The number of model calls. A call that several runs share is counted once.
     pub model_calls: u64,
-    /// Searches and visits.
+    /// The number of searches and visits.
     pub tool_calls: u64,
-    /// Of prompts and completions.
+    /// The prompt and completion tokens.
     pub tokens: u64,
-    /// Money, at the configured prices.
+    /// The cost at the configured prices.
     pub cost: f64,
 }
 
-/// Runs that have the same piece of work share it.
+/// Runs that have the same stage share its calls, so it is counted once.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Piece {
-    /// The first has the question in every method. The others have it too, unless they follow a plan for this K.
-    Searcher {
-        number: usize,
-        plan: Option<usize>,
-        manner: Manner,
-    },
+enum Stage {
+    /// A Searcher has a number, and the K of the plan that it follows. Without a plan its query is the question.
+    Searcher(usize, Option<usize>, SearchMode),
+    /// The Searcher with this number writes its own answer.
     Compose(usize),
-    Graph {
-        k: usize,
-        manner: Manner,
-    },
-    Verification {
-        k: usize,
-        manner: Manner,
-    },
-    /// Of the run at this position.
+    /// The Navigator builds the graph for this K.
+    Graph(usize, SearchMode),
+    Verification(usize, SearchMode),
+    /// The variant at this index writes its answer, which is then scored.
     Answer(usize),
 }
 
 /// Whether Searchers have Readers, and whether they follow names.
-type Manner = (bool, bool);
+type SearchMode = (bool, bool);
 
-/// The tokens of a prompt's instructions and examples. A tuned model's are far shorter.
+/// The tokens of each prompt's instructions and few-shot examples. A fine-tuned model's prompts are far shorter.
 #[derive(Clone, Copy)]
-struct Frames {
+struct FixedTokens {
     read: usize,
     label: usize,
     judge: usize,
     other: usize,
 }
 
-/// So many calls of a role, each with a prompt of this size.
+/// Each entry has a role, its number of calls, and the prompt tokens of one call.
 type Calls = Vec<(Role, usize, usize)>;
 
-/// `left` has each question and seed with the variants that it still needs, and `rescorings` the question of each run
-/// that is only scored again.
+/// `remaining` has an item for each question and seed, with the variants that it still needs. `rescorings` has the
+/// question of each run that is only scored again.
 pub fn estimate<'a>(
     base: &ResearchConfig,
-    left: impl Iterator<Item = (&'a Question, Vec<Variant>)>,
+    remaining: impl Iterator<Item = (&'a Question, Vec<Variant>)>,
     rescorings: &[&Question],
     is_judged: bool,
     price: impl Fn(Role) -> Price,
 ) -> Estimate {
-    let (mut estimate, mut cost) = (Estimate::default(), Cost::default());
-    let frame = |task| base.prompts.fixed_tokens(task, base.context_tokens);
-    let frames = Frames {
-        read: frame(Task::READ),
-        label: frame(Task::LABEL),
-        judge: frame(Task::SCORE),
-        other: frame(Task::ACT),
+    let mut estimate = Estimate { rescorings: rescorings.len() as u64, ..Estimate::default() };
+    let mut cost = Cost::default();
+    let mut add_calls = |role, count: usize, prompt_tokens: usize| {
+        estimate.model_calls += count as u64;
+        cost += price(role).cost(count as u64 * prompt_tokens as u64, count as u64 * REPLY_TOKENS);
     };
-    let rulings_on =
-        |question: &Question| question.rubrics.len() + usize::from(is_judged && !question.answers.is_empty());
+    let [read, label, judge, other] = [Task::READ, Task::LABEL, Task::SCORE, Task::ACT]
+        .map(|task| base.prompts.fixed_tokens(task, base.context_tokens));
+    let fixed = FixedTokens { read, label, judge, other };
+    let judgements = |it: &Question| it.rubrics.len() + usize::from(is_judged && !it.answers.is_empty());
     for question in rescorings {
-        let count = rulings_on(question) as u64;
-        estimate.rescorings += 1;
-        estimate.model_calls += count;
-        cost +=
-            price(Role::Judge).cost(count * (frames.judge + TOKENS_PER_TRACE) as u64, count * REPLY_TOKENS);
+        add_calls(Role::Judge, judgements(question), fixed.judge + TOKENS_PER_TRACE);
     }
-    for (question, variants) in left {
-        let rulings = rulings_on(question);
-        let pieces = variants
-            .iter()
-            .enumerate()
-            .flat_map(|(at, it)| pieces(&it.applied_to(base, 0), frames, at, rulings));
-        for (searches, calls) in BTreeMap::from_iter(pieces).into_values() {
+    for (question, variants) in remaining {
+        let mut shared_stages = BTreeMap::new();
+        for (index, variant) in variants.iter().enumerate() {
+            shared_stages.extend(stages(&variant.apply_to(base, 0), fixed, index, judgements(question)));
+        }
+        for (searches, calls) in shared_stages.into_values() {
             estimate.tool_calls += searches as u64;
-            for (role, count, tokens) in calls {
-                let (count, tokens) = (count as u64, tokens.min(base.context_tokens * 3 / 4) as u64);
-                estimate.model_calls += count;
-                cost += price(role).cost(count * tokens, count * REPLY_TOKENS);
+            for (role, count, prompt_tokens) in calls {
+                add_calls(role, count, prompt_tokens.min(base.context_tokens * 3 / 4));
             }
         }
         estimate.runs += variants.len() as u64;
@@ -123,59 +108,58 @@ pub fn estimate<'a>(
     Estimate { tokens: cost.tokens, cost: cost.nanos as f64 / NANOS_PER_UNIT, ..estimate }
 }
 
-/// Each with its searches and its calls.
-fn pieces(
-    method: &ResearchConfig,
-    frames: Frames,
-    position: usize,
-    rulings: usize,
-) -> Vec<(Piece, (usize, Calls))> {
-    let &ResearchConfig { approach, k, rounds, .. } = method;
-    let (reads, searches) = (!method.without_readers, SEARCHES.min(method.tool_calls_per_searcher));
-    let manner = (reads, method.follow_names);
-    let results = TOKENS_PER_RESULT * method.results_per_search;
-    let viewing = |traces: usize| frames.other + traces * if reads { TOKENS_PER_TRACE } else { results };
-    let searching = |count: usize| {
+/// Lists one run's stages, each with its number of searches and its model calls.
+fn stages(
+    config: &ResearchConfig,
+    fixed: FixedTokens,
+    variant_index: usize,
+    judgements: usize,
+) -> BTreeMap<Stage, (usize, Calls)> {
+    let &ResearchConfig { approach, k, rounds, .. } = config;
+    let has_readers = !config.without_readers;
+    let mode = (has_readers, config.follow_names);
+    let searches = SEARCHES.min(config.tool_calls_per_searcher);
+    let result_tokens = TOKENS_PER_RESULT * config.results_per_search;
+    let trace_tokens = if has_readers { TOKENS_PER_TRACE } else { result_tokens };
+    let view_tokens = |traces: usize| fixed.other + traces * trace_tokens;
+    let search_calls = |count: usize| {
+        let read_calls = (Role::Reader, count * usize::from(has_readers), fixed.read + result_tokens);
+        vec![read_calls, (Role::Searcher, count, view_tokens(1))]
+    };
+    let check_calls =
+        |role, statements| (role, statements * CHECKS_PER_STATEMENT, fixed.label + TOKENS_PER_CHECK);
+    let observe_calls = |traces| {
         vec![
-            (Role::Reader, count * usize::from(reads), frames.read + results),
-            (Role::Searcher, count, viewing(1)),
+            (Role::Navigator, traces, view_tokens(1)),
+            check_calls(Role::Navigator, traces * CLAIMS_PER_SEARCHER),
         ]
     };
-    let checking =
-        |role, statements| (role, statements * CHECKS_PER_STATEMENT, frames.label + TOKENS_PER_CHECK);
-    let weighing = |traces| {
-        vec![(Role::Navigator, traces, viewing(1)), checking(Role::Navigator, traces * CLAIMS_PER_SEARCHER)]
-    };
 
-    let mut pieces = Vec::new();
+    let mut stages = BTreeMap::new();
     for number in (1..=k).filter(|_| approach != Approach::Rag) {
-        let plan = Some(k).filter(|_| approach == Approach::Argus && number > 1);
-        pieces.push((Piece::Searcher { number, plan, manner }, (searches, searching(searches))));
-        if method.author() == Role::Searcher {
-            pieces.push((Piece::Compose(number), (0, vec![(Role::Searcher, 1, viewing(1))])));
+        let plan = (approach == Approach::Argus && number > 1).then_some(k);
+        stages.insert(Stage::Searcher(number, plan, mode), (searches, search_calls(searches)));
+        if config.author() == Role::Searcher {
+            stages.insert(Stage::Compose(number), (0, vec![(Role::Searcher, 1, view_tokens(1))]));
         }
     }
     if approach == Approach::Argus {
-        let planning = (Role::Navigator, usize::from(k > 1), frames.other);
-        pieces.push((Piece::Graph { k, manner }, (0, [vec![planning], weighing(k)].concat())));
+        let plan_calls = vec![(Role::Navigator, usize::from(k > 1), fixed.other)];
+        stages.insert(Stage::Graph(k, mode), (0, [plan_calls, observe_calls(k)].concat()));
         if rounds > 0 {
-            let calls = [
-                searching(rounds * searches),
-                weighing(rounds),
-                vec![(Role::Navigator, rounds, viewing(k + 1))],
-            ];
-            pieces.push((Piece::Verification { k, manner }, (rounds * searches, calls.concat())));
+            let verify_calls = vec![(Role::Navigator, rounds, view_tokens(k + 1))];
+            let calls = [search_calls(rounds * searches), observe_calls(rounds), verify_calls].concat();
+            stages.insert(Stage::Verification(k, mode), (rounds * searches, calls));
         }
     }
-    let parts = if method.report { 2 + REPORT_SECTIONS } else { 1 };
-    let shown = if approach == Approach::Rag { frames.other + results } else { viewing(k) };
-    let writing = (Role::Navigator, parts * usize::from(method.author() == Role::Navigator), shown);
-    let judging = (
-        Role::Judge,
-        rulings + 2 * parts * usize::from(method.check_citations),
-        frames.judge + TOKENS_PER_TRACE,
-    );
-    let calls = vec![writing, checking(method.author(), parts * SENTENCES_PER_PART), judging];
-    pieces.push((Piece::Answer(position), (usize::from(approach == Approach::Rag), calls)));
-    pieces
+    let parts = if config.report { 2 + REPORT_SECTIONS } else { 1 };
+    let write_tokens = if approach == Approach::Rag { fixed.other + result_tokens } else { view_tokens(k) };
+    let citation_checks = 2 * parts * usize::from(config.check_citations);
+    let calls = vec![
+        (Role::Navigator, parts * usize::from(config.author() == Role::Navigator), write_tokens),
+        check_calls(config.author(), parts * SENTENCES_PER_PART),
+        (Role::Judge, judgements + citation_checks, fixed.judge + TOKENS_PER_TRACE),
+    ];
+    stages.insert(Stage::Answer(variant_index), (usize::from(approach == Approach::Rag), calls));
+    stages
 }

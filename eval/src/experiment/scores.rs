@@ -4,51 +4,51 @@ use std::collections::HashSet;
 
 use corrobora_agents::graph::Evidence;
 use corrobora_agents::judge::Judgement;
-use corrobora_agents::outcome::{Outcome, Support};
+use corrobora_agents::outcome::{CheckedSentence, Outcome, Support};
 use corrobora_retrieval::address;
 use serde::{Deserialize, Serialize};
 
 use super::statistics::mean;
+use crate::metrics::{self, squad};
 use crate::questions::Question;
-use crate::scoring::{self, squad};
 
 pub(super) const CORRECT: Judgement = Judgement { score: 1.0, is_relevant: true };
 
-/// Each is from 0 to 100, and absent where it does not apply or the Judge gave no ruling.
+/// Each score is from 0 to 100. It is absent where it does not apply, or where the Judge gave no judgement.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Scores {
-    /// Of the short answer, without regard to case, punctuation, articles and how a number is written.
+    /// Exact match of the short answer, ignoring case, punctuation, articles and how a number is written.
     pub exact_match: Option<f64>,
-    /// Of the short answer's words.
+    /// Token F1 of the short answer.
     pub f1: Option<f64>,
-    /// By the rules of SQuAD's script, which published tables use. They take 2.5 for 25.
+    /// Exact match by the rules of SQuAD's script, which published tables use. They treat 2.5 as 25.
     pub squad_exact_match: Option<f64>,
-    /// By the same rules.
+    /// F1 by the rules of SQuAD's script.
     pub squad_f1: Option<f64>,
-    /// As the Judge finds the short answer.
+    /// The Judge finds the short answer correct.
     pub correct: Option<f64>,
-    /// The Judge finds it wrong, or the run failed.
+    /// The Judge finds the short answer wrong, or the run failed.
     pub incorrect: Option<f64>,
-    /// It commits to no answer.
+    /// The Judge finds that the run commits to no answer.
     pub not_attempted: Option<f64>,
-    /// The weighted share of the question's rubrics that the answer meets. Flaws can take it below zero.
+    /// The weighted share of the question's rubrics that the answer meets. Negative weights can take it below zero.
     pub rubric: Option<f64>,
-    /// The share of the sentences with citations whose quotes are on their subject.
+    /// The share of the cited sentences whose quotes are on their subject.
     pub citation_precision: Option<f64>,
-    /// The share of the sentences that need a source whose quotes bear them out. A part counts half.
+    /// Of the sentences that need a source, the share that their quotes support. Partial support counts half.
     pub citation_recall: Option<f64>,
     /// The share of the gold sources that are among the evidence.
     pub gold_recall: Option<f64>,
-    /// The share of the sources that Searchers brought which another had brought too.
+    /// The share of the Searchers' sources that another Searcher had retrieved too.
     pub duplicates: Option<f64>,
 }
 
-/// A score's name in JSON, its heading, and the way to it.
-pub(super) type Measure = (&'static str, &'static str, fn(&mut Scores) -> &mut Option<f64>);
+/// A metric has a name in JSON, a heading in the report, and a field.
+type Metric = (&'static str, &'static str, fn(&mut Scores) -> &mut Option<f64>);
 
-pub(super) const MEASURES: [Measure; 12] = [
+pub(crate) const METRICS: [Metric; 12] = [
     ("exact_match", "Exact match", |it| &mut it.exact_match),
     ("f1", "F1", |it| &mut it.f1),
     ("correct", "Correct", |it| &mut it.correct),
@@ -64,76 +64,77 @@ pub(super) const MEASURES: [Measure; 12] = [
 ];
 
 impl Scores {
-    /// Those that apply, each with its name in JSON.
+    /// Yields the scores that are present, each with its name in JSON.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let mut scores = self.clone();
-        MEASURES.into_iter().filter_map(move |(name, _, field)| Some((name, (*field(&mut scores))?)))
+        METRICS.into_iter().filter_map(move |(name, _, field)| Some((name, (*field(&mut scores))?)))
     }
 
-    pub(super) fn get(&self, wanted: &str) -> Option<f64> {
+    pub(crate) fn get(&self, wanted: &str) -> Option<f64> {
         self.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
     }
 
-    /// Those that need no further call. A run that failed has no `outcome`.
-    pub(super) fn of(question: &Question, outcome: Option<&Outcome>, is_checked: bool) -> Self {
-        let brought =
-            Vec::from_iter(outcome.iter().flat_map(|it| &it.queries).flat_map(|query| &query.evidence));
+    /// Computes the scores that need no model call. A run that failed has no `outcome`.
+    pub(super) fn from_outcome(question: &Question, outcome: Option<&Outcome>, is_checked: bool) -> Self {
+        let retrieved = outcome.iter().flat_map(|it| &it.queries).flat_map(|query| &query.evidence);
         let mut seen = HashSet::new();
-        let supports =
-            Vec::from_iter(outcome.iter().flat_map(|it| &it.answer.checks).map(|check| check.support));
-        let precision = |support: &Support| match support {
+        let checks = outcome.map_or(&[][..], |it| &it.answer.checks);
+        let precision = |check: &CheckedSentence| match check.support {
             Support::Uncited | Support::Unneeded | Support::Unchecked => None,
-            cited => Some(percent(*cited != Support::Unrelated)),
+            cited => Some(percent(cited != Support::Unrelated)),
         };
-        let recall = |support: &Support| match support {
+        let recall = |check: &CheckedSentence| match check.support {
             Support::Unneeded | Support::Unchecked => None,
             Support::Partly => Some(50.0),
-            needed => Some(percent(*needed == Support::Supported)),
+            needed => Some(percent(needed == Support::Supported)),
         };
         let mut scores = Self {
-            citation_precision: mean(supports.iter().filter_map(precision)),
-            citation_recall: mean(supports.iter().filter_map(recall))
-                .or((is_checked && supports.is_empty()).then_some(0.0)),
+            citation_precision: mean(checks.iter().filter_map(precision)),
+            citation_recall: mean(checks.iter().filter_map(recall))
+                .or((is_checked && checks.is_empty()).then_some(0.0)),
             gold_recall: gold_recall(question, outcome.map_or(&[], |it| &it.graph.evidence)),
-            duplicates: mean(brought.into_iter().map(|id| percent(!seen.insert(id)))),
+            duplicates: mean(retrieved.map(|id| percent(!seen.insert(id)))),
             ..Self::default()
         };
-        scores.match_answer(outcome.map_or("", |it| &it.answer.short), &question.answers);
+        scores.score_short_answer(outcome.map_or("", |it| &it.answer.short), &question.answers);
         scores
     }
 
     pub(super) fn set_verdict(&mut self, Judgement { score, is_relevant }: Judgement) {
-        let verdicts = [score > 0.0, score == 0.0 && is_relevant, !is_relevant];
-        [self.correct, self.incorrect, self.not_attempted] = verdicts.map(|it| Some(percent(it)));
+        self.correct = Some(percent(score > 0.0));
+        self.incorrect = Some(percent(score == 0.0 && is_relevant));
+        self.not_attempted = Some(percent(!is_relevant));
     }
 
     pub(super) fn clear_verdict(&mut self) {
-        (self.correct, self.incorrect, self.not_attempted) = (None, None, None);
+        [self.correct, self.incorrect, self.not_attempted] = [None; 3];
     }
 
-    /// Sets those that follow from the short answer alone. An exact match is correct, whatever a Judge has said.
-    pub(super) fn match_answer(&mut self, short: &str, accepted: &[String]) {
-        let by = |score: fn(&str, &[String]) -> f64| accepted.first().map(|_| 100.0 * score(short, accepted));
-        (self.exact_match, self.f1) = (by(scoring::exact_match), by(scoring::f1));
-        (self.squad_exact_match, self.squad_f1) = (by(squad::exact_match), by(squad::f1));
+    /// An exact match counts as correct, whatever verdict a Judge gave.
+    pub(super) fn score_short_answer(&mut self, short: &str, accepted: &[String]) {
+        let scale = |score: f64| (!accepted.is_empty()).then_some(100.0 * score);
+        self.exact_match = scale(metrics::exact_match(short, accepted));
+        self.f1 = scale(metrics::f1(short, accepted));
+        self.squad_exact_match = scale(squad::exact_match(short, accepted));
+        self.squad_f1 = scale(squad::f1(short, accepted));
         if self.correct.is_some() && self.exact_match == Some(100.0) {
             self.set_verdict(CORRECT);
         }
     }
 }
 
-fn percent(is_so: bool) -> f64 {
-    100.0 * f64::from(is_so)
+fn percent(condition: bool) -> f64 {
+    100.0 * f64::from(condition)
 }
 
 pub(super) fn gold_recall(question: &Question, evidence: &[Evidence]) -> Option<f64> {
-    let found: HashSet<String> = evidence.iter().map(|it| page(&it.url)).collect();
-    let gold: HashSet<String> = question.gold_urls.iter().map(|url| page(url)).collect();
+    let found: HashSet<String> = evidence.iter().map(|it| canonical_url(&it.url)).collect();
+    let gold: HashSet<String> = question.gold_urls.iter().map(|url| canonical_url(url)).collect();
     mean(gold.iter().map(|url| percent(found.contains(url))))
 }
 
 /// Benchmarks spell Wikipedia's addresses in many ways.
-fn page(url: &str) -> String {
+fn canonical_url(url: &str) -> String {
     let url = if url.contains(':') { url.to_owned() } else { format!("https://{url}") };
     address::unescaped(&address::identity(&url.replace(".m.wikipedia.org", ".wikipedia.org")))
 }

@@ -1,4 +1,4 @@
-//! Means over questions, and how sure they are.
+//! Means over questions, and their confidence intervals.
 
 use serde::Serialize;
 
@@ -14,14 +14,14 @@ pub struct Interval {
     pub high: f64,
 }
 
-/// `None` of no values.
+/// Returns `None` if there are no values.
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0_u32), |(sum, count), value| (sum + value, count + 1));
     (count > 0).then(|| sum / f64::from(count))
 }
 
-/// Of the mean. The same values give the same interval, and one value gives none.
-pub(super) fn interval(values: &[f64]) -> Option<Interval> {
+/// Returns the mean's interval, or `None` for a single value. The seed is fixed, so the result is repeatable.
+pub(super) fn bootstrap_interval(values: &[f64]) -> Option<Interval> {
     if values.len() < 2 {
         return None;
     }
@@ -39,12 +39,10 @@ mod tests {
     #[test]
     fn the_interval_of_a_share_is_near_the_normal_one() {
         let values = Vec::from_iter((0..400).map(|at| f64::from(at % 4 == 0)));
-        let (Interval { low, high }, reach) =
-            (interval(&values).unwrap(), 1.96 * (0.25_f64 * 0.75 / 400.0).sqrt());
-        assert!(
-            (low - (0.25 - reach)).abs() < 0.004 && (high - (0.25 + reach)).abs() < 0.004,
-            "{low} {high}"
-        );
-        assert_eq!(interval(&[1.0]), None);
+        let Interval { low, high } = bootstrap_interval(&values).unwrap();
+        let margin = 1.96 * (0.25_f64 * 0.75 / 400.0).sqrt();
+        assert!((low - (0.25 - margin)).abs() < 0.004, "{low}");
+        assert!((high - (0.25 + margin)).abs() < 0.004, "{high}");
+        assert_eq!(bootstrap_interval(&[1.0]), None);
     }
 }

@@ -1,19 +1,19 @@
-//! From the runs to a row for each method, and the differences between those.
+//! Summarises trials: a row for each method, and paired differences between the rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use corrobora_agents::outcome::RoleUsage;
+use corrobora_agents::outcome::{RoleUsage, Usage};
 use corrobora_runtime::model::Role;
 use serde::Serialize;
 
 use super::Variant;
-use super::scores::{MEASURES, Scores};
-use super::statistics::{Interval, interval, mean};
+use super::scores::{METRICS, Scores};
+use super::statistics::{Interval, bootstrap_interval, mean};
 use super::trial::{Trial, TrialStatus};
 
-/// The scores of the answer itself, best first.
-const ACCURACIES: [&str; 4] = ["correct", "f1", "rubric", "exact_match"];
+/// These metrics score the answer itself. The first that is present becomes the headline.
+const ACCURACY_METRICS: [&str; 4] = ["correct", "f1", "rubric", "exact_match"];
 
 /// What an experiment found.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,126 +21,122 @@ const ACCURACIES: [&str; 4] = ["correct", "f1", "rubric", "exact_match"];
 pub struct Comparison {
     /// The folder with `results.jsonl`, `summary.csv` and `report.html`.
     pub out: PathBuf,
-    /// False if it was stopped. Then its methods count only on the questions that all of them have answered.
+    /// It is false if the experiment was stopped. Then only questions that every method answered are counted.
     pub is_finished: bool,
-    /// How many were counted.
+    /// How many questions were counted.
     pub questions: usize,
     /// The score that the charts show: `correct`, or else `f1`, or else `rubric`.
     pub headline: String,
-    /// One for each method, K and ablation that the folder has run, in this call or an earlier one.
+    /// There is a result for each method, K and ablation that the folder has run, now or earlier.
     pub results: Vec<MethodResult>,
-    /// Between methods at the same K, and between Argus and its ablations.
+    /// The differences between methods at the same K, and between Argus and its ablations.
     pub differences: Vec<Difference>,
-    /// All that was spent, with shared steps counted once and the Judge included.
+    /// All the tokens spent, including the Judge's. Shared steps are counted once.
     pub tokens: u64,
-    /// The same in money.
+    /// The cost of those tokens, at the configured prices.
     pub cost: f64,
     /// The releases of Corrobora that made its runs. Runs of two releases may differ by more than their methods.
     pub releases: Vec<String>,
 }
 
-/// Means over questions, of each question's mean over seeds.
+/// One variant's results. Each score is averaged over a question's seeds, and then over questions.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct MethodResult {
-    /// What was run.
+    /// The variant that was run.
     #[serde(flatten)]
     pub variant: Variant,
-    /// How many it has answered. An earlier call may have run it on more or fewer than the others.
+    /// How many questions it answered. Variants that were run at different times may differ in this.
     pub questions: usize,
     /// The releases of Corrobora that made its runs.
     pub releases: Vec<String>,
-    /// Questions times seeds.
+    /// The number of runs, which is questions times seeds.
     pub runs: usize,
-    /// Runs with no answer. They count as wrong.
+    /// How many runs gave no answer. They count as wrong.
     pub failed: usize,
-    /// Runs that a budget or a failure cut short.
+    /// How many runs a budget or a failure cut short.
     pub partial: usize,
-    /// Runs that resuming would take up again: those that failed, met an outage, or lack the Judge's ruling.
+    /// How many runs resuming would retry: those that failed, met an outage, or lack the Judge's judgement.
     pub provisional: usize,
-    /// How well it did.
+    /// The mean scores.
     #[serde(flatten)]
     pub scores: Scores,
-    /// By each score's name.
+    /// The confidence interval of each score, by the score's name.
     pub intervals: BTreeMap<String, Interval>,
-    /// What a run took.
+    /// The mean costs of a run.
     pub costs: Costs,
 }
 
-/// Means over runs. Each is charged as if it had run alone, and not for the Judge.
+/// The mean costs of a run. Each run is charged as if it had run alone, and not for the Judge.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Costs {
-    /// Of prompts and completions.
+    /// The prompt and completion tokens.
     pub tokens: f64,
-    /// Without those that the models said they had cached.
+    /// The tokens that the models did not report as cached.
     pub uncached_tokens: f64,
-    /// For `navigator`, `searcher` and `reader`, and apart from the totals for `judge`.
+    /// The tokens of `navigator`, `searcher` and `reader`, and of `judge`, which the totals leave out.
     pub tokens_by_role: BTreeMap<String, f64>,
-    /// Searches and visits.
+    /// The number of searches and visits.
     pub tool_calls: f64,
-    /// Money, at the configured prices.
+    /// The cost at the configured prices.
     pub cost: f64,
-    /// The sum of its calls' times, with their waits in a queue that all runs share.
+    /// The total time of a run's calls, including waits in a queue that all runs share.
     pub call_seconds: f64,
-    /// The Navigator's largest prompt.
+    /// The size of the Navigator's largest prompt.
     pub navigator_peak_tokens: f64,
     /// The Searchers' and Readers' tokens for each token of that prompt.
     pub compression: Option<f64>,
 }
 
-/// One method's score less another's, question by question.
+/// The paired difference between two methods' scores, question by question.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// The later in the table.
+    /// The variant that comes later in the table.
     pub of: Variant,
-    /// The earlier.
+    /// The earlier variant, whose score is subtracted.
     pub against: Variant,
     /// The score's name.
     pub score: String,
-    /// In points.
+    /// The mean difference, in points.
     pub mean: f64,
-    /// Absent for a single question.
+    /// The mean's confidence interval. It is absent for a single question.
     pub interval: Option<Interval>,
 }
 
 impl Comparison {
-    /// `trials` are counted, and the `others` have only their cost added.
-    pub(super) fn of(
+    /// Summarises `trials`. The `uncounted` trials add only to the total cost.
+    pub(super) fn new(
         out: PathBuf,
         is_finished: bool,
         variants: &[Variant],
         trials: &[Trial],
-        others: &[Trial],
+        uncounted: &[Trial],
     ) -> Self {
-        let groups: Vec<Vec<&Trial>> = variants
-            .iter()
-            .map(|variant| trials.iter().filter(|it| it.variant == *variant).collect())
-            .collect();
+        let trials_of = |variant| Vec::from_iter(trials.iter().filter(|it| it.variant == variant));
         let mut differences = Vec::new();
-        for (at, &of) in variants.iter().enumerate() {
-            let others =
-                variants[..at].iter().zip(&groups).filter(|(other, _)| of.is_comparable_with(**other));
-            for (&against, theirs) in others {
-                differences.extend(ACCURACIES.into_iter().filter_map(|score| {
-                    let (ours, theirs) = (by_question(&groups[at], score), by_question(theirs, score));
-                    let gaps = Vec::from_iter(
-                        ours.iter().filter_map(|(number, ours)| Some(ours - theirs.get(number)?)),
-                    );
-                    let (mean, interval) = (mean(gaps.iter().copied())?, interval(&gaps));
-                    Some(Difference { of, against, score: score.into(), mean, interval })
-                }));
+        for (index, &of) in variants.iter().enumerate() {
+            for &against in variants[..index].iter().filter(|&&other| of.is_comparable_with(other)) {
+                for score in ACCURACY_METRICS {
+                    let baseline = mean_by_question(&trials_of(against), score);
+                    let paired = mean_by_question(&trials_of(of), score).into_iter();
+                    let deltas =
+                        Vec::from_iter(paired.filter_map(|(number, it)| Some(it - baseline.get(&number)?)));
+                    let Some(mean) = mean(deltas.iter().copied()) else { continue };
+                    let interval = bootstrap_interval(&deltas);
+                    differences.push(Difference { of, against, score: score.into(), mean, interval });
+                }
             }
         }
         let is_scored = |name: &&str| trials.iter().any(|it| it.scores.get(name).is_some());
-        let spent = || trials.iter().chain(others).map(Trial::spent);
+        let spent = trials.iter().chain(uncounted).map(Trial::spent);
         Self {
             questions: question_count(trials),
-            headline: ACCURACIES.into_iter().find(is_scored).unwrap_or("f1").into(),
-            results: variants.iter().zip(&groups).map(|(&variant, trials)| result(variant, trials)).collect(),
-            tokens: spent().map(|(tokens, _)| tokens).fold(0, u64::saturating_add),
-            cost: spent().fold(0.0, |sum, (_, cost)| sum + cost),
+            headline: ACCURACY_METRICS.into_iter().find(is_scored).unwrap_or("f1").into(),
+            results: variants.iter().map(|&variant| method_result(variant, &trials_of(variant))).collect(),
+            tokens: spent.clone().map(|(tokens, _)| tokens).fold(0, u64::saturating_add),
+            cost: spent.fold(0.0, |sum, (_, cost)| sum + cost),
             releases: releases(trials),
             out,
             is_finished,
@@ -157,21 +153,22 @@ fn releases<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Vec<String> {
     Vec::from_iter(BTreeSet::from_iter(trials.into_iter().map(|it| it.release.clone())))
 }
 
-/// Seeds of one question are not independent, so it is questions that are resampled.
-pub(super) fn by_question(trials: &[&Trial], score: &str) -> BTreeMap<usize, f64> {
+/// Averages over each question's seeds. They are not independent, so the bootstrap resamples questions.
+pub(crate) fn mean_by_question(trials: &[&Trial], score: &str) -> BTreeMap<usize, f64> {
     let mut scores = BTreeMap::<_, Vec<_>>::new();
     trials.iter().for_each(|it| scores.entry(it.number).or_default().extend(it.scores.get(score)));
     scores.into_iter().filter_map(|(number, seeds)| Some((number, mean(seeds)?))).collect()
 }
 
-fn result(variant: Variant, trials: &[&Trial]) -> MethodResult {
-    let (mut scores, mut intervals) = (Scores::default(), BTreeMap::new());
-    for (name, _, field) in MEASURES {
-        let values = Vec::from_iter(by_question(trials, name).into_values());
-        intervals.extend(interval(&values).map(|interval| (name.to_owned(), interval)));
+fn method_result(variant: Variant, trials: &[&Trial]) -> MethodResult {
+    let mut scores = Scores::default();
+    let mut intervals = BTreeMap::new();
+    for (name, _, field) in METRICS {
+        let values = Vec::from_iter(mean_by_question(trials, name).into_values());
+        intervals.extend(bootstrap_interval(&values).map(|interval| (name.to_owned(), interval)));
         *field(&mut scores) = mean(values);
     }
-    let count = |is_so: fn(&Trial) -> bool| trials.iter().filter(|it| is_so(it)).count();
+    let count = |condition: fn(&Trial) -> bool| trials.iter().filter(|it| condition(it)).count();
     MethodResult {
         questions: question_count(trials.iter().copied()),
         releases: releases(trials.iter().copied()),
@@ -179,38 +176,34 @@ fn result(variant: Variant, trials: &[&Trial]) -> MethodResult {
         failed: count(|it| it.status == TrialStatus::Failed),
         partial: count(|it| it.status == TrialStatus::Partial),
         provisional: count(|it| it.is_provisional),
-        costs: costs(trials),
+        costs: mean_costs(trials),
         variant,
         scores,
         intervals,
     }
 }
 
-fn costs(trials: &[&Trial]) -> Costs {
-    let per_run = |of: &dyn Fn(&Trial) -> f64| mean(trials.iter().map(|it| of(it))).unwrap_or(0.0);
-    let of_roles = |roles: &[Role], of: fn(&RoleUsage) -> f64| {
-        per_run(&|it| {
-            roles.iter().filter_map(|role| it.usage.roles.get(role.name())).fold(0.0, |sum, it| sum + of(it))
+fn mean_costs(trials: &[&Trial]) -> Costs {
+    let per_run =
+        |value: &dyn Fn(&Usage) -> f64| mean(trials.iter().map(|it| value(&it.usage))).unwrap_or(0.0);
+    let over_roles = |roles: &[Role], value: fn(&RoleUsage) -> f64| {
+        per_run(&|usage| {
+            roles.iter().filter_map(|it| usage.roles.get(it.name())).fold(0.0, |sum, it| sum + value(it))
         })
     };
-    let tokens = |usage: &RoleUsage| usage.prompt_tokens as f64 + usage.completion_tokens as f64;
-    let (peak, searching) = (
-        per_run(&|it| it.usage.navigator_peak_tokens as f64),
-        of_roles(&[Role::Searcher, Role::Reader], tokens),
-    );
-    let by_role = Role::RESEARCH
-        .into_iter()
-        .chain([Role::Judge])
-        .map(|role| (role.name().into(), of_roles(&[role], tokens)));
+    let count_tokens = |usage: &RoleUsage| usage.prompt_tokens as f64 + usage.completion_tokens as f64;
+    let tokens = over_roles(&Role::RESEARCH, count_tokens);
+    let search_tokens = over_roles(&[Role::Searcher, Role::Reader], count_tokens);
+    let peak_tokens = per_run(&|usage| usage.navigator_peak_tokens as f64);
+    let roles = Role::RESEARCH.into_iter().chain([Role::Judge]);
     Costs {
-        tokens: of_roles(&Role::RESEARCH, tokens),
-        uncached_tokens: of_roles(&Role::RESEARCH, tokens)
-            - of_roles(&Role::RESEARCH, |it| it.cached_tokens as f64),
-        tokens_by_role: by_role.collect(),
-        tool_calls: of_roles(&Role::RESEARCH, |it| it.tool_calls as f64),
-        cost: of_roles(&Role::RESEARCH, |it| it.cost),
-        call_seconds: of_roles(&Role::RESEARCH, |it| it.seconds),
-        navigator_peak_tokens: peak,
-        compression: (peak > 0.0 && searching > 0.0).then(|| searching / peak),
+        tokens,
+        uncached_tokens: tokens - over_roles(&Role::RESEARCH, |it| it.cached_tokens as f64),
+        tokens_by_role: roles.map(|role| (role.name().into(), over_roles(&[role], count_tokens))).collect(),
+        tool_calls: over_roles(&Role::RESEARCH, |it| it.tool_calls as f64),
+        cost: over_roles(&Role::RESEARCH, |it| it.cost),
+        call_seconds: over_roles(&Role::RESEARCH, |it| it.seconds),
+        navigator_peak_tokens: peak_tokens,
+        compression: (peak_tokens > 0.0 && search_tokens > 0.0).then(|| search_tokens / peak_tokens),
     }
 }

@@ -5,14 +5,14 @@ use std::fmt;
 use corrobora_agents::method::{Approach, ResearchConfig, ViewMode};
 use serde::{Deserialize, Serialize};
 
-/// A part of Argus that is taken away, to see what it was worth.
+/// A part of Argus that is removed, to measure what it contributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Ablation {
     /// The answer is written from arcs without signs, and claims that are only settled or open.
     BareGraph,
-    /// It is written from quotes and claims in the order found, with no arcs or status.
+    /// The answer is written from quotes and claims in the order found, with no arcs or status.
     TextOnly,
     /// There is no round after the first.
     NoVerification,
@@ -26,35 +26,34 @@ pub enum Ablation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Variant {
-    /// Who researches and answers.
+    /// The method that researches and answers.
     pub method: Approach,
-    /// Searchers in the first round. It is 1 for a method that has no swarm.
+    /// The number of Searchers in the first round. It is 1 for a method that has no swarm.
     pub k: usize,
-    /// What Argus does without.
+    /// The part of Argus that is removed, if any.
     pub ablation: Option<Ablation>,
 }
 
 impl Variant {
-    pub(super) fn applied_to(self, base: &ResearchConfig, seed: u64) -> ResearchConfig {
-        let mut method = ResearchConfig { approach: self.method, k: self.k, seed, ..base.clone() };
+    pub(super) fn apply_to(self, base: &ResearchConfig, seed: u64) -> ResearchConfig {
+        let mut config = ResearchConfig { approach: self.method, k: self.k, seed, ..base.clone() };
         match self.ablation {
-            Some(Ablation::BareGraph) => method.view = ViewMode::Bare,
-            Some(Ablation::TextOnly) => method.view = ViewMode::Text,
-            Some(Ablation::NoVerification) => method.rounds = 0,
-            Some(Ablation::NoReaders) => method.without_readers = true,
-            Some(Ablation::NoNames) => method.follow_names = false,
+            Some(Ablation::BareGraph) => config.view = ViewMode::Bare,
+            Some(Ablation::TextOnly) => config.view = ViewMode::Text,
+            Some(Ablation::NoVerification) => config.rounds = 0,
+            Some(Ablation::NoReaders) => config.without_readers = true,
+            Some(Ablation::NoNames) => config.follow_names = false,
             None => {}
         }
-        method
+        config
     }
 
-    /// Its name without K.
-    pub(super) fn series(self) -> String {
-        self.ablation
-            .map_or_else(|| self.method.to_string(), |ablation| format!("{} {ablation}", self.method))
+    /// Returns the variant's name without K, which labels its series in a chart.
+    pub(crate) fn series(self) -> String {
+        self.ablation.map_or(self.method.to_string(), |ablation| format!("{} {ablation}", self.method))
     }
 
-    /// Whether the two differ in one respect: the method, or what is taken from it.
+    /// Whether the two differ in exactly one respect: the method or the ablation.
     pub(super) fn is_comparable_with(self, other: Self) -> bool {
         let is_same_size = self.k == other.k || !self.method.has_k() || !other.method.has_k();
         let is_other_method = self.method != other.method;
@@ -75,24 +74,26 @@ impl fmt::Display for Variant {
     }
 }
 
-/// The rows of a table: those that were `asked` for in their order, with `earlier` ones among them by K.
-pub(super) fn merged(asked: &[Variant], earlier: impl Iterator<Item = Variant>) -> Vec<Variant> {
-    let mut all = Vec::from_iter(asked.iter().copied().chain(earlier));
+/// Orders a table's rows: the `requested` variants in their order, with `earlier` ones merged in by K.
+pub(super) fn table_order(requested: &[Variant], earlier: impl Iterator<Item = Variant>) -> Vec<Variant> {
+    let mut all = Vec::from_iter(requested.iter().copied().chain(earlier));
     all.sort_by_cached_key(|variant| {
-        let place = asked.iter().position(|it| it.series() == variant.series()).unwrap_or(asked.len());
-        (variant.ablation.is_some(), place, variant.series(), variant.k)
+        let index =
+            requested.iter().position(|it| it.series() == variant.series()).unwrap_or(requested.len());
+        (variant.ablation.is_some(), index, variant.series(), variant.k)
     });
     all.dedup();
     all
 }
 
-/// Each once, by method in the order given and then by K. Ablations are of Argus, and bring it in.
+/// Lists each variant once, by method in the given order and then by K. Any ablation adds Argus as a method.
 pub fn variants(methods: &[Approach], sizes: &[usize], ablations: &[Ablation]) -> Vec<Variant> {
-    let plain =
-        methods.iter().chain(ablations.first().map(|_| &Approach::Argus)).map(|&method| (method, None));
-    let (mut all, mut sizes) = (Vec::new(), sizes.to_vec());
+    let methods = methods.iter().chain(ablations.first().map(|_| &Approach::Argus));
+    let ablated = ablations.iter().map(|&ablation| (Approach::Argus, Some(ablation)));
+    let mut sizes = sizes.to_vec();
     sizes.sort_unstable();
-    for (method, ablation) in plain.chain(ablations.iter().map(|&it| (Approach::Argus, Some(it)))) {
+    let mut all = Vec::new();
+    for (method, ablation) in methods.map(|&method| (method, None)).chain(ablated) {
         for &k in if method.has_k() { &sizes[..] } else { &[1] } {
             let variant = Variant { method, k, ablation };
             if !all.contains(&variant) {

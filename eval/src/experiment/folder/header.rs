@@ -10,7 +10,7 @@ use corrobora_runtime::fingerprint::{self, Fingerprints, Inputs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT_VERSION, HEADER, refused};
+use super::{FORMAT_VERSION, HEADER, unusable_folder};
 use crate::experiment::Error;
 
 /// The settings that results depend on, by name.
@@ -20,29 +20,29 @@ pub type SettingValues = BTreeMap<String, Value>;
 pub(super) struct Header {
     pub version: u32,
     pub terms: SettingValues,
-    /// The defaults and prompts that it began with. Format 1 has none.
+    /// The defaults and prompts that the experiment began with. Format 1 has none.
     #[serde(default)]
     pub snapshot: Option<Value>,
-    /// Of the corpus and the weights, under the names of their terms. Format 1 has none.
+    /// The fingerprints of the corpus and the weights, by the names of their settings. Format 1 has none.
     #[serde(default)]
     pub fingerprints: Fingerprints,
 }
 
-/// All that results depend on.
+/// The settings and input files that results depend on.
 #[derive(Clone, Default)]
 pub struct Setup {
     pub terms: SettingValues,
-    /// The contents of those of its files that have been read.
+    /// The contents of the input files that have been read so far.
     pub inputs: Inputs,
 }
 
 impl Header {
     pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
         let Ok(bytes) = fs::read(folder.join(HEADER)) else { return Ok(None) };
-        let mut header: Self =
-            serde_json::from_slice(&bytes).map_err(|error| refused(folder, format!("{HEADER}: {error}")))?;
+        let mut header: Self = serde_json::from_slice(&bytes)
+            .map_err(|error| unusable_folder(folder, format!("{HEADER}: {error}")))?;
         if header.version > FORMAT_VERSION {
-            return Err(refused(folder, "a later release made it; upgrade Corrobora"));
+            return Err(unusable_folder(folder, "a later release made it; upgrade Corrobora"));
         }
         if header.version == 1 {
             migrate_format_1(&mut header.terms);
@@ -50,14 +50,13 @@ impl Header {
         Ok(Some(header))
     }
 
-    /// The first difference, in words.
-    pub fn change(&self, setup: &Setup) -> Option<String> {
+    /// Describes the first difference between the stored set-up and `setup`.
+    pub fn first_change(&self, setup: &Setup) -> Option<String> {
         // Files with the same contents may have been moved.
-        let has_contents =
-            |name: &str| setup.inputs.contains_key(name) && self.fingerprints.contains_key(name);
-        let differs = |name: &str, was: &Value| setup.terms.get(name).is_some_and(|now| now != was);
-        match self.terms.iter().find(|(name, was)| differs(name, was) && !has_contents(name)) {
-            Some((name, was)) => Some(format!("`{name}` has changed from {was}")),
+        let is_hashed = |name: &str| setup.inputs.contains_key(name) && self.fingerprints.contains_key(name);
+        let differs = |name: &str, stored: &Value| setup.terms.get(name).is_some_and(|now| now != stored);
+        match self.terms.iter().find(|(name, stored)| differs(name, stored) && !is_hashed(name)) {
+            Some((name, stored)) => Some(format!("`{name}` has changed from {stored}")),
             None => fingerprint::first_change(&setup.inputs, &self.fingerprints),
         }
     }
@@ -69,22 +68,21 @@ impl Header {
 
 /// Format 1 held absolute paths, and left out the defaults of the sources.
 fn migrate_format_1(terms: &mut SettingValues) {
-    let is_unset =
-        |terms: &SettingValues, name: &str| terms.get(name).is_none_or(|it| it.is_null() || *it == json!([]));
-    if is_unset(terms, "corpus") && is_unset(terms, "search") {
+    let is_unset = |value: Option<&Value>| value.is_none_or(|it| it.is_null() || *it == json!([]));
+    if is_unset(terms.get("corpus")) && is_unset(terms.get("search")) {
         terms.insert("search".into(), json!(["wikipedia"]));
     }
     for (name, default) in [("open_results", true), ("jina", false)] {
-        if is_unset(terms, name) {
+        if is_unset(terms.get(name)) {
             terms.insert(name.into(), default.into());
         }
     }
     terms.values_mut().for_each(label_paths);
 }
 
-/// Replaces each absolute path by its [label](sharing::path_label), since the folder is passed on.
-pub fn label_paths(term: &mut Value) {
-    match term {
+/// Replaces each absolute path by its [label](sharing::path_label), since the folder may be shared.
+pub fn label_paths(value: &mut Value) {
+    match value {
         Value::String(text) => *text = sharing::path_label(text),
         Value::Array(items) => items.iter_mut().for_each(label_paths),
         _ => {}

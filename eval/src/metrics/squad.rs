@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{best, overlap};
+use super::{best_score, token_f1};
 
 static ARTICLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(?:a|an|the)\b").expect("the pattern is well formed"));
@@ -17,12 +17,12 @@ pub fn words(text: &str) -> Vec<String> {
 }
 
 pub fn exact_match(answer: &str, accepted: &[String]) -> f64 {
-    best(answer, accepted, |given, wanted| f64::from(words(given) == words(wanted)))
+    best_score(answer, accepted, |predicted, gold| f64::from(words(predicted) == words(gold)))
 }
 
 pub fn f1(answer: &str, accepted: &[String]) -> f64 {
-    best(answer, accepted, |given, wanted| {
-        let (given, wanted) = (words(given), words(wanted));
-        if given == wanted { 1.0 } else { overlap(&given, &wanted) }
+    best_score(answer, accepted, |predicted, gold| {
+        let [predicted, gold] = [predicted, gold].map(words);
+        if predicted == gold { 1.0 } else { token_f1(&predicted, &gold) }
     })
 }

@@ -1,4 +1,4 @@
-//! Questions, with what their answers are graded by.
+//! Questions, with the answers, rubrics and sources that they are graded against.
 
 mod fields;
 mod rubrics;
@@ -14,23 +14,23 @@ use crate::rows;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Question {
-    /// The file's own name for it.
+    /// The id that the file gives the question.
     #[serde(skip)]
     pub id: Option<String>,
-    /// A file that it comes with, and that no Searcher is given.
+    /// The name of a file that comes with the question. No Searcher is given it.
     #[serde(skip)]
     pub attachment: Option<String>,
-    /// Whether its file holds it encrypted, so that it stays out of what is published.
+    /// Whether the file holds the question encrypted. Its text is then kept out of published results.
     #[serde(skip)]
     pub is_sealed: bool,
     pub question: String,
-    /// Any one of them is right.
+    /// Any one of these answers is right.
     pub answers: Vec<String>,
     /// The sources that the answer rests on, if they are known.
     pub gold_urls: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rubrics: Vec<Rubric>,
-    /// Sentences that a full answer states, all of them.
+    /// A full answer states all of these sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<String>,
 }
@@ -40,36 +40,42 @@ pub struct Question {
 pub struct Needs {
     pub answers: bool,
     pub answers_or_rubrics: bool,
-    /// Anything that an experiment could score.
+    /// The row must have something that an experiment can score against.
     pub any_key: bool,
     pub gold_urls: bool,
     pub facts: bool,
 }
 
-/// Each question is one that `method` can research.
-pub fn read(path: &Path, method: &ResearchConfig, needs: Needs) -> Result<Vec<Question>, String> {
-    let questions = rows::read(path, &fields::QUESTION_KEYS, |row| {
-        let question = fields::question(row)?;
-        if needs.answers && question.answers.is_empty() {
-            Err("it has no `answers`; only a reward and an `eval.score` by rubrics do without".into())
-        } else if needs.answers_or_rubrics && question.answers.is_empty() && question.rubrics.is_empty() {
-            Err("it has no `answers` for `sft.min_f1` to go by, and no `rubrics` to mark it as long-form"
-                .into())
-        } else if needs.any_key && question.answers.is_empty() && question.rubrics.is_empty() {
-            Err("it has no `answer` and no `rubrics` to be scored by".into())
-        } else if needs.gold_urls && question.gold_urls.is_empty() {
-            Err("it has no `gold_urls`, which the gold teacher needs".into())
-        } else if needs.facts && question.facts.is_empty() {
-            Err("it has no `facts`, which `eval.score` needs".into())
+impl Needs {
+    fn first_unmet(self, question: &Question) -> Option<&'static str> {
+        let is_ungradable = question.answers.is_empty() && question.rubrics.is_empty();
+        if self.answers && question.answers.is_empty() {
+            Some("it has no `answers`; only a reward and an `eval.score` by rubrics do without")
+        } else if self.answers_or_rubrics && is_ungradable {
+            Some("it has no `answers` for `sft.min_f1` to go by, and no `rubrics` to mark it as long-form")
+        } else if self.any_key && is_ungradable {
+            Some("it has no `answer` and no `rubrics` to be scored by")
+        } else if self.gold_urls && question.gold_urls.is_empty() {
+            Some("it has no `gold_urls`, which the gold teacher needs")
+        } else if self.facts && question.facts.is_empty() {
+            Some("it has no `facts`, which `eval.score` needs")
         } else {
-            Ok(question)
+            None
         }
+    }
+}
+
+/// Reads a question file, and checks that `config` can research every question in it.
+pub fn read(path: &Path, config: &ResearchConfig, needs: Needs) -> Result<Vec<Question>, String> {
+    let questions = rows::read(path, &fields::QUESTION_KEYS, |row| {
+        let question = fields::parse_question(row)?;
+        needs.first_unmet(&question).map_or(Ok(question), |problem| Err(problem.into()))
     })?;
-    // The context that this asks for is enough for all of them.
+    // Only the longest is checked, so that the context size which an error asks for is enough for all.
     let longest = questions.iter().zip(1..).max_by_key(|(it, _)| tokens::estimate(&it.question));
     if let Some((Question { question, .. }, number)) = longest {
         let unusable = |problem| format!("cannot use {}: question {number}: {problem}", path.display());
-        method.check(question).map_err(unusable)?;
+        config.check(question).map_err(unusable)?;
     }
     Ok(questions)
 }
@@ -78,18 +84,18 @@ pub fn read(path: &Path, method: &ResearchConfig, needs: Needs) -> Result<Vec<Qu
 mod tests {
     use super::*;
 
-    fn reading(text: &[u8], needs_gold: bool) -> Result<Vec<Question>, String> {
+    fn read_with(needs: Needs, text: impl AsRef<[u8]>) -> Result<Vec<Question>, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
-        read(
-            file.path(),
-            &ResearchConfig::default(),
-            Needs { answers: true, gold_urls: needs_gold, ..Needs::default() },
-        )
+        read(file.path(), &ResearchConfig::default(), needs)
+    }
+
+    fn read_text(text: impl AsRef<[u8]>) -> Result<Vec<Question>, String> {
+        read_with(Needs { answers: true, ..Needs::default() }, text)
     }
 
     #[test]
-    fn the_usual_spellings_are_read_and_a_bad_row_is_named_by_its_line() {
+    fn common_field_names_are_read_and_a_bad_row_is_named_by_its_line() {
         let good = "\u{feff}{\"problem\": \" When? \", \"answer\": 1874, \"id\": 1}\r\n\n";
         let expected = Question {
             id: Some("1".into()),
@@ -97,8 +103,9 @@ mod tests {
             answers: vec!["1874".into()],
             ..Question::default()
         };
-        assert_eq!(reading(good.as_bytes(), false), Ok(vec![expected]));
-        assert!(reading(good.as_bytes(), true).unwrap_err().contains("line 1: it has no `gold_urls`"));
+        assert_eq!(read_text(good), Ok(vec![expected]));
+        let needs_urls = Needs { answers: true, gold_urls: true, ..Needs::default() };
+        assert!(read_with(needs_urls, good).unwrap_err().contains("line 1: it has no `gold_urls`"));
         for (row, problem) in [
             (&br#"{"question": "Who?"}"#[..], "it has no `answers`"),
             (br#"{"question": "Who?", "answers": [""]}"#, "`answers` must be"),
@@ -106,24 +113,23 @@ mod tests {
             (br#"{"question": "Who?", "ans"#, "it is not one whole JSON object"),
             (b"{\"question\": \"Caf\xe9?\"}", "it is not UTF-8"),
         ] {
-            let said = reading(&[good.as_bytes(), row].concat(), false).unwrap_err();
-            assert!(said.contains(&format!("line 3: {problem}")), "{said}");
+            let error = read_text([good.as_bytes(), row].concat()).unwrap_err();
+            assert!(error.contains(&format!("line 3: {problem}")), "{error}");
         }
-        assert!(reading(b"\n", false).unwrap_err().ends_with("it is empty"));
+        assert!(read_text(b"\n").unwrap_err().ends_with("it is empty"));
     }
 
     #[test]
     fn of_several_questions_that_are_too_long_the_longest_is_named() {
         let rows = [1, 2000, 3000, 1000].map(|words| format!("{},Ann\n", "Who ".repeat(words)));
-        let said = reading(format!("question,answer\n{}", rows.concat()).as_bytes(), false).unwrap_err();
-        assert!(said.contains("question 3: ") && said.contains("raise --context-tokens"), "{said}");
+        let error = read_text(format!("question,answer\n{}", rows.concat())).unwrap_err();
+        assert!(error.contains("question 3: ") && error.contains("raise --context-tokens"), "{error}");
     }
 
     #[test]
-    fn benchmarks_are_read_as_they_come() {
-        let utf16 = Vec::from_iter(
-            "\u{feff}Question\tAnswer\r\nWho?\tZoë\r\n".encode_utf16().flat_map(u16::to_le_bytes),
-        );
+    fn benchmark_files_are_read_without_conversion() {
+        let tsv = "\u{feff}Question\tAnswer\r\nWho?\tZoë\r\n";
+        let utf16 = Vec::from_iter(tsv.encode_utf16().flat_map(u16::to_le_bytes));
         let mill = ["https://en.wikipedia.org/wiki/Old_Mill"];
         let files: [(&[u8], &[&str]); 9] = [
             (b"metadata,problem,answer\n\"{'topic': 'Art', 'urls': ['https://en.wikipedia.org/wiki/Old_Mill']}\",Who?,Zo\xeb\n", &mill),
@@ -137,7 +143,7 @@ mod tests {
             (&utf16, &[]),
         ];
         for (file, gold_urls) in files {
-            let [read] = &reading(file, false).unwrap()[..] else { panic!("{}", file.escape_ascii()) };
+            let [read] = &read_text(file).unwrap()[..] else { panic!("{}", file.escape_ascii()) };
             assert_eq!((&*read.question, &read.answers[..]), ("Who?", &["Zoë".to_owned()][..]));
             assert_eq!(read.gold_urls, gold_urls);
         }
@@ -153,7 +159,7 @@ mod tests {
             (r#"{"question": "When?", "answers": "[1874, 1875]"}"#, &["1874", "1875"]),
             (r#"{"question": "Which interval?", "answer": "[2, 7]"}"#, &["[2, 7]"]),
         ] {
-            assert_eq!(reading(file.as_bytes(), false).unwrap()[0].answers, expected, "{file}");
+            assert_eq!(read_text(file).unwrap()[0].answers, expected, "{file}");
         }
     }
 
@@ -172,28 +178,18 @@ mod tests {
             ),
             ("PK\u{3}\u{4}", "save it as CSV"),
         ] {
-            let said = reading(file.as_bytes(), false).unwrap_err();
-            assert!(said.contains(problem), "{said}");
+            let error = read_text(file).unwrap_err();
+            assert!(error.contains(problem), "{error}");
         }
     }
 
     #[test]
     fn rubrics_are_read_in_each_data_sets_own_form() {
         let rubrics = |text: &str| {
-            let file = tempfile::NamedTempFile::new().unwrap();
-            std::fs::write(&file, text).unwrap();
-            let [question] = &read(file.path(), &ResearchConfig::default(), Needs::default())?[..] else {
-                panic!("{text}")
-            };
+            let [question] = &read_with(Needs::default(), text)?[..] else { panic!("{text}") };
             assert_eq!(question.question, "Why?");
-            Ok::<_, String>(
-                question
-                    .rubrics
-                    .iter()
-                    .map(|it| format!("{} {}", it.weight, it.text))
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            )
+            let rubrics = question.rubrics.iter().map(|it| format!("{} {}", it.weight, it.text));
+            Ok::<_, String>(Vec::from_iter(rubrics).join(", "))
         };
         let tulu = r#"{"messages": [{"role": "user", "content": "Why?"}], "dataset": "general_rubric", "ground_truth": "{\"rubrics\": [{\"description\": \"A\", \"title\": \"T\", \"weight\": 3}, {\"description\": \"B\", \"weight\": -1}]}"}"#;
         let scholar = r#"[
@@ -211,7 +207,7 @@ mod tests {
             (tulu.replace("]}\"", "\""), "`ground_truth` is not JSON"),
             ("PAR1\u{15}".into(), "it is Parquet"),
         ] {
-            assert!(rubrics(&text).is_err_and(|said| said.contains(problem)), "{:?}", rubrics(&text));
+            assert!(rubrics(&text).is_err_and(|error| error.contains(problem)), "{:?}", rubrics(&text));
         }
     }
 }

@@ -142,7 +142,7 @@ fn an_answer_that_is_right_in_part_gets_part_of_the_f1() {
 }
 
 #[test]
-fn the_squad_scores_keep_to_that_scripts_rules() {
+fn the_squad_scores_follow_the_official_script() {
     for (answer, accepted, expected) in [
         ("25", "2.5", (1.0, 1.0)),
         ("?", "A", (1.0, 1.0)),
@@ -152,11 +152,8 @@ fn the_squad_scores_keep_to_that_scripts_rules() {
         ("", "A", (0.0, 0.0)),
     ] {
         let accepted = [accepted.to_owned()];
-        assert_eq!(
-            (squad::exact_match(answer, &accepted), squad::f1(answer, &accepted)),
-            expected,
-            "{answer}"
-        );
+        let scores = (squad::exact_match(answer, &accepted), squad::f1(answer, &accepted));
+        assert_eq!(scores, expected, "{answer}");
     }
 }
 
@@ -170,7 +167,7 @@ fn the_rubric_score_is_over_the_positive_weights_or_one_and_is_not_clipped() {
 }
 
 #[test]
-fn parts_pay_neither_for_leaving_one_out_nor_for_adding_more() {
+fn the_parts_score_rewards_neither_missing_nor_extra_parts() {
     let answers =
         ["Weaver, amber.", "weaver, unknown", "weaver", "amber, weaver", "weaver, amber, grey, teal"];
     assert_eq!(answers.map(|answer| parts(answer, &["weaver, amber".into()])), [1.0, 0.5, 0.5, 0.0, 0.5]);
@@ -178,11 +175,10 @@ fn parts_pay_neither_for_leaving_one_out_nor_for_adding_more() {
     assert_eq!(answers.map(|answer| parts(answer, &["1,200, A".into()])), [1.0, 0.0, 0.5]);
 }
 
-/// A number of thousandths, in one of the ways that people write it.
-fn spelled(thousandths: i64, style: u8) -> String {
-    let (whole, fraction) =
-        ((thousandths.abs() / 1000).to_string(), format!("{:03}", thousandths.abs() % 1000));
-    let mut whole = whole;
+/// Writes a number of thousandths. The bits of `style` choose separators, zeros, the minus sign and width.
+fn format_number(thousandths: i64, style: u8) -> String {
+    let mut whole = (thousandths.abs() / 1000).to_string();
+    let fraction = format!("{:03}", thousandths.abs() % 1000);
     if style & 1 != 0 {
         for at in (1..whole.len()).rev().skip(2).step_by(3) {
             whole.insert(at, if style & 2 != 0 { ',' } else { '\u{a0}' });
@@ -203,7 +199,7 @@ fn full_width(text: &str) -> String {
     text.chars().map(widened).collect()
 }
 
-/// Few digits and a power of ten, so that two numbers often differ only by a sign, a point or a zero.
+/// Uses few digits and a power of ten, so that two numbers often differ only by a sign, a point or a zero.
 fn thousandths() -> impl Strategy<Value = i64> {
     (prop::sample::select(vec![0, 1, 12, 21, 25, 105, -1, -12, -25]), 0..8u32)
         .prop_map(|(digits, power): (i64, u32)| digits * 10_i64.pow(power))
@@ -219,8 +215,9 @@ proptest! {
         styles: [u8; 2],
         frame in prop::sample::select(vec!["N", "N.", "about N metres", "(N)", "$N", "N%", "约N米"]),
     ) {
-        let written = |number, style| frame.replace('N', &spelled(number, style));
-        let (first, second) = (written(one, styles[0]), written(other, styles[1]));
+        let written = |number, style| frame.replace('N', &format_number(number, style));
+        let first = written(one, styles[0]);
+        let second = written(other, styles[1]);
         let expected = f64::from(one == other);
         prop_assert_eq!(scores(&first, &second), (expected, expected), "{} and {}", first, second);
         prop_assert_eq!(scores(&first, &written(one, styles[1])), (1.0, 1.0), "{}", first);
