@@ -1,4 +1,4 @@
-//! What a run may spend, and how that is shared out.
+//! What a run may spend, and how that is divided among its branches.
 //!
 //! Each branch of a run is allotted its share when it is dispatched and consults only that share,
 //! so where a budget ends a run does not depend on which branch is faster.
@@ -32,38 +32,43 @@ impl Cost {
         }
     }
 
-    pub fn less(self, other: Cost) -> Cost {
+    pub fn saturating_sub(self, other: Cost) -> Cost {
         self.combine(other, u64::saturating_sub)
     }
 
-    /// What is left once `reserve` is put by. Never less than half, or a small budget buys nothing.
+    /// Returns what is left after setting `reserve` aside. At least half is left, so that a small budget is still
+    /// usable.
     pub fn reserving(self, reserve: Cost) -> Cost {
         self.combine(reserve, |allowed, reserve| allowed - reserve.min(allowed / 2))
     }
 
-    /// The first limit that `wanted` would break.
-    pub fn refuses(self, wanted: Cost) -> Option<Stop> {
-        if wanted.tokens > self.tokens {
+    /// Returns the first limit that `cost` would exceed.
+    pub fn exceeded_limit(self, cost: Cost) -> Option<Stop> {
+        if cost.tokens > self.tokens {
             Some(Stop::Tokens)
-        } else if wanted.nanos > self.nanos {
+        } else if cost.nanos > self.nanos {
             Some(Stop::Money)
-        } else if wanted.tool_calls > self.tool_calls {
+        } else if cost.tool_calls > self.tool_calls {
             Some(Stop::ToolCalls)
         } else {
             None
         }
     }
 
-    /// Equal shares for as many of `count` branches as can have `useful` each. The others get
-    /// nothing of what is scarce: a few branches that finish beat many that cannot start.
-    pub fn shares(self, count: usize, useful: Cost) -> Vec<Cost> {
-        let affordable = self.combine(useful, |allowed, each| allowed.checked_div(each).unwrap_or(u64::MAX));
+    /// Divides the budget equally among as many of `count` branches as can each get `minimum`. The others get none
+    /// of the scarce resource, because a few branches that finish are better than many that cannot start.
+    pub fn shares(self, count: usize, minimum: Cost) -> Vec<Cost> {
+        let affordable = self.combine(minimum, |allowed, each| allowed.checked_div(each).unwrap_or(u64::MAX));
         let count = count as u64;
         let funded = affordable.tokens.min(affordable.nanos).min(affordable.tool_calls).min(count).max(1);
         let share = |index| {
             self.combine(affordable, |allowed, branches| {
-                let among = if branches < count { funded } else { count };
-                if index < among { allowed / among + u64::from(index < allowed % among) } else { 0 }
+                let recipients = if branches < count { funded } else { count };
+                if index < recipients {
+                    allowed / recipients + u64::from(index < allowed % recipients)
+                } else {
+                    0
+                }
             })
         };
         (0..count).map(share).collect()
@@ -76,7 +81,7 @@ impl AddAssign for Cost {
     }
 }
 
-/// Money for a million tokens.
+/// The price of a million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Price {
     pub input: f64,
@@ -103,15 +108,15 @@ mod tests {
     }
 
     #[test]
-    fn a_scarce_budget_funds_the_first_branches_and_names_itself_to_the_rest() {
-        let useful = Cost { tokens: 400, nanos: 0, tool_calls: 1 };
-        let shares = tokens(1000).shares(4, useful);
+    fn a_scarce_budget_funds_the_first_branches_and_stops_the_rest() {
+        let minimum = Cost { tokens: 400, nanos: 0, tool_calls: 1 };
+        let shares = tokens(1000).shares(4, minimum);
         assert_eq!(shares.iter().map(|share| share.tokens).collect::<Vec<_>>(), [500, 500, 0, 0]);
-        assert_eq!(shares[3].refuses(useful), Some(Stop::Tokens));
+        assert_eq!(shares[3].exceeded_limit(minimum), Some(Stop::Tokens));
 
-        let shares = Cost { tool_calls: 3, ..Cost::UNLIMITED }.shares(4, useful);
+        let shares = Cost { tool_calls: 3, ..Cost::UNLIMITED }.shares(4, minimum);
         assert_eq!(shares.iter().map(|share| share.tool_calls).collect::<Vec<_>>(), [1, 1, 1, 0]);
-        assert_eq!(shares[3].refuses(useful), Some(Stop::ToolCalls));
+        assert_eq!(shares[3].exceeded_limit(minimum), Some(Stop::ToolCalls));
     }
 
     #[test]

@@ -1,30 +1,28 @@
 //! A [`Model`] behind a server: any OpenAI-compatible one, or Anthropic's Messages API.
 
 mod anthropic;
-mod complaint;
-mod dialect;
+mod api_error;
+mod body;
+mod capabilities;
 mod openai;
-mod sse;
 
 use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{RequestBuilder, Response, Url};
+use reqwest::{Response, Url};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::model::{Model, ModelError, Reply, Request};
 use crate::{lock, tokens};
-use complaint::Complaint;
-use dialect::{Dialect, SchemaSupport};
+use api_error::ApiError;
+use capabilities::{SchemaSupport, ServerCapabilities};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A streamed token takes some hundreds of bytes, so this is far past any cap that we ask for.
-const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_TEXT_BYTES: usize = 256 << 10;
-const MAX_COMPLAINT_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -32,16 +30,16 @@ pub enum Api {
     Anthropic,
 }
 
-/// Not `Debug`, since it holds the key.
+/// This type is not `Debug`, because it holds the API key.
 #[derive(Clone)]
 pub struct ServerConfig {
     pub api: Api,
     pub base_url: String,
     pub model: String,
     pub key: Option<String>,
-    /// The environment variable that the key comes from, to name in errors.
+    /// The environment variable that holds the key. Error messages name it.
     pub key_variable: String,
-    /// Added to each reply's limit, for models that reason first.
+    /// How many tokens are added to each reply's limit, for models that reason first.
     pub reasoning_tokens: usize,
 }
 
@@ -49,40 +47,53 @@ pub struct ServerModel {
     config: ServerConfig,
     url: Url,
     http: reqwest::Client,
-    dialect: Mutex<Dialect>,
+    capabilities: Mutex<ServerCapabilities>,
     last_heard: Mutex<Option<Instant>>,
 }
 
-/// A reply as it builds up from events, or from one whole body.
+/// A reply that is being assembled from streamed events, or from one JSON body.
 #[derive(Default)]
-struct Collected {
+struct PartialReply {
     text: String,
-    ending: Option<Ending>,
-    reasoned: bool,
+    finish_reason: Option<FinishReason>,
+    has_reasoning: bool,
     prompt_tokens: Option<u64>,
     cached_tokens: Option<u64>,
     completion_tokens: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Whole,
-    CutOff,
+enum FinishReason {
+    Stop,
+    Length,
     Refused,
-    Broken,
+    Aborted,
 }
 
-enum Trouble {
-    Complaint(Complaint),
-    Other(ModelError),
+#[derive(Debug, thiserror::Error)]
+enum AttemptError {
+    #[error("the server returned an error")]
+    Api(ApiError),
+    #[error(transparent)]
+    Connection(#[from] reqwest::Error),
+    #[error("{0}")]
+    Malformed(String),
+    #[error("the server sent a web page")]
+    WebPage,
+    #[error("the reply is too large")]
+    TooLarge,
 }
 
-/// Checks a server's address. It is stored with each run, so it may hold no secret.
+/// Checks a server's address. The address is stored with each run, so it must hold no secret.
 pub fn parse_base_url(base_url: &str) -> Result<Url, String> {
     let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("--base-url must be an http or https address, such as http://localhost:11434/v1")?;
+    let url = url.ok_or(
+        "the setting `base_url` must be an http or https address, such as http://localhost:11434/v1",
+    )?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-        return Err("--base-url may hold no password or query; put the key in CORROBORA_API_KEY".into());
+        return Err(
+            "the setting `base_url` may hold no password or query; put the key in CORROBORA_API_KEY".into()
+        );
     }
     Ok(url)
 }
@@ -113,111 +124,114 @@ impl ServerModel {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(&error)))?;
-        let dialect = Mutex::new(Dialect::first_guess(&url, config.reasoning_tokens));
-        Ok(Self { config, url, http, dialect, last_heard: Mutex::new(None) })
+        let capabilities = Mutex::new(ServerCapabilities::initial(&url, config.reasoning_tokens));
+        Ok(Self { config, url, http, capabilities, last_heard: Mutex::new(None) })
     }
 
-    fn post(&self, request: &Request, dialect: &Dialect) -> RequestBuilder {
-        let (post, key) = (self.http.post(self.url.clone()), self.config.key.as_deref());
-        match self.config.api {
-            Api::OpenAi => openai::prepare(post, key, &self.config.model, request, dialect),
-            Api::Anthropic => anthropic::prepare(post, key, &self.config.model, request, dialect),
-        }
-    }
-
-    async fn exchange(&self, request: &Request, dialect: &Dialect) -> Result<Collected, Trouble> {
-        let mut response = self.post(request, dialect).send().await.map_err(|error| self.broken(&error))?;
+    async fn send(
+        &self,
+        request: &Request,
+        capabilities: &ServerCapabilities,
+    ) -> Result<PartialReply, AttemptError> {
+        let post = self.http.post(self.url.clone());
+        let post = match self.config.api {
+            Api::OpenAi => openai::build_request(post, &self.config, request, capabilities),
+            Api::Anthropic => anthropic::build_request(post, &self.config, request, capabilities),
+        };
+        let mut response = post.send().await?;
         if response.status().is_success() {
-            return self.collect(response).await;
+            return self.read_reply(response).await;
         }
         let mut body = Vec::new();
         while let Ok(Some(chunk)) = response.chunk().await
-            && body.len() < MAX_COMPLAINT_BYTES
+            && body.len() < MAX_ERROR_BYTES
         {
             body.extend_from_slice(&chunk);
         }
-        Err(Trouble::Complaint(Complaint::from_response(
-            response.status().as_u16(),
-            response.headers(),
-            &body,
-        )))
+        let status = response.status().as_u16();
+        Err(AttemptError::Api(ApiError::from_response(status, response.headers(), &body)))
     }
 
-    async fn collect(&self, mut response: Response) -> Result<Collected, Trouble> {
-        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let is_page = content_type.is_some_and(|name| name.starts_with("text/html"));
-        let (mut collected, mut events, mut received) = (Collected::default(), sse::Events::default(), 0);
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))? {
-            received += chunk.len();
-            if received > MAX_BODY_BYTES || collected.text.len() > MAX_TEXT_BYTES {
-                return Ok(Collected { text: String::new(), ending: Some(Ending::CutOff), ..collected });
+    async fn read_reply(&self, response: Response) -> Result<PartialReply, AttemptError> {
+        let content_type = response.headers().get(CONTENT_TYPE);
+        let is_page = content_type.is_some_and(|name| name.as_bytes().starts_with(b"text/html"));
+        let mut reply = PartialReply::default();
+        match body::for_each_event(response, |event| self.apply_event(&event, &mut reply)).await {
+            Ok(()) | Err(AttemptError::Malformed(_)) if is_page && reply.finish_reason.is_none() => {
+                Err(AttemptError::WebPage)
             }
-            for event in events.push(&chunk) {
-                self.absorb(&event, &mut collected)?;
+            Err(AttemptError::TooLarge) => {
+                Ok(PartialReply { text: String::new(), finish_reason: Some(FinishReason::Length), ..reply })
             }
-        }
-        for event in events.finish() {
-            self.absorb(&event, &mut collected)?;
-        }
-        let server = &self.config.base_url;
-        match collected.ending {
-            Some(_) if collected.text.len() > MAX_TEXT_BYTES => {
-                Ok(Collected { text: String::new(), ending: Some(Ending::CutOff), ..collected })
-            }
-            Some(Ending::Whole | Ending::CutOff) => Ok(collected),
-            Some(Ending::Refused) => {
-                Err(Trouble::Other(ModelError::Rejected(format!("the model at {server} refused to reply"))))
-            }
-            None if is_page => Err(Trouble::Other(ModelError::Unreachable(format!(
-                "{server} sent a web page, not a model's reply; check --base-url"
-            )))),
-            Some(Ending::Broken) | None => {
-                Err(Trouble::Other(ModelError::transient(format!("{server} broke off its reply"))))
-            }
+            result => result.map(|()| reply),
         }
     }
 
-    fn absorb(&self, event: &Value, collected: &mut Collected) -> Result<(), Trouble> {
-        if let Some(complaint) = Complaint::within_success(event) {
-            return Err(Trouble::Complaint(complaint));
+    fn apply_event(&self, event: &Value, reply: &mut PartialReply) -> Result<(), AttemptError> {
+        if let Some(error) = ApiError::from_event(event) {
+            return Err(AttemptError::Api(error));
         }
         *lock(&self.last_heard) = Some(Instant::now());
         match self.config.api {
-            Api::OpenAi => openai::absorb(event, collected),
-            Api::Anthropic => anthropic::absorb(event, collected),
+            Api::OpenAi => openai::apply_event(event, reply),
+            Api::Anthropic => anthropic::apply_event(event, reply),
         }
-        Ok(())
+        if reply.text.len() > MAX_TEXT_BYTES { Err(AttemptError::TooLarge) } else { Ok(()) }
     }
 
-    fn broken(&self, error: &reqwest::Error) -> Trouble {
-        let (server, cause) = (&self.config.base_url, root_cause(error));
-        Trouble::Other(if error.is_connect() {
-            ModelError::Unreachable(format!(
-                "cannot reach {server} ({cause}); start the server, or correct --base-url"
-            ))
-        } else {
-            ModelError::transient(format!("the connection to {server} broke ({cause})"))
-        })
+    fn classify(&self, error: AttemptError) -> ModelError {
+        let server = &self.config.base_url;
+        let cause = root_cause(&error);
+        match error {
+            AttemptError::Api(error) => error.into_model_error(&self.config),
+            AttemptError::Connection(error) if error.is_connect() => ModelError::Unreachable(format!(
+                "cannot reach {server} ({cause}); start the server, or correct the setting `base_url`"
+            )),
+            AttemptError::Connection(_) => {
+                ModelError::transient(format!("the connection to {server} broke ({cause})"))
+            }
+            AttemptError::WebPage => ModelError::Unreachable(format!(
+                "{server} sent a web page, not a model's reply; check the setting `base_url`"
+            )),
+            AttemptError::Malformed(_) | AttemptError::TooLarge => {
+                ModelError::transient(format!("{server} sent a malformed reply ({cause})"))
+            }
+        }
     }
 
-    fn reply(&self, request: &Request, dialect: &Dialect, collected: Collected) -> Result<Reply, ModelError> {
-        if let Some(window) =
-            collected.prompt_tokens.and_then(|counted| openai::truncated_to(request, counted))
+    fn finish_reply(
+        &self,
+        request: &Request,
+        capabilities: &ServerCapabilities,
+        reply: PartialReply,
+    ) -> Result<Reply, ModelError> {
+        let server = &self.config.base_url;
+        let cut_off = match reply.finish_reason {
+            Some(FinishReason::Stop) => false,
+            Some(FinishReason::Length) => true,
+            Some(FinishReason::Refused) => {
+                return Err(ModelError::Rejected(format!("the model at {server} refused to reply")));
+            }
+            Some(FinishReason::Aborted) | None => {
+                return Err(ModelError::transient(format!("{server} broke off its reply")));
+            }
+        };
+        // A fallback is remembered only once it has worked, and then applies to all later requests.
+        lock(&self.capabilities).merge(capabilities);
+        if let Some(window) = reply.prompt_tokens.and_then(|count| openai::detect_truncation(request, count))
         {
             return Err(ModelError::Overflow { window: Some(window) });
         }
-        let cut_off = collected.ending == Some(Ending::CutOff);
-        if cut_off && (collected.reasoned || collected.text.contains("think>")) {
-            lock(&self.dialect).merge(&dialect.with_more_room_to_reason());
+        if cut_off && (reply.has_reasoning || reply.text.contains("think>")) {
+            lock(&self.capabilities).merge(&capabilities.with_more_reasoning_tokens());
         }
-        let estimated = Reply::estimated(request, collected.text);
+        let estimated = Reply::estimated(request, reply.text);
         Ok(Reply {
-            probability: None,
-            prompt_tokens: collected.prompt_tokens.unwrap_or(estimated.prompt_tokens),
-            completion_tokens: collected.completion_tokens.unwrap_or(estimated.completion_tokens),
-            cached_tokens: collected.cached_tokens.min(collected.prompt_tokens).unwrap_or(0),
+            prompt_tokens: reply.prompt_tokens.unwrap_or(estimated.prompt_tokens),
+            completion_tokens: reply.completion_tokens.unwrap_or(estimated.completion_tokens),
+            cached_tokens: reply.cached_tokens.min(reply.prompt_tokens).unwrap_or(0),
             cut_off,
-            text: estimated.text,
+            ..estimated
         })
     }
 }
@@ -229,36 +243,37 @@ impl Model for ServerModel {
     }
 
     fn extra_tokens(&self, request: &Request) -> usize {
-        let dialect = lock(&self.dialect);
-        let is_schema_billed = self.config.api == Api::Anthropic || dialect.schemas >= SchemaSupport::AnyJson;
+        let capabilities = lock(&self.capabilities);
+        let is_schema_billed =
+            self.config.api == Api::Anthropic || capabilities.schema_support >= SchemaSupport::AnyJson;
         let schema = is_schema_billed.then(|| tokens::estimate(&request.schema.to_json().to_string()));
-        dialect.reasoning_tokens + schema.unwrap_or(0)
+        capabilities.reasoning_tokens + schema.unwrap_or(0)
     }
 
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
-        let mut dialect = lock(&self.dialect).clone();
-        // Each turn gives something up for good, so the loop ends.
+        let mut capabilities = lock(&self.capabilities).clone();
+        // Each pass gives up a feature or some reasoning tokens, so the loop ends.
         loop {
-            match self.exchange(request, &dialect).await {
-                Ok(collected) => {
-                    // Only what worked is remembered: one odd request must not weaken all later ones.
-                    lock(&self.dialect).merge(&dialect);
-                    return self.reply(request, &dialect, collected);
+            let error = match self.send(request, &capabilities).await {
+                Ok(reply) => return self.finish_reply(request, &capabilities, reply),
+                Err(error) => error,
+            };
+            if let AttemptError::Api(api_error) = &error
+                && let Some(fallback) = capabilities.fallback_for(api_error)
+            {
+                capabilities = fallback;
+                continue;
+            }
+            match self.classify(error) {
+                // Reasoning tokens count against the context window, so they are cut before the prompt is.
+                ModelError::Overflow { window } if capabilities.reasoning_tokens > 0 => {
+                    let needed = request.estimated_prompt_tokens() + request.max_tokens;
+                    capabilities.reasoning_tokens = match window.map(|window| window.saturating_sub(needed)) {
+                        Some(left) if left < capabilities.reasoning_tokens => left,
+                        _ => capabilities.reasoning_tokens / 4,
+                    };
                 }
-                Err(Trouble::Other(error)) => return Err(error),
-                Err(Trouble::Complaint(complaint)) => match dialect.yielding_to(&complaint) {
-                    Some(plainer) => dialect = plainer,
-                    None => match complaint.into_error(&self.config) {
-                        // The room to reason counts against the window, so it gives way before the prompt does.
-                        ModelError::Overflow { window } if dialect.reasoning_tokens > 0 => {
-                            let taken = request.estimated_prompt_tokens() + request.max_tokens;
-                            let left = window.map(|window| window.saturating_sub(taken));
-                            let less = left.filter(|&left| left < dialect.reasoning_tokens);
-                            dialect.reasoning_tokens = less.unwrap_or(dialect.reasoning_tokens / 4);
-                        }
-                        error => return Err(error),
-                    },
-                },
+                error => return Err(error),
             }
         }
     }
@@ -268,7 +283,7 @@ impl Model for ServerModel {
     }
 }
 
-/// The outer layers of an HTTP error only say that sending failed.
+/// Returns the innermost cause, because the outer layers of an HTTP error only say that sending failed.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

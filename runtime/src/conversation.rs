@@ -1,4 +1,4 @@
-//! A conversation to train on, under the names that chat templates and other trainers use.
+//! An SFT conversation, with the field names that chat templates and other trainers use.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -32,14 +32,14 @@ pub struct Turn {
     pub content: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning_content: String,
-    /// Each has a `function` with a `name` and `arguments`, which are JSON and not the text of it.
+    /// Each call has a `function` with a `name` and `arguments`. The arguments are a JSON value, not a string.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// 1 if it is learned and 0 if it is not. Without it, only the last turn is.
+    /// The weight is 1 if the turn is in the loss and 0 if it is not. By default only the last turn is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weight: Option<u8>,
 }
@@ -67,11 +67,11 @@ impl Conversation {
         Self { messages: messages.iter().map(turn).collect(), ..Self::default() }
     }
 
-    /// Whether the turn at this position is in the loss. A blank reply is not, and nor is one with no prompt.
-    pub fn is_learned(&self, at: usize) -> bool {
-        let turn = &self.messages[at];
-        let has_weight = turn.weight.map_or(at + 1 == self.messages.len(), |weight| weight > 0);
-        let has_prompt = self.messages[..at].iter().any(|it| it.role != TurnRole::Assistant);
+    /// Whether the turn at this index is in the loss. A blank reply never is, nor is one with no prompt.
+    pub fn is_learned(&self, index: usize) -> bool {
+        let turn = &self.messages[index];
+        let has_weight = turn.weight.map_or(index + 1 == self.messages.len(), |weight| weight > 0);
+        let has_prompt = self.messages[..index].iter().any(|earlier| earlier.role != TurnRole::Assistant);
         turn.role == TurnRole::Assistant && has_weight && has_prompt && !turn.is_blank()
     }
 }

@@ -1,4 +1,4 @@
-//! Typed events, from the actors to whoever is watching.
+//! Typed events that actors send to observers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use tokio::sync::{Semaphore, mpsc};
 pub struct Sink<E>(Arc<dyn Fn(E) + Send + Sync>);
 
 impl<E: Send + 'static> Sink<E> {
-    /// A stream that loses nothing. It needs no bound, since a run's events are finite and small.
+    /// Creates a stream that drops no events. It needs no bound, because a run's events are few and small.
     pub fn channel() -> (Self, mpsc::Receiver<E>) {
         Self::holding(Semaphore::MAX_PERMITS)
     }
 
-    /// For work with no end in sight. While `backlog` events are unread, more are dropped.
+    /// Creates a bounded stream for long-running work. New events are dropped while `backlog` events are unread.
     pub fn holding(backlog: usize) -> (Self, mpsc::Receiver<E>) {
         let (sender, receiver) = mpsc::channel(backlog);
         (Self(Arc::new(move |event| drop(sender.try_send(event)))), receiver)
@@ -32,14 +32,18 @@ impl<E: Send + 'static> Sink<E> {
         self.adapt_some(move |event| Some(event).filter(&is_wanted))
     }
 
-    /// A sink for a lower layer's events that feeds this one.
+    /// Returns a sink that converts a lower layer's events and forwards them to this one.
     pub fn adapt<F>(&self, convert: impl Fn(F) -> E + Send + Sync + 'static) -> Sink<F> {
         self.adapt_some(move |event| Some(convert(event)))
     }
 
     pub fn adapt_some<F>(&self, convert: impl Fn(F) -> Option<E> + Send + Sync + 'static) -> Sink<F> {
         let sink = self.clone();
-        Sink(Arc::new(move |event| convert(event).into_iter().for_each(|event| sink.send(event))))
+        Sink(Arc::new(move |event| {
+            if let Some(event) = convert(event) {
+                sink.send(event);
+            }
+        }))
     }
 }
 
@@ -49,7 +53,7 @@ impl<E> Clone for Sink<E> {
     }
 }
 
-/// What the runtime does about trouble, as it happens.
+/// A recovery action that the runtime is taking.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     Retrying { step: String, reason: String, wait: Duration },

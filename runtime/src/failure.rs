@@ -1,12 +1,12 @@
-//! Why a step or an actor gave no result, sorted by what can be done about it.
+//! Why a step or an actor gave no result, classified by what can be done about it.
 
 use serde::{Deserialize, Serialize};
 
-/// Stored in the journal: add variants, never rename them.
+/// Failures are stored in the journal, so variants may be added but never renamed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
-    /// The run is winding down. What was found so far stands.
+    /// The run is stopping, and keeps what it has found so far.
     #[error("{0}")]
     Stopped(Stop),
     /// A restart may help.

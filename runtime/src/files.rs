@@ -1,32 +1,38 @@
-//! Files that a crash never leaves half written, and that other accounts cannot read.
+//! Atomic file writes and private file permissions.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-/// The extension of a file that is still being written. No file of the user's would have it.
+/// The extension of a file that is still being written. No user's file would have it.
 pub const PARTIAL: &str = "corrobora-partial";
 
-/// A file that is already right is left alone, so that an index of it stays fresh.
+/// Replaces a file atomically and durably. An identical file is left alone, so that an index of it stays fresh.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if fs::metadata(path).is_ok_and(|old| old.len() == bytes.len() as u64)
         && fs::read(path).is_ok_and(|old| old == bytes)
     {
         return Ok(());
     }
-    let partial = path.with_added_extension(PARTIAL);
-    path.parent().map(fs::create_dir_all).transpose()?;
-    let mut file = File::create(&partial)?;
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(std::io::ErrorKind::InvalidInput.into());
+    };
+    fs::create_dir_all(folder)?;
+    // The name is fixed, so the next write replaces what a crash left. `File::create` gives ordinary permissions.
+    let mut file = tempfile::Builder::new()
+        .prefix(&Path::new(name).with_added_extension(PARTIAL))
+        .rand_bytes(0)
+        .make_in(folder, |partial| File::create(partial))?;
     file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&partial, path)?;
-    // Makes the new name last through a power cut, where the system can.
-    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    // Syncing the folder makes the rename survive a power cut, on systems that allow it.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }
 
-/// Takes away the access of the group and of others, if the file or folder is there. On Windows the user's data folder is
-/// private already.
+/// Removes access for the group and others, if the path exists. On Windows the user's data folder is already
+/// private.
 pub fn make_private(path: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     if let Ok(metadata) = fs::metadata(path) {

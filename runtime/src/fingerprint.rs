@@ -1,4 +1,4 @@
-//! Identifies a corpus or a model by the contents of its files, wherever they lie and whatever they are called.
+//! Identifies a corpus or a model by the contents of its files, regardless of their names and locations.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-const FILES_NAMED: usize = 3;
+const MAX_FILES_LISTED: usize = 3;
 
-/// A digest of each file, in sorted order. It is stored, and shows no file's name.
+/// The sorted digests of the files. It is stored, and reveals no file name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint(Vec<String>);
 
@@ -16,12 +16,12 @@ pub struct Fingerprint(Vec<String>);
 #[derive(Clone, Debug)]
 pub struct Contents(Vec<(PathBuf, String)>);
 
-/// By the name of the setting that gives the files.
+/// The files of each input, keyed by the name of its setting.
 pub type Inputs = BTreeMap<String, Contents>;
 pub type Fingerprints = BTreeMap<String, Fingerprint>;
 
 impl Contents {
-    /// It reads every file through, and blocks.
+    /// Reads and hashes every file. This blocks.
     pub fn read(paths: Vec<PathBuf>) -> io::Result<Self> {
         let mut files = Vec::new();
         for path in paths {
@@ -39,13 +39,12 @@ impl Contents {
         Fingerprint(digests)
     }
 
-    /// One digest of all the files.
+    /// Returns one digest of all the files.
     pub fn digest(&self) -> String {
         blake3::hash(self.fingerprint().0.concat().as_bytes()).to_hex()[..16].to_owned()
     }
 
-    /// What differs, in words.
-    fn change_since(&self, earlier: &Fingerprint) -> Option<String> {
+    fn describe_change(&self, earlier: &Fingerprint) -> Option<String> {
         let mut unmatched = BTreeMap::<&str, usize>::new();
         for digest in &earlier.0 {
             *unmatched.entry(digest).or_default() += 1;
@@ -60,8 +59,8 @@ impl Contents {
         let missing = earlier.0.len().saturating_sub(self.0.len());
         let mut changes = Vec::new();
         if !new.is_empty() {
-            let more = new.len().saturating_sub(FILES_NAMED);
-            new.truncate(FILES_NAMED);
+            let more = new.len().saturating_sub(MAX_FILES_LISTED);
+            new.truncate(MAX_FILES_LISTED);
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             changes.push(format!("new or edited: {}{more}", new.join(", ")));
         }
@@ -76,10 +75,10 @@ pub fn fingerprints(inputs: &Inputs) -> Fingerprints {
     inputs.iter().map(|(name, contents)| (name.clone(), contents.fingerprint())).collect()
 }
 
-/// A sentence on the first of the inputs whose files are not as they were. One that either side lacks is passed over.
+/// Describes the first input whose files have changed. An input that either side lacks is skipped.
 pub fn first_change(inputs: &Inputs, earlier: &Fingerprints) -> Option<String> {
     inputs.iter().find_map(|(name, contents)| {
-        let change = contents.change_since(earlier.get(name)?)?;
+        let change = contents.describe_change(earlier.get(name)?)?;
         Some(format!("the contents of `{name}` have changed ({change})"))
     })
 }
@@ -89,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_renamed_file_is_no_change_and_an_edited_or_missing_one_is_named() {
+    fn renamed_files_match_and_edited_or_missing_ones_are_reported() {
         let folder = tempfile::tempdir().unwrap();
         let contents = |files: &[(&str, &str)]| {
             let write = |(name, text): &(&str, &str)| {
@@ -99,7 +98,7 @@ mod tests {
             Contents::read(files.iter().map(write).collect()).unwrap()
         };
         let earlier = contents(&[("a", "1"), ("b", "2"), ("c", "2")]).fingerprint();
-        let change = |files| contents(files).change_since(&earlier);
+        let change = |files| contents(files).describe_change(&earlier);
         assert_eq!(change(&[("x", "2"), ("y", "2"), ("z", "1")]), None);
         assert!(change(&[("a", "1"), ("b", "2"), ("c", "1")]).unwrap().ends_with('c'));
         assert_eq!(change(&[("a", "1"), ("b", "2")]).unwrap(), "1 of its 3 files missing");

@@ -2,15 +2,15 @@
 
 mod lease;
 mod migrations;
+mod reuse;
 mod runs;
-mod sharing;
 mod steps;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, Params, Row};
 
 use crate::lock;
 
@@ -41,12 +41,12 @@ pub enum JournalError {
 }
 
 #[derive(Clone)]
-pub struct Journal(Arc<Shared>);
+pub struct Journal(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     folder: PathBuf,
     connection: Mutex<Connection>,
-    queue: Mutex<steps::Queue>,
+    write_queue: Mutex<steps::WriteQueue>,
 }
 
 impl Journal {
@@ -54,59 +54,95 @@ impl Journal {
     pub async fn open(folder: &Path) -> Result<Self, JournalError> {
         let owned = folder.to_owned();
         let opening = tokio::task::spawn_blocking(move || Self::open_blocking(owned));
-        opening.await.map_err(|error| storage(folder, error))?
+        opening.await.map_err(|error| storage_error(folder, error))?
     }
 
     pub fn is_in(folder: &Path) -> bool {
         folder.join(FILE_NAME).is_file()
     }
 
-    /// The files and the folder that a journal keeps in this folder.
+    /// Returns every path that a journal uses in this folder.
     pub fn paths_in(folder: &Path) -> Vec<PathBuf> {
-        let files = ["", "-wal", "-shm"].map(|end| folder.join(format!("{FILE_NAME}{end}")));
-        files.into_iter().chain([folder.join(lease::FOLDER)]).collect()
+        database_files(folder).into_iter().chain([folder.join(lease::FOLDER)]).collect()
     }
 
     fn open_blocking(folder: PathBuf) -> Result<Self, JournalError> {
         // SQLite does not wait for the lock that a switch to write-ahead logging needs.
-        let _setup = lease::setup_lock(&folder).map_err(|error| storage(&folder, error))?;
+        let _setup = lease::setup_lock(&folder).map_err(|error| storage_error(&folder, error))?;
         let path = folder.join(FILE_NAME);
-        let failed = |error| storage(&folder, describe(&error));
+        let failed = |error| storage_error(&folder, describe_error(&error));
         let mut connection = Connection::open(&path).map_err(failed)?;
-        // SQLite gives the log files that it makes later the permissions of the first.
-        for suffix in ["", "-wal", "-shm"] {
-            let file = folder.join(format!("{FILE_NAME}{suffix}"));
-            crate::files::make_private(&file).map_err(|error| storage(&folder, error))?;
+        // SQLite gives the log files that it creates later the database file's permissions.
+        for file in database_files(&folder) {
+            crate::files::make_private(&file).map_err(|error| storage_error(&folder, error))?;
         }
         connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
         let found = migrations::version(&connection).map_err(failed)?;
         if found > FORMAT_VERSION {
             return Err(JournalError::TooNew { path, found });
         }
-        // A commit survives the death of the process at once, and a power cut once checkpointed.
+        // A commit survives a process crash at once, and a power cut after the next checkpoint.
         let pragmas = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
                        PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;";
         connection.execute_batch(pragmas).map_err(failed)?;
         migrations::migrate(&mut connection).map_err(failed)?;
-        Ok(Self(Arc::new(Shared { folder, connection: Mutex::new(connection), queue: Mutex::default() })))
+        Ok(Self(Arc::new(Inner {
+            folder,
+            connection: Mutex::new(connection),
+            write_queue: Mutex::default(),
+        })))
     }
 
-    async fn with<T: Send + 'static>(
+    async fn with_connection<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, JournalError> {
-        let shared = self.0.clone();
-        let result = tokio::task::spawn_blocking(move || work(&mut lock(&shared.connection))).await;
+        let inner = self.0.clone();
+        let result = tokio::task::spawn_blocking(move || work(&mut lock(&inner.connection))).await;
         let folder = &self.0.folder;
-        result.map_err(|error| storage(folder, error))?.map_err(|error| storage(folder, describe(&error)))
+        result
+            .map_err(|error| storage_error(folder, error))?
+            .map_err(|error| storage_error(folder, describe_error(&error)))
+    }
+
+    /// Runs a statement, and returns how many rows it changed.
+    async fn execute(
+        &self,
+        sql: &'static str,
+        parameters: impl Params + Send + 'static,
+    ) -> Result<usize, JournalError> {
+        self.with_connection(move |connection| connection.prepare_cached(sql)?.execute(parameters)).await
+    }
+
+    /// Runs a query whose only parameter is a run's id.
+    async fn query_run<T: Send + 'static>(
+        &self,
+        sql: &'static str,
+        run_id: &str,
+        read_row: fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, JournalError> {
+        let run_id = run_id.to_owned();
+        self.with_connection(move |connection| {
+            connection.prepare_cached(sql)?.query_map([run_id], read_row)?.collect()
+        })
+        .await
     }
 }
 
-fn storage(folder: &Path, reason: impl ToString) -> JournalError {
+/// Reads a count that SQLite's `total` returns as a float.
+fn read_total(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get::<_, f64>(column).map(|total| total as u64)
+}
+
+fn database_files(folder: &Path) -> [PathBuf; 3] {
+    ["", "-wal", "-shm"].map(|suffix| folder.join(format!("{FILE_NAME}{suffix}")))
+}
+
+fn storage_error(folder: &Path, reason: impl ToString) -> JournalError {
     JournalError::Storage { folder: folder.to_owned(), reason: reason.to_string() }
 }
 
-fn describe(error: &rusqlite::Error) -> String {
+fn describe_error(error: &rusqlite::Error) -> String {
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => "the disk is full; free some space".into(),
         Some(ErrorCode::SystemIoFailure) => format!("{error}; check the disk and its free space"),

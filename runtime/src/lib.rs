@@ -1,4 +1,4 @@
-//! What every role stands on: supervision, the journal, budgets, events, models and the work queue.
+//! The infrastructure that every role uses: supervision, the journal, budgets, events, models and the work queue.
 //!
 //! This crate knows nothing of evidence or tensors. Programs use the `corrobora` crate, whose
 //! interface is stable; this one's is not.
@@ -24,12 +24,12 @@ pub use failure::{Failure, Stop};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The release that is running. Stored work names each release that has had a part in it.
+/// The running release. Stored work records each release that contributed to it.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
-/// The release that wrote any stored work which names none.
+/// Stored work that records no release was written by this one.
 pub const FIRST_RELEASE: &str = "0.1.0";
 
-/// Locks past poisoning: an actor's panic is routine here, and must not spread to other actors.
+/// Locks a mutex even if it is poisoned, so that one actor's panic does not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! The one interface through which roles reach a language model.
+//! The interface through which every role calls a language model.
 
 use std::time::Duration;
 
@@ -11,39 +11,39 @@ use crate::tokens;
 
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Names the model in the journal.
+    /// The model's name in the journal.
     fn name(&self) -> &str;
 
     /// Makes one attempt. Deadlines and retries are the [`Endpoint`](crate::endpoint::Endpoint)'s
     /// job, and dropping the future cancels the work.
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError>;
 
-    /// The most that it adds to this request's cost, for reasoning and for being shown the schema.
+    /// The most tokens that reasoning and the schema can add to this request's cost.
     fn extra_tokens(&self, _request: &Request) -> usize {
         0
     }
 
-    /// When the model last showed that it was working. A slow model is not a hung one.
+    /// When the model last showed activity. This tells a slow model from a hung one.
     fn last_heard(&self) -> Option<Instant> {
         None
     }
 }
 
-/// Who makes a call. Each role may have its own model.
+/// The role that makes a call. Each role may have its own model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Navigator,
     Searcher,
     Reader,
-    /// Grades answers, and checks their citations.
+    /// The Judge grades answers and checks their citations.
     Judge,
-    /// Writes the rubrics that they are graded by.
+    /// The evolver writes the rubrics that answers are graded by.
     Evolver,
 }
 
 impl Role {
-    /// Those that research.
+    /// The roles that take part in research.
     pub const RESEARCH: [Role; 3] = [Role::Navigator, Role::Searcher, Role::Reader];
 
     pub fn name(self) -> &'static str {
@@ -81,11 +81,11 @@ impl Message {
 pub struct Request {
     /// The kind of decision, such as `plan`. It also names the schema.
     pub task: &'static str,
-    /// All but the last message are the same for every request of a task, so caches can keep them.
+    /// All but the last message are the same for every request of a task, so that prefix caching works.
     pub messages: Vec<Message>,
     pub schema: Schema,
     pub max_tokens: usize,
-    /// The most that the prompt and the reply may take together.
+    /// The most tokens that the prompt and the reply may take together.
     pub context_tokens: usize,
     pub temperature: f32,
     pub seed: u32,
@@ -98,14 +98,14 @@ pub struct Request {
 pub struct Origin {
     /// The step's key.
     pub key: String,
-    /// What each slot of the prompt was filled with.
+    /// The value of each slot in the prompt template.
     pub slots: Vec<(&'static str, String)>,
 }
 
 impl Origin {
-    /// Empty if the prompt has no such slot.
-    pub fn slot(&self, wanted: &str) -> &str {
-        self.slots.iter().find(|(slot, _)| *slot == wanted).map_or("", |(_, value)| value)
+    /// Returns the slot's value, which is empty if the prompt has no such slot.
+    pub fn slot(&self, name: &str) -> &str {
+        self.slots.iter().find(|(slot, _)| *slot == name).map_or("", |(_, value)| value)
     }
 }
 
@@ -115,24 +115,24 @@ impl Request {
     }
 }
 
-/// Stored in the journal: new fields need a default.
+/// Replies are stored in the journal, so a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
-    /// The token limit ended the reply, not the model.
+    /// Whether the token limit ended the reply.
     pub cut_off: bool,
     pub prompt_tokens: u64,
-    /// Those of the prompt that the model had already computed, if it says.
+    /// How many prompt tokens came from the prefix cache, if the model reports it.
     #[serde(default)]
     pub cached_tokens: u64,
     pub completion_tokens: u64,
-    /// The probability of the whole reply among those that its schema allows, if the model tells it.
+    /// The probability of the whole reply among those that its schema allows, if the model reports it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probability: Option<f32>,
 }
 
 impl Reply {
-    /// A whole reply from a model that does not count tokens.
+    /// Makes a complete reply with estimated token counts, for a model that reports none.
     pub fn estimated(request: &Request, text: String) -> Self {
         Self {
             prompt_tokens: request.estimated_prompt_tokens() as u64,
@@ -150,17 +150,17 @@ pub enum ModelError {
     /// No connection could be made.
     #[error("{0}")]
     Unreachable(String),
-    /// Worth another try. `retry_after` holds back every caller of the endpoint.
+    /// A retry may succeed. `retry_after` delays every caller of the endpoint.
     #[error("{message}")]
     Transient { message: String, retry_after: Option<Duration> },
     #[error("{message}")]
     RateLimited { message: String, retry_after: Option<Duration> },
     #[error("the prompt does not fit the model's window")]
     Overflow { window: Option<usize> },
-    /// This request is refused; others may not be.
+    /// This request is rejected, but others may succeed.
     #[error("{0}")]
     Rejected(String),
-    /// A bad key, spent quota or unknown model: only the user can mend it.
+    /// Only the user can fix this, as with a bad key, a spent quota or an unknown model.
     #[error("{0}")]
     Fatal(String),
 }
@@ -168,5 +168,19 @@ pub enum ModelError {
 impl ModelError {
     pub fn transient(message: impl Into<String>) -> Self {
         Self::Transient { message: message.into(), retry_after: None }
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn test_request() -> Request {
+    Request {
+        task: "plan",
+        messages: vec![Message::new(Speaker::System, "Be brief."), Message::new(Speaker::User, "Why?")],
+        schema: Schema::object([("query", Schema::Text(9))]),
+        max_tokens: 20,
+        context_tokens: 4096,
+        temperature: 0.0,
+        seed: 7,
+        origin: Origin::default(),
     }
 }

@@ -1,4 +1,4 @@
-//! Where a task is done: in this process, or by a worker elsewhere. Whoever submits it cannot tell.
+//! Runs a task in this process or on a remote worker. The submitter sees no difference.
 
 use std::sync::Arc;
 
@@ -13,37 +13,37 @@ use crate::scope::Scope;
 
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Has the task done, with its steps in the scope's journal and its cost on the scope's tally. Gives the result
-    /// as JSON, or `None` if it was done [here](Task::here). Dropping the future withdraws the task.
+    /// Runs the task, journalling its steps and charging its cost to its scope. Returns the result as JSON, or
+    /// `None` if it ran [in this process](Task::here). Dropping the future cancels the task.
     ///
-    /// A [transient](Failure::Transient) failure means that nobody could be found to do it.
+    /// A [transient](Failure::Transient) failure means that no worker could run it.
     async fn submit(&self, task: Task<'_>) -> Result<Option<Value>, Failure>;
 }
 
 pub struct Task<'a> {
     pub scope: &'a Scope,
-    /// Does the work in this process.
+    /// This future runs the task in this process.
     pub here: BoxFuture<'a, ()>,
-    /// Describes it to another.
+    /// This function serialises the task for a worker.
     pub order: &'a (dyn Fn() -> TaskPayload + Sync),
 }
 
 pub struct TaskPayload {
     pub body: Value,
     pub attachments: Vec<Attachment>,
-    /// Whether it can go on from its journalled steps. If not it has a run to itself, starts afresh each time it is
-    /// delivered, and keeps to its own time limit.
+    /// Whether the task can resume from its journalled steps. If not, it has a run to itself, starts again on each
+    /// delivery, and enforces its own time limit.
     pub is_resumable: bool,
-    /// For the worker's events.
+    /// This sink receives the worker's events.
     pub news: Sink<Value>,
 }
 
-/// Something large that many tasks need, and that a worker fetches once.
+/// A large blob that many tasks need and that a worker fetches once.
 #[derive(Clone)]
 pub struct Attachment {
-    /// Never given to other contents, by any process.
+    /// No process may use this name for other contents.
     pub name: String,
-    /// It may block.
+    /// This function may block.
     pub contents: Arc<dyn Fn() -> Vec<u8> + Send + Sync>,
 }
 
@@ -65,11 +65,11 @@ impl dyn Queue {
         order: impl Fn() -> TaskPayload + Sync,
         here: impl Future<Output = Result<T, Failure>> + Send,
     ) -> Result<T, Failure> {
-        let mut own = None;
-        let here = Box::pin(async { own = Some(here.await) });
-        let sent = self.submit(Task { scope, here, order: &order }).await?;
-        own.unwrap_or_else(|| {
-            serde_json::from_value(sent.unwrap_or_default())
+        let mut local_result = None;
+        let here = Box::pin(async { local_result = Some(here.await) });
+        let remote_result = self.submit(Task { scope, here, order: &order }).await?;
+        local_result.unwrap_or_else(|| {
+            serde_json::from_value(remote_result.unwrap_or_default())
                 .map_err(|error| Failure::Fatal(format!("a worker's result cannot be read: {error}")))
         })
     }

@@ -1,49 +1,44 @@
-//! Finds the JSON in what a model wrote.
+//! Extracts the JSON object from a model's reply, repairs its syntax and validates it.
 
 use serde_json::Value;
 
 use crate::model::Reply;
 use crate::schema::{Conformed, Schema};
 
-/// How many opening braces are tried, so that a long rambling reply stays cheap.
-const CANDIDATES: usize = 8;
-/// The repair library recurses on nesting.
-const MAX_BRACKETS_TO_REPAIR: usize = 200;
+/// At most this many opening braces are tried, so that a long reply stays cheap to parse.
+const MAX_CANDIDATES: usize = 8;
+/// Longer text is not repaired, because the time to repair it can grow with the square of its length.
+const MAX_REPAIR_BYTES: usize = 16 << 10;
 
-/// The reply as its schema's value, or what is wrong with it.
+/// Returns the first JSON object in the reply that fits the schema, or else says what is wrong.
 pub fn parse(reply: &Reply, schema: &Schema) -> Result<Conformed, String> {
     let text = without_reasoning(&reply.text);
-    let mut problem = None;
-    let mut first_fitting = |values: &mut dyn Iterator<Item = Value>| {
-        for value in values {
-            match schema.conform(&value) {
-                Ok(conformed) => return Some(conformed),
-                Err(why) => problem.get_or_insert(format!("the reply {why}")),
-            };
-        }
-        None
-    };
     if reply.cut_off {
-        // Only the outermost object counts: closing the brackets would pass half a thought as whole.
-        let whole = first_fitting(&mut objects(text).take(1).flatten());
-        return whole.ok_or_else(|| "the reply was cut off at its token limit".into());
+        // Nothing is repaired, because closing the brackets would pass off half a reply as a whole one.
+        let outermost = objects(text).next().flatten().and_then(|value| schema.conform(&value).ok());
+        return outermost.ok_or_else(|| "the reply was cut off at its token limit".into());
     }
-    let found = first_fitting(&mut objects(text).take(1).flatten())
-        .or_else(|| first_fitting(&mut objects(&escape_stray_backslashes(text)).take(1).flatten()))
-        .or_else(|| first_fitting(&mut objects(&text.replace("\"\"", "\"")).take(1).flatten()))
-        .or_else(|| first_fitting(&mut repaired(text).into_iter()))
-        .or_else(|| first_fitting(&mut objects(text).skip(1).flatten()));
-    let nothing = if text.is_empty() { "the reply was empty" } else { "the reply holds no JSON object" };
-    found.ok_or_else(|| problem.unwrap_or_else(|| nothing.into()))
+    let text = escape_stray_backslashes(&decode_csv_quoting(text));
+    let mut objects = objects(&text);
+    let outermost = objects.next().flatten().or_else(|| repair(&text));
+    let mut first_problem = None;
+    for value in outermost.into_iter().chain(objects.flatten()) {
+        match schema.conform(&value) {
+            Ok(conformed) => return Ok(conformed),
+            Err(problem) => first_problem.get_or_insert(format!("the reply {problem}")),
+        };
+    }
+    let no_json = if text.is_empty() { "the reply was empty" } else { "the reply holds no JSON object" };
+    Err(first_problem.unwrap_or_else(|| no_json.into()))
 }
 
-/// In the one layout that the prompts' examples have, and that the embedded model is held to.
+/// Writes JSON in the layout that the few-shot examples and the embedded model's constrained decoding use.
 pub fn write(value: &Value) -> String {
     let field = |(name, value): (&String, _)| format!("{}: {}", Value::from(name.as_str()), write(value));
     match value {
         Value::Object(fields) => format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(", ")),
         Value::Array(items) => format!("[{}]", items.iter().map(write).collect::<Vec<_>>().join(", ")),
-        plain => plain.to_string(),
+        scalar => scalar.to_string(),
     }
 }
 
@@ -61,13 +56,21 @@ fn without_reasoning(text: &str) -> &str {
     }
 }
 
-/// What parses at each opening brace, whatever stands before and after it.
+/// Tries to parse an object at each opening brace, ignoring the text around it.
 fn objects(text: &str) -> impl Iterator<Item = Option<Value>> {
-    let parse_at = |(at, _)| serde_json::Deserializer::from_str(&text[at..]).into_iter().next()?.ok();
-    text.match_indices('{').take(CANDIDATES).map(parse_at)
+    let parse_at = |(start, _)| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok();
+    text.match_indices('{').take(MAX_CANDIDATES).map(parse_at)
 }
 
-/// LaTeX and Windows paths hold backslashes that JSON takes for broken escapes.
+/// Decodes an object in which every quote is doubled, as in a CSV cell. Any other text is returned unchanged.
+fn decode_csv_quoting(text: &str) -> String {
+    let opens_doubled = text.split_once('{').is_some_and(|(_, rest)| rest.trim_start().starts_with("\"\""));
+    let is_encoded = opens_doubled && text.split("\"\"").all(|piece| !piece.contains('"'));
+    if is_encoded { text.replace("\"\"", "\"") } else { text.to_owned() }
+}
+
+/// Escapes the backslashes of LaTeX and Windows paths, which the repair library would drop. Valid JSON is
+/// unchanged.
 fn escape_stray_backslashes(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     let mut rest = text;
@@ -85,14 +88,10 @@ fn escape_stray_backslashes(text: &str) -> String {
     escaped + rest
 }
 
-/// Single quotes, trailing commas, bare keys and line breaks within strings.
-fn repaired(text: &str) -> Option<Value> {
-    let span = text.get(text.find('{')?..=text.rfind('}')?)?;
-    if span.matches(['{', '[']).count() > MAX_BRACKETS_TO_REPAIR {
-        return None;
-    }
-    let options = llm_json::RepairOptions { ensure_ascii: false, ..Default::default() };
-    llm_json::loads(&escape_stray_backslashes(span), &options).ok()
+/// Repairs single quotes, trailing commas, bare keys, line breaks within strings and the like.
+fn repair(text: &str) -> Option<Value> {
+    let span = text.get(text.find('{')?..=text.rfind('}')?).filter(|span| span.len() <= MAX_REPAIR_BYTES)?;
+    serde_json::from_str(&jsonrepair_rs::jsonrepair(span).ok()?).ok()
 }
 
 #[cfg(test)]
@@ -101,16 +100,10 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::model::test_request;
 
-    fn read(text: &str, cut_off: bool) -> Result<String, String> {
-        let reply = Reply {
-            text: text.into(),
-            cut_off,
-            prompt_tokens: 0,
-            cached_tokens: 0,
-            completion_tokens: 0,
-            probability: None,
-        };
+    fn parse_query(text: &str, cut_off: bool) -> Result<String, String> {
+        let reply = Reply { cut_off, ..Reply::estimated(&test_request(), text.into()) };
         let conformed = parse(&reply, &Schema::object([("query", Schema::Text(50))]))?;
         Ok(conformed.value["query"].as_str().unwrap().to_owned())
     }
@@ -126,22 +119,33 @@ mod tests {
             "{'query': 'mill',}",
             r#"{"reply": {"query": "mill"}}"#,
         ] {
-            assert_eq!(read(text, false).as_deref(), Ok("mill"), "{text}");
+            assert_eq!(parse_query(text, false).as_deref(), Ok("mill"), "{text}");
         }
     }
 
     #[test]
-    fn strings_keep_their_backslashes_and_tags() {
-        assert_eq!(read(r#"{"query": "see \upcite{x} \"a\""}"#, false).unwrap(), r#"see \upcite{x} "a""#);
-        assert_eq!(read(r#"{"query": "the </think> tag"}"#, false).unwrap(), "the </think> tag");
+    fn strings_keep_their_backslashes_quotes_and_tags() {
+        assert_eq!(
+            parse_query(r#"{"query": "see \upcite{x} \"a\""}"#, false).unwrap(),
+            r#"see \upcite{x} "a""#
+        );
+        assert_eq!(parse_query(r#"{"query": "the </think> tag"}"#, false).unwrap(), "the </think> tag");
+        assert_eq!(parse_query(r#"{'query': 'a ""b"" \(c\)',}"#, false).unwrap(), r#"a ""b"" \(c\)"#);
+        assert_eq!(parse_query("{\"query\": \"a\nb\", \"c\": \"\"}", false).unwrap(), "a\nb");
     }
 
     #[test]
     fn empty_unfinished_and_cut_off_replies_are_named() {
-        assert_eq!(read("{}", false).unwrap_err(), "the reply lacks `query`");
-        assert_eq!(read("", false).unwrap_err(), "the reply was empty");
-        assert_eq!(read(r#"<think>maybe {"query": "wrong"}"#, false).unwrap_err(), "the reply was empty");
-        assert_eq!(read(r#"{"query": "mi"#, true).unwrap_err(), "the reply was cut off at its token limit");
+        assert_eq!(parse_query("{}", false).unwrap_err(), "the reply lacks `query`");
+        assert_eq!(parse_query("", false).unwrap_err(), "the reply was empty");
+        assert_eq!(
+            parse_query(r#"<think>maybe {"query": "wrong"}"#, false).unwrap_err(),
+            "the reply was empty"
+        );
+        assert_eq!(
+            parse_query(r#"{"query": "mi"#, true).unwrap_err(),
+            "the reply was cut off at its token limit"
+        );
     }
 
     proptest! {
@@ -149,7 +153,7 @@ mod tests {
 
         #[test]
         fn any_text_gives_a_fitting_value_or_a_reason(text in r#"\{(query|[{}\[\]"':,\\ \nu1é/*-]){0,30}\}"#) {
-            match read(&text, false) {
+            match parse_query(&text, false) {
                 Ok(query) => prop_assert!(!query.is_empty()),
                 Err(problem) => prop_assert!(problem.starts_with("the reply")),
             }

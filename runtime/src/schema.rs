@@ -9,7 +9,7 @@ pub use conform::Conformed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schema {
-    /// Every field is required. They are generated in this order.
+    /// Every field is required, and they are generated in this order.
     Object(Vec<(String, Schema)>),
     List {
         item: Box<Schema>,
@@ -18,7 +18,7 @@ pub enum Schema {
     },
     /// Text that is not blank, of at most this many characters.
     Text(usize),
-    /// Asked for as text, but a reply without it still stands.
+    /// A thought is requested as text, but a reply without it is still valid.
     Thought(usize),
     Integer {
         min: i64,
@@ -29,10 +29,10 @@ pub enum Schema {
     AnyOf(Vec<Schema>),
 }
 
-/// Whether lengths and ranges are spelled out. Some strict servers refuse them.
+/// Whether the JSON Schema includes lengths and ranges. Some strict servers reject them.
 #[derive(Clone, Copy, PartialEq)]
 enum Bounds {
-    Stated,
+    Included,
     Omitted,
 }
 
@@ -54,10 +54,10 @@ impl Schema {
     }
 
     pub fn to_json(&self) -> Value {
-        self.render(Bounds::Stated)
+        self.render(Bounds::Included)
     }
 
-    /// Reads what [`to_json`](Self::to_json) wrote. That does not tell a thought from other text.
+    /// Reads the output of [`to_json`](Self::to_json), in which a thought looks like any other text.
     pub fn from_json(json: &Value) -> Option<Self> {
         let size = |key: &str| json[key].as_u64().map(|size| size as usize);
         if let Some(options) = json["anyOf"].as_array() {
@@ -81,14 +81,14 @@ impl Schema {
         })
     }
 
-    /// Whether enforcing it could have given this value. [Conforming](Self::conform) is more lenient.
+    /// Whether constrained decoding could have produced this value. [`conform`](Self::conform) is more lenient.
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {
-            (Self::Object(fields), Value::Object(given)) => {
-                fields.len() == given.len() && fields.iter().all(|(name, field)| field.admits(&value[name]))
+            (Self::Object(fields), Value::Object(actual)) => {
+                fields.len() == actual.len() && fields.iter().all(|(name, field)| field.admits(&value[name]))
             }
             (Self::List { item, min, max }, Value::Array(items)) => {
-                (*min..=*max).contains(&items.len()) && items.iter().all(|given| item.admits(given))
+                (*min..=*max).contains(&items.len()) && items.iter().all(|actual| item.admits(actual))
             }
             (Self::Text(max) | Self::Thought(max), Value::String(text)) => {
                 (1..=*max).contains(&text.chars().count())
@@ -103,7 +103,7 @@ impl Schema {
         }
     }
 
-    /// The schema of the first field of this name, at any depth.
+    /// Returns the schema of the first field with this name, at any depth.
     pub fn field(&self, wanted: &str) -> Option<&Self> {
         match self {
             Self::Object(fields) => fields
@@ -121,7 +121,7 @@ impl Schema {
 
     fn render(&self, bounds: Bounds) -> Value {
         let bounded = |mut schema: Value, limits: [(&str, Value); 2]| {
-            if bounds == Bounds::Stated {
+            if bounds == Bounds::Included {
                 for (name, limit) in limits {
                     schema[name] = limit;
                 }

@@ -1,56 +1,50 @@
-//! A place in a run, from which an actor makes its journalled steps.
+//! A [`Scope`] is a position in a run, with a step key and a budget. Actors make their journalled steps through it.
 //!
-//! Actors hold no state that the journal cannot rebuild. To restart, resume or replay one is to
-//! run it again from the top: each step that was recorded under the same key and request returns
-//! its recorded outcome at once.
+//! Actors hold no state that the journal cannot rebuild. Restarting, resuming and replaying all run the actor again
+//! from the start, and each step recorded under the same key and request returns its outcome at once.
 
 mod ask;
-mod pulse;
+mod budget_account;
+mod heartbeat;
 mod remote_scope;
 mod run;
 mod step;
 mod step_store;
-mod tally;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
+use crate::Failure;
 use crate::budget::Cost;
 use crate::events::Notice;
 use crate::model::Role;
-use crate::{Failure, lock};
 
 pub use ask::{Draft, Typed};
-pub(crate) use pulse::Pulse;
-pub use pulse::Waiting;
+use budget_account::BudgetAccount;
+pub use budget_account::Diagnostics;
+pub(crate) use heartbeat::Heartbeat;
+pub use heartbeat::Waiting;
 pub use remote_scope::{RemoteScope, TaskResult};
 pub use run::{ModelBinding, Models, Run, RunSetup};
 pub use step::ToolError;
 pub use step_store::{StepId, StepStore};
-pub use tally::Diagnostics;
-use tally::Tally;
 
-const ESCALATED: &str = "escalated";
+const ESCALATION_KEY: &str = "escalated";
 
 #[derive(Clone)]
 pub struct Scope {
     run: Arc<Run>,
     key: String,
-    tally: Arc<Tally>,
-    pulse: Arc<Pulse>,
-    /// Closing steps write the answer, so neither a stop nor a spent budget refuses them.
-    closing: bool,
+    account: Arc<BudgetAccount>,
+    pub(crate) heartbeat: Arc<Heartbeat>,
+    /// Closing steps write the answer, so they run even after a stop or when the budget is spent.
+    is_closing: bool,
 }
 
 impl Scope {
     pub fn root(run: Arc<Run>, budget: Cost) -> Self {
-        Self {
-            run,
-            key: String::new(),
-            tally: Tally::new(budget, None),
-            pulse: Arc::default(),
-            closing: false,
-        }
+        let account = BudgetAccount::new(budget, None);
+        Self { run, key: String::new(), account, heartbeat: Arc::default(), is_closing: false }
     }
 
     pub fn key(&self) -> &str {
@@ -65,65 +59,65 @@ impl Scope {
         self.run.context_tokens
     }
 
-    /// A place below this one that spends from the same allowance, for work done in sequence.
+    /// Returns a child scope that shares this budget, for sequential work.
     pub fn child(&self, name: impl Display) -> Self {
         let key = if self.key.is_empty() { name.to_string() } else { format!("{}/{name}", self.key) };
         Self { key, ..self.clone() }
     }
 
-    /// Places `{name}1` to `{name}{count}` for work done in parallel, each with its own share.
-    /// `useful` is the least that a branch needs to get anything done.
-    pub fn allot(&self, name: &str, count: usize, useful: Cost) -> Vec<Self> {
-        let shares = self.tally.remaining().shares(count, useful).into_iter().zip(1..);
+    /// Returns child scopes `{name}1` to `{name}{count}` for parallel work, each with its own share of the budget.
+    /// `minimum` is the least that a branch needs to get anything done.
+    pub fn allot(&self, name: &str, count: usize, minimum: Cost) -> Vec<Self> {
+        let shares = self.account.remaining().shares(count, minimum).into_iter().zip(1..);
         shares.map(|(share, number)| self.child(format_args!("{name}{number}")).limited_to(share)).collect()
     }
 
-    /// This place, with `reserve` kept back for what comes after it.
+    /// Returns this scope with `reserve` set aside for the work that follows it.
     pub fn reserving(&self, reserve: Cost) -> Self {
-        self.clone().limited_to(self.tally.remaining().reserving(reserve))
+        self.clone().limited_to(self.account.remaining().reserving(reserve))
     }
 
     pub fn remaining(&self) -> Cost {
-        self.tally.remaining()
+        self.account.remaining()
     }
 
     pub fn closing(&self) -> Self {
-        Self { closing: true, ..self.clone() }
+        Self { is_closing: true, ..self.clone() }
     }
 
     fn limited_to(self, allowance: Cost) -> Self {
-        Self { tally: Tally::new(allowance, Some(self.tally)), ..self }
+        Self { account: BudgetAccount::new(allowance, Some(self.account)), ..self }
     }
 
-    /// What a call of this size would cost a role.
+    /// Returns the cost of a call of this size to the role's model.
     pub fn cost_of(&self, role: Role, prompt_tokens: usize, reply_tokens: usize) -> Cost {
         let price = self.run.binding(role).map(|binding| binding.price).unwrap_or_default();
         price.cost(prompt_tokens as u64, reply_tokens as u64)
     }
 
-    /// Tells the user something in the result. Saying it twice is saying it once.
+    /// Adds a warning to the result. Duplicates are ignored.
     pub fn warn(&self, warning: impl Into<String>) {
-        lock(&self.tally.root().notes).warnings.insert(warning.into());
+        self.account.diagnostics().warnings.insert(warning.into());
     }
 
-    /// Records that `what` went undone, which makes the result partial.
+    /// Records that `what` was not done, which makes the result partial.
     pub fn fall_short(&self, what: impl Display, failure: &Failure) {
-        let mut notes = lock(&self.tally.root().notes);
+        let mut diagnostics = self.account.diagnostics();
         match failure {
-            Failure::Stopped(stop) => notes.stops.insert(stop.to_string()),
-            _ => notes.failures.insert(format!("{what} failed: {failure}")),
+            Failure::Stopped(stop) => diagnostics.stops.insert(stop.to_string()),
+            _ => diagnostics.failures.insert(format!("{what} failed: {failure}")),
         };
     }
 
     pub fn note_outage(&self, reason: impl ToString) {
-        lock(&self.tally.root().notes).outages.insert(reason.to_string());
+        self.account.diagnostics().outages.insert(reason.to_string());
     }
 
     pub fn diagnostics(&self) -> Diagnostics {
-        lock(&self.tally.root().notes).clone()
+        self.account.diagnostics().clone()
     }
 
-    /// Notes a failure that the run can go on without, and passes on those that it cannot.
+    /// Records a failure that the run can continue after, and returns any other as an error.
     pub fn tolerate<T>(&self, what: impl Display, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
         match result {
             Ok(value) => Ok(Some(value)),
@@ -135,19 +129,18 @@ impl Scope {
         }
     }
 
-    /// Like [`tolerate`](Self::tolerate), for the whole job of an actor in this role.
+    /// Does what [`tolerate`](Self::tolerate) does, for the whole task of an actor in this role.
     pub fn tolerate_role<T>(&self, role: Role, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
-        let (what, failure) = (format!("a {role:?}"), result.as_ref().err().cloned());
-        let tolerated = self.tolerate(&what, result)?;
-        if let Some(failure) = failure.filter(|failure| !matches!(failure, Failure::Stopped(_))) {
-            lock(&self.tally.root().notes).failed_roles.insert((role, format!("{what} failed: {failure}")));
+        let what = format!("a {role:?}");
+        if let Err(failure @ (Failure::Permanent(_) | Failure::Overflow { .. })) = &result {
+            self.account.diagnostics().failed_roles.insert((role, format!("{what} failed: {failure}")));
         }
-        Ok(tolerated)
+        self.tolerate(what, result)
     }
 
-    /// While the guard lives, the actor is waiting on something that has its own deadline.
+    /// Suspends stall detection while the guard lives. Use it to await something that has its own deadline.
     pub fn waiting(&self) -> Waiting {
-        self.pulse.waiting()
+        self.heartbeat.waiting()
     }
 
     pub(crate) fn notify(&self, notice: Notice) {
@@ -155,55 +148,50 @@ impl Scope {
         self.run.notices.send(notice);
     }
 
-    /// This place for one life of a supervised actor. A restart goes over the same steps again,
-    /// so each life counts from zero and only the last is [absorbed](Self::absorb).
-    pub(crate) fn fresh_life(&self) -> Self {
-        Self { tally: Tally::new(self.tally.remaining(), None), pulse: Arc::default(), ..self.clone() }
+    /// Returns this scope for one incarnation of a supervised actor. A restart goes through the same steps again,
+    /// so each incarnation counts from zero and only the last is [merged](Self::merge).
+    pub(crate) fn new_incarnation(&self) -> Self {
+        Self {
+            account: BudgetAccount::new(self.account.remaining(), None),
+            heartbeat: Arc::default(),
+            ..self.clone()
+        }
     }
 
-    pub(crate) fn absorb(&self, life: &Scope) {
-        self.take_on(life.spent(), life.diagnostics());
+    /// Adds the cost and diagnostics of work that was counted separately.
+    pub(crate) fn merge(&self, spent: Cost, other: Diagnostics) {
+        self.account.charge(spent);
+        let mut diagnostics = self.account.diagnostics();
+        diagnostics.warnings.extend(other.warnings);
+        diagnostics.stops.extend(other.stops);
+        diagnostics.failures.extend(other.failures);
+        diagnostics.failed_roles.extend(other.failed_roles);
+        diagnostics.outages.extend(other.outages);
     }
 
-    fn take_on(&self, spent: Cost, theirs: Diagnostics) {
-        self.charge(spent);
-        let mut ours = lock(&self.tally.root().notes);
-        ours.warnings.extend(theirs.warnings);
-        ours.stops.extend(theirs.stops);
-        ours.failures.extend(theirs.failures);
-        ours.failed_roles.extend(theirs.failed_roles);
-        ours.outages.extend(theirs.outages);
-    }
-
-    /// Gives up the job at this place. Panics and outages are not steps, so a replay learns of them from a mark.
+    /// Gives up on this scope's task. Panics and outages are not steps, so a mark records the failure for replays.
     pub async fn escalate(&self, reason: String, spent: Cost) -> Failure {
-        if let Some(failure) = self.run.abandonment() {
+        if let Some(failure) = self.run.abort_if_worker_model_is_down() {
             return failure;
         }
-        let marked = self.child(ESCALATED).mark((Failure::Permanent(reason), spent)).await;
-        marked.map_or_else(|failure| failure, |mark| self.bear(mark))
+        match self.child(ESCALATION_KEY).mark((Failure::Permanent(reason), spent)).await {
+            Ok(mark) => self.apply_escalation(mark),
+            Err(failure) => failure,
+        }
     }
 
-    /// The failure for which it was given up before, if it was.
-    pub(crate) async fn escalated(&self) -> Result<Option<Failure>, Failure> {
-        Ok(self.child(ESCALATED).marked().await?.map(|mark| self.bear(mark)))
+    /// Returns the failure with which this scope's task was escalated earlier, if it was.
+    pub(crate) async fn recorded_escalation(&self) -> Result<Option<Failure>, Failure> {
+        Ok(self.child(ESCALATION_KEY).recorded_mark().await?.map(|mark| self.apply_escalation(mark)))
     }
 
-    fn bear(&self, (failure, spent): (Failure, Cost)) -> Failure {
-        self.charge(spent);
+    fn apply_escalation(&self, (failure, spent): (Failure, Cost)) -> Failure {
+        self.account.charge(spent);
         self.note_outage(&failure);
         failure
     }
 
     pub fn spent(&self) -> Cost {
-        self.tally.spent()
-    }
-
-    pub(crate) fn charge(&self, cost: Cost) {
-        self.tally.charge(cost);
-    }
-
-    pub(crate) fn pulse(&self) -> Arc<Pulse> {
-        self.pulse.clone()
+        self.account.spent()
     }
 }

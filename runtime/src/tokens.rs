@@ -1,14 +1,14 @@
 //! Token counts without a tokenizer.
 //!
-//! Views are cut by this estimate rather than by a model's own count, so that a run is the same
-//! when it is replayed with no model. The estimate errs high for the tokenizers in common use.
+//! Prompts are truncated by this estimate rather than by a model's own count, so that a run is the same when it is
+//! replayed with no model. The estimate errs high for the common tokenizers.
 
 use crate::model::Message;
 
-/// What a chat template adds around each message.
+/// How many tokens a chat template adds around each message.
 pub const PER_MESSAGE: usize = 6;
 
-/// Counting is additive over lines and words, so a view's cost is the sum of its parts.
+/// The count is additive over lines and words, so a prompt's count is the sum of its parts.
 pub fn estimate(text: &str) -> usize {
     let mut counter = Counter::default();
     text.chars().map(|character| counter.cost(character)).sum()
@@ -16,18 +16,18 @@ pub fn estimate(text: &str) -> usize {
 
 pub fn estimate_messages(messages: &[Message]) -> usize {
     let contents: usize = messages.iter().map(|message| estimate(&message.content)).sum();
-    // One more for the opening of the reply.
+    // The extra message is the generation prompt.
     contents + PER_MESSAGE * (messages.len() + 1)
 }
 
-/// The longest start of `text` that costs at most `limit`.
+/// Returns the longest prefix of `text` that takes at most `limit` tokens.
 pub fn clip(text: &str, limit: usize) -> &str {
     let mut counter = Counter::default();
     let mut total = 0;
-    for (at, character) in text.char_indices() {
+    for (index, character) in text.char_indices() {
         total += counter.cost(character);
         if total > limit {
-            return &text[..at];
+            return &text[..index];
         }
     }
     text
@@ -35,7 +35,7 @@ pub fn clip(text: &str, limit: usize) -> &str {
 
 #[derive(Default)]
 struct Counter {
-    letters_in_token: usize,
+    letters_left: usize,
     after_space: bool,
 }
 
@@ -46,22 +46,22 @@ impl Counter {
 
     fn cost(&mut self, character: char) -> usize {
         let after_space = std::mem::replace(&mut self.after_space, character == ' ');
-        let room = std::mem::take(&mut self.letters_in_token);
+        let letters_left = std::mem::take(&mut self.letters_left);
         match character {
-            'a'..='z' if room > 0 => {
-                self.letters_in_token = room - 1;
+            'a'..='z' if letters_left > 0 => {
+                self.letters_left = letters_left - 1;
                 0
             }
             'a'..='z' => {
-                self.letters_in_token = Self::LETTERS_PER_TOKEN - 1;
+                self.letters_left = Self::LETTERS_PER_TOKEN - 1;
                 1
             }
             'A'..='Z' => {
-                self.letters_in_token = Self::LETTERS_IN_CAPITALISED_TOKEN - 1;
+                self.letters_left = Self::LETTERS_IN_CAPITALISED_TOKEN - 1;
                 1
             }
             ' ' => usize::from(after_space),
-            // Small vocabularies spell other scripts byte by byte.
+            // Small vocabularies encode other scripts byte by byte.
             other => other.len_utf8(),
         }
     }
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn clipping_keeps_the_longest_start_that_fits() {
+    fn clipping_keeps_the_longest_prefix_that_fits() {
         assert_eq!(clip("one two three", 2), "one two ");
         assert_eq!(clip("长江", 4), "长");
         assert_eq!(clip("short", 9), "short");

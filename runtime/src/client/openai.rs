@@ -3,81 +3,84 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::dialect::{Dialect, SchemaSupport};
-use super::{Collected, Ending};
+use super::capabilities::{SchemaSupport, ServerCapabilities};
+use super::{FinishReason, PartialReply, ServerConfig};
 use crate::model::Request;
 
-pub(super) fn prepare(
+pub(super) fn build_request(
     post: RequestBuilder,
-    key: Option<&str>,
-    model: &str,
+    config: &ServerConfig,
     request: &Request,
-    dialect: &Dialect,
+    capabilities: &ServerCapabilities,
 ) -> RequestBuilder {
     let mut body = json!({
-        "model": model,
-        "messages": dialect.messages(request),
+        "model": config.model,
+        "messages": capabilities.messages(request),
         "temperature": request.temperature,
         "seed": request.seed,
         "stream": true,
         "stream_options": {"include_usage": true},
     });
-    let cap = if dialect.refuses("max_tokens") { "max_completion_tokens" } else { "max_tokens" };
-    body[cap] = json!(request.max_tokens + dialect.reasoning_tokens);
-    if let Some(schema) = dialect.schema(request) {
+    let limit_field = if capabilities.rejects("max_tokens") { "max_completion_tokens" } else { "max_tokens" };
+    body[limit_field] = json!(request.max_tokens + capabilities.reasoning_tokens);
+    if let Some(schema) = capabilities.schema(request) {
         body["response_format"] =
             json!({"type": "json_schema", "json_schema": {"name": request.task, "strict": true}});
         body["response_format"]["json_schema"]["schema"] = schema;
-    } else if dialect.schemas == SchemaSupport::AnyJson {
+    } else if capabilities.schema_support == SchemaSupport::AnyJson {
         body["response_format"] = json!({"type": "json_object"});
     }
-    let post = post.json(&dialect.without_refused(body));
-    match key {
+    let post = post.json(&capabilities.adapt_body(body));
+    match &config.key {
         Some(key) => post.bearer_auth(key),
         None => post,
     }
 }
 
-pub(super) fn absorb(event: &Value, collected: &mut Collected) {
+pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
     let usage = &event["usage"];
-    collected.prompt_tokens = usage["prompt_tokens"].as_u64().or(collected.prompt_tokens);
+    reply.prompt_tokens = usage["prompt_tokens"].as_u64().or(reply.prompt_tokens);
     let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-    collected.cached_tokens = cached.or(collected.cached_tokens);
-    collected.completion_tokens = usage["completion_tokens"].as_u64().or(collected.completion_tokens);
-    collected.reasoned |= usage["completion_tokens_details"]["reasoning_tokens"].as_u64() > Some(0);
+    reply.cached_tokens = cached.or(reply.cached_tokens);
+    reply.completion_tokens = usage["completion_tokens"].as_u64().or(reply.completion_tokens);
+    reply.has_reasoning |= usage["completion_tokens_details"]["reasoning_tokens"].as_u64() > Some(0);
 
     let choice = &event["choices"][0];
     let is_whole_body = choice["message"].is_object();
     let message = &choice[if is_whole_body { "message" } else { "delta" }];
-    let says = |field: &str| message[field].as_str().is_some_and(|text| !text.is_empty());
+    let has_text = |field: &str| message[field].as_str().is_some_and(|text| !text.is_empty());
     match &message["content"] {
-        Value::String(text) => collected.text.push_str(text),
-        Value::Array(parts) => collected.text.extend(parts.iter().filter_map(|part| part["text"].as_str())),
+        Value::String(text) => reply.text.push_str(text),
+        Value::Array(parts) => reply.text.extend(parts.iter().filter_map(|part| part["text"].as_str())),
         _ => {}
     }
-    collected.reasoned |= says("reasoning") || says("reasoning_content");
-    collected.reasoned |= message["reasoning_details"].as_array().is_some_and(|details| !details.is_empty());
-    collected.ending = match choice["finish_reason"].as_str() {
-        _ if says("refusal") || collected.ending == Some(Ending::Refused) => Some(Ending::Refused),
-        Some("length") => Some(Ending::CutOff),
-        Some("content_filter") => Some(Ending::Refused),
-        Some("error" | "abort") => Some(Ending::Broken),
-        Some("") | None if !is_whole_body => collected.ending,
-        _ => Some(Ending::Whole),
+    reply.has_reasoning |= has_text("reasoning") || has_text("reasoning_content");
+    reply.has_reasoning |= message["reasoning_details"].as_array().is_some_and(|details| !details.is_empty());
+    reply.finish_reason = match choice["finish_reason"].as_str() {
+        _ if has_text("refusal") || reply.finish_reason == Some(FinishReason::Refused) => {
+            Some(FinishReason::Refused)
+        }
+        Some("length") => Some(FinishReason::Length),
+        Some("content_filter") => Some(FinishReason::Refused),
+        Some("error" | "abort") => Some(FinishReason::Aborted),
+        Some("") | None if !is_whole_body => reply.finish_reason,
+        _ => Some(FinishReason::Stop),
     };
 }
 
-/// The server's window, if its count of the prompt shows that it cut the prompt without saying so,
-/// as Ollama does.
-pub(super) fn truncated_to(request: &Request, counted: u64) -> Option<usize> {
+/// Returns the server's context window if its token count shows that it silently truncated the prompt, as Ollama
+/// does.
+pub(super) fn detect_truncation(request: &Request, reported_tokens: u64) -> Option<usize> {
     /// No real window is smaller. A smaller count comes from a server that does not count properly.
     const SMALLEST_WINDOW: usize = 250;
-    let counted = counted as usize;
+    let reported_tokens = reported_tokens as usize;
     // No tokenizer in use spends less than a token on a word.
     let words: usize =
         request.messages.iter().map(|message| message.content.split_whitespace().count()).sum();
-    let fills_a_window = (0..=1).any(|spare| (counted + spare).is_power_of_two()) && counted >= 1023;
-    // The estimate is seldom high by a half, so past that a count at a window's edge is no chance.
-    let is_cut = counted < words || (fills_a_window && request.estimated_prompt_tokens() > counted * 3 / 2);
-    (counted >= SMALLEST_WINDOW && is_cut).then(|| counted.next_power_of_two())
+    let fills_window =
+        (0..=1).any(|spare| (reported_tokens + spare).is_power_of_two()) && reported_tokens >= 1023;
+    // The estimate is rarely 50% too high, so beyond that a count that fills a window is no coincidence.
+    let is_truncated = reported_tokens < words
+        || (fills_window && request.estimated_prompt_tokens() > reported_tokens * 3 / 2);
+    (reported_tokens >= SMALLEST_WINDOW && is_truncated).then(|| reported_tokens.next_power_of_two())
 }

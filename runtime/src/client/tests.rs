@@ -1,4 +1,4 @@
-//! The client against loopback servers that answer as the real ones are documented to.
+//! Tests the client against loopback servers that answer as the real ones are documented to.
 
 use std::sync::Arc;
 
@@ -7,19 +7,18 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::*;
-use crate::model::{Message, Speaker};
-use crate::schema::Schema;
+use crate::model::{Message, Speaker, test_request as request};
 
 const KEY: &str = "sk-secret-key";
 
-type Seen = Arc<Mutex<Vec<(String, HeaderMap, Value)>>>;
+type RequestLog = Arc<Mutex<Vec<(String, HeaderMap, Value)>>>;
 
 async fn serve(
     api: Api,
     respond: impl Fn(&Value) -> Response + Clone + Send + Sync + 'static,
-) -> (ServerModel, Seen) {
-    let seen = Seen::default();
-    let log = seen.clone();
+) -> (ServerModel, RequestLog) {
+    let requests = RequestLog::default();
+    let log = requests.clone();
     let app =
         axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: axum::Json<Value>| {
             lock(&log).push((uri.path().to_owned(), headers, body.0.clone()));
@@ -28,7 +27,7 @@ async fn serve(
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let model = ServerModel::new(config(api, format!("http://{}", listener.local_addr().unwrap()))).unwrap();
     tokio::spawn(async { axum::serve(listener, app).await });
-    (model, seen)
+    (model, requests)
 }
 
 fn config(api: Api, base_url: String) -> ServerConfig {
@@ -42,17 +41,9 @@ fn config(api: Api, base_url: String) -> ServerConfig {
     }
 }
 
-fn request() -> Request {
-    Request {
-        task: "plan",
-        messages: vec![Message::new(Speaker::System, "Be brief."), Message::new(Speaker::User, "Why?")],
-        schema: Schema::object([("query", Schema::Text(9))]),
-        max_tokens: 20,
-        context_tokens: 4096,
-        temperature: 0.0,
-        seed: 7,
-        origin: Default::default(),
-    }
+fn query_reply(prompt_tokens: u64, cached_tokens: u64, completion_tokens: u64) -> Reply {
+    let text = r#"{"query": "a"}"#.into();
+    Reply { text, cut_off: false, prompt_tokens, cached_tokens, completion_tokens, probability: None }
 }
 
 fn stream(events: &[Value]) -> Response {
@@ -64,11 +55,11 @@ fn delta(content: &str, finish: Option<&str>) -> Value {
     json!({"choices": [{"delta": {"content": content}, "finish_reason": finish}]})
 }
 
-fn failure(status: u16, body: impl ToString) -> Response {
+fn response(status: u16, body: impl ToString) -> Response {
     (StatusCode::from_u16(status).unwrap(), body.to_string()).into_response()
 }
 
-async fn outcome(
+async fn complete_with(
     respond: impl Fn() -> Response + Clone + Send + Sync + 'static,
 ) -> Result<Reply, ModelError> {
     serve(Api::OpenAi, move |_| respond()).await.0.complete(&request()).await
@@ -76,7 +67,7 @@ async fn outcome(
 
 #[tokio::test]
 async fn a_streamed_reply_is_joined_without_its_reasoning() {
-    let (model, seen) = serve(Api::OpenAi, |_| {
+    let (model, requests) = serve(Api::OpenAi, |_| {
         stream(&[
             json!({"choices": [{"delta": {"content": null, "reasoning": "hm", "reasoning_content": "hm"}}]}),
             delta("{\"query\":", None),
@@ -86,19 +77,9 @@ async fn a_streamed_reply_is_joined_without_its_reasoning() {
     })
     .await;
     let reply = model.complete(&request()).await.unwrap();
-    assert_eq!(
-        reply,
-        Reply {
-            probability: None,
-            text: r#"{"query": "a"}"#.into(),
-            cut_off: false,
-            prompt_tokens: 11,
-            cached_tokens: 0,
-            completion_tokens: 5
-        }
-    );
+    assert_eq!(reply, query_reply(11, 0, 5));
 
-    let (path, headers, body) = lock(&seen).remove(0);
+    let (path, headers, body) = lock(&requests).remove(0);
     assert_eq!(path, "/v1/chat/completions");
     assert_eq!(headers["authorization"], format!("Bearer {KEY}"));
     assert_eq!(
@@ -109,13 +90,38 @@ async fn a_streamed_reply_is_joined_without_its_reasoning() {
 }
 
 #[tokio::test]
+async fn events_survive_being_split_at_any_byte() {
+    let text = ": alive\r\n\r\nevent: x\r\ndata: {\"t\":\"Cầu\"}\r\n\r\ndata:{\"t\":2}\n\ndata: [DONE]\n\n";
+    for text in [text, "data: {\"t\":\"Cầu\"}\ndata: {\"t\":2}"] {
+        for size in 1..text.len() {
+            let chunks = futures::stream::iter(text.as_bytes().chunks(size).map(std::io::Result::Ok));
+            let mut events = Vec::new();
+            let on_event = |event| {
+                events.push(event);
+                Ok(())
+            };
+            let response = Response::new(reqwest::Body::wrap_stream(chunks));
+            body::for_each_event(response.into(), on_event).await.unwrap();
+            assert_eq!(events, [json!({"t": "Cầu"}), json!({"t": 2})]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_web_page_is_reported_as_a_wrong_address() {
+    let error = complete_with(|| axum::response::Html("<h1>Welcome</h1>").into_response()).await.unwrap_err();
+    assert!(matches!(error, ModelError::Unreachable(message) if message.contains("sent a web page")));
+}
+
+#[tokio::test]
 async fn a_whole_body_with_null_content_and_no_usage_is_an_empty_reply() {
-    let reply = outcome(|| failure(200, json!({"choices": [{"message": {"content": null}}]}))).await.unwrap();
+    let reply =
+        complete_with(|| response(200, json!({"choices": [{"message": {"content": null}}]}))).await.unwrap();
     assert_eq!((reply.text.as_str(), reply.prompt_tokens), ("", request().estimated_prompt_tokens() as u64));
 }
 
 #[tokio::test]
-async fn every_server_s_errors_are_sorted_by_what_to_do() {
+async fn errors_of_every_server_are_classified() {
     let nested = |fields: Value| json!({"error": fields}).to_string();
     for (status, body, expected) in [
         (401, nested(json!({"message": format!("Incorrect API key: {KEY}")})), "refused the key (401: Incorrect API key: [key]); check MY_KEY"),
@@ -139,8 +145,11 @@ async fn every_server_s_errors_are_sorted_by_what_to_do() {
         (200, format!("data: {}\n\n", delta("{\"que", None)), "broke off its reply"),
         (200, format!("data: {}\n\n", delta("", Some("abort"))), "broke off its reply"),
         (200, format!("data: {}\n\n", delta("", Some("content_filter"))), "refused to reply"),
+        (200, format!("data: {{\"cho\n\ndata: {}\n\n", delta("{}", Some("stop"))), "malformed reply"),
+        (200, format!("stray line\n\ndata: {}\n\n", delta("{}", Some("stop"))), "malformed reply"),
+        (200, format!("data: {}\n\nerror: {}\n\n", delta("", None), json!({"code": 400, "message": "prompt is too long"})), "Overflow"),
     ] {
-        let error = format!("{:?}", outcome(move || failure(status, &body)).await.unwrap_err());
+        let error = format!("{:?}", complete_with(move || response(status, &body)).await.unwrap_err());
         assert!(error.contains(expected) && !error.contains(KEY), "{error} lacks {expected}");
     }
 }
@@ -148,7 +157,7 @@ async fn every_server_s_errors_are_sorted_by_what_to_do() {
 #[tokio::test]
 async fn retry_headers_are_obeyed() {
     let with = |status, name: &'static str, value: String| {
-        outcome(move || ([(name, value.clone())], failure(status, "")).into_response())
+        complete_with(move || ([(name, value.clone())], response(status, "")).into_response())
     };
     let wait = |result| match result {
         Err(ModelError::RateLimited { retry_after: Some(wait), .. }) => wait.as_secs_f64(),
@@ -162,13 +171,13 @@ async fn retry_headers_are_obeyed() {
 }
 
 #[tokio::test]
-async fn refused_parameters_are_given_up_once_and_for_all() {
-    let (model, seen) = serve(Api::OpenAi, |body| {
-        let refusal = |param| failure(400, json!({"error": {"message": "Unsupported", "param": param}}));
+async fn rejected_parameters_are_left_out_of_later_requests() {
+    let (model, requests) = serve(Api::OpenAi, |body| {
+        let unsupported = |param| response(400, json!({"error": {"message": "Unsupported", "param": param}}));
         match body.to_string() {
-            text if text.contains("\"max_tokens\"") => refusal("max_tokens"),
-            text if text.contains("temperature") => refusal("temperature"),
-            text if text.contains("maxLength") => refusal("response_format"),
+            text if text.contains("\"max_tokens\"") => unsupported("max_tokens"),
+            text if text.contains("temperature") => unsupported("temperature"),
+            text if text.contains("maxLength") => unsupported("response_format"),
             _ => stream(&[delta("{}", Some("stop"))]),
         }
     })
@@ -176,52 +185,55 @@ async fn refused_parameters_are_given_up_once_and_for_all() {
     model.complete(&request()).await.unwrap();
     model.complete(&request()).await.unwrap();
 
-    let seen = lock(&seen);
-    assert_eq!(seen.len(), 5);
-    assert_eq!(seen[4].2["max_completion_tokens"], 20);
-    assert_eq!(seen[4].2["response_format"]["type"], "json_schema");
+    let requests = lock(&requests);
+    assert_eq!(requests.len(), 5);
+    assert_eq!(requests[4].2["max_completion_tokens"], 20);
+    assert_eq!(requests[4].2["response_format"]["type"], "json_schema");
 }
 
 #[tokio::test]
 async fn a_server_without_schemas_gets_the_schema_in_the_prompt() {
-    let (model, seen) = serve(Api::OpenAi, |body| match body.get("response_format") {
-        Some(_) => failure(422, json!({"detail": "response_format is unavailable"})),
+    let (model, requests) = serve(Api::OpenAi, |body| match body.get("response_format") {
+        Some(_) => response(422, json!({"detail": "response_format is unavailable"})),
         None => stream(&[delta("{}", Some("stop"))]),
     })
     .await;
     model.complete(&request()).await.unwrap();
-    assert!(lock(&seen).last().unwrap().2["messages"][1]["content"].as_str().unwrap().contains("\"query\""));
+    assert!(
+        lock(&requests).last().unwrap().2["messages"][1]["content"].as_str().unwrap().contains("\"query\"")
+    );
 }
 
 #[tokio::test]
-async fn reasoning_that_uses_up_the_reply_gets_more_room() {
+async fn reasoning_that_hits_the_token_limit_raises_it() {
     let thinking = json!({"choices": [{"delta": {"reasoning": "Let me see"}, "finish_reason": "length"}]});
-    let (model, seen) = serve(Api::OpenAi, move |_| stream(std::slice::from_ref(&thinking))).await;
+    let (model, requests) = serve(Api::OpenAi, move |_| stream(std::slice::from_ref(&thinking))).await;
     assert!(model.complete(&request()).await.unwrap().cut_off);
     model.complete(&request()).await.unwrap();
-    assert_eq!(lock(&seen)[1].2["max_tokens"], 4116);
+    assert_eq!(lock(&requests)[1].2["max_tokens"], 4116);
 }
 
 #[tokio::test]
-async fn room_to_reason_gives_way_to_a_small_window() {
-    let (model, seen) = serve(Api::OpenAi, |body| match body["max_tokens"].as_u64() {
+async fn reasoning_tokens_shrink_to_fit_a_small_window() {
+    let (model, requests) = serve(Api::OpenAi, |body| match body["max_tokens"].as_u64() {
         Some(..2048) => {
             stream(&[json!({"choices": [{"delta": {"reasoning": "Hm"}, "finish_reason": "length"}]})])
         }
-        _ => {
-            failure(400, json!({"error": {"message": "This model's maximum context length is 2048 tokens."}}))
-        }
+        _ => response(
+            400,
+            json!({"error": {"message": "This model's maximum context length is 2048 tokens."}}),
+        ),
     })
     .await;
     model.complete(&request()).await.unwrap();
     model.complete(&request()).await.unwrap();
-    assert_eq!(lock(&seen)[2].2["max_tokens"], 2048 - request().estimated_prompt_tokens());
+    assert_eq!(lock(&requests)[2].2["max_tokens"], 2048 - request().estimated_prompt_tokens());
 }
 
 #[tokio::test]
 async fn silent_truncation_is_an_overflow() {
-    let counted = json!({"usage": {"prompt_tokens": 1024}});
-    let (model, _) = serve(Api::OpenAi, move |_| stream(&[delta("{}", Some("stop")), counted.clone()])).await;
+    let usage = json!({"usage": {"prompt_tokens": 1024}});
+    let (model, _) = serve(Api::OpenAi, move |_| stream(&[delta("{}", Some("stop")), usage.clone()])).await;
     let words =
         |count| Request { messages: vec![Message::new(Speaker::User, "word ".repeat(count))], ..request() };
     assert_eq!(model.complete(&words(3000)).await, Err(ModelError::Overflow { window: Some(1024) }));
@@ -230,16 +242,17 @@ async fn silent_truncation_is_an_overflow() {
 
 #[tokio::test]
 async fn an_oversized_reply_is_dropped() {
-    let reply = outcome(|| stream(&[delta(&"x".repeat(MAX_TEXT_BYTES + 1), Some("stop"))])).await.unwrap();
+    let reply =
+        complete_with(|| stream(&[delta(&"x".repeat(MAX_TEXT_BYTES + 1), Some("stop"))])).await.unwrap();
     assert_eq!((reply.text.as_str(), reply.cut_off), ("", true));
 }
 
 #[tokio::test]
 async fn anthropic_replies_through_a_forced_tool() {
-    let (model, seen) = serve(Api::Anthropic, |body| {
+    let (model, requests) = serve(Api::Anthropic, |body| {
         if body.get("temperature").is_some() {
             let error = json!({"type": "invalid_request_error", "message": "`temperature` is deprecated for this model."});
-            return failure(400, json!({"type": "error", "error": error}));
+            return response(400, json!({"type": "error", "error": error}));
         }
         stream(&[
             json!({"type": "message_start", "message": {"usage": {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 1}}}),
@@ -253,19 +266,9 @@ async fn anthropic_replies_through_a_forced_tool() {
     })
     .await;
     let reply = model.complete(&request()).await.unwrap();
-    assert_eq!(
-        reply,
-        Reply {
-            probability: None,
-            text: r#"{"query": "a"}"#.into(),
-            cut_off: false,
-            prompt_tokens: 10,
-            cached_tokens: 6,
-            completion_tokens: 8
-        }
-    );
+    assert_eq!(reply, query_reply(10, 6, 8));
 
-    let (path, headers, body) = lock(&seen).remove(1);
+    let (path, headers, body) = lock(&requests).remove(1);
     assert_eq!((path.as_str(), headers["x-api-key"].to_str().unwrap()), ("/v1/messages", KEY));
     assert_eq!(headers["anthropic-version"], "2023-06-01");
     assert_eq!(
@@ -280,6 +283,6 @@ async fn anthropic_replies_through_a_forced_tool() {
 fn an_address_with_a_secret_is_refused_without_repeating_it() {
     for base_url in ["http://me:hunter2@localhost/v1", "http://localhost/v1?key=hunter2", "hunter2"] {
         let error = ServerModel::new(config(Api::OpenAi, base_url.into())).err().unwrap();
-        assert!(error.starts_with("--base-url") && !error.contains("hunter2"), "{error}");
+        assert!(error.starts_with("the setting `base_url`") && !error.contains("hunter2"), "{error}");
     }
 }

@@ -1,4 +1,4 @@
-//! File locks that say which runs are alive. The system releases them however a process ends.
+//! File locks that show which runs are active. The operating system releases them however a process ends.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub(super) const FOLDER: &str = "locks";
 
-/// The sole right to write a run.
+/// The exclusive right to write a run.
 pub struct Lease {
     run_id: String,
     path: PathBuf,
@@ -19,10 +19,10 @@ impl Lease {
         &self.run_id
     }
 
-    /// `None` while another holder has it.
-    pub(super) fn take(folder: &Path, run_id: &str) -> io::Result<Option<Self>> {
+    /// Returns `None` if the lease is held elsewhere.
+    pub(super) fn try_acquire(folder: &Path, run_id: &str) -> io::Result<Option<Self>> {
         let path = lease_path(folder, run_id);
-        // A listing holds the lock for an instant as it looks, so one refusal proves nothing.
+        // Listing the runs takes the lock briefly, so a failure to lock is retried.
         for _ in 0..5 {
             let file = open(&path)?;
             match file.try_lock() {
@@ -44,12 +44,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // A file left behind is harmless: only the lock on it means anything.
+        // A leftover file is harmless, because only the lock on it matters.
         let _ = fs::remove_file(&self.path);
     }
 }
 
-/// Held while a process creates or migrates the journal.
+/// Takes the lock that a process holds while it creates or migrates the journal.
 pub(super) fn setup_lock(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder.join(FOLDER))?;
     let file = open(&folder.join(FOLDER).join("journal"))?;

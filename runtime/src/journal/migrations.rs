@@ -1,11 +1,11 @@
-//! The journal's tables, as the steps that build them.
+//! The migrations that create the journal's tables.
 //!
-//! A released step is never edited. A change is a new step, and `PRAGMA user_version` counts the
-//! steps that a file has had.
+//! A released migration is never edited, so a change needs a new one. `PRAGMA user_version` counts the migrations
+//! that were applied to a file.
 
 use rusqlite::{Connection, TransactionBehavior};
 
-const STEPS: &[&str] = &["
+const MIGRATIONS: &[&str] = &["
     CREATE TABLE runs (
         id         TEXT PRIMARY KEY,
         question   TEXT NOT NULL,
@@ -34,27 +34,27 @@ const STEPS: &[&str] = &["
     CREATE INDEX steps_by_key ON steps (run_id, key);
 "];
 
-pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
+pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
 pub(super) fn version(connection: &Connection) -> rusqlite::Result<u32> {
     connection.query_row("PRAGMA user_version", [], |row| row.get(0))
 }
 
 pub(super) fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
-    apply(connection, STEPS)
+    apply(connection, MIGRATIONS)
 }
 
-/// All pending steps or none.
-fn apply(connection: &mut Connection, steps: &[&str]) -> rusqlite::Result<()> {
-    let done = version(connection)? as usize;
-    if done >= steps.len() {
+/// Applies all pending migrations in one transaction.
+fn apply(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
+    let applied = version(connection)? as usize;
+    if applied >= migrations.len() {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for step in &steps[done..] {
-        transaction.execute_batch(step)?;
+    for migration in &migrations[applied..] {
+        transaction.execute_batch(migration)?;
     }
-    transaction.pragma_update(None, "user_version", steps.len() as u32)?;
+    transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
     transaction.commit()
 }
 
@@ -63,7 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_later_step_keeps_the_rows_and_a_failing_one_changes_nothing() {
+    fn a_migration_keeps_the_rows_and_a_failing_one_changes_nothing() {
         let mut connection = Connection::open_in_memory().unwrap();
         migrate(&mut connection).unwrap();
         connection
@@ -71,10 +71,10 @@ mod tests {
             .unwrap();
         let added = "ALTER TABLE runs ADD COLUMN note TEXT DEFAULT 'none'";
 
-        assert!(apply(&mut connection, &[STEPS, &[added, "not sql"]].concat()).is_err());
+        assert!(apply(&mut connection, &[MIGRATIONS, &[added, "not sql"]].concat()).is_err());
         assert_eq!(version(&connection).unwrap(), FORMAT_VERSION);
 
-        apply(&mut connection, &[STEPS, &[added]].concat()).unwrap();
+        apply(&mut connection, &[MIGRATIONS, &[added]].concat()).unwrap();
         let row: String =
             connection.query_row("SELECT question || note FROM runs", [], |row| row.get(0)).unwrap();
         assert_eq!((row.as_str(), version(&connection).unwrap()), ("Why?none", FORMAT_VERSION + 1));

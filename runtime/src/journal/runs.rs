@@ -1,19 +1,19 @@
-//! Runs: starting, ending, listing, reopening and deleting them.
+//! Starts, ends, lists, reopens and deletes runs.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Row, TransactionBehavior, params};
 
-use super::{Journal, JournalError, Lease, storage};
+use super::{Journal, JournalError, Lease, storage_error};
 
-/// Stands for the newest run wherever an id is expected.
+/// This name selects the newest run wherever an id is expected.
 const NEWEST: &str = "last";
 const RECORD_COLUMNS: &str = "id, question, started_ms, updated_ms, state, error";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunState {
     Running,
-    /// Its process died before the end.
+    /// The run's process died before the run ended.
     Interrupted,
     Complete,
     Partial,
@@ -30,7 +30,7 @@ pub struct RunRecord {
     pub error: Option<String>,
 }
 
-/// Settings and result are JSON that the journal does not look into.
+/// The settings and the result are JSON that is opaque to the journal.
 #[derive(Clone, Debug)]
 pub struct StoredRun {
     pub record: RunRecord,
@@ -40,21 +40,19 @@ pub struct StoredRun {
 
 impl Journal {
     pub async fn start_run(&self, question: &str, settings: String) -> Result<Lease, JournalError> {
-        let id = format!("{:012x}", fresh_bits() >> 16);
-        let lease = self.lease(&id).await?;
-        let question = question.to_owned();
+        let id = format!("{:012x}", random_bits() >> 16);
+        let lease = self.acquire_lease(&id).await?;
         let sql = "INSERT INTO runs VALUES (?1, ?2, ?3, ?3, 'running', ?4, NULL, NULL)";
-        self.with(move |connection| connection.execute(sql, params![id, question, now_ms(), settings]))
-            .await?;
+        self.execute(sql, (id, question.to_owned(), now_ms(), settings)).await?;
         Ok(lease)
     }
 
-    /// Takes a run over. What was stopped or failed is retired, so that it is tried afresh; it
-    /// stays in the journal because it was paid for.
+    /// Reopens a run for resuming. Stopped and failed steps are retired, so that they are tried again. They stay in
+    /// the journal because they were paid for.
     pub async fn reopen_run(&self, id: &str, settings: String) -> Result<Lease, JournalError> {
-        let lease = self.lease(id).await?;
+        let lease = self.acquire_lease(id).await?;
         let id = id.to_owned();
-        self.with(move |connection| {
+        self.with_connection(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             transaction.execute(
                 "UPDATE steps SET state = 'retired' WHERE rowid IN (
@@ -99,41 +97,35 @@ impl Journal {
     ) -> Result<(), JournalError> {
         let id = lease.run_id().to_owned();
         let sql = "UPDATE runs SET state = ?2, result = coalesce(?3, result), error = ?4, updated_ms = ?5 WHERE id = ?1";
-        self.with(move |connection| {
-            connection.execute(sql, params![id, state, result, error, now_ms()]).map(drop)
-        })
-        .await
+        self.execute(sql, (id, state, result, error, now_ms())).await.map(drop)
     }
 
-    /// Newest first.
+    /// Returns all runs, newest first.
     pub async fn runs(&self) -> Result<Vec<RunRecord>, JournalError> {
         let journal = self.clone();
-        self.with(move |connection| {
+        self.with_connection(move |connection| {
             let sql = format!("SELECT {RECORD_COLUMNS} FROM runs ORDER BY rowid DESC");
-            connection.prepare(&sql)?.query_map([], |row| journal.record_from(row))?.collect()
+            connection.prepare(&sql)?.query_map([], |row| journal.read_record(row))?.collect()
         })
         .await
     }
 
-    /// The run named by an id, the start of one, or `last`.
+    /// Finds a run by its id, a prefix of its id, or `last`.
     pub async fn find_run(&self, name: &str) -> Result<StoredRun, JournalError> {
-        let (journal, wanted) = (self.clone(), name.to_owned());
+        let journal = self.clone();
+        // A prefix is matched as a range so that the index is used, because the server runs this at every poll.
+        let condition = match name {
+            NEWEST => "?1 != '' ORDER BY rowid DESC LIMIT 1",
+            _ => "?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2",
+        };
+        let sql = format!("SELECT {RECORD_COLUMNS}, settings, result FROM runs WHERE {condition}");
+        let parameters = [name.to_owned()];
+        let read_run = move |row: &Row| {
+            Ok(StoredRun { record: journal.read_record(row)?, settings: row.get(6)?, result: row.get(7)? })
+        };
         let mut found: Vec<StoredRun> = self
-            .with(move |connection| {
-                // A range, so that the index is used: a server asks this at every poll.
-                let choice = match &*wanted {
-                    NEWEST => "?1 != '' ORDER BY rowid DESC LIMIT 1",
-                    _ => "?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2",
-                };
-                let sql = format!("SELECT {RECORD_COLUMNS}, settings, result FROM runs WHERE {choice}");
-                let stored = |row: &Row| {
-                    Ok(StoredRun {
-                        record: journal.record_from(row)?,
-                        settings: row.get(6)?,
-                        result: row.get(7)?,
-                    })
-                };
-                connection.prepare(&sql)?.query_map([wanted], stored)?.collect()
+            .with_connection(move |connection| {
+                connection.prepare(&sql)?.query_map(parameters, read_run)?.collect()
             })
             .await?;
         match found.len() {
@@ -143,18 +135,19 @@ impl Journal {
         }
     }
 
-    /// Of each complete run, oldest first.
+    /// Returns the result of each complete run, oldest first.
     pub async fn results(&self) -> Result<Vec<String>, JournalError> {
         let sql = "SELECT result FROM runs WHERE state = 'complete' ORDER BY rowid";
-        self.with(|connection| connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()).await
+        self.with_connection(|connection| connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
+            .await
     }
 
     pub async fn delete_run(&self, id: &str) -> Result<(), JournalError> {
-        let _lease = self.lease(id).await?;
+        let _lease = self.acquire_lease(id).await?;
         let id = id.to_owned();
-        self.with(move |connection| {
+        self.with_connection(move |connection| {
             connection.execute("DELETE FROM runs WHERE id = ?1", [id])?;
-            // Each step of this statement gives one page back to the disk.
+            // Each row of this statement frees one page.
             let mut vacuum = connection.prepare("PRAGMA incremental_vacuum")?;
             let mut pages = vacuum.query([])?;
             while pages.next()?.is_some() {}
@@ -165,12 +158,16 @@ impl Journal {
 
     /// Empties the write-ahead log, which still holds the pages of deleted runs.
     pub async fn truncate_log(&self) -> Result<(), JournalError> {
-        self.with(|connection| connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))).await
+        self.with_connection(|connection| {
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
+        })
+        .await
     }
 
-    /// Rewrites the file. Deleting zeroes a row, but not the copies that SQLite left when it moved the row between pages.
+    /// Rewrites the database file. Deleting zeroes a row, but not the copies that SQLite left when it moved the row
+    /// between pages.
     pub async fn rewrite(&self) -> Result<(), JournalError> {
-        self.with(|connection| connection.execute_batch("VACUUM")).await?;
+        self.with_connection(|connection| connection.execute_batch("VACUUM")).await?;
         self.truncate_log().await
     }
 
@@ -183,7 +180,7 @@ impl Journal {
         self.delete_ended(self.runs().await?.into_iter().skip(count).collect()).await.map(drop)
     }
 
-    /// Passes over those that a process is working on, and gives the ids of the rest.
+    /// Deletes the runs that are not in progress, and returns their ids.
     pub async fn delete_ended(&self, runs: Vec<RunRecord>) -> Result<Vec<String>, JournalError> {
         let mut deleted = Vec::new();
         for run in runs.into_iter().filter(|run| run.state != RunState::Running) {
@@ -196,16 +193,16 @@ impl Journal {
         Ok(deleted)
     }
 
-    async fn lease(&self, id: &str) -> Result<Lease, JournalError> {
-        let (folder, owned) = (self.0.folder.clone(), id.to_owned());
-        let taken = tokio::task::spawn_blocking(move || Lease::take(&folder, &owned)).await;
-        let taken = taken
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| storage(&self.0.folder, error))?;
-        taken.ok_or_else(|| JournalError::InProgress(id.to_owned()))
+    async fn acquire_lease(&self, id: &str) -> Result<Lease, JournalError> {
+        let folder = self.0.folder.clone();
+        let run_id = id.to_owned();
+        let acquired = tokio::task::spawn_blocking(move || Lease::try_acquire(&folder, &run_id)).await;
+        let acquired = acquired.unwrap_or_else(|error| Err(error.into()));
+        let lease = acquired.map_err(|error| storage_error(&self.0.folder, error))?;
+        lease.ok_or_else(|| JournalError::InProgress(id.to_owned()))
     }
 
-    fn record_from(&self, row: &Row) -> rusqlite::Result<RunRecord> {
+    fn read_record(&self, row: &Row) -> rusqlite::Result<RunRecord> {
         let id: String = row.get(0)?;
         let time =
             |column| row.get(column).map(|ms: i64| UNIX_EPOCH + Duration::from_millis(ms.unsigned_abs()));
@@ -231,8 +228,8 @@ pub(super) fn now_ms() -> i64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
-/// The standard hasher is keyed from the system's entropy, which a host cannot reseed.
-fn fresh_bits() -> u64 {
+/// The standard hasher is keyed from the system's entropy, which a host program cannot reseed.
+fn random_bits() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     RandomState::new().hash_one(SystemTime::now())
 }

@@ -1,4 +1,4 @@
-//! Steps: one row for each model call, tool call and mark.
+//! Records and reads steps. Each model call, tool call and mark is one row.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::runs::now_ms;
-use super::{Journal, JournalError, Shared, describe, storage};
+use super::{Inner, Journal, JournalError, describe_error, read_total, storage_error};
 use crate::lock;
 use crate::model::Role;
 
@@ -15,16 +15,16 @@ use crate::model::Role;
 pub enum StepKind {
     Model,
     Tool,
-    /// Not a call, but something that happened and that a replay must know: a stop or a failure.
+    /// A mark records an event that a replay must know about, such as a stop or a failure.
     Mark,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepState {
     Done,
-    /// Stands until the run is resumed.
+    /// The outcome is valid until the run is resumed, which retires it.
     Halted,
-    /// Like `Halted`, and takes with it the step's attempts, whose keys add `#` and a number.
+    /// This is like `Halted`, but resuming also retires the step's attempts, whose keys add `#` and a number.
     GaveUp,
 }
 
@@ -60,7 +60,7 @@ pub struct Exchange {
     pub outcome: String,
 }
 
-/// Everything that a role's calls cost in one run.
+/// The total cost of a role's calls in one run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RoleTotals {
     pub role: String,
@@ -75,9 +75,9 @@ pub struct RoleTotals {
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
-    waiting: Vec<(StepRecord, oneshot::Sender<Result<(), JournalError>>)>,
-    flushing: bool,
+pub(super) struct WriteQueue {
+    pending: Vec<(StepRecord, oneshot::Sender<Result<(), JournalError>>)>,
+    is_flushing: bool,
 }
 
 impl Journal {
@@ -85,121 +85,106 @@ impl Journal {
     pub async fn record(&self, step: StepRecord) -> Result<(), JournalError> {
         let (sender, committed) = oneshot::channel();
         let already_flushing = {
-            let mut queue = lock(&self.0.queue);
-            queue.waiting.push((step, sender));
-            std::mem::replace(&mut queue.flushing, true)
+            let mut write_queue = lock(&self.0.write_queue);
+            write_queue.pending.push((step, sender));
+            std::mem::replace(&mut write_queue.is_flushing, true)
         };
         if !already_flushing {
-            let shared = self.0.clone();
-            tokio::task::spawn_blocking(move || flush(&shared));
+            let inner = self.0.clone();
+            tokio::task::spawn_blocking(move || flush(&inner));
         }
-        committed.await.map_err(|_| storage(&self.0.folder, "the program is shutting down"))?
+        committed.await.map_err(|_| storage_error(&self.0.folder, "the program is shutting down"))?
     }
 
     pub async fn retire_steps(&self, run_id: &str) -> Result<(), JournalError> {
-        let (run_id, sql) = (run_id.to_owned(), "UPDATE steps SET state = 'retired' WHERE run_id = ?1");
-        self.with(move |connection| connection.execute(sql, [run_id]).map(drop)).await
+        let sql = "UPDATE steps SET state = 'retired' WHERE run_id = ?1";
+        self.execute(sql, [run_id.to_owned()]).await.map(drop)
     }
 
-    /// The key and request hash of every step that stands.
+    /// Returns the key and request hash of every step that is not retired.
     pub async fn step_keys(&self, run_id: &str) -> Result<Vec<(String, String)>, JournalError> {
-        let run_id = run_id.to_owned();
         let sql = "SELECT key, request_hash FROM steps WHERE run_id = ?1 AND state != 'retired'";
-        self.with(move |connection| {
-            connection.prepare(sql)?.query_map([run_id], |row| row.try_into())?.collect()
-        })
-        .await
+        self.query_run(sql, run_id, |row| row.try_into()).await
     }
 
-    /// A step's outcome, and the money it cost. An actor killed just as it recorded a step repeats
-    /// it, and the later outcome is the one that the run went on from.
+    /// Returns a step's latest outcome and its cost in nanos. An actor that is killed just as it records a step
+    /// repeats the step, and the run continues from the later outcome.
     pub async fn outcome(
         &self,
         run_id: &str,
         key: &str,
         request_hash: &str,
     ) -> Result<(String, u64), JournalError> {
-        let names = [run_id, key, request_hash].map(str::to_owned);
+        let parameters = [run_id, key, request_hash].map(str::to_owned);
         let sql = "SELECT outcome, nanos FROM steps
                    WHERE run_id = ?1 AND key = ?2 AND request_hash = ?3 AND state != 'retired'
                    ORDER BY rowid DESC LIMIT 1";
-        self.with(move |connection| {
+        self.with_connection(move |connection| {
             connection
                 .prepare_cached(sql)?
-                .query_row(names, |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))
+                .query_row(parameters, |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))
         })
         .await
     }
 
-    /// The replies that stand, in the order of their keys.
+    /// Returns the finished model calls that are not retired, in the order of their keys.
     pub async fn exchanges(&self, run_id: &str) -> Result<Vec<Exchange>, JournalError> {
-        let run_id = run_id.to_owned();
         let sql = "SELECT key, role, request, outcome FROM steps
                    WHERE run_id = ?1 AND kind = 'model' AND state = 'done' ORDER BY key, rowid";
-        let exchange = |row: &rusqlite::Row| {
+        self.query_run(sql, run_id, |row| {
             let (key, role, request, outcome) = row.try_into()?;
             Ok(Exchange { key, role, request, outcome })
-        };
-        self.with(move |connection| connection.prepare_cached(sql)?.query_map([run_id], exchange)?.collect())
-            .await
+        })
+        .await
     }
 
-    /// What its tool calls gave, oldest first.
+    /// Returns the outcomes of a run's successful tool calls, oldest first.
     pub async fn tool_outcomes(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
-        let run_id = run_id.to_owned();
         let sql =
             "SELECT outcome FROM steps WHERE run_id = ?1 AND kind = 'tool' AND state = 'done' ORDER BY rowid";
-        self.with(move |connection| connection.prepare(sql)?.query_map([run_id], |row| row.get(0))?.collect())
-            .await
+        self.query_run(sql, run_id, |row| row.get(0)).await
     }
 
-    /// The requests of all its tool calls, whatever came of them.
+    /// Returns the requests of all of a run's tool calls, including those that failed.
     pub async fn tool_requests(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
-        let run_id = run_id.to_owned();
         let sql = "SELECT request FROM steps WHERE run_id = ?1 AND kind = 'tool'";
-        self.with(move |connection| connection.prepare(sql)?.query_map([run_id], |row| row.get(0))?.collect())
-            .await
+        self.query_run(sql, run_id, |row| row.get(0)).await
     }
 
     pub async fn totals(&self, run_id: &str) -> Result<Vec<RoleTotals>, JournalError> {
-        let run_id = run_id.to_owned();
         let sql = "SELECT role, total(kind = 'model'), total(kind = 'tool'), total(prompt_tokens),
                           total(completion_tokens), max(prompt_tokens), total(nanos), total(elapsed_ms),
                           total(iif(kind = 'model' AND json_valid(outcome), outcome ->> '$.Ok.cached_tokens', 0))
                    FROM steps WHERE run_id = ?1 AND kind != 'mark' GROUP BY role ORDER BY role";
-        self.with(move |connection| {
-            let totals = |row: &rusqlite::Row| {
-                let count = |column| row.get::<_, f64>(column).map(|total| total as u64);
-                Ok(RoleTotals {
-                    role: row.get(0)?,
-                    model_calls: count(1)?,
-                    tool_calls: count(2)?,
-                    prompt_tokens: count(3)?,
-                    completion_tokens: count(4)?,
-                    peak_prompt_tokens: count(5)?,
-                    nanos: count(6)?,
-                    elapsed: Duration::from_millis(count(7)?),
-                    cached_tokens: count(8)?,
-                })
-            };
-            connection.prepare(sql)?.query_map([run_id], totals)?.collect()
+        self.query_run(sql, run_id, |row| {
+            Ok(RoleTotals {
+                role: row.get(0)?,
+                model_calls: read_total(row, 1)?,
+                tool_calls: read_total(row, 2)?,
+                prompt_tokens: read_total(row, 3)?,
+                completion_tokens: read_total(row, 4)?,
+                peak_prompt_tokens: read_total(row, 5)?,
+                nanos: read_total(row, 6)?,
+                elapsed: Duration::from_millis(read_total(row, 7)?),
+                cached_tokens: read_total(row, 8)?,
+            })
         })
         .await
     }
 }
 
-fn flush(shared: &Shared) {
+fn flush(inner: &Inner) {
     loop {
         let (steps, senders): (Vec<_>, Vec<_>) = {
-            let mut queue = lock(&shared.queue);
-            queue.flushing = !queue.waiting.is_empty();
-            std::mem::take(&mut queue.waiting).into_iter().unzip()
+            let mut write_queue = lock(&inner.write_queue);
+            write_queue.is_flushing = !write_queue.pending.is_empty();
+            std::mem::take(&mut write_queue.pending).into_iter().unzip()
         };
         if steps.is_empty() {
             return;
         }
-        let result = insert(&mut lock(&shared.connection), &steps);
-        let result = result.map_err(|error| storage(&shared.folder, describe(&error)));
+        let result = insert(&mut lock(&inner.connection), &steps);
+        let result = result.map_err(|error| storage_error(&inner.folder, describe_error(&error)));
         for sender in senders {
             let _ = sender.send(result.clone());
         }
@@ -209,15 +194,15 @@ fn flush(shared: &Shared) {
 fn insert(connection: &mut Connection, steps: &[StepRecord]) -> rusqlite::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for steps in steps.chunk_by(|a, b| a.run_id == b.run_id) {
-        let mut touch = transaction.prepare_cached("UPDATE runs SET updated_ms = ?2 WHERE id = ?1")?;
+        let mut update_run = transaction.prepare_cached("UPDATE runs SET updated_ms = ?2 WHERE id = ?1")?;
         // A late step of a run that has been deleted must not fail the other runs in the batch.
-        if touch.execute(params![steps[0].run_id, now_ms()])? == 0 {
+        if update_run.execute(params![steps[0].run_id, now_ms()])? == 0 {
             continue;
         }
         let mut insert =
             transaction.prepare_cached("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
         for step in steps {
-            let stored = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
+            let to_i64 = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
             insert.execute(params![
                 step.run_id,
                 step.key,
@@ -234,9 +219,9 @@ fn insert(connection: &mut Connection, steps: &[StepRecord]) -> rusqlite::Result
                 },
                 step.role.map(Role::name),
                 step.model,
-                stored(step.prompt_tokens),
-                stored(step.completion_tokens),
-                stored(step.nanos),
+                to_i64(step.prompt_tokens),
+                to_i64(step.completion_tokens),
+                to_i64(step.nanos),
                 step.elapsed.as_millis() as i64,
                 step.request,
                 step.outcome,

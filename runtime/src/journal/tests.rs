@@ -21,7 +21,7 @@ fn step(lease: &Lease, key: &str, state: StepState) -> StepRecord {
     }
 }
 
-async fn started() -> (tempfile::TempDir, Journal, Lease) {
+async fn journal_with_run() -> (tempfile::TempDir, Journal, Lease) {
     let folder = tempfile::tempdir().unwrap();
     let journal = Journal::open(folder.path()).await.unwrap();
     let lease = journal.start_run("Why?", "{}".into()).await.unwrap();
@@ -30,7 +30,7 @@ async fn started() -> (tempfile::TempDir, Journal, Lease) {
 
 #[tokio::test]
 async fn a_live_run_cannot_be_taken_over_or_deleted_but_an_abandoned_one_can() {
-    let (folder, _journal, lease) = started().await;
+    let (folder, _journal, lease) = journal_with_run().await;
     let other = Journal::open(folder.path()).await.unwrap();
     let id = lease.run_id().to_owned();
 
@@ -49,7 +49,7 @@ async fn a_live_run_cannot_be_taken_over_or_deleted_but_an_abandoned_one_can() {
 
 #[tokio::test]
 async fn reopening_retires_what_failed_and_still_counts_its_cost() {
-    let (_folder, journal, lease) = started().await;
+    let (_folder, journal, lease) = journal_with_run().await;
     let id = lease.run_id().to_owned();
     for (key, state) in [
         ("t1#0", StepState::Done),
@@ -67,15 +67,17 @@ async fn reopening_retires_what_failed_and_still_counts_its_cost() {
 }
 
 #[tokio::test]
-async fn deleting_a_run_gives_its_space_back() {
-    let (_folder, journal, lease) = started().await;
+async fn deleting_a_run_frees_its_space() {
+    let (_folder, journal, lease) = journal_with_run().await;
     let id = lease.run_id().to_owned();
     try_join_all((0..500).map(|n| journal.record(step(&lease, &n.to_string(), StepState::Done))))
         .await
         .unwrap();
     drop(lease);
     let pages = || {
-        journal.with(|connection| connection.query_row("PRAGMA page_count", [], |row| row.get::<_, u32>(0)))
+        journal.with_connection(|connection| {
+            connection.query_row("PRAGMA page_count", [], |row| row.get::<_, u32>(0))
+        })
     };
     assert!(pages().await.unwrap() > 200);
 
@@ -84,10 +86,10 @@ async fn deleting_a_run_gives_its_space_back() {
 }
 
 #[tokio::test]
-async fn a_full_disk_is_named_and_loses_nothing_already_written() {
-    let (_folder, journal, lease) = started().await;
+async fn a_full_disk_is_reported_and_loses_nothing_already_written() {
+    let (_folder, journal, lease) = journal_with_run().await;
     journal.record(step(&lease, "first", StepState::Done)).await.unwrap();
-    journal.with(|connection| connection.pragma_update(None, "max_page_count", 1)).await.unwrap();
+    journal.with_connection(|connection| connection.pragma_update(None, "max_page_count", 1)).await.unwrap();
 
     let large = StepRecord { request: "x".repeat(100_000), ..step(&lease, "second", StepState::Done) };
     assert!(journal.record(large).await.unwrap_err().to_string().contains("the disk is full"));

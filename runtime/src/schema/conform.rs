@@ -1,11 +1,11 @@
-//! Makes a reply fit its schema, since servers ignore schemas.
+//! Validates a reply and coerces it to its schema, because some servers ignore schemas.
 
 use serde_json::{Map, Value, json};
 
 use super::Schema;
 
-/// Text may run this many times over its limit, since cutting a sentence can change its meaning.
-const LENIENCE: usize = 4;
+/// Text may be this many times its limit, because cutting a sentence can change its meaning.
+const TEXT_LIMIT_FACTOR: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub struct Conformed {
@@ -15,38 +15,38 @@ pub struct Conformed {
 }
 
 impl Schema {
-    /// Mends what has one plain meaning, drops list items that are wrong or repeated, and
-    /// otherwise says what is amiss.
+    /// Coerces values whose meaning is unambiguous, and drops invalid or duplicate list items. Any other mismatch
+    /// is an error.
     pub fn conform(&self, value: &Value) -> Result<Conformed, String> {
         let mut dropped = Vec::new();
-        let value = self.mend(value, &mut dropped)?;
+        let value = self.coerce(value, &mut dropped)?;
         Ok(Conformed { value, dropped })
     }
 
-    fn mend(&self, value: &Value, dropped: &mut Vec<Value>) -> Result<Value, String> {
+    fn coerce(&self, value: &Value, dropped: &mut Vec<Value>) -> Result<Value, String> {
         match self {
-            Self::Object(fields) => mend_object(fields, value, dropped),
-            Self::List { item, max, .. } => Ok(mend_list(item, *max, value, dropped)),
-            Self::Text(max) => match scalar(value) {
+            Self::Object(fields) => coerce_object(fields, value, dropped),
+            Self::List { item, max, .. } => Ok(coerce_list(item, *max, value, dropped)),
+            Self::Text(max) => match scalar_text(value) {
                 Some(text) if !text.is_empty() => {
-                    Ok(text.chars().take(max * LENIENCE).collect::<String>().into())
+                    Ok(text.chars().take(max * TEXT_LIMIT_FACTOR).collect::<String>().into())
                 }
                 _ => Err("is not text".into()),
             },
             Self::Thought(max) => {
-                Ok(scalar(value).unwrap_or_default().chars().take(*max).collect::<String>().into())
+                Ok(scalar_text(value).unwrap_or_default().chars().take(*max).collect::<String>().into())
             }
-            Self::Integer { min, max } => scalar(value)
+            Self::Integer { min, max } => scalar_text(value)
                 .and_then(|text| text.parse::<i64>().ok())
                 .filter(|number| (*min..=*max).contains(number))
                 .map(Value::from)
                 .ok_or_else(|| format!("is not a number from {min} to {max}")),
-            Self::Boolean => match scalar(value).map(|text| text.to_lowercase()).as_deref() {
+            Self::Boolean => match scalar_text(value).map(|text| text.to_lowercase()).as_deref() {
                 Some("true" | "yes") => Ok(true.into()),
                 Some("false" | "no") => Ok(false.into()),
                 _ => Err("is not true or false".into()),
             },
-            Self::Choice(options) => scalar(value)
+            Self::Choice(options) => scalar_text(value)
                 .and_then(|text| {
                     let bare = text.trim_matches(['[', ']']);
                     let exact = options.iter().find(|option| **option == text);
@@ -55,16 +55,16 @@ impl Schema {
                 .map(|option| Value::from(option.as_str()))
                 .ok_or_else(|| "is not one of the choices".into()),
             Self::AnyOf(options) => {
-                let fitting = options.iter().find_map(|option| option.conform(value).ok());
-                let fitting = fitting.ok_or("has none of the allowed forms")?;
-                dropped.extend(fitting.dropped);
-                Ok(fitting.value)
+                let conformed = options.iter().find_map(|option| option.conform(value).ok());
+                let conformed = conformed.ok_or("has none of the allowed forms")?;
+                dropped.extend(conformed.dropped);
+                Ok(conformed.value)
             }
         }
     }
 }
 
-fn scalar(value: &Value) -> Option<String> {
+fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.trim().to_owned()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
@@ -72,37 +72,37 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-fn mend_object(
+fn coerce_object(
     fields: &[(String, Schema)],
     value: &Value,
     dropped: &mut Vec<Value>,
 ) -> Result<Value, String> {
-    let given = value.as_object().ok_or("is not an object")?;
-    let says_something = fields.iter().any(|(name, _)| given.contains_key(name));
-    let mut mended = Map::new();
+    let actual = value.as_object().ok_or("is not an object")?;
+    let has_known_field = fields.iter().any(|(name, _)| actual.contains_key(name));
+    let mut coerced = Map::new();
     for (name, schema) in fields {
-        let field = match (given.get(name), schema) {
+        let field = match (actual.get(name), schema) {
             (Some(field), _) => field,
             // Models leave out empty lists, but `{}` is no reply at all.
-            (None, Schema::List { .. } | Schema::Thought(_)) if says_something => &Value::Null,
+            (None, Schema::List { .. } | Schema::Thought(_)) if has_known_field => &Value::Null,
             (None, _) => return Err(format!("lacks `{name}`")),
         };
         let field =
-            schema.mend(field, dropped).map_err(|problem| format!("has a `{name}` that {problem}"))?;
-        mended.insert(name.to_string(), field);
+            schema.coerce(field, dropped).map_err(|problem| format!("has a `{name}` that {problem}"))?;
+        coerced.insert(name.to_string(), field);
     }
-    Ok(Value::Object(mended))
+    Ok(Value::Object(coerced))
 }
 
 /// A list may end up shorter than its minimum, which only guides generation.
-fn mend_list(item: &Schema, max: usize, value: &Value, dropped: &mut Vec<Value>) -> Value {
-    let given = match value {
+fn coerce_list(item: &Schema, max: usize, value: &Value, dropped: &mut Vec<Value>) -> Value {
+    let actual = match value {
         Value::Array(items) => items.as_slice(),
         Value::Null => &[],
         single => std::slice::from_ref(single),
     };
     let mut kept = Vec::new();
-    for candidate in given {
+    for candidate in actual {
         if kept.len() == max {
             break;
         }
@@ -113,9 +113,9 @@ fn mend_list(item: &Schema, max: usize, value: &Value, dropped: &mut Vec<Value>)
             }
             _ => None,
         };
-        match item.mend(wrapped.as_ref().unwrap_or(candidate), dropped) {
-            Ok(mended) if kept.contains(&mended) => {}
-            Ok(mended) => kept.push(mended),
+        match item.coerce(wrapped.as_ref().unwrap_or(candidate), dropped) {
+            Ok(coerced) if kept.contains(&coerced) => {}
+            Ok(coerced) => kept.push(coerced),
             Err(_) => dropped.push(candidate.clone()),
         }
     }
@@ -135,7 +135,7 @@ mod tests {
     }
 
     #[test]
-    fn wrong_and_repeated_items_are_dropped_and_plain_slips_are_mended() {
+    fn invalid_and_duplicate_items_are_dropped_and_near_misses_are_coerced() {
         let reply = json!({"text": "much too long for its limit", "numbers": [2, "3", 2, 9], "ids": ["[e2]", "E7"], "more": 1});
         let conformed = schema().conform(&reply).unwrap();
         assert_eq!(

@@ -1,4 +1,4 @@
-//! A place in a run that a worker takes over, as each end sees it.
+//! Hands a scope from the coordinator to a worker, and merges the result back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::journal::{StepKind, StepRecord};
 use crate::model::Role;
 use crate::{Failure, Stop, lock};
 
-/// All that a worker needs of a scope. Prices and the allowance are the coordinator's, so budgets hold.
+/// What a worker needs to rebuild a scope. It uses the coordinator's prices and allowance, so that budgets hold.
 #[derive(Serialize, Deserialize)]
 pub struct RemoteScope {
     pub run_id: String,
@@ -22,22 +22,24 @@ pub struct RemoteScope {
     pub paced: BTreeSet<Role>,
     pub(super) seed: u64,
     pub(super) context_tokens: usize,
-    pub(super) has_lenders: bool,
-    /// The steps that stand at this place and below.
+    #[serde(rename = "has_lenders")]
+    pub(super) reuses_steps: bool,
+    /// The steps already recorded in this scope and its descendants.
     pub(super) recorded: BTreeSet<StepId>,
     pub(super) prices: BTreeMap<Role, Price>,
     allowance: Cost,
 }
 
-/// What came of it.
+/// The result, cost and diagnostics of a worker's task.
 #[derive(Serialize, Deserialize)]
 pub struct TaskResult {
     pub result: Result<Value, Failure>,
     spent: Cost,
-    notes: Diagnostics,
+    #[serde(rename = "notes")]
+    diagnostics: Diagnostics,
 }
 
-/// The worker's end.
+/// The worker calls these methods.
 impl Scope {
     pub fn posted(
         remote_scope: RemoteScope,
@@ -45,41 +47,39 @@ impl Scope {
         models: Models,
         notices: Sink<Notice>,
     ) -> Self {
-        let (key, allowance) = (remote_scope.key.clone(), remote_scope.allowance);
-        Self { key, ..Self::root(Run::posted(remote_scope, step_store, models, notices), allowance) }
+        let key = remote_scope.key.clone();
+        let allowance = remote_scope.allowance;
+        Self { key, ..Self::root(Run::on_worker(remote_scope, step_store, models, notices), allowance) }
     }
 
     pub fn report(&self, result: Result<impl Serialize, Failure>) -> TaskResult {
         let result = result.map(|value| serde_json::json!(value));
-        TaskResult { result, spent: self.spent(), notes: self.diagnostics() }
+        TaskResult { result, spent: self.spent(), diagnostics: self.diagnostics() }
     }
 }
 
-/// The coordinator's end.
+/// The coordinator calls these methods.
 impl Scope {
     pub fn remote_scope(&self) -> RemoteScope {
         let run = &self.run;
         let recorded = lock(&run.recorded);
-        let near = recorded.range((self.key.clone(), String::new())..);
-        let near = near.take_while(|(key, _)| key.starts_with(&self.key));
+        let with_prefix = recorded.range((self.key.clone(), String::new())..);
+        let with_prefix = with_prefix.take_while(|(key, _)| key.starts_with(&self.key));
+        let rate_limited = run.bindings().filter(|(_, binding)| binding.endpoint.has_rate_limit());
         RemoteScope {
             run_id: run.id.clone(),
             key: self.key.clone(),
-            paced: run
-                .bindings()
-                .filter(|(_, binding)| binding.endpoint.has_rate())
-                .map(|(role, _)| role)
-                .collect(),
+            paced: rate_limited.map(|(role, _)| role).collect(),
             seed: run.seed,
             context_tokens: run.context_tokens,
-            has_lenders: run.has_lenders,
-            recorded: near.filter(|(key, _)| self.holds(key)).cloned().collect(),
+            reuses_steps: run.reuses_steps,
+            recorded: with_prefix.filter(|(key, _)| self.contains_key(key)).cloned().collect(),
             prices: run.bindings().map(|(role, binding)| (role, binding.price)).collect(),
             allowance: self.remaining(),
         }
     }
 
-    fn holds(&self, key: &str) -> bool {
+    fn contains_key(&self, key: &str) -> bool {
         let is_below = |rest: &str| rest.is_empty() || rest.starts_with(['/', '#']);
         self.key.is_empty() || key.strip_prefix(&self.key).is_some_and(is_below)
     }
@@ -89,15 +89,15 @@ impl Scope {
     }
 
     pub async fn lend(&self, step: &StepId) -> Result<bool, Failure> {
-        self.run.borrow(step.clone()).await
+        self.run.reuse_step(step.clone()).await
     }
 
-    /// Journals a worker's step and gives its cost, or `None` if it had been sent before. Calls must not overlap.
+    /// Journals a worker's step and returns its cost, or `None` for a duplicate. Calls must not overlap.
     pub async fn accept(&self, step: StepRecord) -> Result<Option<Cost>, Failure> {
-        if !self.holds(&step.key) {
+        if !self.contains_key(&step.key) {
             return Err(self.run.abort(format!("the worker at {} sent step {}", self.key, step.key)));
         }
-        if self.run.has(&step.id()) && self.run.outcome(&step.id()).await?.0 == step.outcome {
+        if self.run.has_step(&step.id()) && self.run.outcome(&step.id()).await?.0 == step.outcome {
             return Ok(None);
         }
         let cost = Cost {
@@ -106,11 +106,11 @@ impl Scope {
             tool_calls: u64::from(step.kind == StepKind::Tool),
         };
         self.run.record(StepRecord { run_id: self.run.id.clone(), ..step }).await?;
-        self.pulse.progress();
+        self.heartbeat.record_progress();
         Ok(Some(cost))
     }
 
-    /// The run's steps so far no longer stand. They stay in the journal, since they were paid for.
+    /// Retires all of the run's steps. They stay in the journal because they were paid for.
     pub async fn start_afresh(&self) -> Result<(), Failure> {
         self.run.step_store.retire().await.map_err(|error| self.run.abort(error))?;
         lock(&self.run.recorded).clear();
@@ -119,17 +119,17 @@ impl Scope {
 
     pub async fn turn_of(&self, role: Role) {
         if let Some(binding) = self.run.binding(role) {
-            binding.endpoint.wait_for_turn().await;
+            binding.endpoint.wait_for_rate_limit().await;
         }
     }
 
-    /// Resolves when the run winds down.
+    /// Resolves when the run is told to stop.
     pub async fn stopped(&self) -> Stop {
         *self.run.stop.wait().await
     }
 
-    pub fn settle(&self, TaskResult { result, spent, notes }: TaskResult) -> Result<Value, Failure> {
-        self.take_on(spent, notes);
+    pub fn settle(&self, TaskResult { result, spent, diagnostics }: TaskResult) -> Result<Value, Failure> {
+        self.merge(spent, diagnostics);
         result
     }
 }

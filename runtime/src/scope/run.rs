@@ -1,11 +1,11 @@
-//! What all the scopes of one run share.
+//! The state that all the scopes of one run share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::SetOnce;
 
-use super::step_store::Journalled;
+use super::step_store::JournalStepStore;
 use super::{RemoteScope, StepId, StepStore};
 use crate::budget::Price;
 use crate::endpoint::Endpoint;
@@ -14,7 +14,7 @@ use crate::journal::{Journal, JournalError, StepRecord};
 use crate::model::{Model, Role};
 use crate::{Failure, Stop, lock};
 
-/// A role's model, and the way to it.
+/// A role's model, with its endpoint and price.
 #[derive(Clone)]
 pub struct ModelBinding {
     pub model: Arc<dyn Model>,
@@ -27,9 +27,9 @@ pub type Models = BTreeMap<Role, ModelBinding>;
 pub struct RunSetup {
     pub journal: Journal,
     pub run_id: String,
-    /// `None` replays: nothing is called and nothing is written.
+    /// With `None` the run is a replay, which calls nothing and writes nothing.
     pub models: Option<Models>,
-    /// Runs on the same models and sources, whose finished steps this one need not repeat.
+    /// Runs with the same models and sources, whose finished steps this run may reuse.
     pub reuse_from: Vec<String>,
     pub seed: u64,
     pub context_tokens: usize,
@@ -40,13 +40,12 @@ pub struct Run {
     pub(super) step_store: Arc<dyn StepStore>,
     pub(super) id: String,
     models: Option<Models>,
-    pub(super) has_lenders: bool,
-    /// On a worker.
-    is_posted: bool,
+    pub(super) reuses_steps: bool,
+    is_on_worker: bool,
     pub(super) seed: u64,
     pub(super) context_tokens: usize,
     pub(super) notices: Sink<Notice>,
-    /// So that a new step costs no read.
+    /// The recorded steps are listed in memory, so that a new step needs no journal read.
     pub(super) recorded: Mutex<BTreeSet<StepId>>,
     pub(super) stop: SetOnce<Stop>,
     fatal: SetOnce<String>,
@@ -58,9 +57,9 @@ impl Run {
         Ok(Arc::new(Self {
             recorded: Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect()),
             id: run_id.clone(),
-            is_posted: false,
-            has_lenders: !reuse_from.is_empty(),
-            step_store: Arc::new(Journalled { journal, run_id, reuse_from }),
+            is_on_worker: false,
+            reuses_steps: !reuse_from.is_empty(),
+            step_store: Arc::new(JournalStepStore { journal, run_id, reuse_from }),
             models,
             seed,
             context_tokens,
@@ -70,21 +69,21 @@ impl Run {
         }))
     }
 
-    pub(super) fn posted(
+    pub(super) fn on_worker(
         remote_scope: RemoteScope,
         step_store: Arc<dyn StepStore>,
         mut models: Models,
         notices: Sink<Notice>,
     ) -> Arc<Self> {
-        let RemoteScope { run_id, seed, context_tokens, has_lenders, recorded, prices, .. } = remote_scope;
-        models
-            .iter_mut()
-            .for_each(|(role, binding)| binding.price = prices.get(role).copied().unwrap_or_default());
+        let RemoteScope { run_id, seed, context_tokens, reuses_steps, recorded, prices, .. } = remote_scope;
+        for (role, binding) in &mut models {
+            binding.price = prices.get(role).copied().unwrap_or_default();
+        }
         Arc::new(Self {
             recorded: Mutex::new(recorded),
             id: run_id,
-            is_posted: true,
-            has_lenders,
+            is_on_worker: true,
+            reuses_steps,
             step_store,
             models: Some(models),
             seed,
@@ -99,7 +98,7 @@ impl Run {
         &self.id
     }
 
-    /// Cuts short the steps in flight and refuses new ones, except those that write the answer.
+    /// Cancels the steps in flight and refuses new ones, except those that write the answer.
     pub fn wind_down(&self, reason: Stop) {
         let _ = self.stop.set(reason);
     }
@@ -127,13 +126,13 @@ impl Run {
         self.models.iter().flatten().map(|(&role, binding)| (role, binding))
     }
 
-    /// A worker whose model is down gives its whole task up, since another worker's may not be.
-    pub(super) fn abandonment(&self) -> Option<Failure> {
-        let silence = self.bindings().find_map(|(_, binding)| binding.endpoint.silence());
-        silence.filter(|_| self.is_posted).map(|reason| self.abort(reason))
+    /// A worker whose model is down aborts its whole task, because another worker's model may be up.
+    pub(super) fn abort_if_worker_model_is_down(&self) -> Option<Failure> {
+        let outage = self.bindings().find_map(|(_, binding)| binding.endpoint.outage());
+        outage.filter(|_| self.is_on_worker).map(|reason| self.abort(reason))
     }
 
-    pub(super) fn has(&self, step: &StepId) -> bool {
+    pub(super) fn has_step(&self, step: &StepId) -> bool {
         lock(&self.recorded).contains(step)
     }
 
@@ -148,13 +147,13 @@ impl Run {
         Ok(())
     }
 
-    /// Whether the run now has the step.
-    pub(super) async fn borrow(&self, step: StepId) -> Result<bool, Failure> {
-        let is_had =
-            self.has(&step) || self.step_store.borrow(&step).await.map_err(|error| self.abort(error))?;
-        if is_had {
+    /// Copies the step from another run if needed, and returns whether this run now has it.
+    pub(super) async fn reuse_step(&self, step: StepId) -> Result<bool, Failure> {
+        let is_recorded =
+            self.has_step(&step) || self.step_store.borrow(&step).await.map_err(|error| self.abort(error))?;
+        if is_recorded {
             lock(&self.recorded).insert(step);
         }
-        Ok(is_had)
+        Ok(is_recorded)
     }
 }

@@ -1,4 +1,4 @@
-//! The journalled step: look it up, or else do it and write it down.
+//! The journalled step, which returns a recorded outcome, or else makes the call and records its outcome.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use crate::journal::{StepKind, StepRecord, StepState};
 use crate::model::{Reply, Request, Role};
 use crate::{Failure, Stop};
 
-/// Sources keep tighter deadlines of their own; this one is for those that do not.
+/// This deadline is for sources that have no shorter one of their own.
 const TOOL_DEADLINE: Duration = Duration::from_secs(300);
 
 pub enum ToolError {
-    /// The model is told, and may work around it.
+    /// The model sees this error, and may work around it.
     Observed(String),
     /// No later call could succeed either, so the run ends at once.
     Fatal(String),
@@ -27,20 +27,20 @@ pub enum ToolError {
 impl Scope {
     pub(super) async fn call_model(&self, role: Role, request: &Request) -> Result<Reply, Failure> {
         let _waiting = self.waiting();
-        let mut step = self.step(request)?;
-        let at_most = self.run.binding(role).map_or_else(Cost::default, |binding| {
+        let mut step = self.new_step(request)?;
+        let max_cost = self.run.binding(role).map_or_else(Cost::default, |binding| {
             let reply_tokens = request.max_tokens + binding.model.extra_tokens(request);
             self.cost_of(role, request.estimated_prompt_tokens(), reply_tokens)
         });
-        self.borrow(&step, at_most).await?;
-        if let Some((outcome, nanos)) = self.recall::<Result<Reply, Failure>>(&step).await? {
+        self.try_reuse(&step, max_cost).await?;
+        if let Some((outcome, nanos)) = self.recorded_outcome::<Result<Reply, Failure>>(&step).await? {
             if let Ok(reply) = &outcome {
                 let tokens = reply.prompt_tokens.saturating_add(reply.completion_tokens);
-                self.charge(Cost { tokens, nanos, tool_calls: 0 });
+                self.account.charge(Cost { tokens, nanos, tool_calls: 0 });
             }
             return outcome;
         }
-        let binding = self.run.binding(role).ok_or_else(|| self.missing())?;
+        let binding = self.run.binding(role).ok_or_else(|| self.abort_for_missing_step())?;
         let on_retry = |reason: &str, wait| {
             self.notify(Notice::Retrying { step: self.key.clone(), reason: reason.to_owned(), wait });
         };
@@ -52,35 +52,37 @@ impl Scope {
             prompt_tokens = field::Empty,
             completion_tokens = field::Empty
         );
-        let call = binding.endpoint.complete_in_turn(
-            &*binding.model,
-            request,
-            || self.run.step_store.turn(role),
-            on_retry,
-        );
+        let remote_limit = || self.run.step_store.turn(role);
+        let call =
+            binding.endpoint.complete_with_remote_limit(&*binding.model, request, remote_limit, on_retry);
         let started = Instant::now();
-        let outcome = self.unless_stopped(at_most, call.instrument(span.clone())).await;
-        (step.role, step.elapsed) = (Some(role), started.elapsed());
+        let outcome = self.unless_stopped(max_cost, call.instrument(span.clone())).await;
+        step.role = Some(role);
+        step.elapsed = started.elapsed();
         match &outcome {
             Ok(reply) => {
                 let cost = binding.price.cost(reply.prompt_tokens, reply.completion_tokens);
-                self.charge(cost);
-                (step.kind, step.state, step.nanos) = (StepKind::Model, StepState::Done, cost.nanos);
-                (step.prompt_tokens, step.completion_tokens) = (reply.prompt_tokens, reply.completion_tokens);
+                self.account.charge(cost);
+                step.kind = StepKind::Model;
+                step.state = StepState::Done;
+                step.nanos = cost.nanos;
+                step.prompt_tokens = reply.prompt_tokens;
+                step.completion_tokens = reply.completion_tokens;
                 step.model = Some(binding.model.name().to_owned());
                 span.record("prompt_tokens", reply.prompt_tokens as i64);
                 span.record("completion_tokens", reply.completion_tokens as i64);
             }
             Err(Failure::Stopped(_) | Failure::Permanent(_) | Failure::Overflow { .. }) => {}
-            // Left out of the journal, so that the restarted actor tries again.
+            // A transient failure is not journalled, so that the restarted actor tries again.
             Err(Failure::Transient(_)) => return outcome,
             Err(Failure::Fatal(reason)) => return Err(self.run.abort(reason)),
         }
-        self.write(step, &outcome).await?;
+        self.record_step(step, &outcome).await?;
         outcome
     }
 
-    /// A tool's own error is an observation like any other, so it is the inner result.
+    /// Makes a journalled tool call. The inner result holds the tool's own error, which the model sees as an
+    /// observation.
     pub async fn call_tool<T: Serialize + DeserializeOwned>(
         &self,
         role: Role,
@@ -88,11 +90,11 @@ impl Scope {
         call: impl Future<Output = Result<T, ToolError>>,
     ) -> Result<Result<T, String>, Failure> {
         let _waiting = self.waiting();
-        let mut step = self.step(request)?;
-        self.borrow(&step, Cost::TOOL_CALL).await?;
-        let outcome = match self.recall(&step).await? {
+        let mut step = self.new_step(request)?;
+        self.try_reuse(&step, Cost::TOOL_CALL).await?;
+        let outcome = match self.recorded_outcome(&step).await? {
             Some((outcome, _)) => outcome,
-            None if self.run.is_replay() => return Err(self.missing()),
+            None if self.run.is_replay() => return Err(self.abort_for_missing_step()),
             None => {
                 let call = async {
                     match timeout(TOOL_DEADLINE, call).await {
@@ -102,28 +104,30 @@ impl Scope {
                         Err(_) => Ok(Err(format!("no answer within {TOOL_DEADLINE:?}"))),
                     }
                 };
-                let (started, span) = (Instant::now(), info_span!("tool_call", step = self.key));
+                let started = Instant::now();
+                let span = info_span!("tool_call", step = self.key);
                 let outcome = self.unless_stopped(Cost::TOOL_CALL, call.instrument(span)).await;
                 if let Err(Failure::Fatal(reason)) = &outcome {
                     return Err(self.run.abort(reason));
                 }
-                (step.role, step.elapsed) = (Some(role), started.elapsed());
+                step.role = Some(role);
+                step.elapsed = started.elapsed();
                 if let Ok(result) = &outcome {
                     step.kind = StepKind::Tool;
                     step.state = if result.is_ok() { StepState::Done } else { StepState::Halted };
                 }
-                self.write(step, &outcome).await?;
+                self.record_step(step, &outcome).await?;
                 outcome
             }
         };
         if outcome.is_ok() {
-            self.charge(Cost::TOOL_CALL);
+            self.account.charge(Cost::TOOL_CALL);
         }
         outcome
     }
 
-    /// Fixes a value that depends on chance, until the run is resumed: gives the one recorded
-    /// here, or else records this one.
+    /// Pins a nondeterministic value until the run is resumed. Returns the value recorded under this scope's key,
+    /// or else records and returns `value`.
     pub async fn mark<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T, Failure> {
         self.mark_as(StepState::Halted, value).await
     }
@@ -133,30 +137,30 @@ impl Scope {
         state: StepState,
         value: T,
     ) -> Result<T, Failure> {
-        if let Some(recorded) = self.marked().await? {
+        if let Some(recorded) = self.recorded_mark().await? {
             return Ok(recorded);
         }
         if !self.run.is_replay() {
             let _waiting = self.waiting();
-            self.write(StepRecord { state, ..self.step(&())? }, &value).await?;
+            self.record_step(StepRecord { state, ..self.new_step(&())? }, &value).await?;
         }
         Ok(value)
     }
 
-    pub(crate) async fn marked<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
+    pub(crate) async fn recorded_mark<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
         let _waiting = self.waiting();
-        Ok(self.recall(&self.step(&())?).await?.map(|(value, _)| value))
+        Ok(self.recorded_outcome(&self.new_step(&())?).await?.map(|(value, _)| value))
     }
 
     async fn unless_stopped<T>(
         &self,
-        at_most: Cost,
+        max_cost: Cost,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        if self.closing {
+        if self.is_closing {
             return work.await;
         }
-        if let Some(stop) = self.refusal(at_most) {
+        if let Some(stop) = self.stop_reason(max_cost) {
             return Err(Failure::Stopped(stop));
         }
         tokio::select! {
@@ -166,23 +170,23 @@ impl Scope {
         }
     }
 
-    fn refusal(&self, at_most: Cost) -> Option<Stop> {
-        let stop = self.run.stop.get().copied().or_else(|| self.tally.remaining().refuses(at_most));
-        stop.filter(|_| !self.closing)
+    fn stop_reason(&self, max_cost: Cost) -> Option<Stop> {
+        let stop = self.run.stop.get().copied().or_else(|| self.account.remaining().exceeded_limit(max_cost));
+        stop.filter(|_| !self.is_closing)
     }
 
-    /// Only a step that this run could afford to make itself, so that lenders change no result.
-    async fn borrow(&self, step: &StepRecord, at_most: Cost) -> Result<(), Failure> {
-        let may_borrow = self.run.has_lenders && self.refusal(at_most).is_none();
-        if may_borrow && !self.run.has(&step.id()) && self.run.borrow(step.id()).await? {
-            self.pulse.progress();
+    /// Reuses a step only if this run could afford to make it, so that reuse never changes a result.
+    async fn try_reuse(&self, step: &StepRecord, max_cost: Cost) -> Result<(), Failure> {
+        let may_reuse = self.run.reuses_steps && self.stop_reason(max_cost).is_none();
+        if may_reuse && !self.run.has_step(&step.id()) && self.run.reuse_step(step.id()).await? {
+            self.heartbeat.record_progress();
         }
         Ok(())
     }
 
-    /// A halted mark at this place, until the caller knows better.
-    fn step(&self, request: &impl Serialize) -> Result<StepRecord, Failure> {
-        let request = self.json(request)?;
+    /// A new step starts as a halted mark, and the caller fills in the rest.
+    fn new_step(&self, request: &impl Serialize) -> Result<StepRecord, Failure> {
+        let request = self.to_json(request)?;
         Ok(StepRecord {
             run_id: self.run.id.clone(),
             key: self.key.clone(),
@@ -200,8 +204,11 @@ impl Scope {
         })
     }
 
-    async fn recall<T: DeserializeOwned>(&self, step: &StepRecord) -> Result<Option<(T, u64)>, Failure> {
-        if !self.run.has(&step.id()) {
+    async fn recorded_outcome<T: DeserializeOwned>(
+        &self,
+        step: &StepRecord,
+    ) -> Result<Option<(T, u64)>, Failure> {
+        if !self.run.has_step(&step.id()) {
             return Ok(None);
         }
         let (outcome, nanos) = self.run.outcome(&step.id()).await?;
@@ -209,19 +216,19 @@ impl Scope {
         Ok(Some((serde_json::from_str(&outcome).map_err(damaged)?, nanos)))
     }
 
-    async fn write(&self, mut step: StepRecord, outcome: &impl Serialize) -> Result<(), Failure> {
-        step.outcome = self.json(outcome)?;
+    async fn record_step(&self, mut step: StepRecord, outcome: &impl Serialize) -> Result<(), Failure> {
+        step.outcome = self.to_json(outcome)?;
         self.run.record(step).await?;
-        self.pulse.progress();
+        self.heartbeat.record_progress();
         Ok(())
     }
 
-    fn json(&self, value: &impl Serialize) -> Result<String, Failure> {
+    fn to_json(&self, value: &impl Serialize) -> Result<String, Failure> {
         serde_json::to_string(value)
             .map_err(|error| self.run.abort(format!("cannot record step {}: {error}", self.key)))
     }
 
-    fn missing(&self) -> Failure {
+    fn abort_for_missing_step(&self) -> Failure {
         self.run.abort(format!(
             "the journal has no reply for step {}: the run did not finish, or another release made it",
             self.key

@@ -1,4 +1,4 @@
-//! Where a run's steps are kept: in a journal, or with the coordinator that has the journal.
+//! Stores a run's steps, in a local journal or through the coordinator that owns the journal.
 
 use async_trait::async_trait;
 
@@ -10,32 +10,32 @@ pub type StepId = (String, String);
 
 #[async_trait]
 pub trait StepStore: Send + Sync {
-    /// With the money that it cost.
+    /// Returns the step's outcome and its cost in nanos.
     async fn outcome(&self, step: &StepId) -> Result<(String, u64), String>;
 
     /// Returns once the step is committed.
     async fn record(&self, step: StepRecord) -> Result<(), String>;
 
-    /// Copies the step from a lender, if one has it.
+    /// Copies the step from a run that this one reuses, and returns whether any had it.
     async fn borrow(&self, step: &StepId) -> Result<bool, String>;
 
-    /// Sets aside every step so far. Only the journal's own process does that.
+    /// Retires every step so far. Only the process that owns the journal does this.
     async fn retire(&self) -> Result<(), String> {
         Ok(())
     }
 
-    /// Waits until a rate limit that is kept elsewhere lets this role's model be called.
+    /// Waits until the coordinator's rate limit allows a call to this role's model.
     async fn turn(&self, _role: Role) {}
 }
 
-pub(super) struct Journalled {
+pub(super) struct JournalStepStore {
     pub journal: Journal,
     pub run_id: String,
     pub reuse_from: Vec<String>,
 }
 
 #[async_trait]
-impl StepStore for Journalled {
+impl StepStore for JournalStepStore {
     async fn outcome(&self, (key, hash): &StepId) -> Result<(String, u64), String> {
         self.journal.outcome(&self.run_id, key, hash).await.map_err(|error| error.to_string())
     }
@@ -45,10 +45,8 @@ impl StepStore for Journalled {
     }
 
     async fn borrow(&self, (key, hash): &StepId) -> Result<bool, String> {
-        self.journal
-            .borrow(&self.run_id, key, hash, &self.reuse_from)
-            .await
-            .map_err(|error| error.to_string())
+        let reused = self.journal.reuse_step(&self.run_id, key, hash, &self.reuse_from).await;
+        reused.map_err(|error| error.to_string())
     }
 
     async fn retire(&self) -> Result<(), String> {

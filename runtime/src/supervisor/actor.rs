@@ -1,167 +1,209 @@
-//! The actor behind a [`Supervisor`](super::Supervisor). It runs no role's code, so it cannot fail with one.
+//! The actor behind a [`Supervisor`](super::Supervisor). It runs no role's code, so a role's failure cannot stop it.
+//!
+//! 1. It starts an actor for each child that is added.
+//! 2. It kills an actor that fails or stalls, and starts another after a backoff.
+//! 3. It escalates the failure after too many restarts without progress.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::RestartPolicy;
 use crate::Failure;
-use crate::scope::Pulse;
+use crate::scope::Heartbeat;
 
-/// A service that ran this long before failing starts its count of restarts afresh.
-const HEALTHY_LIFE: Duration = Duration::from_secs(60);
+/// A service's restart count is reset if it ran this long before failing.
+const HEALTHY_UPTIME: Duration = Duration::from_secs(60);
 
 pub(super) struct SupervisorActor(pub(super) RestartPolicy);
 
-pub(super) enum Order {
-    Adopt(u64, Box<Child>),
+pub(super) enum SupervisorMessage {
+    AddChild(u64, Box<Child>),
     Restart(u64),
-    Dismiss(u64),
-    Patrol,
+    RemoveChild(u64),
+    CheckStalls,
 }
 
-pub(super) struct Life {
-    pub(super) cell: ActorCell,
-    /// Jobs have one; a service may rightly sit idle.
-    pub(super) pulse: Option<Arc<Pulse>>,
+/// One actor of a child. Each restart makes a new one.
+pub(super) struct Incarnation {
+    cell: ActorCell,
+    /// Only a task has a heartbeat, because a service may be idle.
+    heartbeat: Option<Arc<Heartbeat>>,
+    started: Instant,
+}
+
+impl Incarnation {
+    pub(super) fn new(cell: ActorCell, heartbeat: Option<Arc<Heartbeat>>) -> Self {
+        Self { cell, heartbeat, started: Instant::now() }
+    }
 }
 
 pub(super) struct Child {
-    start: Box<dyn Fn(ActorCell) -> Option<Life> + Send>,
+    start: Box<dyn Fn(ActorCell) -> Option<Incarnation> + Send>,
     on_restart: Box<dyn Fn(String, Duration) + Send>,
     escalate: Box<dyn FnOnce(String) + Send>,
-    life: Option<(Life, Instant)>,
-    fruitless_restarts: u32,
-    backoff: Option<AbortOnDropHandle<()>>,
+    incarnation: Option<Incarnation>,
+    restarts_without_progress: usize,
+    restart_timer: Option<AbortOnDropHandle<()>>,
 }
 
 impl Child {
     pub(super) fn new(
-        start: impl Fn(ActorCell) -> Option<Life> + Send + 'static,
+        start: impl Fn(ActorCell) -> Option<Incarnation> + Send + 'static,
         on_restart: impl Fn(String, Duration) + Send + 'static,
         escalate: impl FnOnce(String) + Send + 'static,
     ) -> Self {
-        let (start, on_restart, escalate) = (Box::new(start), Box::new(on_restart), Box::new(escalate));
-        Self { start, on_restart, escalate, life: None, fruitless_restarts: 0, backoff: None }
+        Self {
+            start: Box::new(start),
+            on_restart: Box::new(on_restart),
+            escalate: Box::new(escalate),
+            incarnation: None,
+            restarts_without_progress: 0,
+            restart_timer: None,
+        }
     }
 }
 
-pub(super) struct Family {
-    myself: ActorRef<Order>,
+pub(super) struct SupervisorState {
+    myself: ActorRef<SupervisorMessage>,
     policy: RestartPolicy,
     children: HashMap<u64, Box<Child>>,
-    by_actor: HashMap<ActorId, u64>,
-    patrol: Option<AbortOnDropHandle<()>>,
+    child_ids: HashMap<ActorId, u64>,
+    stall_timer: Option<AbortOnDropHandle<()>>,
 }
 
-impl Family {
-    fn start(&mut self, id: u64) {
+impl SupervisorState {
+    fn start_child(&mut self, id: u64) {
         let Some(child) = self.children.get_mut(&id) else { return };
-        let Some(life) = (child.start)(self.myself.get_cell()) else {
-            return self.recover(id, "it could not be started".into());
+        let Some(incarnation) = (child.start)(self.myself.get_cell()) else {
+            return self.handle_failure(id, "it could not be started".into());
         };
-        self.by_actor.insert(life.cell.get_id(), id);
-        let is_watched = life.pulse.is_some();
-        child.life = Some((life, Instant::now()));
-        if is_watched && self.patrol.is_none() {
-            self.patrol = Some(self.later(self.policy.stall / 2, Order::Patrol));
+        self.child_ids.insert(incarnation.cell.get_id(), id);
+        let has_heartbeat = incarnation.heartbeat.is_some();
+        child.incarnation = Some(incarnation);
+        if has_heartbeat && self.stall_timer.is_none() {
+            self.schedule_stall_check();
         }
     }
 
-    /// Kills the child's actor, and says whether that life got anywhere.
-    fn end_life(&mut self, id: u64) -> bool {
-        let Some((life, began)) = self.children.get_mut(&id).and_then(|child| child.life.take()) else {
+    /// Kills the child's actor, and returns whether it had made progress.
+    fn kill_child(&mut self, id: u64) -> bool {
+        let Some(incarnation) = self.children.get_mut(&id).and_then(|child| child.incarnation.take()) else {
             return false;
         };
-        self.by_actor.remove(&life.cell.get_id());
-        life.cell.kill();
-        life.pulse.map_or_else(|| began.elapsed() >= HEALTHY_LIFE, |pulse| pulse.has_progressed())
+        self.child_ids.remove(&incarnation.cell.get_id());
+        incarnation.cell.kill();
+        match incarnation.heartbeat {
+            Some(heartbeat) => heartbeat.has_progressed(),
+            None => incarnation.started.elapsed() >= HEALTHY_UPTIME,
+        }
     }
 
-    fn recover(&mut self, id: u64, reason: String) {
-        let progressed = self.end_life(id);
+    fn handle_failure(&mut self, id: u64, reason: String) {
+        let has_progressed = self.kill_child(id);
         let Some(mut child) = self.children.remove(&id) else { return };
-        if progressed {
-            child.fruitless_restarts = 0;
+        if has_progressed {
+            child.restarts_without_progress = 0;
         }
-        if child.fruitless_restarts >= self.policy.limit {
+        let backoff = ExponentialBuilder::new().with_min_delay(self.policy.backoff).without_max_delay();
+        let mut waits = backoff.with_max_times(self.policy.limit).build();
+        let Some(wait) = waits.nth(child.restarts_without_progress) else {
             return (child.escalate)(reason);
-        }
-        let wait = self.policy.backoff * 2u32.saturating_pow(child.fruitless_restarts);
-        child.fruitless_restarts += 1;
+        };
+        // The library computes in `f32`, and its rounding error would show in events.
+        let wait = Duration::from_millis(wait.as_millis() as u64);
+        child.restarts_without_progress += 1;
         (child.on_restart)(reason, wait);
-        child.backoff = Some(self.later(wait, Order::Restart(id)));
+        child.restart_timer = Some(self.send_after(wait, SupervisorMessage::Restart(id)));
         self.children.insert(id, child);
     }
 
-    fn patrol(&mut self) {
-        let limit = self.policy.stall;
-        let pulses =
-            self.children.iter().filter_map(|(id, child)| Some((*id, child.life.as_ref()?.0.pulse.clone()?)));
-        let pulses: Vec<_> = pulses.collect();
-        self.patrol = (!pulses.is_empty()).then(|| self.later(limit / 2, Order::Patrol));
-        for (id, _) in pulses.into_iter().filter(|(_, pulse)| pulse.is_stalled(limit)) {
-            self.recover(id, format!("it stalled for {limit:?}"));
+    fn check_stalls(&mut self) {
+        let mut heartbeats = Vec::new();
+        for (&id, child) in &self.children {
+            if let Some(Incarnation { heartbeat: Some(heartbeat), .. }) = &child.incarnation {
+                heartbeats.push((id, heartbeat.clone()));
+            }
+        }
+        self.stall_timer = None;
+        if !heartbeats.is_empty() {
+            self.schedule_stall_check();
+        }
+        let timeout = self.policy.stall_timeout;
+        for (id, heartbeat) in heartbeats {
+            if heartbeat.is_stalled(timeout) {
+                self.handle_failure(id, format!("it stalled for {timeout:?}"));
+            }
         }
     }
 
-    fn later(&self, wait: Duration, order: Order) -> AbortOnDropHandle<()> {
+    fn schedule_stall_check(&mut self) {
+        self.stall_timer =
+            Some(self.send_after(self.policy.stall_timeout / 2, SupervisorMessage::CheckStalls));
+    }
+
+    fn send_after(&self, wait: Duration, message: SupervisorMessage) -> AbortOnDropHandle<()> {
         let myself = self.myself.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(wait).await;
-            let _ = myself.cast(order);
+            let _ = myself.cast(message);
         }))
     }
 }
 
 impl Actor for SupervisorActor {
-    type Msg = Order;
-    type State = Family;
+    type Msg = SupervisorMessage;
+    type State = SupervisorState;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Order>, (): ()) -> Result<Family, ActorProcessingErr> {
-        Ok(Family {
+    async fn pre_start(
+        &self,
+        myself: ActorRef<SupervisorMessage>,
+        (): (),
+    ) -> Result<SupervisorState, ActorProcessingErr> {
+        Ok(SupervisorState {
             myself,
             policy: self.0,
             children: HashMap::new(),
-            by_actor: HashMap::new(),
-            patrol: None,
+            child_ids: HashMap::new(),
+            stall_timer: None,
         })
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Order>,
-        order: Order,
-        family: &mut Family,
+        _: ActorRef<SupervisorMessage>,
+        message: SupervisorMessage,
+        state: &mut SupervisorState,
     ) -> Result<(), ActorProcessingErr> {
-        match order {
-            Order::Adopt(id, child) => {
-                family.children.insert(id, child);
-                family.start(id);
+        match message {
+            SupervisorMessage::AddChild(id, child) => {
+                state.children.insert(id, child);
+                state.start_child(id);
             }
-            Order::Restart(id) => family.start(id),
-            Order::Dismiss(id) => {
-                family.end_life(id);
-                family.children.remove(&id);
-                if family.children.is_empty() {
-                    family.patrol = None;
+            SupervisorMessage::Restart(id) => state.start_child(id),
+            SupervisorMessage::RemoveChild(id) => {
+                state.kill_child(id);
+                state.children.remove(&id);
+                if state.children.is_empty() {
+                    state.stall_timer = None;
                 }
             }
-            Order::Patrol => family.patrol(),
+            SupervisorMessage::CheckStalls => state.check_stalls(),
         }
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        _: ActorRef<Order>,
+        _: ActorRef<SupervisorMessage>,
         event: SupervisionEvent,
-        family: &mut Family,
+        state: &mut SupervisorState,
     ) -> Result<(), ActorProcessingErr> {
         let (cell, reason) = match event {
             SupervisionEvent::ActorFailed(cell, error) if error.is::<Failure>() => (cell, error.to_string()),
@@ -169,20 +211,20 @@ impl Actor for SupervisorActor {
             SupervisionEvent::ActorTerminated(cell, ..) => (cell, "it ended unexpectedly".into()),
             _ => return Ok(()),
         };
-        if let Some(&id) = family.by_actor.get(&cell.get_id()) {
-            family.recover(id, reason);
+        if let Some(&id) = state.child_ids.get(&cell.get_id()) {
+            state.handle_failure(id, reason);
         }
         Ok(())
     }
 
     async fn post_stop(
         &self,
-        myself: ActorRef<Order>,
-        family: &mut Family,
+        myself: ActorRef<SupervisorMessage>,
+        state: &mut SupervisorState,
     ) -> Result<(), ActorProcessingErr> {
         let mut actors = myself.get_children();
-        actors.extend(family.children.drain().filter_map(|(_, child)| Some(child.life?.0.cell)));
-        family.patrol = None;
+        actors.extend(state.children.drain().filter_map(|(_, child)| Some(child.incarnation?.cell)));
+        state.stall_timer = None;
         actors.iter().for_each(ActorCell::kill);
         for actor in actors {
             let _ = actor.wait(None).await;

@@ -2,10 +2,10 @@ use std::sync::atomic::AtomicUsize;
 
 use super::*;
 use crate::budget::Cost;
-use crate::events::Sink;
+use crate::events::{Notice, Sink};
 use crate::journal::{Journal, Lease};
 use crate::model::Role;
-use crate::scope::{Models, Run, RunSetup};
+use crate::scope::{Models, Run, RunSetup, Scope};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -14,72 +14,56 @@ enum Fault {
     Stall,
 }
 
-/// Makes one journalled step, then fails in its first `bad_lives` lives.
+/// A task that makes one journalled step, and then fails in its first `failures` attempts.
 #[derive(Clone)]
-struct Worker {
+struct FaultyTask {
     fault: Fault,
-    bad_lives: usize,
-    lives: Arc<AtomicUsize>,
+    failures: usize,
+    attempts: Arc<AtomicUsize>,
     calls: Arc<AtomicUsize>,
 }
 
-impl Actor for Worker {
-    type Msg = Job<usize>;
-    type State = ();
-    type Arguments = ();
+impl ActorTask for FaultyTask {
+    type Output = usize;
 
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<Self::Msg>,
-        job: Self::Msg,
-        (): &mut (),
-    ) -> Result<(), ActorProcessingErr> {
+    async fn run(self, scope: Scope) -> Result<usize, Failure> {
         let call = async { Ok(self.calls.fetch_add(1, Ordering::Relaxed) + 42) };
-        let found = job.scope.call_tool(Role::Searcher, &"request", call).await??;
-        if self.lives.fetch_add(1, Ordering::Relaxed) >= self.bad_lives {
-            return job.finish(Ok(found));
+        let found = scope.call_tool(Role::Searcher, &"request", call).await?.unwrap();
+        if self.attempts.fetch_add(1, Ordering::Relaxed) >= self.failures {
+            return Ok(found);
         }
         match self.fault {
             Fault::Panic => panic!("boom"),
-            Fault::Error => job.finish(Err(Failure::Transient("outage".into()))),
+            Fault::Error => Err(Failure::Transient("outage".into())),
             Fault::Stall => std::future::pending().await,
         }
     }
 }
 
-fn worker(fault: Fault, bad_lives: usize) -> Worker {
-    Worker { fault, bad_lives, lives: Arc::default(), calls: Arc::default() }
+fn faulty_task(fault: Fault, failures: usize) -> FaultyTask {
+    FaultyTask { fault, failures, attempts: Arc::default(), calls: Arc::default() }
 }
 
-struct Rig {
+struct Fixture {
     _folder: tempfile::TempDir,
     journal: Journal,
     lease: Lease,
     supervisor: Supervisor,
 }
 
-impl Rig {
+impl Fixture {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::open(folder.path()).await.unwrap();
         let lease = journal.start_run("Why?", "{}".into()).await.unwrap();
-        Self {
-            _folder: folder,
-            journal,
-            lease,
-            supervisor: Supervisor::root(RestartPolicy::default()).await.unwrap(),
-        }
+        let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
+        Self { _folder: folder, journal, lease, supervisor }
     }
 
     async fn scope(&self, models: Option<Models>, notices: Sink<Notice>) -> Scope {
-        let (journal, run_id) = (self.journal.clone(), self.lease.run_id().to_owned());
         let run = Run::open(RunSetup {
-            journal,
-            run_id,
+            journal: self.journal.clone(),
+            run_id: self.lease.run_id().to_owned(),
             models,
             reuse_from: Vec::new(),
             seed: 0,
@@ -91,18 +75,19 @@ impl Rig {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_actor_is_restarted_with_backoff_and_goes_on_from_the_journal() {
+async fn a_failed_actor_is_restarted_with_backoff_and_continues_from_the_journal() {
     for fault in [Fault::Panic, Fault::Error, Fault::Stall] {
-        let (rig, worker) = (Rig::new().await, worker(fault, 2));
-        let (notices, mut heard) = Sink::channel();
-        let scope = rig.scope(Some(Models::new()), notices).await;
+        let fixture = Fixture::new().await;
+        let task = faulty_task(fault, 2);
+        let (notices, mut received) = Sink::channel();
+        let scope = fixture.scope(Some(Models::new()), notices).await;
 
-        assert_eq!(rig.supervisor.call(&scope, worker.clone(), |job| job).await, Ok(42), "{fault:?}");
-        assert_eq!(worker.calls.load(Ordering::Relaxed), 1);
+        assert_eq!(fixture.supervisor.run(&scope, task.clone()).await, Ok(42), "{fault:?}");
+        assert_eq!(task.calls.load(Ordering::Relaxed), 1);
         assert_eq!(scope.spent().tool_calls, 1);
         for expected in [200, 400] {
             assert!(
-                matches!(heard.try_recv(), Ok(Notice::Restarting { wait, .. }) if wait.as_millis() == expected)
+                matches!(received.try_recv(), Ok(Notice::Restarting { wait, .. }) if wait.as_millis() == expected)
             );
         }
     }
@@ -113,34 +98,35 @@ async fn past_the_limit_the_failure_escalates_and_a_replay_meets_the_same_one() 
     for (fault, reason) in
         [(Fault::Panic, "it panicked: boom"), (Fault::Error, "outage"), (Fault::Stall, "it stalled for 60s")]
     {
-        let (rig, worker) = (Rig::new().await, worker(fault, usize::MAX));
+        let fixture = Fixture::new().await;
+        let task = faulty_task(fault, usize::MAX);
         for models in [Some(Models::new()), None] {
-            let scope = rig.scope(models, Sink::discard()).await;
-            let result = rig.supervisor.call(&scope, worker.clone(), |job| job).await;
+            let scope = fixture.scope(models, Sink::discard()).await;
+            let result = fixture.supervisor.run(&scope, task.clone()).await;
             assert_eq!(result, Err(Failure::Permanent(reason.into())));
-            assert_eq!(worker.lives.load(Ordering::Relaxed), 4);
+            assert_eq!(task.attempts.load(Ordering::Relaxed), 4);
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_abandoned_call_leaves_no_actor_and_shutting_down_leaves_no_task() {
-    let rig = Rig::new().await;
-    let scope = rig.scope(Some(Models::new()), Sink::discard()).await;
-    let call = rig.supervisor.call(&scope, worker(Fault::Stall, 1), |job| job);
+    let fixture = Fixture::new().await;
+    let scope = fixture.scope(Some(Models::new()), Sink::discard()).await;
+    let call = fixture.supervisor.run(&scope, faulty_task(Fault::Stall, 1));
     assert!(tokio::time::timeout(Duration::from_secs(1), call).await.is_err());
     tokio::time::sleep(Duration::from_millis(1)).await;
-    assert!(rig.supervisor.0.actor.get_children().is_empty());
+    assert!(fixture.supervisor.0.actor.get_children().is_empty());
 
-    rig.supervisor.shut_down().await;
+    fixture.supervisor.shut_down().await;
     tokio::time::sleep(Duration::from_millis(1)).await;
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_comes_back_until_it_is_past_the_limit() {
-    let rig = Rig::new().await;
-    let service = rig.supervisor.keep("worker", worker(Fault::Panic, 0));
+async fn a_service_is_restarted_up_to_the_limit() {
+    let fixture = Fixture::new().await;
+    let service = fixture.supervisor.keep("worker", task::TaskActor::<FaultyTask>(std::marker::PhantomData));
     for _ in 0..4 {
         let actor = service.actor().await.expect("restarted");
         tokio::time::sleep(Duration::from_millis(1)).await;
