@@ -133,10 +133,19 @@ impl ServerModel {
         request: &Request,
         capabilities: &ServerCapabilities,
     ) -> Result<PartialReply, AttemptError> {
+        let ServerConfig { api, model, key, .. } = &self.config;
         let post = self.http.post(self.url.clone());
-        let post = match self.config.api {
-            Api::OpenAi => openai::build_request(post, &self.config, request, capabilities),
-            Api::Anthropic => anthropic::build_request(post, &self.config, request, capabilities),
+        let post =
+            match api {
+                Api::OpenAi => post.json(&openai::request_body(model, request, capabilities)),
+                Api::Anthropic => post
+                    .header("anthropic-version", "2023-06-01")
+                    .json(&anthropic::request_body(model, request, capabilities)),
+            };
+        let post = match (api, key) {
+            (Api::OpenAi, Some(key)) => post.bearer_auth(key),
+            (Api::Anthropic, Some(key)) => post.header("x-api-key", key),
+            (_, None) => post,
         };
         let mut response = post.send().await?;
         if response.status().is_success() {

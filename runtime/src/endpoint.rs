@@ -11,7 +11,7 @@ use crate::model::{Model, ModelError, Reply, Request};
 use crate::{Failure, lock};
 
 const RETRIES: usize = 3;
-const RETRIES_WHEN_RATE_LIMITED: usize = 8;
+const RATE_LIMIT_RETRIES: usize = 8;
 /// Jitter adds up to 100%, so the first wait is at most 250 ms and the longest is 30 s.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(125))
@@ -128,9 +128,7 @@ impl Endpoint {
                     ModelError::Transient { message, retry_after } if retries < RETRIES => {
                         (message, retry_after)
                     }
-                    ModelError::RateLimited { message, retry_after }
-                        if retries < RETRIES_WHEN_RATE_LIMITED =>
-                    {
+                    ModelError::RateLimited { message, retry_after } if retries < RATE_LIMIT_RETRIES => {
                         (message, Some(retry_after.unwrap_or_else(|| backoff(retries + 2))))
                     }
                     ModelError::Unreachable(reason) => return Err(self.record_outage(reason)),
@@ -284,15 +282,11 @@ mod tests {
         }
     }
 
-    async fn call(limits: Limits, server: &FakeModel, callers: usize) -> Vec<Result<Reply, Failure>> {
-        call_through(&Endpoint::new("the server", limits), server, callers).await
+    fn endpoint(limits: Limits) -> Endpoint {
+        Endpoint::new("the server", limits)
     }
 
-    async fn call_through(
-        endpoint: &Endpoint,
-        server: &FakeModel,
-        callers: usize,
-    ) -> Vec<Result<Reply, Failure>> {
+    async fn call(endpoint: &Endpoint, server: &FakeModel, callers: usize) -> Vec<Result<Reply, Failure>> {
         let request = test_request();
         join_all((0..callers).map(|_| endpoint.complete(server, &request, |_, _| ()))).await
     }
@@ -306,45 +300,45 @@ mod tests {
     async fn new_concurrency_applies_to_all_clones_and_a_new_timeout_to_one() {
         let server = server([], 10);
         let short_timeout = Limits { timeout: Duration::from_secs(4), ..Limits::default() };
-        let first = Endpoint::new("the server", Limits { concurrency: 3, ..Limits::default() });
+        let first = endpoint(Limits { concurrency: 3, ..Limits::default() });
         let later = async {
             sleep(Duration::from_secs(1)).await;
-            call_through(&first.with_limits(Limits { concurrency: 1, ..Limits::default() }), &server, 1).await
+            call(&first.with_limits(Limits { concurrency: 1, ..Limits::default() }), &server, 1).await
         };
-        futures::join!(call_through(&first, &server, 4), later);
+        futures::join!(call(&first, &server, 4), later);
         assert_eq!(*lock(&server.starts), [0, 0, 0, 10_000, 20_000]);
-        assert!(call_through(&first.with_limits(short_timeout), &server, 1).await[0].is_err());
-        assert!(call_through(&first, &server, 1).await[0].is_ok());
+        assert!(call(&first.with_limits(short_timeout), &server, 1).await[0].is_err());
+        assert!(call(&first, &server, 1).await[0].is_ok());
     }
 
     #[tokio::test(start_paused = true)]
     async fn retry_after_holds_back_every_caller() {
         let server = server([rate_limited(1), rate_limited(1)], 0);
-        assert!(call(Limits::default(), &server, 3).await.iter().all(Result::is_ok));
+        assert!(call(&endpoint(Limits::default()), &server, 3).await.iter().all(Result::is_ok));
         assert_eq!(*lock(&server.starts), [0, 1000, 2000, 2000, 2000]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_wait_of_hours_ends_the_run() {
-        let results = call(Limits::default(), &server([rate_limited(7200)], 0), 1).await;
+        let results = call(&endpoint(Limits::default()), &server([rate_limited(7200)], 0), 1).await;
         assert_eq!(results, [Err(Failure::Fatal("slow down; it asks for a wait of 120 minutes".into()))]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn concurrency_and_rate_are_limited() {
         let slow = server([], 5);
-        call(Limits { concurrency: 2, ..Limits::default() }, &slow, 3).await;
+        call(&endpoint(Limits { concurrency: 2, ..Limits::default() }), &slow, 3).await;
         assert_eq!(*lock(&slow.starts), [0, 0, 5000]);
 
         let fast = server([], 0);
-        call(Limits { requests_per_minute: Some(30), ..Limits::default() }, &fast, 3).await;
+        call(&endpoint(Limits { requests_per_minute: Some(30), ..Limits::default() }), &fast, 3).await;
         assert_eq!(*lock(&fast.starts), [0, 2000, 4000]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_silent_server_gets_a_deadline_one_retry_and_a_clear_failure() {
         let server = server([], 1_000_000);
-        let results = call(Limits::default(), &server, 1).await;
+        let results = call(&endpoint(Limits::default()), &server, 1).await;
         assert!(
             matches!(&results[0], Err(Failure::Fatal(reason)) if reason.contains("did not answer within 120s"))
         );
@@ -354,7 +348,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_bad_key_is_not_retried() {
         let server = server([ModelError::Fatal("bad key".into())], 0);
-        assert_eq!(call(Limits::default(), &server, 1).await, [Err(Failure::Fatal("bad key".into()))]);
+        assert_eq!(
+            call(&endpoint(Limits::default()), &server, 1).await,
+            [Err(Failure::Fatal("bad key".into()))]
+        );
         assert_eq!(lock(&server.starts).len(), 1);
     }
 }

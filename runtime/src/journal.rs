@@ -17,7 +17,7 @@ use crate::lock;
 pub use lease::Lease;
 pub use migrations::FORMAT_VERSION;
 pub use runs::{RunRecord, RunState, StoredRun};
-pub use steps::{Exchange, RoleTotals, StepKind, StepRecord, StepState};
+pub use steps::{Exchange, RoleTotals, StepId, StepKind, StepRecord, StepState};
 
 pub const FILE_NAME: &str = "journal.sqlite";
 /// How long to wait for another process's transaction.
@@ -40,6 +40,8 @@ pub enum JournalError {
     Storage { folder: PathBuf, reason: String },
 }
 
+type Result<T> = std::result::Result<T, JournalError>;
+
 #[derive(Clone)]
 pub struct Journal(Arc<Inner>);
 
@@ -51,7 +53,7 @@ struct Inner {
 
 impl Journal {
     /// Opens the journal in a data folder, creating or migrating it as needed.
-    pub async fn open(folder: &Path) -> Result<Self, JournalError> {
+    pub async fn open(folder: &Path) -> Result<Self> {
         let owned = folder.to_owned();
         let opening = tokio::task::spawn_blocking(move || Self::open_blocking(owned));
         opening.await.map_err(|error| storage_error(folder, error))?
@@ -66,7 +68,7 @@ impl Journal {
         database_files(folder).into_iter().chain([folder.join(lease::FOLDER)]).collect()
     }
 
-    fn open_blocking(folder: PathBuf) -> Result<Self, JournalError> {
+    fn open_blocking(folder: PathBuf) -> Result<Self> {
         // SQLite does not wait for the lock that a switch to write-ahead logging needs.
         let _setup = lease::setup_lock(&folder).map_err(|error| storage_error(&folder, error))?;
         let path = folder.join(FILE_NAME);
@@ -96,7 +98,7 @@ impl Journal {
     async fn with_connection<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, JournalError> {
+    ) -> Result<T> {
         let inner = self.0.clone();
         let result = tokio::task::spawn_blocking(move || work(&mut lock(&inner.connection))).await;
         let folder = &self.0.folder;
@@ -106,11 +108,7 @@ impl Journal {
     }
 
     /// Runs a statement, and returns how many rows it changed.
-    async fn execute(
-        &self,
-        sql: &'static str,
-        parameters: impl Params + Send + 'static,
-    ) -> Result<usize, JournalError> {
+    async fn execute(&self, sql: &'static str, parameters: impl Params + Send + 'static) -> Result<usize> {
         self.with_connection(move |connection| connection.prepare_cached(sql)?.execute(parameters)).await
     }
 
@@ -120,7 +118,7 @@ impl Journal {
         sql: &'static str,
         run_id: &str,
         read_row: fn(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, JournalError> {
+    ) -> Result<Vec<T>> {
         let run_id = run_id.to_owned();
         self.with_connection(move |connection| {
             connection.prepare_cached(sql)?.query_map([run_id], read_row)?.collect()
@@ -154,4 +152,4 @@ fn describe_error(error: &rusqlite::Error) -> String {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -19,6 +19,7 @@ use crate::budget::Cost;
 use crate::events::Notice;
 use crate::model::Role;
 
+pub use crate::journal::StepId;
 pub use ask::{Draft, Typed};
 use budget_account::BudgetAccount;
 pub use budget_account::Diagnostics;
@@ -27,7 +28,7 @@ pub use heartbeat::Waiting;
 pub use remote_scope::{RemoteScope, TaskResult};
 pub use run::{ModelBinding, Models, Run, RunSetup};
 pub use step::ToolError;
-pub use step_store::{StepId, StepStore};
+pub use step_store::StepStore;
 
 const ESCALATION_KEY: &str = "escalated";
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorRef, ActorRuntime};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::Failure;
 use actor::{Child, Incarnation, SupervisorActor, SupervisorMessage};
@@ -106,7 +107,7 @@ impl Supervisor {
         let start = move |supervisor| {
             let (actor, _) = ActorRuntime::spawn_linked_instant(None, actor.clone(), (), supervisor).ok()?;
             publish.send_replace(Some(actor.clone()));
-            Some(Incarnation::new(actor.get_cell(), None))
+            Some(Incarnation { cell: actor.get_cell(), heartbeat: None, started: Instant::now() })
         };
         let on_restart = move |reason, wait| tracing::warn!(actor = name, reason, ?wait, "restarting");
         let escalate = move |reason| tracing::error!(actor = name, reason, "past its restart limit");

@@ -1,25 +1,19 @@
 //! Anthropic's Messages wire format. The reply's schema is sent as a tool that the model must call.
 
-use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::capabilities::ServerCapabilities;
-use super::{FinishReason, PartialReply, ServerConfig};
+use super::{FinishReason, PartialReply};
 use crate::model::{Request, Speaker};
 
 /// The tokens that wrap a tool call count as output.
 const TOOL_CALL_TOKENS: usize = 64;
 
-pub(super) fn build_request(
-    post: RequestBuilder,
-    config: &ServerConfig,
-    request: &Request,
-    capabilities: &ServerCapabilities,
-) -> RequestBuilder {
+pub(super) fn request_body(model: &str, request: &Request, capabilities: &ServerCapabilities) -> Value {
     let (system, messages): (Vec<_>, Vec<_>) =
         capabilities.messages(request).into_iter().partition(|message| message.role == Speaker::System);
     let mut body = json!({
-        "model": config.model,
+        "model": model,
         "max_tokens": request.max_tokens + capabilities.reasoning_tokens + TOOL_CALL_TOKENS,
         "messages": messages,
         "temperature": request.temperature.min(1.0),
@@ -33,11 +27,7 @@ pub(super) fn build_request(
             json!([{"name": request.task, "description": "Gives the reply.", "input_schema": schema}]);
         body["tool_choice"] = json!({"type": "tool", "name": request.task});
     }
-    let post = post.header("anthropic-version", "2023-06-01").json(&capabilities.adapt_body(body));
-    match &config.key {
-        Some(key) => post.header("x-api-key", key),
-        None => post,
-    }
+    capabilities.adapt_body(body)
 }
 
 pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {

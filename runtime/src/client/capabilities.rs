@@ -28,19 +28,17 @@ pub(super) struct ServerCapabilities {
     unsupported_fields: BTreeSet<&'static str>,
     pub(super) schema_support: SchemaSupport,
     pub(super) reasoning_tokens: usize,
-    is_openrouter: bool,
 }
 
 impl ServerCapabilities {
     pub(super) fn initial(url: &Url, reasoning_tokens: usize) -> Self {
-        let host = url.host_str().unwrap_or_default();
-        let unsupported_fields = (host == "api.openai.com").then_some("max_tokens").into_iter().collect();
-        Self {
-            unsupported_fields,
-            schema_support: SchemaSupport::Full,
-            reasoning_tokens,
-            is_openrouter: host == "openrouter.ai",
-        }
+        // Only OpenRouter knows the `provider` field.
+        let unsupported_fields = match url.host_str() {
+            Some("openrouter.ai") => BTreeSet::new(),
+            Some("api.openai.com") => BTreeSet::from(["provider", "max_tokens"]),
+            _ => BTreeSet::from(["provider"]),
+        };
+        Self { unsupported_fields, schema_support: SchemaSupport::Full, reasoning_tokens }
     }
 
     pub(super) fn rejects(&self, field: &str) -> bool {
@@ -56,10 +54,7 @@ impl ServerCapabilities {
         };
         if let Some(field) = OPTIONAL_FIELDS.into_iter().filter(|field| !self.rejects(field)).find(is_named) {
             fallback.unsupported_fields.insert(field);
-        } else if self.is_openrouter
-            && !self.rejects("provider")
-            && rejected_part.contains("requested parameters")
-        {
+        } else if !self.rejects("provider") && rejected_part.contains("requested parameters") {
             fallback.unsupported_fields.insert("provider");
         } else if SCHEMA_WORDS.iter().any(|word| rejected_part.contains(word)) {
             fallback.schema_support = match self.schema_support {
@@ -107,10 +102,8 @@ impl ServerCapabilities {
     }
 
     pub(super) fn adapt_body(&self, mut body: Value) -> Value {
-        if self.is_openrouter {
-            // Otherwise the request may go to a provider that ignores the schema.
-            body["provider"] = serde_json::json!({"require_parameters": true});
-        }
+        // Without this, OpenRouter may send the request to a provider that ignores the schema.
+        body["provider"] = serde_json::json!({"require_parameters": true});
         if let Some(fields) = body.as_object_mut() {
             let streams = !self.rejects("stream");
             fields.retain(|name, _| !self.rejects(name) && (streams || name != "stream_options"));

@@ -1,20 +1,14 @@
 //! The chat completions wire format.
 
-use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::capabilities::{SchemaSupport, ServerCapabilities};
-use super::{FinishReason, PartialReply, ServerConfig};
+use super::{FinishReason, PartialReply};
 use crate::model::Request;
 
-pub(super) fn build_request(
-    post: RequestBuilder,
-    config: &ServerConfig,
-    request: &Request,
-    capabilities: &ServerCapabilities,
-) -> RequestBuilder {
+pub(super) fn request_body(model: &str, request: &Request, capabilities: &ServerCapabilities) -> Value {
     let mut body = json!({
-        "model": config.model,
+        "model": model,
         "messages": capabilities.messages(request),
         "temperature": request.temperature,
         "seed": request.seed,
@@ -30,11 +24,7 @@ pub(super) fn build_request(
     } else if capabilities.schema_support == SchemaSupport::AnyJson {
         body["response_format"] = json!({"type": "json_object"});
     }
-    let post = post.json(&capabilities.adapt_body(body));
-    match &config.key {
-        Some(key) => post.bearer_auth(key),
-        None => post,
-    }
+    capabilities.adapt_body(body)
 }
 
 pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
@@ -68,8 +58,7 @@ pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
     };
 }
 
-/// Returns the server's context window if its token count shows that it silently truncated the prompt, as Ollama
-/// does.
+/// Returns the context window if the token count shows that the server truncated the prompt, as Ollama does.
 pub(super) fn detect_truncation(request: &Request, reported_tokens: u64) -> Option<usize> {
     /// No real window is smaller. A smaller count comes from a server that does not count properly.
     const SMALLEST_WINDOW: usize = 250;

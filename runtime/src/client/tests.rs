@@ -86,6 +86,7 @@ async fn a_streamed_reply_is_joined_without_its_reasoning() {
         body["response_format"]["json_schema"],
         json!({"name": "plan", "strict": true, "schema": request().schema})
     );
+    assert_eq!(body.get("provider"), None);
     assert_eq!((&body["seed"], &body["max_tokens"]), (&json!(7), &json!(20)));
 }
 

@@ -1,7 +1,9 @@
 //! Reuses finished steps of other runs. A run gets a copy of each, so that it replays alone and shows its full
 //! cost.
 
-use super::{Journal, JournalError, read_total};
+use serde_json::json;
+
+use super::{Journal, Result, StepId, read_total};
 use crate::budget::Cost;
 
 impl Journal {
@@ -9,11 +11,10 @@ impl Journal {
     pub async fn reuse_step(
         &self,
         run_id: &str,
-        key: &str,
-        request_hash: &str,
+        (key, hash): &StepId,
         reuse_from: &[String],
-    ) -> Result<bool, JournalError> {
-        let parameters = [run_id, &json_list(reuse_from), key, request_hash].map(str::to_owned);
+    ) -> Result<bool> {
+        let parameters = [run_id, &json!(reuse_from).to_string(), key, hash].map(str::to_owned);
         let sql = "INSERT INTO steps
                    SELECT ?1, key, request_hash, kind, state, role, model, prompt_tokens, completion_tokens, nanos,
                           elapsed_ms, request, outcome
@@ -24,8 +25,8 @@ impl Journal {
     }
 
     /// Returns the part of a run's cost that the `reuse_from` runs had already paid.
-    pub async fn reused_cost(&self, run_id: &str, reuse_from: &[String]) -> Result<Cost, JournalError> {
-        let parameters = [run_id.to_owned(), json_list(reuse_from)];
+    pub async fn reused_cost(&self, run_id: &str, reuse_from: &[String]) -> Result<Cost> {
+        let parameters = [run_id.to_owned(), json!(reuse_from).to_string()];
         let sql = "SELECT total(prompt_tokens) + total(completion_tokens), total(nanos), total(kind = 'tool')
                    FROM steps AS own WHERE run_id = ?1 AND EXISTS (
                        SELECT 1 FROM steps WHERE run_id IN (SELECT value FROM json_each(?2)) AND key = own.key
@@ -38,8 +39,4 @@ impl Journal {
         })
         .await
     }
-}
-
-fn json_list(ids: &[String]) -> String {
-    serde_json::json!(ids).to_string()
 }

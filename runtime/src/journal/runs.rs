@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Row, TransactionBehavior, params};
 
-use super::{Journal, JournalError, Lease, storage_error};
+use super::{Journal, JournalError, Lease, Result, storage_error};
 
 /// This name selects the newest run wherever an id is expected.
 const NEWEST: &str = "last";
@@ -39,7 +39,7 @@ pub struct StoredRun {
 }
 
 impl Journal {
-    pub async fn start_run(&self, question: &str, settings: String) -> Result<Lease, JournalError> {
+    pub async fn start_run(&self, question: &str, settings: String) -> Result<Lease> {
         let id = format!("{:012x}", random_bits() >> 16);
         let lease = self.acquire_lease(&id).await?;
         let sql = "INSERT INTO runs VALUES (?1, ?2, ?3, ?3, 'running', ?4, NULL, NULL)";
@@ -49,7 +49,7 @@ impl Journal {
 
     /// Reopens a run for resuming. Stopped and failed steps are retired, so that they are tried again. They stay in
     /// the journal because they were paid for.
-    pub async fn reopen_run(&self, id: &str, settings: String) -> Result<Lease, JournalError> {
+    pub async fn reopen_run(&self, id: &str, settings: String) -> Result<Lease> {
         let lease = self.acquire_lease(id).await?;
         let id = id.to_owned();
         self.with_connection(move |connection| {
@@ -75,16 +75,16 @@ impl Journal {
         Ok(lease)
     }
 
-    pub async fn complete_run(&self, lease: &Lease, result: String) -> Result<(), JournalError> {
+    pub async fn complete_run(&self, lease: &Lease, result: String) -> Result<()> {
         self.end_run(lease, "complete", Some(result), None).await
     }
 
-    pub async fn end_run_partial(&self, lease: &Lease, result: String) -> Result<(), JournalError> {
+    pub async fn end_run_partial(&self, lease: &Lease, result: String) -> Result<()> {
         self.end_run(lease, "partial", Some(result), None).await
     }
 
     /// Keeps any result that the run had before it was resumed.
-    pub async fn fail_run(&self, lease: &Lease, error: String) -> Result<(), JournalError> {
+    pub async fn fail_run(&self, lease: &Lease, error: String) -> Result<()> {
         self.end_run(lease, "failed", None, Some(error)).await
     }
 
@@ -94,14 +94,14 @@ impl Journal {
         state: &'static str,
         result: Option<String>,
         error: Option<String>,
-    ) -> Result<(), JournalError> {
+    ) -> Result<()> {
         let id = lease.run_id().to_owned();
         let sql = "UPDATE runs SET state = ?2, result = coalesce(?3, result), error = ?4, updated_ms = ?5 WHERE id = ?1";
         self.execute(sql, (id, state, result, error, now_ms())).await.map(drop)
     }
 
     /// Returns all runs, newest first.
-    pub async fn runs(&self) -> Result<Vec<RunRecord>, JournalError> {
+    pub async fn runs(&self) -> Result<Vec<RunRecord>> {
         let journal = self.clone();
         self.with_connection(move |connection| {
             let sql = format!("SELECT {RECORD_COLUMNS} FROM runs ORDER BY rowid DESC");
@@ -111,7 +111,7 @@ impl Journal {
     }
 
     /// Finds a run by its id, a prefix of its id, or `last`.
-    pub async fn find_run(&self, name: &str) -> Result<StoredRun, JournalError> {
+    pub async fn find_run(&self, name: &str) -> Result<StoredRun> {
         let journal = self.clone();
         // A prefix is matched as a range so that the index is used, because the server runs this at every poll.
         let condition = match name {
@@ -136,13 +136,13 @@ impl Journal {
     }
 
     /// Returns the result of each complete run, oldest first.
-    pub async fn results(&self) -> Result<Vec<String>, JournalError> {
+    pub async fn results(&self) -> Result<Vec<String>> {
         let sql = "SELECT result FROM runs WHERE state = 'complete' ORDER BY rowid";
         self.with_connection(|connection| connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
             .await
     }
 
-    pub async fn delete_run(&self, id: &str) -> Result<(), JournalError> {
+    pub async fn delete_run(&self, id: &str) -> Result<()> {
         let _lease = self.acquire_lease(id).await?;
         let id = id.to_owned();
         self.with_connection(move |connection| {
@@ -157,7 +157,7 @@ impl Journal {
     }
 
     /// Empties the write-ahead log, which still holds the pages of deleted runs.
-    pub async fn truncate_log(&self) -> Result<(), JournalError> {
+    pub async fn truncate_log(&self) -> Result<()> {
         self.with_connection(|connection| {
             connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
         })
@@ -166,22 +166,22 @@ impl Journal {
 
     /// Rewrites the database file. Deleting zeroes a row, but not the copies that SQLite left when it moved the row
     /// between pages.
-    pub async fn rewrite(&self) -> Result<(), JournalError> {
+    pub async fn rewrite(&self) -> Result<()> {
         self.with_connection(|connection| connection.execute_batch("VACUUM")).await?;
         self.truncate_log().await
     }
 
-    pub async fn runs_older_than(&self, age: Duration) -> Result<Vec<RunRecord>, JournalError> {
+    pub async fn runs_older_than(&self, age: Duration) -> Result<Vec<RunRecord>> {
         let is_old = |run: &RunRecord| run.updated.elapsed().unwrap_or_default() >= age;
         Ok(self.runs().await?.into_iter().filter(is_old).collect())
     }
 
-    pub async fn keep_newest_runs(&self, count: usize) -> Result<(), JournalError> {
+    pub async fn keep_newest_runs(&self, count: usize) -> Result<()> {
         self.delete_ended(self.runs().await?.into_iter().skip(count).collect()).await.map(drop)
     }
 
     /// Deletes the runs that are not in progress, and returns their ids.
-    pub async fn delete_ended(&self, runs: Vec<RunRecord>) -> Result<Vec<String>, JournalError> {
+    pub async fn delete_ended(&self, runs: Vec<RunRecord>) -> Result<Vec<String>> {
         let mut deleted = Vec::new();
         for run in runs.into_iter().filter(|run| run.state != RunState::Running) {
             match self.delete_run(&run.id).await {
@@ -193,7 +193,7 @@ impl Journal {
         Ok(deleted)
     }
 
-    async fn acquire_lease(&self, id: &str) -> Result<Lease, JournalError> {
+    async fn acquire_lease(&self, id: &str) -> Result<Lease> {
         let folder = self.0.folder.clone();
         let run_id = id.to_owned();
         let acquired = tokio::task::spawn_blocking(move || Lease::try_acquire(&folder, &run_id)).await;

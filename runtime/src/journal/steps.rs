@@ -7,28 +7,33 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::runs::now_ms;
-use super::{Inner, Journal, JournalError, describe_error, read_total, storage_error};
+use super::{Inner, Journal, Result, describe_error, read_total, storage_error};
 use crate::lock;
 use crate::model::Role;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A step's key and the hash of its request.
+pub type StepId = (String, String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepKind {
     Model,
     Tool,
     /// A mark records an event that a replay must know about, such as a stop or a failure.
+    #[default]
     Mark,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepState {
     Done,
     /// The outcome is valid until the run is resumed, which retires it.
+    #[default]
     Halted,
     /// This is like `Halted`, but resuming also retires the step's attempts, whose keys add `#` and a number.
     GaveUp,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     pub run_id: String,
     pub key: String,
@@ -46,7 +51,7 @@ pub struct StepRecord {
 }
 
 impl StepRecord {
-    pub(crate) fn id(&self) -> (String, String) {
+    pub(crate) fn id(&self) -> StepId {
         (self.key.clone(), self.request_hash.clone())
     }
 }
@@ -76,13 +81,13 @@ pub struct RoleTotals {
 
 #[derive(Default)]
 pub(super) struct WriteQueue {
-    pending: Vec<(StepRecord, oneshot::Sender<Result<(), JournalError>>)>,
+    pending: Vec<(StepRecord, oneshot::Sender<Result<()>>)>,
     is_flushing: bool,
 }
 
 impl Journal {
     /// Returns once the step is committed. Steps that arrive meanwhile share one transaction.
-    pub async fn record(&self, step: StepRecord) -> Result<(), JournalError> {
+    pub async fn record(&self, step: StepRecord) -> Result<()> {
         let (sender, committed) = oneshot::channel();
         let already_flushing = {
             let mut write_queue = lock(&self.0.write_queue);
@@ -96,26 +101,21 @@ impl Journal {
         committed.await.map_err(|_| storage_error(&self.0.folder, "the program is shutting down"))?
     }
 
-    pub async fn retire_steps(&self, run_id: &str) -> Result<(), JournalError> {
+    pub async fn retire_steps(&self, run_id: &str) -> Result<()> {
         let sql = "UPDATE steps SET state = 'retired' WHERE run_id = ?1";
         self.execute(sql, [run_id.to_owned()]).await.map(drop)
     }
 
     /// Returns the key and request hash of every step that is not retired.
-    pub async fn step_keys(&self, run_id: &str) -> Result<Vec<(String, String)>, JournalError> {
+    pub async fn step_keys(&self, run_id: &str) -> Result<Vec<StepId>> {
         let sql = "SELECT key, request_hash FROM steps WHERE run_id = ?1 AND state != 'retired'";
         self.query_run(sql, run_id, |row| row.try_into()).await
     }
 
     /// Returns a step's latest outcome and its cost in nanos. An actor that is killed just as it records a step
     /// repeats the step, and the run continues from the later outcome.
-    pub async fn outcome(
-        &self,
-        run_id: &str,
-        key: &str,
-        request_hash: &str,
-    ) -> Result<(String, u64), JournalError> {
-        let parameters = [run_id, key, request_hash].map(str::to_owned);
+    pub async fn outcome(&self, run_id: &str, (key, hash): &StepId) -> Result<(String, u64)> {
+        let parameters = [run_id, key, hash].map(str::to_owned);
         let sql = "SELECT outcome, nanos FROM steps
                    WHERE run_id = ?1 AND key = ?2 AND request_hash = ?3 AND state != 'retired'
                    ORDER BY rowid DESC LIMIT 1";
@@ -128,7 +128,7 @@ impl Journal {
     }
 
     /// Returns the finished model calls that are not retired, in the order of their keys.
-    pub async fn exchanges(&self, run_id: &str) -> Result<Vec<Exchange>, JournalError> {
+    pub async fn exchanges(&self, run_id: &str) -> Result<Vec<Exchange>> {
         let sql = "SELECT key, role, request, outcome FROM steps
                    WHERE run_id = ?1 AND kind = 'model' AND state = 'done' ORDER BY key, rowid";
         self.query_run(sql, run_id, |row| {
@@ -139,19 +139,19 @@ impl Journal {
     }
 
     /// Returns the outcomes of a run's successful tool calls, oldest first.
-    pub async fn tool_outcomes(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
+    pub async fn tool_outcomes(&self, run_id: &str) -> Result<Vec<String>> {
         let sql =
             "SELECT outcome FROM steps WHERE run_id = ?1 AND kind = 'tool' AND state = 'done' ORDER BY rowid";
         self.query_run(sql, run_id, |row| row.get(0)).await
     }
 
     /// Returns the requests of all of a run's tool calls, including those that failed.
-    pub async fn tool_requests(&self, run_id: &str) -> Result<Vec<String>, JournalError> {
+    pub async fn tool_requests(&self, run_id: &str) -> Result<Vec<String>> {
         let sql = "SELECT request FROM steps WHERE run_id = ?1 AND kind = 'tool'";
         self.query_run(sql, run_id, |row| row.get(0)).await
     }
 
-    pub async fn totals(&self, run_id: &str) -> Result<Vec<RoleTotals>, JournalError> {
+    pub async fn totals(&self, run_id: &str) -> Result<Vec<RoleTotals>> {
         let sql = "SELECT role, total(kind = 'model'), total(kind = 'tool'), total(prompt_tokens),
                           total(completion_tokens), max(prompt_tokens), total(nanos), total(elapsed_ms),
                           total(iif(kind = 'model' AND json_valid(outcome), outcome ->> '$.Ok.cached_tokens', 0))

@@ -11,17 +11,15 @@ fn step(lease: &Lease, key: &str, state: StepState) -> StepRecord {
         kind: StepKind::Model,
         state,
         role: Some(Role::Reader),
-        model: None,
         prompt_tokens: 10,
         completion_tokens: 1,
-        nanos: 0,
-        elapsed: Duration::ZERO,
         request: "x".repeat(2000),
         outcome: "{}".into(),
+        ..StepRecord::default()
     }
 }
 
-async fn journal_with_run() -> (tempfile::TempDir, Journal, Lease) {
+pub(crate) async fn journal_with_run() -> (tempfile::TempDir, Journal, Lease) {
     let folder = tempfile::tempdir().unwrap();
     let journal = Journal::open(folder.path()).await.unwrap();
     let lease = journal.start_run("Why?", "{}".into()).await.unwrap();

@@ -191,16 +191,8 @@ impl Scope {
             run_id: self.run.id.clone(),
             key: self.key.clone(),
             request_hash: blake3::hash(request.as_bytes()).to_hex()[..32].to_owned(),
-            kind: StepKind::Mark,
-            state: StepState::Halted,
-            role: None,
-            model: None,
-            prompt_tokens: 0,
-            completion_tokens: 0,
-            nanos: 0,
-            elapsed: Duration::ZERO,
             request,
-            outcome: String::new(),
+            ..StepRecord::default()
         })
     }
 

@@ -2,11 +2,8 @@
 
 use async_trait::async_trait;
 
-use crate::journal::{Journal, StepRecord};
+use crate::journal::{Journal, StepId, StepRecord};
 use crate::model::Role;
-
-/// A step's key, and the hash of its request.
-pub type StepId = (String, String);
 
 #[async_trait]
 pub trait StepStore: Send + Sync {
@@ -36,17 +33,16 @@ pub(super) struct JournalStepStore {
 
 #[async_trait]
 impl StepStore for JournalStepStore {
-    async fn outcome(&self, (key, hash): &StepId) -> Result<(String, u64), String> {
-        self.journal.outcome(&self.run_id, key, hash).await.map_err(|error| error.to_string())
+    async fn outcome(&self, step: &StepId) -> Result<(String, u64), String> {
+        self.journal.outcome(&self.run_id, step).await.map_err(|error| error.to_string())
     }
 
     async fn record(&self, step: StepRecord) -> Result<(), String> {
         self.journal.record(step).await.map_err(|error| error.to_string())
     }
 
-    async fn borrow(&self, (key, hash): &StepId) -> Result<bool, String> {
-        let reused = self.journal.reuse_step(&self.run_id, key, hash, &self.reuse_from).await;
-        reused.map_err(|error| error.to_string())
+    async fn borrow(&self, step: &StepId) -> Result<bool, String> {
+        self.journal.reuse_step(&self.run_id, step, &self.reuse_from).await.map_err(|error| error.to_string())
     }
 
     async fn retire(&self) -> Result<(), String> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, MessagingErr, SupervisionEvent};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -20,27 +20,23 @@ use crate::scope::Heartbeat;
 /// A service's restart count is reset if it ran this long before failing.
 const HEALTHY_UPTIME: Duration = Duration::from_secs(60);
 
+type Timer = AbortOnDropHandle<Result<(), MessagingErr<SupervisorMessage>>>;
+
 pub(super) struct SupervisorActor(pub(super) RestartPolicy);
 
 pub(super) enum SupervisorMessage {
     AddChild(u64, Box<Child>),
     Restart(u64),
     RemoveChild(u64),
-    CheckStalls,
+    CheckStall(u64),
 }
 
 /// One actor of a child. Each restart makes a new one.
 pub(super) struct Incarnation {
-    cell: ActorCell,
+    pub(super) cell: ActorCell,
     /// Only a task has a heartbeat, because a service may be idle.
-    heartbeat: Option<Arc<Heartbeat>>,
-    started: Instant,
-}
-
-impl Incarnation {
-    pub(super) fn new(cell: ActorCell, heartbeat: Option<Arc<Heartbeat>>) -> Self {
-        Self { cell, heartbeat, started: Instant::now() }
-    }
+    pub(super) heartbeat: Option<Arc<Heartbeat>>,
+    pub(super) started: Instant,
 }
 
 pub(super) struct Child {
@@ -49,7 +45,8 @@ pub(super) struct Child {
     escalate: Box<dyn FnOnce(String) + Send>,
     incarnation: Option<Incarnation>,
     restarts_without_progress: usize,
-    restart_timer: Option<AbortOnDropHandle<()>>,
+    /// The pending restart or stall check. Dropping it cancels it.
+    timer: Option<Timer>,
 }
 
 impl Child {
@@ -64,7 +61,7 @@ impl Child {
             escalate: Box::new(escalate),
             incarnation: None,
             restarts_without_progress: 0,
-            restart_timer: None,
+            timer: None,
         }
     }
 }
@@ -74,7 +71,6 @@ pub(super) struct SupervisorState {
     policy: RestartPolicy,
     children: HashMap<u64, Box<Child>>,
     child_ids: HashMap<ActorId, u64>,
-    stall_timer: Option<AbortOnDropHandle<()>>,
 }
 
 impl SupervisorState {
@@ -84,11 +80,20 @@ impl SupervisorState {
             return self.handle_failure(id, "it could not be started".into());
         };
         self.child_ids.insert(incarnation.cell.get_id(), id);
-        let has_heartbeat = incarnation.heartbeat.is_some();
         child.incarnation = Some(incarnation);
-        if has_heartbeat && self.stall_timer.is_none() {
-            self.schedule_stall_check();
+        self.check_stall(id);
+    }
+
+    /// Treats a stalled actor as failed. For one that has not stalled, it schedules the next check.
+    fn check_stall(&mut self, id: u64) {
+        let Some(child) = self.children.get_mut(&id) else { return };
+        let Some(Incarnation { heartbeat: Some(heartbeat), .. }) = &child.incarnation else { return };
+        let timeout = self.policy.stall_timeout;
+        if heartbeat.is_stalled(timeout) {
+            return self.handle_failure(id, format!("it stalled for {timeout:?}"));
         }
+        child.timer =
+            Some(Timer::new(self.myself.send_after(timeout / 2, move || SupervisorMessage::CheckStall(id))));
     }
 
     /// Kills the child's actor, and returns whether it had made progress.
@@ -119,40 +124,8 @@ impl SupervisorState {
         let wait = Duration::from_millis(wait.as_millis() as u64);
         child.restarts_without_progress += 1;
         (child.on_restart)(reason, wait);
-        child.restart_timer = Some(self.send_after(wait, SupervisorMessage::Restart(id)));
+        child.timer = Some(Timer::new(self.myself.send_after(wait, move || SupervisorMessage::Restart(id))));
         self.children.insert(id, child);
-    }
-
-    fn check_stalls(&mut self) {
-        let mut heartbeats = Vec::new();
-        for (&id, child) in &self.children {
-            if let Some(Incarnation { heartbeat: Some(heartbeat), .. }) = &child.incarnation {
-                heartbeats.push((id, heartbeat.clone()));
-            }
-        }
-        self.stall_timer = None;
-        if !heartbeats.is_empty() {
-            self.schedule_stall_check();
-        }
-        let timeout = self.policy.stall_timeout;
-        for (id, heartbeat) in heartbeats {
-            if heartbeat.is_stalled(timeout) {
-                self.handle_failure(id, format!("it stalled for {timeout:?}"));
-            }
-        }
-    }
-
-    fn schedule_stall_check(&mut self) {
-        self.stall_timer =
-            Some(self.send_after(self.policy.stall_timeout / 2, SupervisorMessage::CheckStalls));
-    }
-
-    fn send_after(&self, wait: Duration, message: SupervisorMessage) -> AbortOnDropHandle<()> {
-        let myself = self.myself.clone();
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(wait).await;
-            let _ = myself.cast(message);
-        }))
     }
 }
 
@@ -163,23 +136,17 @@ impl Actor for SupervisorActor {
 
     async fn pre_start(
         &self,
-        myself: ActorRef<SupervisorMessage>,
+        myself: ActorRef<Self::Msg>,
         (): (),
-    ) -> Result<SupervisorState, ActorProcessingErr> {
-        Ok(SupervisorState {
-            myself,
-            policy: self.0,
-            children: HashMap::new(),
-            child_ids: HashMap::new(),
-            stall_timer: None,
-        })
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(SupervisorState { myself, policy: self.0, children: HashMap::new(), child_ids: HashMap::new() })
     }
 
     async fn handle(
         &self,
-        _: ActorRef<SupervisorMessage>,
+        _: ActorRef<Self::Msg>,
         message: SupervisorMessage,
-        state: &mut SupervisorState,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             SupervisorMessage::AddChild(id, child) => {
@@ -190,20 +157,17 @@ impl Actor for SupervisorActor {
             SupervisorMessage::RemoveChild(id) => {
                 state.kill_child(id);
                 state.children.remove(&id);
-                if state.children.is_empty() {
-                    state.stall_timer = None;
-                }
             }
-            SupervisorMessage::CheckStalls => state.check_stalls(),
+            SupervisorMessage::CheckStall(id) => state.check_stall(id),
         }
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        _: ActorRef<SupervisorMessage>,
+        _: ActorRef<Self::Msg>,
         event: SupervisionEvent,
-        state: &mut SupervisorState,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let (cell, reason) = match event {
             SupervisionEvent::ActorFailed(cell, error) if error.is::<Failure>() => (cell, error.to_string()),
@@ -219,12 +183,11 @@ impl Actor for SupervisorActor {
 
     async fn post_stop(
         &self,
-        myself: ActorRef<SupervisorMessage>,
-        state: &mut SupervisorState,
+        myself: ActorRef<Self::Msg>,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let mut actors = myself.get_children();
         actors.extend(state.children.drain().filter_map(|(_, child)| Some(child.incarnation?.cell)));
-        state.stall_timer = None;
         actors.iter().for_each(ActorCell::kill);
         for actor in actors {
             let _ = actor.wait(None).await;

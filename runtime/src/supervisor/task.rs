@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::{Child, Incarnation, Supervisor, shutdown_failure};
 use crate::events::Notice;
@@ -74,7 +75,11 @@ impl Supervisor {
                 let actor = TaskActor::<T>(PhantomData);
                 let (actor, _) = ActorRuntime::spawn_linked_instant(None, actor, (), supervisor).ok()?;
                 span.in_scope(|| actor.cast((task.clone(), scope, sender.clone())).ok())?;
-                Some(Incarnation::new(actor.get_cell(), Some(heartbeat)))
+                Some(Incarnation {
+                    cell: actor.get_cell(),
+                    heartbeat: Some(heartbeat),
+                    started: Instant::now(),
+                })
             }
         };
         let on_restart = {

@@ -3,6 +3,7 @@ use std::sync::atomic::AtomicUsize;
 use super::*;
 use crate::budget::Cost;
 use crate::events::{Notice, Sink};
+use crate::journal::tests::journal_with_run;
 use crate::journal::{Journal, Lease};
 use crate::model::Role;
 use crate::scope::{Models, Run, RunSetup, Scope};
@@ -53,11 +54,9 @@ struct Fixture {
 
 impl Fixture {
     async fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::open(folder.path()).await.unwrap();
-        let lease = journal.start_run("Why?", "{}".into()).await.unwrap();
+        let (_folder, journal, lease) = journal_with_run().await;
         let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
-        Self { _folder: folder, journal, lease, supervisor }
+        Self { _folder, journal, lease, supervisor }
     }
 
     async fn scope(&self, models: Option<Models>, notices: Sink<Notice>) -> Scope {
