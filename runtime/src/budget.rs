@@ -64,11 +64,8 @@ impl Cost {
         let share = |index| {
             self.combine(affordable, |allowed, branches| {
                 let recipients = if branches < count { funded } else { count };
-                if index < recipients {
-                    allowed / recipients + u64::from(index < allowed % recipients)
-                } else {
-                    0
-                }
+                let share = allowed / recipients + u64::from(index < allowed % recipients);
+                if index < recipients { share } else { 0 }
             })
         };
         (0..count).map(share).collect()

@@ -69,8 +69,7 @@ fn decode_csv_quoting(text: &str) -> String {
     if is_encoded { text.replace("\"\"", "\"") } else { text.to_owned() }
 }
 
-/// Escapes the backslashes of LaTeX and Windows paths, which the repair library would drop. Valid JSON is
-/// unchanged.
+/// Escapes the backslashes of LaTeX and Windows paths, which repair would drop. Valid JSON is unchanged.
 fn escape_stray_backslashes(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     let mut rest = text;
@@ -102,7 +101,7 @@ mod tests {
     use super::*;
     use crate::model::test_request;
 
-    fn parse_query(text: &str, cut_off: bool) -> Result<String, String> {
+    fn query(text: &str, cut_off: bool) -> Result<String, String> {
         let reply = Reply { cut_off, ..Reply::estimated(&test_request(), text.into()) };
         let conformed = parse(&reply, &Schema::object([("query", Schema::Text(50))]))?;
         Ok(conformed.value["query"].as_str().unwrap().to_owned())
@@ -119,33 +118,24 @@ mod tests {
             "{'query': 'mill',}",
             r#"{"reply": {"query": "mill"}}"#,
         ] {
-            assert_eq!(parse_query(text, false).as_deref(), Ok("mill"), "{text}");
+            assert_eq!(query(text, false).as_deref(), Ok("mill"), "{text}");
         }
     }
 
     #[test]
     fn strings_keep_their_backslashes_quotes_and_tags() {
-        assert_eq!(
-            parse_query(r#"{"query": "see \upcite{x} \"a\""}"#, false).unwrap(),
-            r#"see \upcite{x} "a""#
-        );
-        assert_eq!(parse_query(r#"{"query": "the </think> tag"}"#, false).unwrap(), "the </think> tag");
-        assert_eq!(parse_query(r#"{'query': 'a ""b"" \(c\)',}"#, false).unwrap(), r#"a ""b"" \(c\)"#);
-        assert_eq!(parse_query("{\"query\": \"a\nb\", \"c\": \"\"}", false).unwrap(), "a\nb");
+        assert_eq!(query(r#"{"query": "see \upcite{x} \"a\""}"#, false).unwrap(), r#"see \upcite{x} "a""#);
+        assert_eq!(query(r#"{"query": "the </think> tag"}"#, false).unwrap(), "the </think> tag");
+        assert_eq!(query(r#"{'query': 'a ""b"" \(c\)',}"#, false).unwrap(), r#"a ""b"" \(c\)"#);
+        assert_eq!(query("{\"query\": \"a\nb\", \"c\": \"\"}", false).unwrap(), "a\nb");
     }
 
     #[test]
     fn empty_unfinished_and_cut_off_replies_are_named() {
-        assert_eq!(parse_query("{}", false).unwrap_err(), "the reply lacks `query`");
-        assert_eq!(parse_query("", false).unwrap_err(), "the reply was empty");
-        assert_eq!(
-            parse_query(r#"<think>maybe {"query": "wrong"}"#, false).unwrap_err(),
-            "the reply was empty"
-        );
-        assert_eq!(
-            parse_query(r#"{"query": "mi"#, true).unwrap_err(),
-            "the reply was cut off at its token limit"
-        );
+        assert_eq!(query("{}", false).unwrap_err(), "the reply lacks `query`");
+        assert_eq!(query("", false).unwrap_err(), "the reply was empty");
+        assert_eq!(query(r#"<think>maybe {"query": "wrong"}"#, false).unwrap_err(), "the reply was empty");
+        assert_eq!(query(r#"{"query": "mi"#, true).unwrap_err(), "the reply was cut off at its token limit");
     }
 
     proptest! {
@@ -153,8 +143,8 @@ mod tests {
 
         #[test]
         fn any_text_gives_a_fitting_value_or_a_reason(text in r#"\{(query|[{}\[\]"':,\\ \nu1é/*-]){0,30}\}"#) {
-            match parse_query(&text, false) {
-                Ok(query) => prop_assert!(!query.is_empty()),
+            match query(&text, false) {
+                Ok(found) => prop_assert!(!found.is_empty()),
                 Err(problem) => prop_assert!(problem.starts_with("the reply")),
             }
         }

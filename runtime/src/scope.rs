@@ -69,13 +69,13 @@ impl Scope {
     /// Returns child scopes `{name}1` to `{name}{count}` for parallel work, each with its own share of the budget.
     /// `minimum` is the least that a branch needs to get anything done.
     pub fn allot(&self, name: &str, count: usize, minimum: Cost) -> Vec<Self> {
-        let shares = self.account.remaining().shares(count, minimum).into_iter().zip(1..);
+        let shares = self.remaining().shares(count, minimum).into_iter().zip(1..);
         shares.map(|(share, number)| self.child(format_args!("{name}{number}")).limited_to(share)).collect()
     }
 
     /// Returns this scope with `reserve` set aside for the work that follows it.
     pub fn reserving(&self, reserve: Cost) -> Self {
-        self.clone().limited_to(self.account.remaining().reserving(reserve))
+        self.clone().limited_to(self.remaining().reserving(reserve))
     }
 
     pub fn remaining(&self) -> Cost {
@@ -152,11 +152,8 @@ impl Scope {
     /// Returns this scope for one incarnation of a supervised actor. A restart goes through the same steps again,
     /// so each incarnation counts from zero and only the last is [merged](Self::merge).
     pub(crate) fn new_incarnation(&self) -> Self {
-        Self {
-            account: BudgetAccount::new(self.account.remaining(), None),
-            heartbeat: Arc::default(),
-            ..self.clone()
-        }
+        let account = BudgetAccount::new(self.remaining(), None);
+        Self { account, heartbeat: Arc::default(), ..self.clone() }
     }
 
     /// Adds the cost and diagnostics of work that was counted separately.

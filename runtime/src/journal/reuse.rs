@@ -1,5 +1,4 @@
-//! Reuses finished steps of other runs. A run gets a copy of each, so that it replays alone and shows its full
-//! cost.
+//! Copies finished steps from other runs, so that a run that reuses them replays alone and shows its full cost.
 
 use serde_json::json;
 

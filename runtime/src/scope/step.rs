@@ -81,8 +81,7 @@ impl Scope {
         outcome
     }
 
-    /// Makes a journalled tool call. The inner result holds the tool's own error, which the model sees as an
-    /// observation.
+    /// Makes a journalled tool call. The inner result holds the tool's own error, which the model observes.
     pub async fn call_tool<T: Serialize + DeserializeOwned>(
         &self,
         role: Role,
@@ -171,7 +170,7 @@ impl Scope {
     }
 
     fn stop_reason(&self, max_cost: Cost) -> Option<Stop> {
-        let stop = self.run.stop.get().copied().or_else(|| self.account.remaining().exceeded_limit(max_cost));
+        let stop = self.run.stop.get().copied().or_else(|| self.remaining().exceeded_limit(max_cost));
         stop.filter(|_| !self.is_closing)
     }
 
