@@ -1,4 +1,4 @@
-//! When two URLs name the same source.
+//! Decides when two URLs name the same source.
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
@@ -11,14 +11,14 @@ const TRACKING_PARAMETERS: [&str; 12] = [
     "ref_src",
 ];
 
-/// The same for every spelling of one page's address. It is for comparing, not for opening.
+/// Returns a canonical form that all variants of a page's URL share. Use it to compare URLs, not to open them.
 pub fn identity(url: &str) -> String {
     let Some(mut url) = Url::parse(url).ok().filter(|url| !url.cannot_be_a_base()) else {
         return url.trim().to_owned();
     };
     let is_tracking = |name: &str| name.starts_with("utm_") || TRACKING_PARAMETERS.contains(&name);
-    // As bytes, since older sites encode their queries in other charsets than UTF-8.
-    let respelled = |part: &str| {
+    // The query is re-encoded as bytes, since older sites use other charsets than UTF-8.
+    let reencode = |part: &str| {
         let bytes: Vec<u8> = percent_decode_str(&part.replace('+', " ")).collect();
         byte_serialize(&bytes).collect::<String>()
     };
@@ -26,7 +26,7 @@ pub fn identity(url: &str) -> String {
     let mut parameters: Vec<String> = pairs
         .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
         .filter(|(name, _)| !is_tracking(&name.to_lowercase()))
-        .map(|(name, value)| format!("{}={}", respelled(name), respelled(value)))
+        .map(|(name, value)| format!("{}={}", reencode(name), reencode(value)))
         .collect();
     parameters.sort();
     url.set_query(Some(&*parameters.join("&")).filter(|query| !query.is_empty()));
@@ -46,8 +46,8 @@ pub fn unescaped(url: &str) -> String {
     percent_decode_str(url).decode_utf8_lossy().into_owned()
 }
 
-/// Stands in for the URL of a result that has none: by its title, or else by its text.
-pub(crate) fn label(service: &str, document: &Document) -> String {
+/// Makes a URN for a result that has no URL, from its title or else from its text.
+pub(crate) fn placeholder_url(service: &str, document: &Document) -> String {
     let digest = blake3::hash(document.text.as_bytes()).to_hex();
     let name = if document.title.is_empty() { &digest[..16] } else { &document.title };
     format!("urn:{service}:{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spellings_of_one_page_agree_and_other_pages_do_not() {
+    fn variants_of_one_url_agree_and_other_pages_do_not() {
         let page = identity("https://example.org/mill?a=1&b=2");
         assert_eq!(identity("http://EXAMPLE.org:80/mill/?b=2&utm_source=x&a=1&fbclid=y#history"), page);
         for other in [

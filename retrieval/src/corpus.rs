@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::names::LinkContext;
+pub use crate::documents::is_readable;
+use crate::source::SearchResult;
+use crate::title_links::LinkContext;
 use crate::{Document, SearchRequest, Source, SourceError};
 use index::Index;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CorpusError {
-    /// The user must mend a path or a file.
+    /// The user must correct a path or a file.
     #[error("{0}")]
     Unusable(String),
     #[error(
@@ -40,30 +42,25 @@ pub struct Corpus {
     roots: Vec<PathBuf>,
     withheld: Vec<PathBuf>,
     index: Arc<Index>,
-    /// The URLs of the roots, and those of the corpus that this is a copy of.
+    /// The URLs of this corpus's roots, and those of the corpus that it is a copy of.
     aliases: Option<Arc<[Vec<String>; 2]>>,
 }
 
-/// The absolute form of a corpus path, which must exist.
+/// Returns the absolute form of a corpus path, which must exist.
 pub fn locate(path: &Path) -> Result<PathBuf, CorpusError> {
     path.canonicalize().map_err(|error| {
         let problem =
             if path.exists() { format!("cannot be read ({error})") } else { "does not exist".into() };
         CorpusError::Unusable(format!(
-            "the corpus {} {problem}; give --corpus a file or a folder of documents",
+            "the corpus {} {problem}; give the setting `corpus` a file or a folder of documents",
             path.display()
         ))
     })
 }
 
-/// The files under these roots that are not hidden, named as credentials or withheld. It blocks.
+/// Lists the files under these roots that are not hidden, named like credentials or withheld. It blocks.
 pub fn files(roots: &[PathBuf], withheld: &[PathBuf]) -> Vec<PathBuf> {
     files::scan(roots, withheld).0.into_values().map(|file| file.path).collect()
-}
-
-/// Whether the file's first bytes show a kind that is indexed. It blocks.
-pub fn is_readable(file: &Path) -> bool {
-    crate::documents::has_known_kind(file)
 }
 
 impl Corpus {
@@ -73,7 +70,7 @@ impl Corpus {
         Self::open_without(paths, &[], indexes)
     }
 
-    /// The same, without these files and folders under the paths.
+    /// Opens the index like [`Self::open`], but leaves out the `withheld` files and folders.
     pub fn open_without(
         paths: &[PathBuf],
         withheld: &[PathBuf],
@@ -97,11 +94,11 @@ impl Corpus {
         summary.warnings.append(&mut warnings);
         if summary.passages == 0 {
             let roots: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
-            let otherwise = match self.withheld.is_empty() {
+            let advice = match self.withheld.is_empty() {
                 true => "add some documents",
                 false => "files that hold the answers are left out, so add some documents",
             };
-            let cause = summary.warnings.first().map_or(otherwise, String::as_str);
+            let cause = summary.warnings.first().map_or(advice, String::as_str);
             return Err(CorpusError::Unusable(format!(
                 "the corpus {} has no text to search: {cause}",
                 roots.join(", ")
@@ -110,52 +107,50 @@ impl Corpus {
         Ok(summary)
     }
 
-    /// A passage of each document that the query or the trail names, best for the query first.
-    pub async fn follow(
-        &self,
-        request: SearchRequest,
-        trail: LinkContext,
-    ) -> Result<Vec<Document>, SourceError> {
-        Ok(self.aliased(self.consult(move |index| index.follow(&request, &trail)).await?))
+    /// Returns a passage of each document whose title the query or the context mentions, best for the query first.
+    pub async fn follow(&self, request: SearchRequest, context: LinkContext) -> SearchResult {
+        Ok(self.with_aliased_urls(self.query_index(move |index| index.follow(&request, &context)).await?))
     }
 
-    /// The whole text that it now has under this URL.
+    /// Returns the whole text that the index now holds under this URL.
     pub async fn document(&self, url: &str) -> Result<Option<Document>, SourceError> {
         let wanted =
-            self.aliases.as_deref().map_or(url.to_owned(), |[own, others]| roots::moved(url, others, own));
-        let found = self.consult(move |index| index.document(&wanted)).await?;
-        Ok(self.aliased(Vec::from_iter(found)).pop())
+            self.aliases.as_deref().map_or(url.to_owned(), |[own, others]| roots::rebase(url, others, own));
+        let found = self.query_index(move |index| index.document(&wanted)).await?;
+        Ok(self.with_aliased_urls(Vec::from_iter(found)).pop())
     }
 
     pub fn root_urls(&self) -> Vec<String> {
         roots::urls(&self.roots)
     }
 
-    /// Its files go by the URLs that they have under these [roots](Self::root_urls).
+    /// Gives the files the URLs that they have under another corpus's [roots](Self::root_urls).
     pub fn as_copy_of(self, root_urls: Vec<String>) -> Self {
         Self { aliases: Some(Arc::new([self.root_urls(), root_urls])), ..self }
     }
 
-    /// The same for every copy of these passages, wherever its files lie.
+    /// Returns a digest that is the same for every copy of these passages, wherever the files are.
     pub async fn fingerprint(&self) -> Result<String, SourceError> {
         let own = self.root_urls();
         let numbers = Vec::from_iter((0..own.len()).map(|number| number.to_string()));
-        self.consult(move |index| index.fingerprint(|url| roots::moved(url, &own, &numbers))).await
+        self.query_index(move |index| index.fingerprint(|url| roots::rebase(url, &own, &numbers))).await
     }
 
-    fn aliased(&self, mut documents: Vec<Document>) -> Vec<Document> {
+    fn with_aliased_urls(&self, mut documents: Vec<Document>) -> Vec<Document> {
         if let Some([own, others]) = self.aliases.as_deref() {
-            documents.iter_mut().for_each(|document| document.url = roots::moved(&document.url, own, others));
+            for document in &mut documents {
+                document.url = roots::rebase(&document.url, own, others);
+            }
         }
         documents
     }
 
-    async fn consult<T: Send + 'static>(
+    async fn query_index<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Index) -> tantivy::Result<T> + Send + 'static,
+        query: impl FnOnce(&Index) -> tantivy::Result<T> + Send + 'static,
     ) -> Result<T, SourceError> {
         let index = self.index.clone();
-        let found = tokio::task::spawn_blocking(move || look(&index)).await;
+        let found = tokio::task::spawn_blocking(move || query(&index)).await;
         let failed = |reason: String| SourceError::new(format!("the corpus index failed: {reason}"));
         found.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))
     }
@@ -163,12 +158,12 @@ impl Corpus {
 
 #[async_trait]
 impl Source for Corpus {
-    async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
+    async fn search(&self, request: &SearchRequest) -> SearchResult {
         let request = request.clone();
-        Ok(self.aliased(self.consult(move |index| index.search(&request)).await?))
+        Ok(self.with_aliased_urls(self.query_index(move |index| index.search(&request)).await?))
     }
 
-    /// Never `None`, since a record's URL is a label and no leave to go to the web.
+    /// Never returns `None`, since a record's URL is only a label and must not cause a web request.
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
         let found = self.document(url).await?;
         found.map(Some).ok_or_else(|| SourceError::new(format!("{url} is not in the corpus")))

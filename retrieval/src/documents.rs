@@ -1,4 +1,4 @@
-//! Files and pages to plain text. What kind they are is told from their content.
+//! Converts files and pages to plain text. Their kind is detected from their content.
 
 pub mod charset;
 mod docx;
@@ -21,46 +21,47 @@ use crate::Document;
 pub(crate) use html::{fragment_text, title_text};
 use isolation::Parser;
 pub use isolation::isolate_parsers;
-use kind::Kind;
+pub(crate) use isolation::parser_crashed;
+use kind::FileKind;
 pub(crate) use record::Record;
 
 /// The most that is held in memory at once: one file, or one line of JSON Lines.
 const MAX_BYTES: u64 = 64 << 20;
-/// A file's kind is told from this much of it.
+/// A file's kind is detected from this many of its first bytes.
 const HEAD_BYTES: u64 = 16 << 10;
-const FLAWS_NAMED: usize = 3;
-pub(crate) const KINDS_READ: &str = "only HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines are read";
+const MAX_SKIPPED_NAMED: usize = 3;
+pub(crate) const SUPPORTED_KINDS: &str = "only HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines are read";
 
 /// Where some bytes came from.
 #[derive(Clone)]
 pub(crate) struct Origin {
     pub url: String,
-    /// The last part of its path.
+    /// The last segment of the path.
     pub name: String,
     /// A server's `Content-Type`.
     pub content_type: String,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Unreadable {
-    #[error("{KINDS_READ}")]
-    OtherKind,
+#[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("{SUPPORTED_KINDS}")]
+    UnsupportedKind,
     #[error("{0}")]
-    Broken(String),
-    /// It may be read another time, though the file is the same.
+    Invalid(String),
+    /// A later try may succeed, because the machine may be to blame and not the file.
     #[error("{0}")]
-    ForNow(String),
+    Transient(String),
 }
 
 /// A part of a file that was left out.
-pub(crate) struct Flaw {
-    /// Such as `line 3`.
+pub(crate) struct Skipped {
+    /// Where the part is, such as `line 3`.
     place: String,
     cause: String,
 }
 
-/// A file's documents. JSON Lines are read as they are asked for, so they may be of any size.
-pub(crate) type Contents = Box<dyn Iterator<Item = Result<Document, Flaw>> + Send>;
+/// A file's documents. JSON Lines are read lazily, so such a file may be of any size.
+pub(crate) type Contents = Box<dyn Iterator<Item = Result<Document, Skipped>> + Send>;
 
 /// What a parser makes of a file that is one document.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -72,8 +73,8 @@ struct Article {
 }
 
 impl Origin {
-    fn of_file(path: &Path) -> Result<Self, Unreadable> {
-        let url = Url::from_file_path(path).map_err(|()| broken("its path cannot be written as a URL"))?;
+    fn of_file(path: &Path) -> Result<Self, ReadError> {
+        let url = Url::from_file_path(path).map_err(|()| invalid("its path cannot be written as a URL"))?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { url: url.into(), name, content_type: String::new() })
     }
@@ -87,81 +88,73 @@ impl Origin {
     }
 
     fn charset(&self) -> Option<&'static encoding_rs::Encoding> {
-        charset::named_in(self.content_type.as_bytes())
+        charset::declared_in(&self.content_type)
     }
 }
 
-fn broken(cause: impl ToString) -> Unreadable {
-    Unreadable::Broken(cause.to_string())
+fn invalid(cause: impl ToString) -> ReadError {
+    ReadError::Invalid(cause.to_string())
 }
 
-/// It blocks. The path is absolute.
-pub(crate) fn open_file(path: &Path) -> Result<Contents, Unreadable> {
-    open(
-        std::fs::File::open(path).map_err(|error| Unreadable::ForNow(error.to_string()))?,
-        Origin::of_file(path)?,
-    )
+/// Opens the file at an absolute path. It blocks.
+pub(crate) fn open_file(path: &Path) -> Result<Contents, ReadError> {
+    let file = std::fs::File::open(path).map_err(|error| ReadError::Transient(error.to_string()))?;
+    open(file, Origin::of_file(path)?)
 }
 
-/// It blocks, and reads only the file's first bytes.
-pub(crate) fn has_known_kind(path: &Path) -> bool {
+/// Whether the file is of a supported kind. It blocks, and reads only the file's first bytes.
+pub fn is_readable(path: &Path) -> bool {
     let mut head = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
-    read.is_ok() && Origin::of_file(path).and_then(|origin| Kind::of(&head, &origin)).is_ok()
+    read.is_ok() && Origin::of_file(path).and_then(|origin| FileKind::of(&head, &origin)).is_ok()
 }
 
-/// A file as one document, and warnings about what was left out of it. It blocks.
+/// Reads a file as one document, with warnings about what was left out of it. It blocks.
 pub fn read_file(path: &Path) -> Result<(Document, Vec<String>), String> {
     let read = || {
-        let path = path.canonicalize().map_err(broken)?;
+        let path = path.canonicalize().map_err(invalid)?;
         if path.is_dir() {
-            return Err(broken("it is a folder; name one file in it"));
+            return Err(invalid("it is a folder; name one file in it"));
         }
-        whole(open_file(&path)?, &Origin::of_file(&path)?, &path.display().to_string())
+        merge(open_file(&path)?, &Origin::of_file(&path)?, &path.display().to_string())
     };
     read().map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
-/// Bytes from the web as one document. Addresses that its records claim are not taken up.
-pub(crate) fn read_bytes(bytes: Vec<u8>, origin: &Origin) -> Result<Document, Unreadable> {
-    let (document, warnings) = whole(open(Cursor::new(bytes), origin.clone())?, origin, &origin.url)?;
+/// Reads bytes from the web as one document. Any URLs that its records claim are ignored.
+pub(crate) fn read_bytes(bytes: Vec<u8>, origin: &Origin) -> Result<Document, ReadError> {
+    let (document, warnings) = merge(open(Cursor::new(bytes), origin.clone())?, origin, &origin.url)?;
     Ok(Document { caveat: document.caveat.or(warnings.into_iter().next()), ..document })
 }
 
-fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Contents, Unreadable> {
+fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Contents, ReadError> {
     let mut head = Vec::new();
-    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(broken)?;
-    let (kind, is_utf16) = (Kind::of(&head, &origin)?, charset::is_utf16(&head));
-    let input = Cursor::new(head).chain(input);
-    if kind == Kind::JsonLines && !is_utf16 {
-        return Ok(json::lines(input, origin));
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(invalid)?;
+    let kind = FileKind::of(&head, &origin)?;
+    // JSON Lines are streamed unless they are UTF-16, which cannot be split at newline bytes.
+    if kind == FileKind::JsonLines && !charset::is_utf16(&head) {
+        let encoding = charset::detect(&head, origin.charset());
+        return Ok(json::lines(Cursor::new(head).chain(input), encoding, origin));
     }
-    let bytes = read_whole(input).map_err(broken)?;
-    let text = || charset::decode(&bytes, origin.charset());
-    let article = match kind {
-        Kind::JsonLines => return Ok(json::lines(Cursor::new(text()), origin)),
-        Kind::Json => return json::whole(&text(), origin).map_err(broken),
-        Kind::Table => return Ok(table::read(&text(), &origin)),
-        Kind::Html => Parser::Html.run(html::decode(&bytes, origin.charset()).map_err(broken)?.into_bytes()),
-        Kind::Pdf => Parser::Pdf.run(bytes),
-        Kind::Docx => Parser::Docx.run(bytes),
-        Kind::Markdown => Ok(markdown::read(text().trim())),
-        Kind::Text => Ok(Article { text: text().trim().to_owned(), ..Article::default() }),
+    let bytes = read_whole(Cursor::new(head).chain(input)).map_err(invalid)?;
+    let text = || charset::try_decode(&bytes, origin.charset()).map_err(invalid);
+    let Article { title, text, published, caveat } = match kind {
+        FileKind::JsonLines => return Ok(json::lines(Cursor::new(text()?), encoding_rs::UTF_8, origin)),
+        FileKind::Json => return json::read(&text()?, origin).map_err(invalid),
+        FileKind::Table => return Ok(table::read(&text()?, &origin)),
+        FileKind::Html => Parser::Html.run(html::decode(&bytes, origin.charset())?.into_bytes())?,
+        FileKind::Pdf => Parser::Pdf.run(bytes)?,
+        FileKind::Docx => Parser::Docx.run(bytes)?,
+        FileKind::Markdown => markdown::read(text()?.trim()),
+        FileKind::Text => Article { text: text()?.trim().to_owned(), ..Article::default() },
     };
-    let Article { title, text, published, caveat } = article.map_err(|cause| {
-        if isolation::may_pass(&cause) { Unreadable::ForNow(cause) } else { broken(cause) }
-    })?;
     if text.trim().is_empty() {
-        return Err(broken("it has no text"));
+        return Err(invalid("it has no text"));
     }
     let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
-    let page = (kind == Kind::Pdf).then_some(1);
-    Ok(Box::new(std::iter::once(Ok(Document {
-        page,
-        published,
-        caveat,
-        ..Document::new(origin.url, title, text)
-    }))))
+    let page = (kind == FileKind::Pdf).then_some(1);
+    let document = Document { page, published, caveat, ..Document::new(origin.url, title, text) };
+    Ok(Box::new(std::iter::once(Ok(document))))
 }
 
 fn read_whole(input: impl Read) -> std::io::Result<Vec<u8>> {
@@ -173,60 +166,62 @@ fn read_whole(input: impl Read) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Hands over each document, and gives warnings that name the first few flaws and count the rest.
+/// Passes each document to `each`. The warnings name the first few skipped parts and count the rest.
 pub(crate) fn drain<E>(
     contents: Contents,
     name: &str,
     mut each: impl FnMut(Document) -> Result<(), E>,
 ) -> Result<Vec<String>, E> {
-    let (mut warnings, mut flaws) = (Vec::new(), 0);
+    let mut warnings = Vec::new();
+    let mut skipped = 0;
     for item in contents {
         match item {
             Ok(document) => each(document)?,
-            Err(Flaw { place, cause }) => {
-                flaws += 1;
-                warnings.extend((flaws <= FLAWS_NAMED).then(|| format!("skipped {name}, {place}: {cause}")));
+            Err(Skipped { place, cause }) => {
+                skipped += 1;
+                if skipped <= MAX_SKIPPED_NAMED {
+                    warnings.push(format!("skipped {name}, {place}: {cause}"));
+                }
             }
         }
     }
-    warnings.extend((flaws > FLAWS_NAMED).then(|| format!("skipped {} more of {name}", flaws - FLAWS_NAMED)));
+    if skipped > MAX_SKIPPED_NAMED {
+        warnings.push(format!("skipped {} more of {name}", skipped - MAX_SKIPPED_NAMED));
+    }
     Ok(warnings)
 }
 
-fn whole(contents: Contents, origin: &Origin, name: &str) -> Result<(Document, Vec<String>), Unreadable> {
-    let (mut documents, mut bytes) = (Vec::new(), 0);
+fn merge(contents: Contents, origin: &Origin, name: &str) -> Result<(Document, Vec<String>), ReadError> {
+    let mut documents = Vec::new();
+    let mut bytes = 0;
     let warnings = drain(contents, name, |document| {
         bytes += document.text.len() as u64;
         documents.push(document);
         if bytes > MAX_BYTES {
-            Err(broken(format!("it has more than {} MB of text", MAX_BYTES >> 20)))
-        } else {
-            Ok(())
+            return Err(invalid(format!("it has more than {} MB of text", MAX_BYTES >> 20)));
         }
+        Ok(())
     })?;
     let document = match documents.len() {
-        0 => return Err(broken(warnings.first().map_or("it has no text", String::as_str))),
+        0 => return Err(invalid(warnings.first().map_or("it has no text", String::as_str))),
         1 => Document { url: origin.url.clone(), ..documents.remove(0) },
         _ => {
             let stem = origin.stem();
             let titled = |Document { title, text, .. }| {
                 if title == stem { text } else { format!("{title}\n\n{text}") }
             };
-            Document::new(
-                &origin.url,
-                &stem,
-                documents.into_iter().map(titled).collect::<Vec<_>>().join("\n\n"),
-            )
+            let texts: Vec<String> = documents.into_iter().map(titled).collect();
+            Document::new(&origin.url, &stem, texts.join("\n\n"))
         }
     };
     Ok((document, warnings))
 }
 
-/// Each line as a paragraph, so that a heading does not run into the sentence below it.
+/// Makes each line a paragraph, so that a heading does not run into the sentence below it.
 pub(crate) fn paragraphs(text: &str) -> String {
     let lines = text.lines().map(crate::words::one_line).filter(|line| !line.is_empty());
     lines.collect::<Vec<_>>().join("\n\n")
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

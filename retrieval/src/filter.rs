@@ -1,4 +1,4 @@
-//! Which sites and dates a run may draw on.
+//! Restricts the sites and dates that a run may draw on.
 
 use chrono::{DateTime, Months, NaiveDate};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use crate::Document;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Filter {
-    /// If there are any, web results come from these and their subdomains alone.
+    /// If this is not empty, web results come only from these domains and their subdomains.
     pub domains: Vec<String>,
     /// No result comes from these or their subdomains.
     pub excluded_domains: Vec<String>,
@@ -21,13 +21,13 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Domains bind web addresses only. Under a limit on dates, a document must be known to lie within it.
+    /// Whether the document passes. Domains restrict only web addresses. With a date limit, an undated document fails.
     pub fn admits(&self, document: &Document) -> bool {
-        let is_in_time = document.published.as_deref().and_then(span).is_some_and(|(first, last)| {
+        let is_in_range = document.published.as_deref().and_then(day_range).is_some_and(|(first, last)| {
             self.since.as_ref().is_none_or(|since| first.to_string() >= *since)
                 && self.until.as_ref().is_none_or(|until| last.to_string() <= *until)
         });
-        (is_in_time || !self.limits_dates()) && self.admits_url(&document.url)
+        (is_in_range || !self.limits_dates()) && self.admits_url(&document.url)
     }
 
     /// Whether it has a first or a last day.
@@ -35,8 +35,8 @@ impl Filter {
         self.since.is_some() || self.until.is_some()
     }
 
-    /// For a document whose date is checked at another point: a result before its page is fetched, or the page of a
-    /// result that was admitted.
+    /// Lets an undated document pass, because its date is checked at another point. That holds for a result before its
+    /// page is fetched, and for the page of a result that was admitted.
     pub(crate) fn admits_if_undated(&self, document: &Document) -> bool {
         if document.published.is_some() { self.admits(document) } else { self.admits_url(&document.url) }
     }
@@ -45,40 +45,40 @@ impl Filter {
     pub fn admits_url(&self, url: &str) -> bool {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.as_ref().and_then(Url::host_str).is_none_or(|host| {
-            let holds = |domain: &String| {
-                let below = host.trim_end_matches('.').strip_suffix(domain);
-                below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
+            let covers_host = |domain: &String| {
+                let subdomain = host.trim_end_matches('.').strip_suffix(domain);
+                subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
             };
-            (self.domains.is_empty() || self.domains.iter().any(holds))
-                && !self.excluded_domains.iter().any(holds)
+            (self.domains.is_empty() || self.domains.iter().any(covers_host))
+                && !self.excluded_domains.iter().any(covers_host)
         })
     }
 
-    /// Both ends of the dates in one format, for services that take no open range.
+    /// Formats both ends of the date range, for services that accept no open range.
     pub(crate) fn dates(&self, format: &str) -> Option<(String, String)> {
         self.since.as_ref().or(self.until.as_ref())?;
         let written = |day: &Option<String>, otherwise| {
-            Some(span(day.as_deref().unwrap_or(otherwise))?.0.format(format).to_string())
+            Some(day_range(day.as_deref().unwrap_or(otherwise))?.0.format(format).to_string())
         };
         Some((written(&self.since, "1900-01-01")?, written(&self.until, "2099-12-31")?))
     }
 }
 
-/// From what a user wrote.
+/// Builds a filter from the user's settings.
 pub fn parse(
     domains: &[String],
     excluded_domains: &[String],
     since: Option<&str>,
     until: Option<&str>,
 ) -> Result<Filter, String> {
-    let days = |flag, text: &str| {
-        span(text.trim())
-            .ok_or(format!("{flag} is `{text}`; give a date such as 2024-03-09, 2024-03 or 2024"))
+    let days = |key, text: &str| {
+        let advice = "give a date such as 2024-03-09, 2024-03 or 2024";
+        day_range(text.trim()).ok_or(format!("the setting `{key}` is `{text}`; {advice}"))
     };
-    let since = since.map(|text| days("--since", text)).transpose()?.map(|(first, _)| first.to_string());
-    let until = until.map(|text| days("--until", text)).transpose()?.map(|(_, last)| last.to_string());
+    let since = since.map(|text| days("since", text)).transpose()?.map(|(first, _)| first.to_string());
+    let until = until.map(|text| days("until", text)).transpose()?.map(|(_, last)| last.to_string());
     if since.as_ref().zip(until.as_ref()).is_some_and(|(since, until)| since > until) {
-        return Err("--since is later than --until, so nothing could be found".into());
+        return Err("the setting `since` is later than the setting `until`, so nothing could be found".into());
     }
     let all = |written: &[String]| written.iter().map(|text| domain(text)).collect::<Result<_, _>>();
     Ok(Filter { domains: all(domains)?, excluded_domains: all(excluded_domains)?, since, until })
@@ -92,8 +92,8 @@ fn domain(written: &str) -> Result<String, String> {
     host.ok_or_else(|| format!("`{written}` is not a domain; give one such as example.org, with no path"))
 }
 
-/// The first and last day of a year, a month or a day.
-fn span(date: &str) -> Option<(NaiveDate, NaiveDate)> {
+/// Returns the first and last day of a year, a month or a day.
+fn day_range(date: &str) -> Option<(NaiveDate, NaiveDate)> {
     let (padding, months) = match date.len() {
         4 => ("-01-01", 12),
         7 => ("-01", 1),
@@ -106,12 +106,14 @@ fn span(date: &str) -> Option<(NaiveDate, NaiveDate)> {
     Some((first, last))
 }
 
-/// A date as services and files write it, in the form of [`Document::published`].
+/// Converts a date as services and files write it to the form of [`Document::published`].
 pub(crate) fn published(written: &str) -> Option<String> {
     let written = written.trim();
-    let date = written.split_at_checked(10).filter(|(_, time)| time.starts_with(['T', ' ']));
-    if let Some(date) = date.map(|(date, _)| date).into_iter().chain([written]).find(|it| span(it).is_some())
-    {
+    let date = match written.split_at_checked(10) {
+        Some((date, time)) if time.starts_with(['T', ' ']) && day_range(date).is_some() => date,
+        _ => written,
+    };
+    if day_range(date).is_some() {
         return Some(date.to_owned());
     }
     let formats = ["%B %d, %Y", "%d %B %Y", "%Y %B %d", "%Y/%m/%d"];
@@ -125,7 +127,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_domain_holds_its_subdomains_and_binds_no_file() {
+    fn a_domain_covers_its_subdomains_and_does_not_restrict_files() {
         let filter =
             parse(&["https://Example.org/".into()], &["ads.example.org".into()], None, None).unwrap();
         let admits = |url| filter.admits(&Document::new(url, "", ""));
@@ -146,7 +148,7 @@ mod tests {
         let outside =
             ["2019", "2020", "3 days ago", "2020-05", "1 March 2024", "Fri, 01 Mar 2024 10:00:00 GMT"];
         assert!(!outside.into_iter().any(admits));
-        assert!(parse(&[], &[], Some("01/02/2024"), None).unwrap_err().contains("--since"));
+        assert!(parse(&[], &[], Some("01/02/2024"), None).unwrap_err().contains("the setting `since`"));
         assert!(parse(&[], &[], Some("2024"), Some("2023")).is_err());
     }
 }

@@ -8,7 +8,6 @@ pub mod corpus;
 mod document;
 pub mod documents;
 pub mod filter;
-pub mod names;
 pub mod relevance;
 pub mod secrets;
 pub mod sentences;
@@ -17,10 +16,12 @@ mod source;
 pub mod sources;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
+pub mod title_links;
 pub mod web;
 mod words;
 mod xml;
 
 pub use document::Document;
 pub use source::{SearchRequest, Source, SourceError};
+pub use title_links as names;
 pub use words::{is_telling, keywords, query_terms};

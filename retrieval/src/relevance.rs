@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::words;
 
-/// Weights are integers, so that a ranking is the same on every machine.
+/// Scores by inverse document frequency (IDF). Weights are integers, so a ranking is the same on every machine.
 pub struct Ranker {
     texts_by_term: HashMap<String, Vec<usize>>,
     count: usize,
@@ -23,25 +23,26 @@ impl Ranker {
         ranker
     }
 
-    /// One for each text; zero if it shares no word with the query.
+    /// Returns a score for each text, which is zero if the text shares no word with the query.
     pub fn scores(&self, query: &str) -> Vec<u32> {
-        self.weigh(words::query_terms(query).iter().filter_map(|term| self.texts_by_term.get(term)))
+        self.sum_idf(words::query_terms(query).iter().filter_map(|term| self.texts_by_term.get(term)))
     }
 
-    fn weigh<'a>(&self, terms: impl Iterator<Item = &'a Vec<usize>>) -> Vec<u32> {
+    fn sum_idf<'a>(&self, terms: impl Iterator<Item = &'a Vec<usize>>) -> Vec<u32> {
         let mut scores = vec![0; self.count];
         for texts in terms {
-            let rarity = self.rarity(texts.len());
-            texts.iter().for_each(|&text| scores[text] += rarity);
+            for &text in texts {
+                scores[text] += self.idf(texts.len());
+            }
         }
         scores
     }
 
-    fn rarity(&self, texts_with_term: usize) -> u32 {
+    fn idf(&self, texts_with_term: usize) -> u32 {
         (2 * self.count / texts_with_term).ilog2()
     }
 
-    /// Every text's position, best first. Equals keep their order.
+    /// Returns the indices of all texts, best first. Ties keep their order.
     pub fn order(&self, query: &str) -> Vec<usize> {
         let scores = self.scores(query);
         let mut order: Vec<usize> = (0..self.count).collect();
@@ -49,46 +50,49 @@ impl Ranker {
         order
     }
 
-    /// For each text, whether it shares with the query as much as a word that one other text has.
+    /// Returns for each text whether it scores at least the IDF of a word that occurs in two texts.
     pub fn related(&self, query: &str) -> Vec<bool> {
-        self.scores(query).into_iter().map(|score| score > 0 && score >= self.rarity(2)).collect()
+        self.scores(query).into_iter().map(|score| score > 0 && score >= self.idf(2)).collect()
     }
 
-    /// Up to `limit` texts that between them hold the query's words. Each is the one that adds most,
-    /// and adds at least as much as a word that no other text has.
+    /// Greedily picks up to `limit` texts that together cover the query's words. Each pick must add at least the IDF of
+    /// a word that occurs in only one text.
     pub fn cover(&self, query: &str, limit: usize) -> Vec<usize> {
         self.cover_beyond("", query, limit)
     }
 
-    /// A [cover](Self::cover) of the words that `known` lacks.
+    /// Computes a [cover](Self::cover) of the words that `known` lacks.
     pub fn cover_beyond(&self, known: &str, query: &str, limit: usize) -> Vec<usize> {
-        let (known, terms) = (words::query_terms(known), words::query_terms(query));
-        let open = terms.iter().filter(|term| !known.contains(term));
-        let mut uncovered: Vec<&Vec<usize>> = open.filter_map(|term| self.texts_by_term.get(term)).collect();
+        let known = words::query_terms(known);
+        let terms = words::query_terms(query);
+        let unknown = terms.iter().filter(|term| !known.contains(term));
+        let mut uncovered: Vec<&Vec<usize>> =
+            unknown.filter_map(|term| self.texts_by_term.get(term)).collect();
         let mut cover = Vec::new();
         while cover.len() < limit {
-            let gains = self.weigh(uncovered.iter().copied());
+            let gains = self.sum_idf(uncovered.iter().copied());
             let best = (0..self.count).min_by_key(|&text| Reverse(gains[text]));
-            let Some(best) = best.filter(|&text| gains[text] >= self.rarity(1)) else { break };
+            let Some(best) = best.filter(|&text| gains[text] >= self.idf(1)) else { break };
             uncovered.retain(|texts| !texts.contains(&best));
             cover.push(best);
         }
         cover
     }
 
-    /// For any two texts, the percentage of the query's weight that they hold between them.
+    /// Returns a function that gives the percentage of the query's IDF that two texts cover together.
     pub fn shares(&self, query: &str) -> impl Fn(usize, usize) -> u32 {
         let terms = words::query_terms(query);
-        let held: Vec<&Vec<usize>> = terms.iter().filter_map(|term| self.texts_by_term.get(term)).collect();
-        let whole = held.iter().map(|texts| self.rarity(texts.len())).sum::<u32>().max(1);
+        let postings: Vec<&Vec<usize>> =
+            terms.iter().filter_map(|term| self.texts_by_term.get(term)).collect();
+        let total = postings.iter().map(|texts| self.idf(texts.len())).sum::<u32>().max(1);
         move |one, other| {
             let has =
                 |texts: &&&Vec<usize>| [one, other].iter().any(|text| texts.binary_search(text).is_ok());
-            100 * held.iter().filter(has).map(|texts| self.rarity(texts.len())).sum::<u32>() / whole
+            100 * postings.iter().filter(has).map(|texts| self.idf(texts.len())).sum::<u32>() / total
         }
     }
 
-    /// Up to `limit` texts that score at least half of what the best does, best first.
+    /// Returns up to `limit` texts that score at least half as much as the best, best first.
     pub fn best(&self, query: &str, limit: usize) -> Vec<usize> {
         let scores = self.scores(query);
         let floor = scores.iter().max().map_or(1, |best| best.div_ceil(2).max(1));

@@ -7,16 +7,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// What is written in place of a secret.
+/// This text replaces a secret.
 pub const REDACTED: &str = "[key]";
 
-/// How the name of a variable, flag or field ends if its value is a secret.
+/// The name of a variable, flag or field ends like this if its value is a secret.
 pub(crate) const SECRET_NAME: &str = "(?i:key|token|secret|password|passwd|pwd|auth|authorization)";
-const SHORTEST_SECRET: usize = 4;
-const SHORTEST_RANDOM_WORD: usize = 8;
-const SHORTEST_PATH_TOKEN: usize = 16;
+const MIN_SECRET: usize = 4;
+const MIN_RANDOM_WORD: usize = 8;
+const MIN_PATH_TOKEN: usize = 16;
 
-/// Each captures a secret: after a flag, after a name, in a URL's login, or with a provider's prefix.
+/// Each pattern captures a secret: after a flag, after a name, in a URL's login, or with a provider's prefix.
 static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     let value = r#"["']?(?i:bearer\s+|basic\s+)?([^\s"',&}]+)"#;
     [
@@ -25,13 +25,16 @@ static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         r"://[^/\s:@]*:([^/\s]+)@".to_owned(),
         r"\b((?:sk|pk|tvly|xox[a-z]|gh[a-z]|hf)[-_][\w-]{6,})".to_owned(),
     ]
-    .map(|pattern| Regex::new(&pattern).expect("the pattern is well formed"))
+    .map(|source| pattern(&source))
 });
 
-static SECRET_VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("_{SECRET_NAME}$")).expect("the pattern is well formed"));
+static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("_{SECRET_NAME}$")));
 
-/// The secrets in a command line, a URL or some JSON, longest first.
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is well formed")
+}
+
+/// Finds the secrets in a command line, a URL or some JSON, longest first.
 pub fn find(text: &str) -> Vec<String> {
     let labelled = LABELLED.iter().flat_map(|pattern| pattern.captures_iter(text));
     let mut secrets = Vec::from_iter(labelled.map(|found| found[1].to_owned()));
@@ -39,7 +42,7 @@ pub fn find(text: &str) -> Vec<String> {
     for word in text.split([' ', '"', '\'', '=']).filter(|word| !Path::new(word).exists()) {
         let url_path = word.split_once("://").map(|(_, rest)| rest.split_once('/').unwrap_or_default().1);
         for part in url_path.unwrap_or(word).split(['/', '?', '&', ',', ':']) {
-            if is_random(part) || (url_path.is_some() && part.len() >= SHORTEST_PATH_TOKEN) {
+            if is_random(part) || (url_path.is_some() && part.len() >= MIN_PATH_TOKEN) {
                 secrets.push(part.to_owned());
             }
         }
@@ -47,31 +50,31 @@ pub fn find(text: &str) -> Vec<String> {
     for (name, value) in std::env::vars_os() {
         let value = value.to_string_lossy();
         if SECRET_VARIABLE.is_match(&name.to_string_lossy())
-            && value.len() >= SHORTEST_RANDOM_WORD
+            && value.len() >= MIN_RANDOM_WORD
             && text.contains(&*value)
         {
             secrets.push(value.into_owned());
         }
     }
-    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && secret != REDACTED);
+    secrets.retain(|secret| secret.len() >= MIN_SECRET && secret != REDACTED);
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets
 }
 
-/// The text with each of the `secrets` replaced.
+/// Replaces each of the `secrets` in the text.
 pub fn redact(text: &str, secrets: &[String]) -> String {
     secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
 }
 
-/// The text without any secret that is [found](find) in it.
+/// Replaces every secret that [`find`] finds in the text.
 pub fn redacted(text: &str) -> String {
     redact(text, &find(text))
 }
 
-/// Whether it has a long run that mixes letters and digits.
+/// Whether the word has a long run that mixes letters and digits.
 fn is_random(word: &str) -> bool {
     word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
-        run.len() >= SHORTEST_RANDOM_WORD
+        run.len() >= MIN_RANDOM_WORD
             && run.contains(|c: char| c.is_ascii_digit())
             && run.contains(|c: char| c.is_ascii_alphabetic())
     })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-/// Longer stretches are broken up, so that text without punctuation can still be quoted.
+/// Longer sentences are split, so that text without punctuation can still be quoted.
 const MAX_SENTENCE_BYTES: usize = 600;
 const PASSAGE_BYTES: usize = 1200;
 const ABBREVIATIONS: [&str; 26] = [
@@ -12,14 +12,15 @@ const ABBREVIATIONS: [&str; 26] = [
     "Gov", "Sen", "No", "Fig", "vs", "v", "al", "c", "ca", "Bros",
 ];
 
-/// The sentences of `text`, trimmed, in order.
+/// Returns the sentences of `text`, trimmed and in order.
 pub fn split(text: &str) -> Vec<&str> {
     ranges(text).into_iter().map(|range| &text[range]).collect()
 }
 
-/// Runs of whole sentences that, joined, are exactly `text`.
+/// Groups whole sentences into passages, whose concatenation is exactly `text`.
 pub fn passages(text: &str) -> Vec<&str> {
-    let (mut passages, mut start) = (Vec::new(), 0);
+    let mut passages = Vec::new();
+    let mut start = 0;
     if text.len() > PASSAGE_BYTES {
         for sentence in ranges(text).into_iter().skip(1) {
             if sentence.end - start > PASSAGE_BYTES {
@@ -32,16 +33,18 @@ pub fn passages(text: &str) -> Vec<&str> {
     passages
 }
 
-/// Where the sentences of `text` are.
+/// Returns the byte range of each sentence of `text`.
 pub fn ranges(text: &str) -> Vec<Range<usize>> {
     let unwrapped = unwrap_lines(text);
-    let (mut ranges, mut start) = (Vec::new(), 0);
+    let mut ranges = Vec::new();
+    let mut start = 0;
     for (at, piece) in unwrapped.split_sentence_bound_indices() {
         let end = at + piece.len();
         let rest = &text[end..];
-        let goes_on =
-            ends_in_abbreviation(piece) || is_reported(piece, rest) || is_within_url(&text[start..end], rest);
-        if rest.is_empty() || !goes_on {
+        let continues = ends_in_abbreviation(piece)
+            || is_reported_speech(piece, rest)
+            || is_within_url(&text[start..end], rest);
+        if rest.is_empty() || !continues {
             push_trimmed(text, start..end, &mut ranges);
             start = end;
         }
@@ -49,7 +52,7 @@ pub fn ranges(text: &str) -> Vec<Range<usize>> {
     ranges
 }
 
-/// The same bytes, with the line breaks of wrapped prose turned to spaces.
+/// Turns the line breaks of wrapped prose into spaces. Every byte keeps its offset.
 fn unwrap_lines(text: &str) -> String {
     let stands_alone = |line: &str| line.trim().is_empty() || line.trim_start().starts_with(['#', '|', '`']);
     let opens_item = |line: &str| {
@@ -77,7 +80,7 @@ fn ends_in_abbreviation(piece: &str) -> bool {
     is_initial || is_list_number || ABBREVIATIONS.contains(&word)
 }
 
-/// The question mark that opens a query ends no sentence.
+/// Whether the break falls inside a URL, where the question mark before a query ends no sentence.
 fn is_within_url(before: &str, rest: &str) -> bool {
     let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
     let is_url = word.contains("://") || word.contains("www.") || word.contains('.') && word.contains('/');
@@ -86,8 +89,8 @@ fn is_within_url(before: &str, rest: &str) -> bool {
         && rest.starts_with(|c: char| c.is_ascii_graphic())
 }
 
-/// In Japanese, a quotation belongs to the sentence that goes on with the particle "to".
-fn is_reported(piece: &str, rest: &str) -> bool {
+/// In Japanese, a quotation that is followed by the particle "to" does not end its sentence.
+fn is_reported_speech(piece: &str, rest: &str) -> bool {
     piece.ends_with(['」', '』']) && rest.starts_with('と')
 }
 
@@ -127,19 +130,9 @@ mod tests {
     #[test]
     fn initials_titles_and_wrapped_lines_do_not_end_a_sentence() {
         let text = "# Mill\nDr. H. P. Keel built it\r\nin 1.5 years. It burned!\n\n- oats\n- rye\n1. Grind it\n\n它很老。真的吗？";
-        assert_eq!(
-            split(text),
-            [
-                "# Mill",
-                "Dr. H. P. Keel built it\r\nin 1.5 years.",
-                "It burned!",
-                "- oats",
-                "- rye",
-                "1. Grind it",
-                "它很老。",
-                "真的吗？"
-            ]
-        );
+        let sentences = split(text);
+        assert_eq!(sentences[..3], ["# Mill", "Dr. H. P. Keel built it\r\nin 1.5 years.", "It burned!"]);
+        assert_eq!(sentences[3..], ["- oats", "- rye", "1. Grind it", "它很老。", "真的吗？"]);
     }
 
     #[test]

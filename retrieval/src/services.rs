@@ -21,18 +21,17 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use serde_json::Value;
 
-use crate::web::{Account, Api, Lane, Web};
+use crate::source::SearchResult;
+use crate::web::{Account, Api, HostLimiter, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 pub use kind::{JINA, Kind, Profile};
 pub use mcp::Tool;
-
-type Found = Result<Vec<Document>, SourceError>;
 
 pub struct Service {
     pub kind: Kind,
     pub account: Account,
     pub description: String,
-    /// For an MCP server.
+    /// The tool to call, if the service is an MCP server.
     pub tool: Tool,
     pub web: Web,
 }
@@ -42,14 +41,14 @@ impl Service {
         Api { web: &self.web, account: &self.account }
     }
 
-    pub(crate) fn lane(&self) -> Arc<Lane> {
+    pub(crate) fn limiter(&self) -> Arc<HostLimiter> {
         let Self { account, tool, .. } = self;
         let host = if self.kind == Kind::Mcp { mcp::server(&account.base, tool) } else { account.origin() };
-        self.web.network.lane(&host, account.pace())
+        self.web.state.limiter(&host, account.rate_limit())
     }
 
-    /// All that decides a result but the request. It leaves out the key and the user's name for the
-    /// service, and is a digest because caches are passed around and arguments may be private.
+    /// Identifies the service in cache keys. It leaves out the API key and the user's name for the service, and is a
+    /// digest because caches are shared and arguments may be private.
     fn identity(&self) -> (&str, String) {
         let folder = self.tool.folder_if_relative();
         let parts =
@@ -57,13 +56,13 @@ impl Service {
         (self.kind.profile().name, blake3::hash(parts.to_string().as_bytes()).to_string())
     }
 
-    /// All that the service knows its caller by, other than what is in its address or command.
+    /// Returns the credentials that identify the caller, apart from those in the service's address or command.
     fn credentials(&self) -> Vec<String> {
         let variables = self.tool.variables.iter().map(|(name, value)| format!("{name}={value}"));
         self.account.key.iter().cloned().chain(variables).collect()
     }
 
-    async fn ask(&self, request: &SearchRequest) -> Found {
+    async fn search_uncached(&self, request: &SearchRequest) -> SearchResult {
         let api = self.api();
         match self.kind {
             Kind::Wikipedia => wikipedia::search(api, request).await,
@@ -80,25 +79,25 @@ impl Service {
         }
     }
 
-    /// What the service itself says, never from the cache, to see whether it works.
+    /// Checks that the service works by searching without the cache, and returns the number of results.
     pub async fn probe(&self, request: &SearchRequest) -> Result<usize, SourceError> {
-        Ok(self.ask(request).await?.len())
+        Ok(self.search_uncached(request).await?.len())
     }
 }
 
 #[async_trait]
 impl Source for Service {
-    async fn search(&self, request: &SearchRequest) -> Found {
+    async fn search(&self, request: &SearchRequest) -> SearchResult {
         let key = ("search", self.identity(), request);
         let credentials = self.credentials();
-        let listed = self.web.once(&key, &credentials, Box::pin(self.ask(request)));
+        let listed = self.web.cached(&key, &credentials, Box::pin(self.search_uncached(request)));
         if !self.kind.is_web_engine() {
             return listed.await;
         }
-        let policy = &self.web.policy;
-        let opened = ("opened", &key, policy.opens_results, policy.jina.is_some(), &policy.allowed_hosts);
+        let config = &self.web.config;
+        let opened = ("opened", &key, config.opens_results, config.jina.is_some(), &config.allowed_hosts);
         let open = async { Ok(hits::open(&self.web, listed.await?, request).await) };
-        self.web.settled(&opened, &credentials, Box::pin(open)).await
+        self.web.cached_composite(&opened, &credentials, Box::pin(open)).await
     }
 
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
@@ -111,7 +110,7 @@ impl Source for Service {
             }
             _ => return Ok(None),
         };
-        Ok(self.web.once(&("open", self.identity(), url), &self.credentials(), open).await?.pop())
+        Ok(self.web.cached(&("open", self.identity(), url), &self.credentials(), open).await?.pop())
     }
 
     fn description(&self) -> &str {
@@ -119,7 +118,7 @@ impl Source for Service {
     }
 }
 
-// Services leave fields out, or make them null, at will.
+// Any service may omit a field or make it null, so these accessors never fail.
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
@@ -129,7 +128,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default().trim()
 }
 
-/// An id, which may come as a string or as a number.
+/// Reads an id, which may come as a string or as a number.
 fn id(value: &Value) -> Option<String> {
     value.as_u64().map(|id| id.to_string()).or(Some(text(value).to_owned()).filter(|id| !id.is_empty()))
 }

@@ -6,20 +6,22 @@ use serde::Serialize;
 use crate::Document;
 use crate::filter::Filter;
 
+pub(crate) type SearchResult = Result<Vec<Document>, SourceError>;
+
 /// Something that Searchers can search.
 #[async_trait]
 pub trait Source: Send + Sync {
-    /// Up to `request.limit` passages, best first.
+    /// Returns up to `request.limit` passages, best first.
     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError>;
 
-    /// The whole text behind an [excerpt](Document::is_excerpt) that a search gave. With `None`,
-    /// the URL is fetched as a web page.
+    /// Returns the whole text behind an [excerpt](Document::is_excerpt) that a search gave. If it returns `None`, the
+    /// URL is fetched as a web page.
     async fn open(&self, url: &str) -> Result<Option<Document>, SourceError> {
         let _ = url;
         Ok(None)
     }
 
-    /// A few words on what it holds, by which a Searcher chooses among sources.
+    /// Says in a few words what the source holds, so that a Searcher can choose among sources.
     fn description(&self) -> &str {
         ""
     }
@@ -29,16 +31,16 @@ pub trait Source: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SearchRequest {
-    /// A model's words, often a whole question.
+    /// The query as a model wrote it, which is often a whole question.
     pub query: String,
     /// The most results that will be read.
     pub limit: usize,
-    /// Results that it does not admit are dropped, so a source need not apply it.
+    /// Results that the filter does not admit are dropped later, so a source need not apply it.
     pub filter: Filter,
 }
 
 impl SearchRequest {
-    /// With no filter.
+    /// Makes a request with no filter.
     pub fn new(query: impl Into<String>, limit: usize) -> Self {
         Self { query: query.into(), limit, filter: Filter::default() }
     }
@@ -53,24 +55,24 @@ pub struct SourceError {
 }
 
 impl SourceError {
-    /// This call failed. The Searcher is told, and may work around it.
+    /// Reports that this call failed. The Searcher sees the message, and may work around it.
     pub fn new(message: impl ToString) -> Self {
         Self { message: message.to_string(), is_fatal: false }
     }
 
-    /// Every later call would fail too, as with a bad key. The run asks this source nothing more,
-    /// and stops at once if it has no other.
+    /// Reports that every later call would fail too, as with a bad key. The run asks this source nothing more, and
+    /// stops at once if it has no other.
     pub fn fatal(message: impl ToString) -> Self {
         Self { message: message.to_string(), is_fatal: true }
     }
 
-    /// Whether it is a [refusal](Self::refusal).
+    /// Whether the error was made by [`Self::fatal`].
     pub fn is_fatal(&self) -> bool {
         self.is_fatal
     }
 
-    /// For what ends one page or one source, but not its caller.
-    pub(crate) fn passing(self) -> Self {
+    /// Downgrades an error that is fatal for one page or one source, but not for its caller.
+    pub(crate) fn into_nonfatal(self) -> Self {
         Self { is_fatal: false, ..self }
     }
 }

@@ -1,4 +1,4 @@
-//! The sources of one run, by name, behind its filter.
+//! The named sources of one run, with the run's filter applied to their results.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,9 +10,10 @@ use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
 use crate::filter::Filter;
-use crate::names::LinkContext;
 use crate::services::Service;
-use crate::web::{Lane, Limit, Permit, SharedRateLimiter, Web};
+use crate::source::SearchResult;
+use crate::title_links::LinkContext;
+use crate::web::{HostLimiter, Limit, Permit, SharedRateLimiter, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 
 /// What a Searcher knows of a source.
@@ -20,119 +21,117 @@ use crate::{Document, SearchRequest, Source, SourceError};
 pub struct SourceInfo {
     pub name: String,
     pub description: String,
-    /// Whether it can be asked for the documents that a text names.
+    /// Whether the source can look up the documents whose titles a text mentions.
     pub knows_names: bool,
 }
 
 struct Entry {
     name: String,
     source: Arc<dyn Source>,
-    /// The same source, if it is one.
+    /// The same source as a corpus, if it is one.
     corpus: Option<Corpus>,
-    refusal: SetOnce<SourceError>,
+    fatal_error: SetOnce<SourceError>,
 }
 
-/// It gives a [refusal](SourceError::fatal) only when every source has refused.
+/// A call returns a [fatal](SourceError::fatal) error only when every source has failed fatally.
 #[derive(Default)]
 pub struct Sources {
     entries: Vec<Entry>,
     filter: Filter,
     web: Option<Web>,
-    /// By service.
-    lanes: HashMap<String, Arc<Lane>>,
-    is_tolerant: AtomicBool,
+    /// The limiter of each service, by the service's name.
+    limiters: HashMap<String, Arc<HostLimiter>>,
+    tolerates_fatal_errors: AtomicBool,
 }
 
 impl Sources {
-    /// `web` opens the results that their source does not.
+    /// `web` fetches the results that their own source cannot open.
     pub fn new(filter: Filter, web: Web) -> Self {
         Self { filter, web: Some(web), ..Self::default() }
     }
 
     pub fn with(mut self, name: impl Into<String>, source: Arc<dyn Source>) -> Self {
-        self.entries.push(Entry { name: name.into(), source, corpus: None, refusal: SetOnce::new() });
+        self.entries.push(Entry { name: name.into(), source, corpus: None, fatal_error: SetOnce::new() });
         self
     }
 
     pub fn with_corpus(mut self, name: impl Into<String>, corpus: Corpus) -> Self {
-        let (name, source) = (name.into(), Arc::new(corpus.clone()));
-        self.entries.push(Entry { name, source, corpus: Some(corpus), refusal: SetOnce::new() });
+        let name = name.into();
+        let source = Arc::new(corpus.clone());
+        self.entries.push(Entry { name, source, corpus: Some(corpus), fatal_error: SetOnce::new() });
         self
     }
 
-    /// As a [`SharedRateLimiter`], it then holds others to this service's limits, whatever their own.
+    /// Registers the service's limits, which then override those that other processes ask for.
     pub fn guard(&mut self, service: &Service) {
-        self.lanes.insert(service.account.name.clone(), service.lane());
+        self.limiters.insert(service.account.name.clone(), service.limiter());
     }
 
     pub fn corpus(&self) -> Option<&Corpus> {
         self.entries.iter().find_map(|entry| entry.corpus.as_ref())
     }
 
-    fn lane(&self, limit: &Limit) -> Option<Arc<Lane>> {
+    fn limiter(&self, limit: &Limit) -> Option<Arc<HostLimiter>> {
         match limit {
-            Limit::Service(name, _) if self.lanes.contains_key(name) => self.lanes.get(name).cloned(),
-            Limit::Service(name, pace) | Limit::Site(name, pace) => {
-                Some(self.web.as_ref()?.network.lane(name, *pace))
+            Limit::Service(name, _) if self.limiters.contains_key(name) => self.limiters.get(name).cloned(),
+            Limit::Service(name, rate_limit) | Limit::Site(name, rate_limit) => {
+                Some(self.web.as_ref()?.state.limiter(name, *rate_limit))
             }
         }
     }
 
-    /// From now on a refusal fails only its own call. Over weeks, a spent quota comes back.
+    /// Makes a fatal error fail only its own call from now on, since a spent quota comes back during a long job.
     pub fn tolerate_refusals(&self) {
-        self.is_tolerant.store(true, Ordering::Relaxed);
+        self.tolerates_fatal_errors.store(true, Ordering::Relaxed);
     }
 
     pub fn source_infos(&self) -> Vec<SourceInfo> {
-        let listing = |entry: &Entry| SourceInfo {
+        let info = |entry: &Entry| SourceInfo {
             name: entry.name.clone(),
             description: entry.source.description().into(),
             knows_names: entry.corpus.is_some(),
         };
-        self.entries.iter().map(listing).collect()
+        self.entries.iter().map(info).collect()
     }
 
-    /// `source` is a position among the listings.
-    pub async fn search(
-        &self,
-        source: usize,
-        query: &str,
-        limit: usize,
-    ) -> Result<Vec<Document>, SourceError> {
+    /// `source` is an index into [`Self::source_infos`].
+    pub async fn search(&self, source: usize, query: &str, limit: usize) -> SearchResult {
         let request = SearchRequest { query: query.to_owned(), limit, filter: self.filter.clone() };
         let entry = self.entry(source)?;
-        let mut found = self.unless_refused(entry, entry.source.search(&request)).await?;
+        let mut found = self.call_unless_failed(entry, entry.source.search(&request)).await?;
         found.retain(|document| self.filter.admits(document) && !document.text.trim().is_empty());
         found.truncate(limit);
         Ok(found)
     }
 
-    /// Nothing, unless the source [knows names](SourceInfo::knows_names).
+    /// Follows title links. The result is empty unless the source [supports them](SourceInfo::knows_names).
     pub async fn follow(
         &self,
         source: usize,
         query: &str,
-        trail: &LinkContext,
+        links: &LinkContext,
         limit: usize,
-    ) -> Result<Vec<Document>, SourceError> {
+    ) -> SearchResult {
         let Some(corpus) = &self.entry(source)?.corpus else { return Ok(Vec::new()) };
         let request = SearchRequest { query: query.to_owned(), limit, filter: self.filter.clone() };
-        corpus.follow(request, trail.clone()).await
+        corpus.follow(request, links.clone()).await
     }
 
     pub async fn open(&self, source: usize, url: &str) -> Result<Document, SourceError> {
         let entry = self.entry(source)?;
-        let document = match (self.unless_refused(entry, entry.source.open(url)).await?, &self.web) {
+        let document = match (self.call_unless_failed(entry, entry.source.open(url)).await?, &self.web) {
             (Some(document), _) => document,
             (None, Some(web)) => Box::pin(web.fetch(url)).await?,
             (None, None) => return Err(SourceError::new(format!("{} cannot open {url}", entry.name))),
         };
-        let outside =
-            || SourceError::new(format!("{url} is outside the domains or dates that were asked for"));
-        Some(document).filter(|document| self.filter.admits_if_undated(document)).ok_or_else(outside)
+        if !self.filter.admits_if_undated(&document) {
+            let message = format!("{url} is outside the domains or dates that were asked for");
+            return Err(SourceError::new(message));
+        }
+        Ok(document)
     }
 
-    /// A document that a source itself can open. Nothing is fetched from the web for it.
+    /// Returns a document that one of the sources can open itself. It is never fetched as a web page.
     pub async fn held(&self, url: &str) -> Result<Option<Document>, SourceError> {
         for entry in &self.entries {
             if let Some(document) = entry.source.open(url).await? {
@@ -146,38 +145,40 @@ impl Sources {
         self.entries.get(source).ok_or_else(|| SourceError::new("there is no source to search"))
     }
 
-    /// A refusal also ends the calls that are waiting for their turn.
-    async fn unless_refused<T>(
+    /// Runs the call unless the source has failed fatally. A fatal error also ends the calls that are still waiting.
+    async fn call_unless_failed<T>(
         &self,
         entry: &Entry,
         call: impl Future<Output = Result<T, SourceError>>,
     ) -> Result<T, SourceError> {
-        if self.is_tolerant.load(Ordering::Relaxed) {
-            return call.await.map_err(SourceError::passing);
+        if self.tolerates_fatal_errors.load(Ordering::Relaxed) {
+            return call.await.map_err(SourceError::into_nonfatal);
         }
         let result = tokio::select! {
             biased;
-            refusal = entry.refusal.wait() => Err(refusal.clone()),
+            fatal_error = entry.fatal_error.wait() => Err(fatal_error.clone()),
             result = call => result,
         };
-        let refusal = match result {
+        let fatal_error = match result {
             Err(error) if error.is_fatal() => error,
             result => return result,
         };
-        let _ = entry.refusal.set(refusal.clone());
+        let _ = entry.fatal_error.set(fatal_error.clone());
         let all: Option<Vec<String>> =
-            self.entries.iter().map(|entry| Some(entry.refusal.get()?.to_string())).collect();
-        Err(all.map_or(refusal.passing(), |all| SourceError::fatal(all.join(". "))))
+            self.entries.iter().map(|entry| Some(entry.fatal_error.get()?.to_string())).collect();
+        Err(all.map_or(fatal_error.into_nonfatal(), |all| SourceError::fatal(all.join(". "))))
     }
 }
 
 #[async_trait]
 impl SharedRateLimiter for Sources {
     async fn admit(&self, limit: &Limit) -> Result<Permit, String> {
-        self.lane(limit).ok_or("is not among the run's sources")?.enter().await
+        self.limiter(limit).ok_or("is not among the run's sources")?.acquire().await
     }
 
     fn hold_back(&self, limit: &Limit, wait: Duration) {
-        self.lane(limit).iter().for_each(|lane| lane.hold_back(wait));
+        if let Some(limiter) = self.limiter(limit) {
+            limiter.hold_back(wait);
+        }
     }
 }

@@ -15,7 +15,7 @@ pub struct Call {
     pub parameters: BTreeMap<String, String>,
     pub headers: HeaderMap,
     pub body: Value,
-    /// How many requests for this path came before it.
+    /// How many requests for this path came before this one.
     pub repeat: usize,
 }
 
@@ -36,7 +36,7 @@ impl Answer {
         Self::new(200, body.to_string()).header("content-type", "application/json")
     }
 
-    /// An article with this text, among a page's usual clutter.
+    /// Makes a page whose article has this text, between a menu and a footer.
     pub fn page(title: &str, text: &str) -> Self {
         let paragraphs = text.replace("\n\n", "</p>\n<p>");
         let html = format!(
@@ -62,24 +62,24 @@ impl Answer {
 }
 
 pub struct Loopback {
-    /// With no slash at the end.
+    /// The site's URL, with no trailing slash.
     pub url: String,
     calls: Arc<Mutex<Vec<Call>>>,
 }
 
 impl Loopback {
-    /// On a thread of its own, so that tests may block.
+    /// Serves on a thread of its own, so that tests may block.
     pub fn start(answer: impl Fn(&Call) -> Answer + Send + Sync + 'static) -> Self {
-        let (calls, answer) = (Arc::<Mutex<Vec<Call>>>::default(), Arc::new(answer));
+        let calls = Arc::<Mutex<Vec<Call>>>::default();
+        let answer = Arc::new(answer);
         let log = calls.clone();
         let app = axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+            let query = uri.query().unwrap_or_default().as_bytes();
             let call = {
                 let mut log = log.lock().unwrap();
                 let call = Call {
                     path: uri.path().to_owned(),
-                    parameters: url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
-                        .into_owned()
-                        .collect(),
+                    parameters: url::form_urlencoded::parse(query).into_owned().collect(),
                     headers,
                     body: serde_json::from_slice(&body).unwrap_or_default(),
                     repeat: log.iter().filter(|call| call.path == uri.path()).count(),
@@ -89,9 +89,10 @@ impl Loopback {
             };
             let Answer { status, headers, body, latency } = answer(&call);
             tokio::time::sleep(latency).await;
-            let head = headers
-                .into_iter()
-                .fold(Response::builder().status(status), |head, (name, value)| head.header(name, value));
+            let mut head = Response::builder().status(status);
+            for (name, value) in headers {
+                head = head.header(name, value);
+            }
             head.body(axum::body::Body::from(body)).unwrap()
         });
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -119,7 +120,7 @@ impl Loopback {
     }
 }
 
-/// A PDF in ten-point Helvetica. Each page lists its text in the order of drawing, with x and y.
+/// Makes a PDF in ten-point Helvetica. Each page lists its text with x and y, in the order of drawing.
 pub fn pdf(pages: &[&[(u32, u32, &str)]]) -> Vec<u8> {
     let kids: Vec<String> = (0..pages.len()).map(|page| format!("{} 0 R", 4 + 2 * page)).collect();
     let mut objects = vec![
@@ -130,20 +131,20 @@ pub fn pdf(pages: &[&[(u32, u32, &str)]]) -> Vec<u8> {
     for page in pages {
         let drawn: Vec<String> =
             page.iter().map(|(x, y, text)| format!("BT /F 10 Tf {x} {y} Td ({text}) Tj ET")).collect();
-        let (drawn, contents) = (drawn.join("\n"), objects.len() + 2);
+        let drawn = drawn.join("\n");
+        let contents = objects.len() + 2;
         objects.push(format!(
             "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F 3 0 R >> >> /Contents {contents} 0 R >>"
         ));
         objects.push(format!("<< /Length {} >>\nstream\n{drawn}\nendstream", drawn.len()));
     }
-    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
+    let mut file = "%PDF-1.4\n".to_owned();
+    let mut table = "0000000000 65535 f \n".to_owned();
     for (object, number) in objects.iter().zip(1..) {
         table += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{number} 0 obj\n{object}\nendobj\n");
     }
-    let (size, start) = (objects.len() + 1, file.len());
-    format!(
-        "{file}xref\n0 {size}\n{table}trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n"
-    )
-    .into()
+    let size = objects.len() + 1;
+    let trailer = format!("trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n", file.len());
+    format!("{file}xref\n0 {size}\n{table}{trailer}").into()
 }

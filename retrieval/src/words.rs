@@ -1,4 +1,4 @@
-//! How text becomes search terms.
+//! Tokenises text into search terms.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -10,12 +10,12 @@ use tantivy::tokenizer::{
 use unicode_segmentation::UnicodeSegmentation;
 
 const MAX_WORD_BYTES: usize = 80;
-/// Questions are full of these and sources are not, so they would weigh as rare words do.
+/// Questions are full of these words and sources are not, so they would otherwise count as rare words.
 const QUESTION_WORDS: [&str; 12] =
     ["what", "which", "who", "whom", "whose", "when", "where", "why", "how", "did", "does", "do"];
 
 pub(crate) fn analyzer() -> TextAnalyzer {
-    TextAnalyzer::builder(Words)
+    TextAnalyzer::builder(WordTokenizer)
         .filter(RemoveLongFilter::limit(MAX_WORD_BYTES))
         .filter(LowerCaser)
         .filter(AsciiFoldingFilter)
@@ -23,11 +23,11 @@ pub(crate) fn analyzer() -> TextAnalyzer {
         .build()
 }
 
-fn telling_words() -> TextAnalyzer {
-    let common = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
-    TextAnalyzer::builder(Words)
+fn content_word_analyzer() -> TextAnalyzer {
+    let stop_words = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
+    TextAnalyzer::builder(WordTokenizer)
         .filter(LowerCaser)
-        .filter(common)
+        .filter(stop_words)
         .filter(StopWordFilter::remove(QUESTION_WORDS.map(str::to_owned)))
         .filter(AsciiFoldingFilter)
         .filter(Stemmer::new(Language::English))
@@ -36,29 +36,30 @@ fn telling_words() -> TextAnalyzer {
 
 thread_local! {
     static ALL_WORDS: RefCell<TextAnalyzer> = RefCell::new(analyzer());
-    static TELLING_WORDS: RefCell<TextAnalyzer> = RefCell::new(telling_words());
+    static CONTENT_WORDS: RefCell<TextAnalyzer> = RefCell::new(content_word_analyzer());
 }
 
 pub(crate) struct Word {
     pub term: String,
-    pub place: Range<usize>,
+    pub range: Range<usize>,
 }
 
-pub(crate) fn in_order(text: &str) -> Vec<Word> {
+pub(crate) fn tokenise(text: &str) -> Vec<Word> {
     let mut words = Vec::new();
     ALL_WORDS.with_borrow_mut(|analyzer| {
         analyzer.token_stream(text).process(&mut |token| {
-            words.push(Word { term: token.text.clone(), place: token.offset_from..token.offset_to });
+            words.push(Word { term: token.text.clone(), range: token.offset_from..token.offset_to });
         });
     });
     words
 }
 
+/// Whether the word is neither a stop word nor a question word.
 pub fn is_telling(word: &str) -> bool {
-    TELLING_WORDS.with_borrow_mut(|analyzer| analyzer.token_stream(word).advance())
+    CONTENT_WORDS.with_borrow_mut(|analyzer| analyzer.token_stream(word).advance())
 }
 
-/// The distinct terms of a query. Nothing in it is syntax.
+/// Returns the distinct terms of a query. No character is treated as query syntax.
 pub fn query_terms(query: &str) -> Vec<String> {
     let terms_by = |analyzer: &mut TextAnalyzer| {
         let mut terms = Vec::new();
@@ -67,31 +68,32 @@ pub fn query_terms(query: &str) -> Vec<String> {
         terms.dedup();
         terms
     };
-    let telling = TELLING_WORDS.with_borrow_mut(terms_by);
-    // "The Who" is nothing but common words.
-    if telling.is_empty() { ALL_WORDS.with_borrow_mut(terms_by) } else { telling }
+    let content = CONTENT_WORDS.with_borrow_mut(terms_by);
+    // A query such as "The Who" has nothing but stop words.
+    if content.is_empty() { ALL_WORDS.with_borrow_mut(terms_by) } else { content }
 }
 
-/// A question's telling words, in lower case and unstemmed, for services that match every word.
+/// Returns a question's content words in lower case and unstemmed, for services that match every word.
 pub fn keywords(query: &str) -> Vec<String> {
-    // Unicode's word breaks keep a mark with its letter, and part unspaced scripts into characters.
+    // Unicode word boundaries keep a combining mark with its letter, and split unspaced scripts into characters.
     let parts =
         query.unicode_words().flat_map(|word| word.split(|c: char| c.is_ascii_punctuation() || c == '’'));
     let words: Vec<&str> = parts.filter(|word| !word.is_empty()).collect();
-    let is_shouted = !query.contains(char::is_lowercase);
+    let is_all_capitals = !query.contains(char::is_lowercase);
     let is_kept = |&(at, word): &(usize, &&str)| {
-        // As in "vitamin A" and "the WHO".
-        let is_name = !is_shouted && !word.contains(char::is_lowercase) && (at > 0 || word.len() > 1);
+        // A stop word in capitals is a name, as in "vitamin A" and "the WHO".
+        let is_name = !is_all_capitals && !word.contains(char::is_lowercase) && (at > 0 || word.len() > 1);
         is_name || *word != "s" && is_telling(word)
     };
-    let telling: Vec<&str> = words.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect();
-    let words = if telling.is_empty() { words } else { telling };
+    let content: Vec<&str> = words.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect();
+    let words = if content.is_empty() { words } else { content };
     words.into_iter().map(str::to_lowercase).collect()
 }
 
-/// What goes before a superscript, so that ten to the sixth does not read as 106.
-pub(crate) fn power_sign(before: &str, raised: &str) -> &'static str {
-    let is_exponent = raised.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '−' | '–' | '+'));
+/// Returns the sign that goes before a superscript, so that ten to the sixth does not read as 106.
+pub(crate) fn power_sign(before: &str, superscript: &str) -> &'static str {
+    let is_exponent =
+        superscript.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '−' | '–' | '+'));
     if is_exponent && before.ends_with(|c: char| c.is_ascii_digit()) { "^" } else { "" }
 }
 
@@ -99,56 +101,55 @@ pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Runs of letters and digits. Scripts without spaces give each character and each pair instead.
+/// A token is a run of letters and digits. Scripts without spaces give character unigrams and bigrams instead.
 #[derive(Clone)]
-struct Words;
+struct WordTokenizer;
 
 struct WordStream<'a> {
     text: &'a str,
     at: usize,
-    /// Where the pair that starts with the last character given ends.
-    pair_end: Option<usize>,
+    /// The end of the bigram that starts with the last character that was emitted.
+    bigram_end: Option<usize>,
     token: Token,
 }
 
 /// Korean has spaces, but its words carry their particles, so it is searched as if it had none.
-fn is_searched_by_pairs(character: char) -> bool {
-    is_set_solid(character) && character.is_alphanumeric() || matches!(character, '\u{AC00}'..='\u{D7A3}')
+fn uses_bigrams(character: char) -> bool {
+    is_unspaced_script(character) && character.is_alphanumeric()
+        || matches!(character, '\u{AC00}'..='\u{D7A3}')
 }
 
-/// A letter or a mark of a script that is written without spaces.
-pub(crate) fn is_set_solid(character: char) -> bool {
+/// Whether this is a letter or a punctuation mark of a script that is written without spaces.
+pub(crate) fn is_unspaced_script(character: char) -> bool {
     matches!(character, '\u{0E00}'..='\u{0EFF}' | '\u{3001}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}'
         | '\u{F900}'..='\u{FAFF}' | '\u{FF01}'..='\u{FF0F}' | '\u{FF1A}'..='\u{FF1F}' | '\u{FF61}'..='\u{FF9F}'
         | '\u{20000}'..='\u{323AF}')
 }
 
-impl Tokenizer for Words {
+impl Tokenizer for WordTokenizer {
     type TokenStream<'a> = WordStream<'a>;
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> WordStream<'a> {
-        WordStream { text, at: 0, pair_end: None, token: Token::default() }
+        WordStream { text, at: 0, bigram_end: None, token: Token::default() }
     }
 }
 
 impl WordStream<'_> {
     fn next_range(&mut self) -> Option<(usize, usize)> {
-        if let Some(end) = self.pair_end.take() {
+        if let Some(end) = self.bigram_end.take() {
             return Some((self.token.offset_from, end));
         }
         let start = self.at + self.text[self.at..].find(char::is_alphanumeric)?;
         let rest = &self.text[start..];
         let mut characters = rest.chars();
         let first = characters.next()?;
-        if is_searched_by_pairs(first) {
+        if uses_bigrams(first) {
             self.at = start + first.len_utf8();
-            self.pair_end = characters
-                .next()
-                .filter(|&next| is_searched_by_pairs(next))
-                .map(|next| self.at + next.len_utf8());
+            self.bigram_end =
+                characters.next().filter(|&next| uses_bigrams(next)).map(|next| self.at + next.len_utf8());
         } else {
-            self.at = start
-                + rest.find(|c: char| !c.is_alphanumeric() || is_searched_by_pairs(c)).unwrap_or(rest.len());
+            self.at =
+                start + rest.find(|c: char| !c.is_alphanumeric() || uses_bigrams(c)).unwrap_or(rest.len());
         }
         Some((start, self.at))
     }

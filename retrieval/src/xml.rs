@@ -1,85 +1,51 @@
-//! XML as a tree of local names and text. No entity is defined, so none can expand or be fetched.
+//! Parses untrusted XML with `roxmltree`, and finds elements by their local names.
 
-use quick_xml::Reader;
-use quick_xml::escape::resolve_xml_entity;
-use quick_xml::events::{BytesStart, Event};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::words::{one_line, power_sign};
 
+/// The deepest nesting of XML or HTML that is accepted, because the code that walks the trees is recursive.
 pub(crate) const MAX_DEPTH: usize = 512;
 
-#[derive(Default)]
-pub(crate) struct Element {
-    pub name: String,
-    pub content: Vec<Node>,
+/// Accepts a DOCTYPE, which PubMed sends, but never fetches it. Entity declarations are refused, since they can
+/// expand a small file into a huge one.
+pub(crate) fn parse(xml: &str) -> Result<Document<'_>, String> {
+    if xml.contains("<!ENTITY") {
+        return Err("its XML declares entities".into());
+    }
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let tree = Document::parse_with_options(xml.trim_start(), options)
+        .map_err(|error| format!("its XML is broken ({error})"))?;
+    let mut level = vec![tree.root_element()];
+    for _ in 0..MAX_DEPTH {
+        level = level.iter().flat_map(Node::children).filter(Node::is_element).collect();
+    }
+    if level.is_empty() { Ok(tree) } else { Err(format!("its XML is nested more than {MAX_DEPTH} deep")) }
 }
 
-pub(crate) enum Node {
-    Element(Element),
-    Text(String),
+/// Returns every element at a path such as `Abstract/AbstractText`.
+pub(crate) fn find_all<'a>(parent: Node<'a, 'a>, path: &str) -> Vec<Node<'a, 'a>> {
+    let mut level = vec![parent];
+    for name in path.split('/') {
+        level = level.iter().flat_map(Node::children).filter(|child| child.has_tag_name(name)).collect();
+    }
+    level
 }
 
-/// The root element.
-pub(crate) fn parse(xml: &str) -> Result<Element, String> {
-    let (mut reader, mut open) = (Reader::from_str(xml), Vec::<Element>::new());
-    let named = |tag: BytesStart| Element { name: tag.local_name().into_inner().into(), content: Vec::new() };
-    loop {
-        let node = match reader.read_event().map_err(|error| format!("its XML is broken ({error})"))? {
-            Event::Start(_) if open.len() == MAX_DEPTH => {
-                return Err(format!("its XML is nested more than {MAX_DEPTH} deep"));
-            }
-            Event::Start(tag) => {
-                open.push(named(tag));
-                continue;
-            }
-            Event::End(_) => Node::Element(open.pop().unwrap_or_default()),
-            Event::Empty(tag) => Node::Element(named(tag)),
-            Event::Text(text) => Node::Text(text.xml10_content().into()),
-            Event::CData(text) => Node::Text(text.xml10_content().into()),
-            Event::GeneralRef(name) => Node::Text(match name.resolve_char_ref() {
-                Ok(Some(character)) => character.into(),
-                _ => resolve_xml_entity(&name).unwrap_or(" ").into(),
-            }),
-            Event::Eof => return Err("its XML is unfinished".into()),
-            _ => continue,
-        };
-        match (open.last_mut(), node) {
-            (Some(parent), node) => parent.content.push(node),
-            (None, Node::Element(root)) => return Ok(root),
-            (None, Node::Text(_)) => {}
+/// Returns the text of the first element at the path on one line, or an empty string if there is none.
+pub(crate) fn text_at(parent: Node, path: &str) -> String {
+    find_all(parent, path).first().map(|&element| one_line(&text(element))).unwrap_or_default()
+}
+
+/// Returns an element's text without its inline markup.
+pub(crate) fn text(element: Node) -> String {
+    let mut joined = String::new();
+    for child in element.children() {
+        let part = if child.is_text() { child.text().unwrap_or_default().to_owned() } else { text(child) };
+        if child.has_tag_name("sup") {
+            joined += power_sign(&joined, &part);
         }
+        joined += &part;
     }
-}
-
-impl Element {
-    pub fn children(&self) -> impl Iterator<Item = &Element> {
-        self.content.iter().filter_map(|node| match node {
-            Node::Element(element) => Some(element),
-            Node::Text(_) => None,
-        })
-    }
-
-    /// Every element at a path such as `Abstract/AbstractText`.
-    pub fn all(&self, path: &str) -> Vec<&Element> {
-        path.split('/').fold(vec![self], |level, name| {
-            level.into_iter().flat_map(Self::children).filter(|child| child.name == name).collect()
-        })
-    }
-
-    /// On one line. Empty if nothing is at the path.
-    pub fn line_at(&self, path: &str) -> String {
-        self.all(path).first().map(|element| one_line(&element.text())).unwrap_or_default()
-    }
-
-    /// With inline markup left out.
-    pub fn text(&self) -> String {
-        self.content.iter().fold(String::new(), |before, node| match node {
-            Node::Element(element) => {
-                let text = element.text();
-                let sign = if element.name == "sup" { power_sign(&before, &text) } else { "" };
-                before + sign + &text
-            }
-            Node::Text(text) => before + text,
-        })
-    }
+    joined
 }

@@ -1,17 +1,13 @@
-//! Files that hold credentials. A corpus leaves them out, since its text goes to a model.
+//! Recognises files that hold credentials. A corpus leaves them out, since its text goes to a model.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::secrets::SECRET_NAME;
+use crate::secrets::{SECRET_NAME, pattern};
 
 pub(super) const CAUSE: &str = "it looks like a file of keys or passwords";
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is well formed")
-}
 
 static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -24,7 +20,7 @@ static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// A private key with its body, or a token in a provider's format.
+/// Matches a private key with its body, or a token in a provider's format.
 static KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x-u) -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----(\s|\\n)+([A-Za-z0-9+/]{16}|Proc-Type|Version:)
@@ -43,15 +39,17 @@ static SECRET_ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub(super) fn has_their_name(path: &Path) -> bool {
+pub(super) fn matches_file_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAME.is_match(&name.to_string_lossy()))
 }
 
-/// Whether it holds a key, or is a list of settings with a secret among them. Prose that only mentions one is kept.
-pub(super) fn are_in(text: &str) -> bool {
+/// Whether the text holds a key, or is a list of settings with a secret. Prose that only mentions one does not count.
+pub(super) fn matches_text(text: &str) -> bool {
     let lines =
         text.lines().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with(['#', '[']));
-    let (mut settings, mut others, mut has_secret) = (0, 0, false);
+    let mut settings = 0;
+    let mut others = 0;
+    let mut has_secret = false;
     for line in lines {
         if ASSIGNMENT.is_match(line.trim_end()) {
             settings += 1;
@@ -68,25 +66,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_told_from_documents_about_them() {
-        let is_named = |name: &&str| has_their_name(Path::new(name));
+    fn credentials_are_distinguished_from_documents_about_them() {
+        let is_named = |name: &&str| matches_file_name(Path::new(name));
         let secret = ["id_rsa", "id_ed25519.bak", "prod.env", "env.local", "credentials", "credentials.json"];
         assert!(secret.iter().all(is_named));
-        assert!(
-            ["client_secret_12.json", "Chrome Passwords.csv", "tls.KEY", "secrets.yaml"].iter().all(is_named)
-        );
+        let secret = ["client_secret_12.json", "Chrome Passwords.csv", "tls.KEY", "secrets.yaml"];
+        assert!(secret.iter().all(is_named));
         let plain = ["credentials.md", "environment.txt", "secrets of the sea.txt", "keys.pdf", "tokens.txt"];
         assert!(!plain.iter().any(is_named));
 
         let header = "-----BEGIN OPENSSH PRIVATE KEY-----";
-        assert!(
-            are_in(&format!("{header}\n{}", "b3Bl".repeat(9)))
-                && are_in(&format!("Use ghp_{}.", "a1".repeat(18)))
-        );
-        assert!(are_in("[default]\nregion = north\naws_secret_access_key = opensesame"));
-        assert!(are_in("# Production\nexport DATABASE_URL=postgres://ada:opensesame@db/notes"));
-        assert!(!are_in(&format!("A key file opens with {header} and is private.")));
-        assert!(!are_in("Set your key first.\n\nexport API_KEY=your-key-here\n\nThen start the server."));
-        assert!(!are_in("name: Ulvay\nturkey: farmed"));
+        assert!(matches_text(&format!("{header}\n{}", "b3Bl".repeat(9))));
+        assert!(matches_text(&format!("Use ghp_{}.", "a1".repeat(18))));
+        assert!(matches_text("[default]\nregion = north\naws_secret_access_key = opensesame"));
+        assert!(matches_text("# Production\nexport DATABASE_URL=postgres://ada:opensesame@db/notes"));
+        assert!(!matches_text(&format!("A key file opens with {header} and is private.")));
+        assert!(!matches_text(
+            "Set your key first.\n\nexport API_KEY=your-key-here\n\nThen start the server."
+        ));
+        assert!(!matches_text("name: Ulvay\nturkey: farmed"));
     }
 }

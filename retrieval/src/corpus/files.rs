@@ -1,4 +1,4 @@
-//! Which files a corpus holds.
+//! Finds the files of a corpus.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
@@ -12,23 +12,27 @@ use walkdir::WalkDir;
 use super::credentials;
 
 /// Word's lock files and the shadow folder of archives made on a Mac count as hidden too.
-const HIDDEN: [&str; 3] = [".", "~$", "__MACOSX"];
+const HIDDEN_PREFIXES: [&str; 3] = [".", "~$", "__MACOSX"];
+
+/// The files of a corpus by their URLs.
+pub(super) type Files = BTreeMap<String, File>;
 
 pub(super) struct File {
     pub path: PathBuf,
     pub stamp: Stamp,
 }
 
-/// Differs whenever a file's contents may.
+/// A stamp changes whenever the file's contents may have changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub bytes: u64,
     changed: String,
 }
 
-/// The files by their URLs, and warnings about the paths that are left out or cannot be followed.
-pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (BTreeMap<String, File>, Vec<String>) {
-    let (mut files, mut warnings) = (BTreeMap::new(), Vec::new());
+/// Returns the files by their URLs, and warnings about the paths that are left out or cannot be followed.
+pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (Files, Vec<String>) {
+    let mut files = BTreeMap::new();
+    let mut warnings = Vec::new();
     let withheld = HashSet::<&Path>::from_iter(withheld.iter().map(PathBuf::as_path));
     for root in roots {
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
@@ -51,7 +55,7 @@ pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (BTreeMap<String,
                 if metadata.is_dir() {
                     walk.skip_current_dir();
                 }
-            } else if metadata.is_file() && names.any(credentials::has_their_name) {
+            } else if metadata.is_file() && names.any(credentials::matches_file_name) {
                 warnings.push(skipped(credentials::CAUSE));
             } else if let (true, Ok(url)) = (metadata.is_file(), Url::from_file_path(entry.path())) {
                 files.insert(url.into(), File { path: entry.path().to_owned(), stamp: Stamp::of(&metadata) });
@@ -63,7 +67,7 @@ pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (BTreeMap<String,
 
 fn is_hidden(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    HIDDEN.iter().any(|start| name.starts_with(start))
+    HIDDEN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Hidden folders that the root itself lies in do not count, since the user chose them.

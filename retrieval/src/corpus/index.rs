@@ -2,7 +2,6 @@
 
 mod queries;
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -11,15 +10,15 @@ use tantivy::directory::MmapDirectory;
 use tantivy::schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions};
 use tantivy::{IndexReader, IndexWriter, ReloadPolicy, Term, doc};
 
-use super::files::File;
+use super::files::{File, Files};
 use super::manifest::{self, Entry, Manifest};
 use super::{CorpusError, Summary, credentials};
 use crate::document::PAGE_BREAK;
-use crate::documents::{self, Contents, Unreadable};
-use crate::{Document, address, names, sentences, words};
+use crate::documents::{self, Contents, ReadError};
+use crate::{Document, address, sentences, title_links, words};
 
-/// Part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 5;
+/// This is part of the index folder's name. Raise it when the same files would be indexed differently.
+pub(super) const FORMAT: u32 = 6;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
@@ -28,7 +27,7 @@ pub(super) struct Index {
     folder: PathBuf,
     index: tantivy::Index,
     reader: IndexReader,
-    /// The segments that were last read through, and what came of it.
+    /// The ids of the segments that were last fingerprinted, and their fingerprint.
     fingerprint: Mutex<(String, String)>,
     fields: Fields,
 }
@@ -39,7 +38,7 @@ struct Fields {
     identity: Field,
     url: Field,
     title: Field,
-    /// Each way in which a text may name the title.
+    /// Each name under which a text may mention the title.
     name: Field,
     text: Field,
     words: Field,
@@ -71,7 +70,7 @@ fn schema() -> (Schema, Fields) {
     (schema.build(), fields)
 }
 
-fn failed(folder: &Path, reason: impl Display) -> CorpusError {
+fn index_error(folder: &Path, reason: impl Display) -> CorpusError {
     CorpusError::Index { folder: folder.to_owned(), reason: reason.to_string() }
 }
 
@@ -82,12 +81,12 @@ fn lock(folder: &Path) -> std::io::Result<std::fs::File> {
     file.lock().map(|()| file)
 }
 
-/// Side by side, since parsing takes longer than indexing.
-fn open_all(files: &[(&String, &File)]) -> Vec<Result<Contents, Unreadable>> {
+/// Parses the files in parallel, since parsing takes longer than indexing.
+fn parse_in_parallel(files: &[(&String, &File)]) -> Vec<Result<Contents, ReadError>> {
     std::thread::scope(|scope| {
         let threads: Vec<_> =
             files.iter().map(|(_, file)| scope.spawn(|| documents::open_file(&file.path))).collect();
-        let crashed = |_| Err(Unreadable::Broken("it crashed its parser".into()));
+        let crashed = |_| Err(documents::parser_crashed());
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(crashed)).collect()
     })
 }
@@ -101,28 +100,18 @@ impl Index {
             index.tokenizers().register(ANALYZER, words::analyzer());
             Ok((index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?, index))
         };
-        let (reader, index) = open().map_err(|error| failed(&folder, error))?;
+        let (reader, index) = open().map_err(|error| index_error(&folder, error))?;
         Ok(Self { folder, index, reader, fingerprint: Mutex::default(), fields })
     }
 
-    pub fn refresh(
-        &self,
-        files: &BTreeMap<String, File>,
-        progress: &dyn Fn(u64, u64),
-    ) -> Result<Summary, CorpusError> {
-        let manifest = self.update(files, progress).map_err(|error| failed(&self.folder, error))?;
-        let (warnings, files) = (
-            manifest::warnings(&manifest, files),
-            manifest.values().filter(|entry| !entry.is_other_kind).count(),
-        );
+    pub fn refresh(&self, files: &Files, progress: &dyn Fn(u64, u64)) -> Result<Summary, CorpusError> {
+        let manifest = self.update(files, progress).map_err(|error| index_error(&self.folder, error))?;
+        let warnings = manifest::warnings(&manifest, files);
+        let files = manifest.values().filter(|entry| !entry.is_other_kind).count();
         Ok(Summary { files, passages: self.reader.searcher().num_docs(), warnings })
     }
 
-    fn update(
-        &self,
-        files: &BTreeMap<String, File>,
-        progress: &dyn Fn(u64, u64),
-    ) -> tantivy::Result<Manifest> {
+    fn update(&self, files: &Files, progress: &dyn Fn(u64, u64)) -> tantivy::Result<Manifest> {
         let _lock = lock(&self.folder)?;
         let payload = self.index.load_metas()?.payload;
         let manifest: Manifest =
@@ -134,15 +123,16 @@ impl Index {
         let fresh: Vec<_> = files.iter().filter(|(url, _)| !manifest.contains_key(*url)).collect();
 
         if !stale.is_empty() || !fresh.is_empty() {
-            // One thread keeps passages in file order, which is how equal scores are ranked.
+            // A single writer thread keeps passages in file order, which breaks ties between equal scores.
             let mut writer: IndexWriter = self.index.writer_with_num_threads(1, WRITER_BYTES)?;
             for url in stale.keys() {
                 writer.delete_term(Term::from_field_text(self.fields.file, url));
             }
-            let (mut done, total) = (0, fresh.iter().map(|(_, file)| file.stamp.bytes).sum());
+            let mut done = 0;
+            let total = fresh.iter().map(|(_, file)| file.stamp.bytes).sum();
             for batch in fresh.chunks(2 * std::thread::available_parallelism().map_or(1, usize::from)) {
                 progress(done, total);
-                for (&(url, file), contents) in batch.iter().zip(open_all(batch)) {
+                for (&(url, file), contents) in batch.iter().zip(parse_in_parallel(batch)) {
                     let entry =
                         self.add_file(&writer, url, file, contents, &|read| progress(done + read, total))?;
                     manifest.insert(url.clone(), entry);
@@ -164,31 +154,35 @@ impl Index {
         writer: &IndexWriter,
         url: &str,
         file: &File,
-        contents: Result<Contents, Unreadable>,
+        contents: Result<Contents, ReadError>,
         progress: &dyn Fn(u64),
     ) -> tantivy::Result<Entry> {
-        let (name, mut record, mut read, mut caveats) = (file.path.display(), 0, 0, Vec::new());
+        let name = file.path.display();
+        let mut record = 0;
+        let mut read = 0;
+        let mut caveats = Vec::new();
         let mut withheld = 0;
         let add = |document: Document| {
-            if credentials::are_in(&document.text) {
+            if credentials::matches_text(&document.text) {
                 withheld += 1;
                 return Ok(());
             }
             self.add_document(writer, url, record, &document)?;
             let before = read;
-            (record, read) = (record + 1, read + document.text.len() as u64);
+            record += 1;
+            read += document.text.len() as u64;
             if read / BYTES_PER_REPORT > before / BYTES_PER_REPORT && read < file.stamp.bytes {
                 progress(read);
             }
             caveats.extend(document.caveat.map(|caveat| format!("{name}: {caveat}")));
             tantivy::Result::Ok(())
         };
-        let is_other_kind = matches!(contents, Err(Unreadable::OtherKind));
-        let retry_at = matches!(contents, Err(Unreadable::ForNow(_)))
+        let is_other_kind = matches!(contents, Err(ReadError::UnsupportedKind));
+        let retry_at = matches!(contents, Err(ReadError::Transient(_)))
             .then(|| std::time::SystemTime::now() + manifest::RETRY_AFTER);
         let mut warnings = match contents {
             Ok(contents) => documents::drain(contents, &name.to_string(), add)?,
-            Err(Unreadable::OtherKind) => Vec::new(),
+            Err(ReadError::UnsupportedKind) => Vec::new(),
             Err(cause) => vec![format!("skipped {name}: {cause}")],
         };
         if withheld > 0 && record > 0 {
@@ -209,8 +203,10 @@ impl Index {
         record: u64,
         document: &Document,
     ) -> tantivy::Result<()> {
-        let (fields, identity, mut page) = (self.fields, address::identity(&document.url), document.page);
-        let names = names::of_title(&document.title);
+        let fields = self.fields;
+        let identity = address::identity(&document.url);
+        let mut page = document.page;
+        let names = title_links::names_of(&document.title);
         for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
             let mut entry = doc!(
                 fields.file => file,
@@ -223,7 +219,9 @@ impl Index {
                 fields.record => record,
                 fields.part => part,
             );
-            names.iter().for_each(|name| entry.add_text(fields.name, name));
+            for name in &names {
+                entry.add_text(fields.name, name);
+            }
             if let Some(page) = &mut page {
                 entry.add_u64(fields.page, u64::from(*page));
                 *page += passage.matches(PAGE_BREAK).count() as u32;

@@ -1,4 +1,4 @@
-//! A file's URL holds its path. A copy of the corpus in another folder gives the original's URLs all the same.
+//! Rebases file URLs, so that a copy of a corpus in another folder returns the same URLs as the original.
 
 use std::path::PathBuf;
 
@@ -8,8 +8,8 @@ pub(super) fn urls(roots: &[PathBuf]) -> Vec<String> {
     roots.iter().map(|root| Url::from_file_path(root).map(String::from).unwrap_or_default()).collect()
 }
 
-/// A URL that is under none of `from` stays as it is.
-pub(super) fn moved(url: &str, from: &[String], to: &[String]) -> String {
+/// Moves a URL from the root in `from` that holds it to the matching root in `to`. Any other URL is unchanged.
+pub(super) fn rebase(url: &str, from: &[String], to: &[String]) -> String {
     let under = |(from, to): (&String, &String)| {
         let rest =
             url.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with(['/', '#', '?']))?;

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::fs;
 
 use super::*;
+use crate::documents::tests::utf16;
 
 struct Folder(tempfile::TempDir);
 
@@ -29,13 +30,8 @@ impl Folder {
 }
 
 async fn titles(corpus: &Corpus, query: &str) -> Vec<String> {
-    corpus
-        .search(&SearchRequest::new(query, 10))
-        .await
-        .unwrap()
-        .into_iter()
-        .map(|document| document.title)
-        .collect()
+    let found = corpus.search(&SearchRequest::new(query, 10)).await.unwrap();
+    found.into_iter().map(|document| document.title).collect()
 }
 
 #[tokio::test]
@@ -84,30 +80,24 @@ async fn opening_a_url_gives_back_all_of_its_text() {
         [row("https://example.org/a", &long), row("https://example.org/a#more", "The end.")].join("\n");
     let (corpus, summary) = Folder::with(&[("rows.jsonl", rows.as_bytes())]).open().unwrap();
     assert!(summary.passages > 4);
-    assert_eq!(
-        corpus.open("https://example.org/a").await.unwrap().unwrap().text,
-        format!("{long}\n\nThe end.")
-    );
+    let whole = corpus.open("https://example.org/a").await.unwrap().unwrap();
+    assert_eq!(whole.text, format!("{long}\n\nThe end."));
     assert!(corpus.open("file:///etc/passwd").await.is_err());
 }
 
 #[tokio::test]
 async fn files_read_the_same_however_they_were_saved() {
     let clean = "{\"title\": \"Café\", \"url\": \"u\", \"text\": \"Crème is sold.\"}\n";
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
     for saved in [
         format!("\u{feff}\r\n{}\r\n", clean.replace('\n', "\r\n")).into_bytes(),
         clean.replace("title", "Title").replace("text", "TEXT").into_bytes(),
         utf16(&format!("\u{feff}{clean}")),
-        utf16(clean),
         encoding_rs::WINDOWS_1252.encode(clean).0.into_owned(),
     ] {
         let folder = Folder::with(&[("rows.JSONL", &saved)]);
         let (corpus, summary) = folder.open().unwrap();
-        assert_eq!(
-            corpus.search(&SearchRequest::new("creme", 5)).await.unwrap(),
-            [Document::new("u", "Café", "Crème is sold.")]
-        );
+        let found = corpus.search(&SearchRequest::new("creme", 5)).await.unwrap();
+        assert_eq!(found, [Document::new("u", "Café", "Crème is sold.")]);
         assert!(summary.warnings.is_empty());
     }
 }
@@ -120,18 +110,13 @@ fn what_is_skipped_is_named_each_time_and_an_empty_corpus_is_an_error() {
     ]);
     for _ in 0..2 {
         let warnings = folder.open().unwrap().1.warnings;
-        assert!(
-            warnings[0].ends_with("rows.jsonl, line 2: it is not valid JSON at column 10"),
-            "{warnings:?}"
-        );
+        assert!(warnings[0].ends_with("rows.jsonl, line 2: it is not valid JSON at column 10"));
         assert!(warnings[1].ends_with("rows.jsonl, line 3: it has no `text`"));
         assert!(warnings[2].contains("photo.png"));
     }
     let error = Folder::with(&[("zeros.txt", b"\0\0\0\x01")]).open().err().unwrap().to_string();
-    assert!(
-        error.contains("has no text to search") && error.ends_with("zeros.txt: it is not text"),
-        "{error}"
-    );
+    assert!(error.contains("has no text to search"), "{error}");
+    assert!(error.ends_with("zeros.txt: it is not text"), "{error}");
 }
 
 #[tokio::test]
@@ -147,10 +132,10 @@ async fn following_gives_one_passage_for_each_new_name_chosen_by_the_words_aroun
     let folder = Folder::with(&[("rows.jsonl", rows.join("\n").as_bytes())]);
     let (corpus, _) = folder.open().unwrap();
     let quote = "Ada Keel built Dunmore Mill on Holm, where the Tarn turns its wheels for Ada Keel.";
-    let trail =
+    let context =
         LinkContext { quotes: vec![("Dunmore Mill".into(), quote.into())], followed: vec!["Holm".into()] };
     let followed = async |limit| {
-        let found = corpus.follow(SearchRequest::new("Who was born in Leeds?", limit), trail.clone()).await;
+        let found = corpus.follow(SearchRequest::new("Who was born in Leeds?", limit), context.clone()).await;
         Vec::from_iter(found.unwrap().into_iter().map(|document| document.title))
     };
     assert_eq!(followed(9).await, ["Ada Keel", "Tarn (river)"]);

@@ -1,81 +1,69 @@
-//! Bytes as text, in whichever encoding they were saved.
+//! Decodes bytes to text. The encoding comes from a byte-order mark, a declared label or `chardetng`, in that order.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
-/// With fewer bytes past ASCII than this, a guess is worse than the commonest encoding.
-const TELLING_BYTES: usize = 8;
-const SAMPLE_BYTES: usize = 256 << 10;
+/// How many bytes the detector reads, counted from the first one that is not ASCII.
+const SAMPLE_BYTES: usize = 64 << 10;
+/// A text may have one malformed sequence in this many bytes. Each is shown as U+FFFD, as a browser does.
+const BYTES_PER_MALFORMED: usize = 1000;
+/// Text in a legacy encoding almost never begins with this many non-ASCII bytes that are valid UTF-8.
+const UNMISTAKABLE_UTF8_BYTES: usize = 8;
 
-/// Line ends become `\n`, so that a quote is the same whichever system saved the file.
-pub fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
-    let text = encoding_of(bytes, declared).decode(bytes).0;
-    let text = text.trim_end_matches(['\0', '\u{1a}']);
-    let text = without_colours(text);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
-}
+pub(super) const NUL_BYTES: &str =
+    "it has NUL bytes, so it is UTF-16 without a byte-order mark (save it as UTF-8) or it is not text";
 
-/// Saved terminal output has these in the middle of words.
-pub(super) fn without_colours(text: &str) -> String {
-    let mut parts = text.split("\u{1b}[");
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |plain, part| {
-        plain
-            + part
-                .trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
-                .strip_prefix('m')
-                .unwrap_or(part)
+pub(super) fn detect(bytes: &[u8], declared: Option<&'static Encoding>) -> &'static Encoding {
+    Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared).unwrap_or_else(|| {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES)], false);
+        detector.guess(None, Utf8Detection::Allow)
     })
 }
 
-pub fn is_utf16(bytes: &[u8]) -> bool {
-    evident(bytes).is_some_and(|encoding| encoding != UTF_8)
+/// Decodes the bytes without checking the result. Use [`try_decode`] for text that someone will read.
+pub fn decode(bytes: &[u8], declared: Option<&'static Encoding>) -> String {
+    normalise(&detect(bytes, declared).decode(bytes).0)
 }
 
-/// The one after `charset=`, in a header or a tag.
-pub(super) fn named_in(text: &[u8]) -> Option<&'static Encoding> {
-    let text = String::from_utf8_lossy(text).to_ascii_lowercase();
+/// Decodes the bytes, or names the cause if the result would be garbage.
+pub fn try_decode(bytes: &[u8], declared: Option<&'static Encoding>) -> Result<String, String> {
+    let (text, encoding, is_malformed) = detect(bytes, declared).decode(bytes);
+    let text = normalise(&text);
+    let name = encoding.name();
+    if text.matches('\0').count() > 1 + text.len() / 50 {
+        Err(NUL_BYTES.into())
+    } else if is_malformed && text.matches('\u{fffd}').count() > bytes.len() / BYTES_PER_MALFORMED {
+        Err(format!("it is not valid {name} throughout; save it as UTF-8, and declare no other encoding"))
+    } else if encoding != UTF_8 && begins_as_utf8(bytes) {
+        Err(format!("it mixes UTF-8 with {name} in its label or its bytes; save and label it as UTF-8"))
+    } else {
+        Ok(text)
+    }
+}
+
+fn begins_as_utf8(bytes: &[u8]) -> bool {
+    let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+    let needed = if valid.len() == bytes.len() { 1 } else { UNMISTAKABLE_UTF8_BYTES };
+    valid.iter().filter(|byte| !byte.is_ascii()).count() >= needed
+}
+
+/// Removes padding and terminal escapes, and turns line ends into `\n`, so that a quote is the same on every system.
+fn normalise(text: &str) -> String {
+    let text = console::strip_ansi_codes(text.trim_end_matches(['\0', '\u{1a}']));
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+}
+
+/// Whether the bytes begin with a UTF-16 byte-order mark.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
+}
+
+/// Returns the encoding that follows `charset=` in a header or a tag.
+pub(super) fn declared_in(text: &str) -> Option<&'static Encoding> {
+    let text = text.to_ascii_lowercase();
     let value = text.split_once("charset")?.1.trim_start().strip_prefix('=')?;
     let label =
         value.trim_start_matches([' ', '"', '\'']).split([' ', '"', '\'', ';', '/', '>', ',']).next()?;
     Encoding::for_label_no_replacement(label.as_bytes())
-}
-
-fn evident(bytes: &[u8]) -> Option<&'static Encoding> {
-    Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(match bytes {
-        [9..=255, 0, 9..=255, 0, ..] => Some(UTF_16LE),
-        [0, 9..=255, 0, 9..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    })
-}
-
-/// Pages often keep their old declaration after a move to UTF-8, or claim UTF-8 without one. Since
-/// other encodings hardly ever pass for UTF-8, the bytes outrank the declaration on that point.
-fn encoding_of(bytes: &[u8], declared: Option<&'static Encoding>) -> &'static Encoding {
-    if let Some(encoding) = evident(bytes) {
-        return encoding;
-    }
-    let (mut sound, mut unsound) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        sound += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
-        unsound += usize::from(!chunk.invalid().is_empty());
-    }
-    match declared.filter(|&declared| declared != UTF_8) {
-        _ if sound > 4 * unsound => UTF_8,
-        Some(declared) => declared,
-        None if unsound == 0 => UTF_8,
-        None => guess(bytes),
-    }
-}
-
-pub(super) fn guess(bytes: &[u8]) -> &'static Encoding {
-    let start = bytes.iter().position(|byte| !byte.is_ascii()).unwrap_or(0).saturating_sub(16);
-    let sample = &bytes[start..bytes.len().min(start + SAMPLE_BYTES)];
-    let has_run = sample.windows(4).any(|run| run.iter().all(|byte| !byte.is_ascii()));
-    if !has_run && sample.iter().filter(|byte| !byte.is_ascii()).count() < TELLING_BYTES {
-        return WINDOWS_1252;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(sample, false);
-    detector.guess(None, Utf8Detection::Deny)
 }

@@ -6,17 +6,17 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
-use super::{Article, docx, html, pdf};
+#[cfg(target_os = "linux")]
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+use super::{Article, ReadError, docx, html, pdf};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const STACK_BYTES: usize = 64 << 20;
 #[cfg(target_os = "linux")]
 const MEMORY_BYTES: u64 = 2 << 30;
-/// Set in a child process, to the parser that it is to run.
-const ERRAND: &str = "CORROBORA_PARSE_AND_EXIT";
-const UNSTARTED: &str = "no parser could start";
-const LATE: &str = "its parser did not finish";
-const CRASHED: &str = "it crashed its parser";
+/// This variable is set in a child process, and names the parser that it must run.
+const PARSER_VARIABLE: &str = "CORROBORA_PARSE_AND_EXIT";
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
@@ -33,8 +33,8 @@ pub(super) enum Parser {
 /// Without it, parsers run on threads. A panic or a stall is still survived, but a stalled thread
 /// cannot be ended, and a parser that exhausts its stack or the memory ends the program.
 pub fn isolate_parsers() {
-    if let Ok(errand) = std::env::var(ERRAND) {
-        std::process::exit(i32::from(serve(&errand).is_none()));
+    if let Ok(parser_name) = std::env::var(PARSER_VARIABLE) {
+        std::process::exit(i32::from(run_as_child(&parser_name).is_none()));
     }
     // Unlike the program's path, this link outlasts an upgrade.
     let own = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
@@ -43,105 +43,109 @@ pub fn isolate_parsers() {
     }
 }
 
-fn serve(errand: &str) -> Option<()> {
+fn run_as_child(parser_name: &str) -> Option<()> {
     #[cfg(target_os = "linux")]
-    for (resource, limit) in
-        [(rustix::process::Resource::Data, MEMORY_BYTES), (rustix::process::Resource::Core, 0)]
-    {
-        let _ = rustix::process::setrlimit(
-            resource,
-            rustix::process::Rlimit { current: Some(limit), maximum: Some(limit) },
-        );
+    for (resource, limit) in [(Resource::Data, MEMORY_BYTES), (Resource::Core, 0)] {
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
     let parser =
-        [Parser::Html, Parser::Pdf, Parser::Docx].into_iter().find(|it| format!("{it:?}") == errand)?;
+        [Parser::Html, Parser::Pdf, Parser::Docx].into_iter().find(|it| format!("{it:?}") == parser_name)?;
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).ok()?;
-    // A deadline of its own, so that it ends even if its parent was killed.
-    let parsed = on_thread(DEADLINE, move || parser.parse(bytes));
+    // The child has a deadline of its own, so that it ends even if its parent was killed.
+    let parsed = parse_on_thread(DEADLINE, move || parser.parse(bytes));
     writeln!(std::io::stdout(), "\n{}", serde_json::to_string(&parsed).ok()?).ok()
 }
 
 impl Parser {
-    /// It blocks.
-    pub fn run(self, bytes: Vec<u8>) -> Result<Article, String> {
-        let child =
-            PROGRAM.get().and_then(|program| start(Command::new(program).env(ERRAND, format!("{self:?}"))));
+    /// Parses in a child process if isolation is on, and otherwise on a thread. It blocks.
+    pub fn run(self, bytes: Vec<u8>) -> Result<Article, ReadError> {
+        let child = PROGRAM
+            .get()
+            .and_then(|program| spawn_child(Command::new(program).env(PARSER_VARIABLE, format!("{self:?}"))));
         match child {
-            Some(child) => in_process(DEADLINE, child, bytes),
-            None => on_thread(DEADLINE, move || self.parse(bytes)),
+            Some(child) => parse_in_child(DEADLINE, child, bytes),
+            None => parse_on_thread(DEADLINE, move || self.parse(bytes)),
         }
     }
 
-    fn parse(self, bytes: Vec<u8>) -> Result<Article, String> {
+    fn parse(self, bytes: Vec<u8>) -> Result<Article, ReadError> {
         match self {
             Self::Html => Ok(html::parse(&String::from_utf8_lossy(&bytes))),
-            Self::Pdf => pdf::parse(bytes),
-            Self::Docx => docx::parse(bytes),
+            Self::Pdf => pdf::parse(bytes).map_err(ReadError::Invalid),
+            Self::Docx => docx::parse(bytes).map_err(ReadError::Invalid),
         }
     }
 }
 
-/// Whether a busy machine may be to blame for a parser's failure, and not the file.
-pub(super) fn may_pass(cause: &str) -> bool {
-    cause.starts_with(UNSTARTED) || cause.starts_with(LATE)
+pub(crate) fn parser_crashed() -> ReadError {
+    ReadError::Invalid("it crashed its parser".into())
 }
 
-fn start(command: &mut Command) -> Option<Child> {
-    // Out of Ctrl-C's reach, or a sound file would go on record as having crashed its parser.
+fn spawn_child(command: &mut Command) -> Option<Child> {
+    // The child gets its own process group, or Ctrl-C would record a valid file as having crashed its parser.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(command, 0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()
 }
 
-fn in_process(deadline: Duration, mut child: Child, bytes: Vec<u8>) -> Result<Article, String> {
+fn parse_in_child(deadline: Duration, mut child: Child, bytes: Vec<u8>) -> Result<Article, ReadError> {
     let pipes = child.stdin.take().zip(child.stdout.take());
     let exchange = move || {
         let (mut input, output) = pipes?;
         input.write_all(&bytes).ok()?;
         drop(input);
-        // The last line, in case a parser printed something before it.
+        // The result is the last line, in case a parser printed something before it.
         serde_json::from_str(std::io::read_to_string(output).ok()?.lines().next_back()?).ok()
     };
-    let parsed = on_thread(deadline, move || exchange().unwrap_or_else(|| Err(CRASHED.into())));
+    let parsed = parse_on_thread(deadline, move || exchange().unwrap_or_else(|| Err(parser_crashed())));
     let _ = (child.kill(), child.wait());
     parsed
 }
 
-fn on_thread(
+fn parse_on_thread(
     deadline: Duration,
-    parse: impl FnOnce() -> Result<Article, String> + Send + 'static,
-) -> Result<Article, String> {
+    parse: impl FnOnce() -> Result<Article, ReadError> + Send + 'static,
+) -> Result<Article, ReadError> {
     let (sender, receiver) = mpsc::channel();
     let thread = std::thread::Builder::new().name("parser".into()).stack_size(STACK_BYTES);
-    thread.spawn(move || drop(sender.send(parse()))).map_err(|error| format!("{UNSTARTED}: {error}"))?;
-    receiver.recv_timeout(deadline).unwrap_or_else(|error| match error {
-        mpsc::RecvTimeoutError::Timeout => Err(format!("{LATE} in {} s", deadline.as_secs())),
-        mpsc::RecvTimeoutError::Disconnected => Err(CRASHED.into()),
-    })
+    if let Err(error) = thread.spawn(move || drop(sender.send(parse()))) {
+        return Err(ReadError::Transient(format!("no parser could start: {error}")));
+    }
+    let timed_out = ReadError::Transient(format!("its parser did not finish in {} s", deadline.as_secs()));
+    match receiver.recv_timeout(deadline) {
+        Ok(parsed) => parsed,
+        Err(mpsc::RecvTimeoutError::Timeout) => Err(timed_out),
+        Err(mpsc::RecvTimeoutError::Disconnected) => Err(parser_crashed()),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const BRIEF: Duration = Duration::from_millis(50);
+    const SHORT_DEADLINE: Duration = Duration::from_millis(50);
 
     #[test]
     fn a_thread_that_panics_or_stalls_is_given_up() {
-        assert_eq!(on_thread(DEADLINE, || panic!("a parser's bug")).unwrap_err(), CRASHED);
-        let (_hold, never) = mpsc::channel::<String>();
-        let stalled = on_thread(BRIEF, move || Err(never.recv().unwrap_or_default()));
-        assert!(stalled.unwrap_err().contains("did not finish"));
+        assert_eq!(parse_on_thread(DEADLINE, || panic!("a parser's bug")).unwrap_err(), parser_crashed());
+        let (_hold, never) = mpsc::channel::<Article>();
+        let stalled = parse_on_thread(SHORT_DEADLINE, move || Ok(never.recv().unwrap_or_default()));
+        assert!(matches!(stalled, Err(ReadError::Transient(cause)) if cause.contains("did not finish")));
     }
 
     #[cfg(unix)]
     #[test]
     fn a_process_that_dies_or_stalls_is_given_up() {
         let run = |deadline, script| {
-            in_process(deadline, start(Command::new("sh").args(["-c", script])).unwrap(), vec![0; 1 << 20])
+            parse_in_child(
+                deadline,
+                spawn_child(Command::new("sh").args(["-c", script])).unwrap(),
+                vec![0; 1 << 20],
+            )
         };
-        assert_eq!(run(DEADLINE, "kill -KILL $$").unwrap_err(), CRASHED);
-        assert!(run(BRIEF, "exec sleep 1000").unwrap_err().contains("did not finish"));
+        assert_eq!(run(DEADLINE, "kill -KILL $$").unwrap_err(), parser_crashed());
+        let stalled = run(SHORT_DEADLINE, "exec sleep 1000");
+        assert!(matches!(stalled, Err(ReadError::Transient(cause)) if cause.contains("did not finish")));
     }
 }

@@ -1,14 +1,15 @@
-//! What kind of file some bytes are. A name or a media type only settles what the content leaves open.
+//! Detects a file's kind from its content. Its name or media type only decides what the content leaves open.
 
-use super::{Origin, Unreadable, broken, charset, table};
+use super::{Origin, ReadError, charset, invalid, table};
 
-/// Text, but never prose. Browsers save these beside a page.
-const ASSETS: [&str; 10] = ["css", "js", "mjs", "map", "svg", "rtf", "ps", "eps", "lock", "download"];
+/// These files are text but never prose. Browsers save them beside a page.
+const ASSET_EXTENSIONS: [&str; 10] =
+    ["css", "js", "mjs", "map", "svg", "rtf", "ps", "eps", "lock", "download"];
 const OPENING_TAGS: [&str; 4] = ["<!doctype html", "<html", "<head", "<body"];
-const TELLING_TAGS: [&str; 7] = ["<html", "<body", "<p>", "<p ", "<div", "<meta ", "<h1"];
+const TYPICAL_TAGS: [&str; 7] = ["<html", "<body", "<p>", "<p ", "<div", "<meta ", "<h1"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum FileKind {
     Html,
     Pdf,
     Docx,
@@ -20,53 +21,52 @@ pub(super) enum Kind {
     Json,
 }
 
-impl Kind {
-    pub fn of(head: &[u8], origin: &Origin) -> Result<Self, Unreadable> {
+impl FileKind {
+    pub fn of(head: &[u8], origin: &Origin) -> Result<Self, ReadError> {
         let claimed = Self::claimed(origin);
-        // Some servers put a few bytes before a PDF's mark.
-        let pdf_mark = head.windows(5).take(1024).position(|bytes| bytes == b"%PDF-");
-        if pdf_mark
-            .is_some_and(|at| claimed == Some(Self::Pdf) || !head[..at].iter().any(u8::is_ascii_graphic))
-        {
+        // Some servers put a few bytes before a PDF's signature.
+        let pdf_signature = head.windows(5).take(1024).position(|bytes| bytes == b"%PDF-");
+        let is_pdf = |at: usize| claimed == Some(Self::Pdf) || !head[..at].iter().any(u8::is_ascii_graphic);
+        if pdf_signature.is_some_and(is_pdf) {
             return Ok(Self::Pdf);
         }
         if head.starts_with(b"PK\x03\x04") {
             let is_word = claimed == Some(Self::Docx) || head.windows(5).any(|bytes| bytes == b"word/");
-            return if is_word { Ok(Self::Docx) } else { Err(Unreadable::OtherKind) };
+            return if is_word { Ok(Self::Docx) } else { Err(ReadError::UnsupportedKind) };
         }
         let text = charset::decode(head, origin.charset());
         let controls = text.bytes().filter(|byte| matches!(byte, 0..=8 | 14..=25 | 28..=31)).count();
         match claimed {
             _ if controls <= 1 + text.len() / 50 => Self::of_text(text.trim_start(), claimed, origin),
-            Some(Self::Pdf) => Err(broken("it is not a PDF")),
+            Some(Self::Pdf) => Err(invalid("it is not a PDF")),
             Some(Self::Docx) => {
-                Err(broken("it has a password or is in an older format; save it as plain DOCX"))
+                Err(invalid("it has a password or is in an older format; save it as plain DOCX"))
             }
-            Some(_) => Err(broken("it is not text")),
-            None => Err(Unreadable::OtherKind),
+            Some(_) if text.contains('\0') => Err(invalid(charset::NUL_BYTES)),
+            Some(_) => Err(invalid("it is not text")),
+            None => Err(ReadError::UnsupportedKind),
         }
     }
 
-    fn of_text(text: &str, claimed: Option<Self>, origin: &Origin) -> Result<Self, Unreadable> {
+    fn of_text(text: &str, claimed: Option<Self>, origin: &Origin) -> Result<Self, ReadError> {
         let lower = text.to_ascii_lowercase();
-        let tight: String = text.chars().filter(|c| !c.is_whitespace()).take(2).collect();
+        let first_two: String = text.chars().filter(|c| !c.is_whitespace()).take(2).collect();
         let is_html = OPENING_TAGS.iter().any(|tag| lower.starts_with(tag))
-            || claimed == Some(Self::Html) && lower.contains('<') && !matches!(&*tight, "{\"" | "[{")
+            || claimed == Some(Self::Html) && lower.contains('<') && !matches!(&*first_two, "{\"" | "[{")
             || claimed != Some(Self::Markdown)
                 && lower.starts_with('<')
-                && TELLING_TAGS.iter().any(|tag| lower.contains(tag));
+                && TYPICAL_TAGS.iter().any(|tag| lower.contains(tag));
+        let is_indented_object = first_two == "{\"" && text.lines().next().map(str::trim) == Some("{");
         Ok(match claimed {
-            None if ASSETS.contains(&&*origin.extension()) && origin.content_type.is_empty() => {
-                return Err(Unreadable::OtherKind);
+            None if ASSET_EXTENSIONS.contains(&&*origin.extension()) && origin.content_type.is_empty() => {
+                return Err(ReadError::UnsupportedKind);
             }
             _ if is_html => Self::Html,
-            _ if tight == "[{" || tight == "{\"" && text.lines().next().map(str::trim) == Some("{") => {
-                Self::Json
-            }
-            _ if tight == "{\"" => Self::JsonLines,
+            _ if first_two == "[{" || is_indented_object => Self::Json,
+            _ if first_two == "{\"" => Self::JsonLines,
             Some(kind @ (Self::JsonLines | Self::Table | Self::Markdown)) => kind,
             _ if text.starts_with("# ") || text.starts_with("---\n") => Self::Markdown,
-            _ if table::is_likely(text) => Self::Table,
+            _ if table::looks_like_table(text) => Self::Table,
             _ => Self::Text,
         })
     }

@@ -1,17 +1,19 @@
-//! Markdown. The markup stays in the text, so that a quote can be found in the file.
+//! Reads Markdown. The markup stays in the text, so that a quote can be found in the file.
 
 use super::Article;
 use crate::filter;
 
-/// The title is the front matter's, or else the opening heading.
+/// The title is the front matter's, or else the opening heading. Front matter is read as `key: value` lines and not as
+/// YAML, whose aliases can expand a small untrusted page without limit.
 pub(super) fn read(text: &str) -> Article {
-    let front = after_rule(text).and_then(|rest| {
-        rest.match_indices('\n').find_map(|(at, _)| Some((&rest[..at], after_rule(&rest[at + 1..])?)))
+    let front_matter = after_delimiter(text).and_then(|rest| {
+        rest.match_indices('\n').find_map(|(at, _)| Some((&rest[..at], after_delimiter(&rest[at + 1..])?)))
     });
-    let (front, body) =
-        front.filter(|(front, _)| front.contains(':') && !front.contains("\n\n")).unwrap_or(("", text));
-    let stated = |key: &str| {
-        let pairs = front.lines().filter_map(|line| line.split_once(':'));
+    let (front_matter, body) = front_matter
+        .filter(|(front_matter, _)| front_matter.contains(':') && !front_matter.contains("\n\n"))
+        .unwrap_or(("", text));
+    let field = |key: &str| {
+        let pairs = front_matter.lines().filter_map(|line| line.split_once(':'));
         let mut values = pairs.filter(|(name, _)| name.eq_ignore_ascii_case(key));
         values.next().map(|(_, value)| value.trim().trim_matches(['"', '\'']))
     };
@@ -20,13 +22,13 @@ pub(super) fn read(text: &str) -> Article {
         None => (None, body),
     };
     Article {
-        title: stated("title").or(heading).map(str::to_owned),
+        title: field("title").or(heading).map(str::to_owned),
         text: body.trim().to_owned(),
-        published: stated("date").and_then(filter::published),
+        published: field("date").and_then(filter::published),
         caveat: None,
     }
 }
 
-fn after_rule(text: &str) -> Option<&str> {
+fn after_delimiter(text: &str) -> Option<&str> {
     text.split_once('\n').filter(|(line, _)| line.trim_end() == "---").map(|(_, rest)| rest)
 }

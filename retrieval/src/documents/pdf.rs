@@ -1,5 +1,5 @@
-//! PDFs, page by page. `pdf_oxide` decodes the text; its own layout cuts wide titles in two and
-//! drops the hyphens of compounds, so lines and paragraphs are made here.
+//! Reads PDFs page by page. `pdf_oxide` decodes the text, but its own layout cuts wide titles in two and drops the
+//! hyphens of compounds, so lines and paragraphs are built here.
 
 mod lines;
 mod prose;
@@ -12,10 +12,10 @@ use super::Article;
 use crate::document::PAGE_BREAK;
 use lines::Line;
 
-/// How far from the end a whole file has its closing mark.
+/// A complete file has its `%%EOF` marker within this many bytes of its end.
 const TAIL_BYTES: usize = 4096;
-const MOST_TITLE_BYTES: usize = 300;
-const MOST_PAGES_NAMED: usize = 12;
+const MAX_TITLE_BYTES: usize = 300;
+const MAX_PAGES_NAMED: usize = 12;
 
 enum Page {
     Lines(Vec<Line>),
@@ -33,7 +33,8 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     if file.is_encrypted() && !file.is_authenticated() && !file.authenticate(b"").unwrap_or(false) {
         return Err("it needs a password; save a copy without one".into());
     }
-    let (mut pages, mut damaged_pages) = (Vec::new(), Vec::new());
+    let mut pages = Vec::new();
+    let mut damaged_pages = Vec::new();
     for index in 0..file.page_count().map_err(damaged)? {
         let page = page(&file, index);
         if page.is_err() || streams::are_damaged(&file, index) {
@@ -55,20 +56,20 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
         |number: usize| !file.get_page_content_data(number - 1).is_ok_and(|it| it.trim_ascii().is_empty());
     blank_pages.retain(|&number| !damaged_pages.contains(&number) && draws(number));
     let caveats = [
-        listed(&damaged_pages)
+        page_list(&damaged_pages)
             .map(|pages| format!("text is missing from {pages}, where the file is damaged")),
-        listed(&blank_pages).map(|pages| format!("no text was found on {pages}, which may be scanned")),
+        page_list(&blank_pages).map(|pages| format!("no text was found on {pages}, which may be scanned")),
     ];
     let caveat = caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"));
     let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
     Ok(Article { title: pages.first().and_then(title), text, published: None, caveat })
 }
 
-/// Such as `page 2` or `pages 2, 5`.
-fn listed(pages: &[usize]) -> Option<String> {
-    let mut numbers = Vec::from_iter(pages.iter().take(MOST_PAGES_NAMED).map(usize::to_string)).join(", ");
-    if pages.len() > MOST_PAGES_NAMED {
-        numbers += &format!(" and {} more", pages.len() - MOST_PAGES_NAMED);
+/// Writes page numbers as `page 2` or `pages 2, 5`.
+fn page_list(pages: &[usize]) -> Option<String> {
+    let mut numbers = Vec::from_iter(pages.iter().take(MAX_PAGES_NAMED).map(usize::to_string)).join(", ");
+    if pages.len() > MAX_PAGES_NAMED {
+        numbers += &format!(" and {} more", pages.len() - MAX_PAGES_NAMED);
     }
     pages.first().map(|_| format!("page{} {numbers}", if pages.len() == 1 { "" } else { "s" }))
 }
@@ -77,16 +78,18 @@ fn page(file: &PdfDocument, index: usize) -> pdf_oxide::Result<Page> {
     let mut spans = file.extract_spans(index)?;
     let is_right_to_left =
         |c| matches!(c, '\u{0590}'..='\u{08FF}' | '\u{FB1D}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}');
-    let is_turned = |span: &&TextSpan| {
+    let is_other_direction = |span: &&TextSpan| {
         span.wmode == 1 || span.rotation_degrees.abs() > 5.0 || span.text.contains(is_right_to_left)
     };
-    let turned: usize = spans.iter().filter(is_turned).map(|span| span.text.len()).sum();
-    if turned * 3 > spans.iter().map(|span| span.text.len()).sum() {
-        return file.extract_text(index).map(|text| Page::LaidOut(prose::tidy(&text).trim().to_owned()));
+    let other_direction: usize = spans.iter().filter(is_other_direction).map(|span| span.text.len()).sum();
+    if other_direction * 3 > spans.iter().map(|span| span.text.len()).sum() {
+        return file
+            .extract_text(index)
+            .map(|text| Page::LaidOut(prose::clean_text(&text).trim().to_owned()));
     }
     spans.sort_by_key(|span| span.sequence);
     let pieces = spans.into_iter().map(|TextSpan { text, bbox, font_size, .. }| Line {
-        text: prose::tidy(&text),
+        text: prose::clean_text(&text),
         left: bbox.x,
         right: bbox.x + bbox.width,
         baseline: bbox.y,
@@ -108,7 +111,7 @@ fn texts_of(pages: &[Page]) -> Vec<String> {
     pages.iter().map(text_of).collect()
 }
 
-/// The largest type near the top. A file's stated title is too often that of its template.
+/// Takes the largest type near the top as the title, since the title in the metadata is too often the template's.
 fn title(page: &Page) -> Option<String> {
     let Page::Lines(lines) = page else { return None };
     let opening = || lines.iter().take(8).filter(|line| line.text.chars().count() > 3);
@@ -116,6 +119,6 @@ fn title(page: &Page) -> Option<String> {
     let is_largest = |line: &&Line| line.size > largest * 0.98;
     let parts = opening().skip_while(|line| !is_largest(line)).take_while(is_largest);
     let title = parts.map(|line| line.text.trim()).collect::<Vec<_>>().join(" ");
-    let usual = lines::median(lines.iter().map(|line| line.size))?;
-    (largest > usual * 1.15 && title.len() <= MOST_TITLE_BYTES).then_some(title)
+    let median_size = lines::median(lines.iter().map(|line| line.size))?;
+    (largest > median_size * 1.15 && title.len() <= MAX_TITLE_BYTES).then_some(title)
 }

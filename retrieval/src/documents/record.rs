@@ -1,8 +1,7 @@
-//! A record of named fields as a document, whatever the names' case.
+//! Converts a record of named fields to a document. Field names may be in any case.
 
 use serde_json::{Map, Value};
 
-use super::charset::without_colours;
 use crate::{Document, filter};
 
 const TEXT_KEYS: [&str; 6] = ["text", "contents", "content", "body", "passage", "page_content"];
@@ -16,7 +15,7 @@ pub(super) fn is_text_key(name: &str) -> bool {
 }
 
 impl Record<'_> {
-    /// `None` if it has no text. The URL and the title are for a record that has none of its own.
+    /// Returns `None` if the record has no text. `url` and `title` are the defaults for a record that lacks them.
     pub fn document(&self, url: &str, title: &str) -> Option<Document> {
         Some(self.with_text(self.field(&TEXT_KEYS)?, url, title))
     }
@@ -32,7 +31,7 @@ impl Record<'_> {
         self.field(&URL_KEYS)
     }
 
-    /// The first of these that is there and not blank.
+    /// Returns the first of these fields that is present and not blank.
     pub fn field(&self, keys: &[&str]) -> Option<String> {
         let named = |key| self.0.iter().filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key));
         keys.iter().copied().flat_map(named).map(|(_, value)| as_text(value)).find(|text| !text.is_empty())
@@ -41,7 +40,7 @@ impl Record<'_> {
 
 fn as_text(value: &Value) -> String {
     match value {
-        Value::String(text) => without_colours(text.trim()),
+        Value::String(text) => console::strip_ansi_codes(text.trim()).into_owned(),
         Value::Number(number) => number.to_string(),
         Value::Array(parts) => parts.iter().map(as_text).collect::<Vec<_>>().join(" ").trim().to_owned(),
         _ => String::new(),

@@ -13,9 +13,10 @@ fn read(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Document, String> {
     read_bytes(bytes.into(), &origin(name, "")).map_err(|cause| cause.to_string())
 }
 
-/// Each record as `title|url|text`, then the warnings.
+/// Writes each record as `title|url|text`, followed by the warnings.
 fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
-    let (contents, mut seen) = (open(Cursor::new(bytes.into()), origin(name, "")).unwrap(), Vec::new());
+    let contents = open(Cursor::new(bytes.into()), origin(name, "")).unwrap();
+    let mut seen = Vec::new();
     let note = |it: Document| {
         seen.push(format!("{}|{}|{}", it.title, it.url, it.text));
         Ok::<_, ()>(())
@@ -24,7 +25,7 @@ fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
     [seen, warnings].concat()
 }
 
-fn utf16(text: &str) -> Vec<u8> {
+pub(crate) fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
@@ -46,13 +47,8 @@ fn a_page_gives_its_main_text_with_headings_apart() {
          <footer>All rights reserved</footer></body></html>"
     );
     let page = read("download.bin", html).unwrap();
-    assert_eq!(
-        page.text,
-        format!(
-            "{}\n\nThe fire\n\nIt burned in 1901 & was never rebuilt. Write <script> to us.",
-            story.trim()
-        )
-    );
+    let rest = "The fire\n\nIt burned in 1901 & was never rebuilt. Write <script> to us.";
+    assert_eq!(page.text, format!("{}\n\n{rest}", story.trim()));
     assert_eq!((&*page.title, page.published.as_deref()), ("The mill", Some("2021-05-06")));
     assert_eq!(read("a.html", "<p>Closed today.").unwrap().text, "Closed today.");
 }
@@ -73,29 +69,20 @@ fn a_page_is_worded_as_a_browser_shows_it_and_keeps_its_tables_but_not_its_comme
 }
 
 #[test]
-fn a_charset_comes_from_the_mark_the_header_the_tag_or_the_bytes() {
-    let (russian, japanese) =
-        ("Мельница сгорела в начале прошлого века.", "水車小屋は前の世紀の初めに焼けてしまいました。");
+fn a_charset_comes_from_the_bom_the_header_the_tag_or_the_detector() {
+    let russian = "Мельница сгорела в начале прошлого века.";
+    let japanese = "水車小屋は前の世紀の初めに焼けてしまいました。";
     let page = |head: &str, text: &str| format!("<html><head>{head}</head><body><p>{text}</p></body></html>");
     let late = format!(
         "<!-- <meta charset=koi8-r> --><script>{}</script><META HTTP-EQUIV=Content-Type CONTENT='text/html; charset=gb2312'>",
         " ".repeat(2000)
     );
+    let mislabelled = page("<meta charset=gbk>", russian);
     for (bytes, header, text) in [
-        (
-            utf16(&format!("\u{feff}{}", page("<meta charset=gbk>", russian))),
-            "text/html; charset=gbk",
-            russian,
-        ),
-        (
-            WINDOWS_1251.encode(&page("<meta charset=gbk>", russian)).0.into(),
-            "text/html;charset=\"cp1251\"",
-            russian,
-        ),
+        (utf16(&format!("\u{feff}{mislabelled}")), "text/html; charset=gbk", russian),
+        (WINDOWS_1251.encode(&mislabelled).0.into(), "text/html;charset=\"cp1251\"", russian),
         (GBK.encode(&page(&late, "磨坊")).0.into(), "", "磨坊"),
         (SHIFT_JIS.encode(&page("", japanese)).0.into(), "text/html", japanese),
-        (WINDOWS_1252.encode(&page("<meta charset=utf-8>", "“Crème”")).0.into(), "", "“Crème”"),
-        (page("<meta charset=latin1>", "Crème").into(), "", "Crème"),
     ] {
         assert_eq!(read_bytes(bytes, &origin("page", header)).unwrap().text, text);
     }
@@ -117,7 +104,8 @@ fn two_columns_are_read_in_order_however_they_are_drawn() {
         "building of boats for the ferry company.",
     ];
     let column = |x, lines: [&'static str; 4]| [0, 1, 2, 3].map(|at| (x, 700 - 12 * at as u32, lines[at]));
-    let (left, right) = (column(72, left), column(260, right));
+    let left = column(72, left);
+    let right = column(260, right);
     let by_rows: Vec<_> = left.iter().zip(&right).flat_map(|(a, b)| [*a, *b]).collect();
     for drawn in [[left, right].concat(), [right, left].concat(), by_rows] {
         let paper = read("paper", pdf(&[&[], &[(72, 700, "A short first page.")], &drawn])).unwrap();
@@ -128,10 +116,8 @@ fn two_columns_are_read_in_order_however_they_are_drawn() {
              the surrounding hills. That well-known stream was dammed in the spring of that year and the miller moved to \
              the coast with all of his family, where he took up the building of boats for the ferry company."
         );
-        assert_eq!(
-            [before.find('A').unwrap(), paper.text.len()].map(|at| paper.page_at(at)),
-            [Some(2), Some(3)]
-        );
+        assert_eq!(paper.page_at(before.find('A').unwrap()), Some(2));
+        assert_eq!(paper.page_at(paper.text.len()), Some(3));
     }
 }
 
@@ -139,29 +125,23 @@ fn two_columns_are_read_in_order_however_they_are_drawn() {
 fn word_documents_read_as_with_changes_accepted() {
     let run = |text| format!("<w:r><w:t xml:space='preserve'>{text}</w:t></w:r>");
     let cell = |text| format!("<w:tc><w:p>{}</w:p></w:tc>", run(text));
-    let body = format!(
-        "<w:p>{}{}<w:del><w:r><w:delText>rye</w:delText></w:r></w:del><w:ins>{}</w:ins></w:p><w:tbl><w:tr>{}{}</w:tr></w:tbl>",
-        run("Gr"),
-        run("inds "),
-        run("oats &amp; barley."),
-        cell("Built"),
-        cell("1790")
-    );
+    let [first, second, inserted] = ["Gr", "inds ", "oats &amp; barley."].map(run);
+    let changes = format!("<w:del><w:r><w:delText>rye</w:delText></w:r></w:del><w:ins>{inserted}</w:ins>");
+    let row = ["Built", "1790"].map(cell).concat();
+    let body = format!("<w:p>{first}{second}{changes}</w:p><w:tbl><w:tr>{row}</w:tr></w:tbl>");
     assert_eq!(read("no-extension", docx(&body)).unwrap().text, "Grinds oats & barley.\n\nBuilt | 1790");
 }
 
 #[test]
 fn records_read_the_same_however_they_were_saved() {
     let clean = "title,url,text\nCafé,u,\"Crème, sold here.\"\nMill,v,Oats.\n";
+    let with_title = "Export of May;;\n;;\nTitle; URL ;TEXT\nCafé;u;Crème, sold here.\nMill;v;Oats.\n;;";
     let json = serde_json::json!([{"Title": "Café", "url": "u", "text": "Crème, sold here."}, {"title": "Mill", "URL": "v", "text": "Oats."}]);
     for (name, bytes) in [
         ("rows.csv", clean.into()),
         ("rows", clean.into()),
         ("rows.CSV", format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n")).into()),
-        (
-            "rows.csv",
-            "Export of May;;\n;;\nTitle; URL ;TEXT\nCafé;u;Crème, sold here.\nMill;v;Oats.\n;;".into(),
-        ),
+        ("rows.csv", with_title.into()),
         ("rows.csv", "sep=|\ntext|url|title\nCrème, sold here.|u|Café\nOats.|v|Mill".into()),
         ("rows.txt", utf16("\u{feff}title\turl\ttext\r\nCafé\tu\tCrème, sold here.\r\nMill\tv\tOats.\r\n")),
         ("rows.csv", WINDOWS_1252.encode(clean).0.into()),
@@ -169,12 +149,8 @@ fn records_read_the_same_however_they_were_saved() {
         ("rows.jsonl", format!("{:#}\n{:#}", json[0], json[1]).into()),
         ("rows.txt", format!("{}\n\n{}", json[0], json[1]).into()),
     ] {
-        assert_eq!(
-            records(name, bytes.clone()),
-            ["Café|u|Crème, sold here.", "Mill|v|Oats."],
-            "{}",
-            String::from_utf8_lossy(&bytes)
-        );
+        let expected = ["Café|u|Crème, sold here.", "Mill|v|Oats."];
+        assert_eq!(records(name, bytes.clone()), expected, "{}", bytes.escape_ascii());
     }
 }
 
@@ -202,21 +178,22 @@ fn a_bad_row_is_named_by_its_line() {
 
 #[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
-    let sound = pdf(&[&[(72, 700, "Text.")]]);
+    let valid = pdf(&[&[(72, 700, "Text.")]]);
+    let deep_json = format!("{{\"text\": {}", "[".repeat(100_000));
     for (name, bytes, cause) in [
-        ("a.pdf", sound[..sound.len() / 2].to_vec(), "cut short"),
+        ("a.pdf", valid[..valid.len() / 2].to_vec(), "cut short"),
         ("a.pdf", pdf(&[&[], &[]]), "it has no text; if it is a scan"),
         ("a.pdf", b"%PDF-1.4 nonsense %%EOF".to_vec(), "damaged"),
         ("a.docx", docx("")[..60].to_vec(), "cut short"),
-        ("a.docx", docx(&"<w:p>".repeat(600)), "nested more than 512 deep"),
+        ("a.docx", docx(&("<w:p>".repeat(600) + &"</w:p>".repeat(600))), "nested more than 512 deep"),
         ("a.docx", docx(&" ".repeat(65 << 20)), "larger than 64 MB"),
         ("a.html", "<div><b>".repeat(100_000).into(), "nested more than 512 deep"),
         ("a.html", format!("<p>{}", "x".repeat(16 << 20)).into(), "more than 16 MB"),
-        (
-            "a.jsonl",
-            format!("{{\"text\": {}", "[".repeat(100_000)).into(),
-            "line 1: its JSON is nested more than 127 deep",
-        ),
+        ("a.jsonl", deep_json.into(), "line 1: its JSON is nested more than 127 deep"),
+        ("a.jsonl", utf16("{\"text\": \"Crème\"}"), "UTF-16 without a byte-order mark"),
+        ("a.html", b"<meta charset=utf-8><p>Cr\xe8me".into(), "it is not valid UTF-8"),
+        ("a.html", "<meta charset=latin1><p>Crème".into(), "it mixes UTF-8 with windows-1252"),
+        ("a.txt", ["Мельница".as_bytes(), b" \xff."].concat(), "save and label it as UTF-8"),
         ("a.json", "[\n{\"text\": \"a\"},\n{oops}]".into(), "line 3: it is not valid JSON"),
         ("a.txt", vec![b'x'; 65 << 20], "larger than 64 MB"),
         ("a.css", "p { color: red }".into(), "only HTML"),
@@ -224,10 +201,12 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         let problem = read(name, bytes).unwrap_err();
         assert!(problem.contains(cause), "{name}: {problem}");
     }
+    let entities = crate::xml::parse("<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>").unwrap_err();
+    assert_eq!(entities, "its XML declares entities");
 }
 
 #[test]
-fn figures_keep_their_meaning() {
+fn exponents_and_empty_cells_keep_their_meaning() {
     let story = "The mill at Ulvay ground oats for two hundred years, until the river moved. ".repeat(4);
     let page = format!(
         "<html><body><article><p>{story}</p><div id='related-work'><h2>Related work</h2>\
@@ -254,10 +233,8 @@ fn tags_left_open_in_cells_are_not_nesting_and_a_slash_closes_no_div() {
 }
 
 #[test]
-fn a_column_of_text_is_told_from_a_column_of_that_name() {
-    assert_eq!(
-        records("a.csv", ",text\n0,One\n1,Two\n"),
-        ["a|file:///a.csv?line=2|One", "a|file:///a.csv?line=3|Two"]
-    );
+fn a_body_column_holds_documents_only_if_it_is_prose() {
+    let indexed = records("a.csv", ",text\n0,One\n1,Two\n");
+    assert_eq!(indexed, ["a|file:///a.csv?line=2|One", "a|file:///a.csv?line=3|Two"]);
     assert_eq!(read("a.csv", "make,body\nFiat,sedan\n").unwrap().text, "make: Fiat; body: sedan");
 }

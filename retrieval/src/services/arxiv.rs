@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Found, query};
-use crate::web::{Api, Fault, Reply};
-use crate::xml::{self, Element};
+use roxmltree::Node;
+
+use super::{SearchResult, query};
+use crate::web::{Api, AttemptError, Reply};
+use crate::xml::{self, find_all, text_at};
 use crate::{Document, SearchRequest, filter};
 
-/// It throttles without saying for how long, and short waits only prolong that.
+/// arXiv throttles without saying for how long, and short waits only prolong it.
 const COOLDOWN: Duration = Duration::from_secs(30);
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
-    let ask = |terms: String| async move {
+pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+    let send = |terms: String| async move {
         let terms = match request.filter.dates("%Y%m%d") {
             Some((since, until)) => format!("({terms}) AND submittedDate:[{since}0000 TO {until}2359]"),
             None => terms,
@@ -23,40 +25,37 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
         ];
         api.call(|client| client.get(api.url("/api/query")).query(&parameters), read).await
     };
-    query::all_then_any(&request.query, "all:", ask).await
+    query::all_then_any(&request.query, "all:", send).await
 }
 
-fn read(reply: &Reply) -> Result<Vec<Document>, Fault> {
+fn read(reply: &Reply) -> Result<Vec<Document>, AttemptError> {
     if reply.status == 429 {
-        return Err(Fault::Throttled(reply.complaint(), reply.retry_after().or(Some(COOLDOWN))));
+        return Err(reply.throttled(Some(COOLDOWN)));
     }
-    let feed = xml::parse(&reply.text()).ok().filter(|root| root.name == "feed");
-    let entries = feed.as_ref().map(|feed| feed.all("entry"));
+    let body = reply.text();
+    let tree = xml::parse(&body).ok().filter(|tree| tree.root_element().has_tag_name("feed"));
+    let entries = tree.as_ref().map(|tree| find_all(tree.root_element(), "entry"));
     // An error comes as a feed of one result.
-    if let Some(error) = entries.iter().flatten().find(|entry| entry.line_at("id").contains("/api/errors")) {
-        let cause = format!("rejected the query: {}", error.line_at("summary"));
-        return Err(if reply.status >= 500 { Fault::Transient(cause) } else { Fault::Failed(cause) });
+    if let Some(&error) = entries.iter().flatten().find(|it| text_at(**it, "id").contains("/api/errors")) {
+        let cause = format!("rejected the query: {}", text_at(error, "summary"));
+        return Err(if reply.status >= 500 {
+            AttemptError::Transient(cause)
+        } else {
+            AttemptError::Permanent(cause)
+        });
     }
     reply.check()?;
-    let document = |entry: &Element| Document {
-        is_excerpt: true,
-        published: filter::published(&entry.line_at("published")),
-        ..Document::new(
-            entry.line_at("id").replace("http://arxiv.org/", "https://arxiv.org/"),
-            entry.line_at("title"),
-            entry.line_at("summary"),
-        )
+    let document = |entry: Node| {
+        let url = text_at(entry, "id").replace("http://arxiv.org/", "https://arxiv.org/");
+        let paper = Document::new(url, text_at(entry, "title"), text_at(entry, "summary"));
+        Document { is_excerpt: true, published: filter::published(&text_at(entry, "published")), ..paper }
     };
-    Ok(entries
-        .ok_or_else(|| reply.unexpected())?
-        .into_iter()
-        .map(document)
-        .filter(|it| !it.url.is_empty())
-        .collect())
+    let entries = entries.ok_or_else(|| reply.unexpected())?;
+    Ok(entries.into_iter().map(document).filter(|paper| !paper.url.is_empty()).collect())
 }
 
-/// The PDF's text, under the abstract's link, so that a paper is one source.
-pub(super) async fn paper(api: Api<'_>, url: &str) -> Found {
+/// Returns the PDF's text under the abstract's link, so that a paper is one source.
+pub(super) async fn paper(api: Api<'_>, url: &str) -> SearchResult {
     let paper = api.web.fetch(&url.replacen("/abs/", "/pdf/", 1)).await?;
     Ok(vec![Document { url: url.into(), ..paper }])
 }

@@ -1,4 +1,4 @@
-//! The services that can be named, and what each documents of itself.
+//! The search services that can be named, with the defaults and limits that each documents.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -18,19 +18,19 @@ pub enum Kind {
 #[derive(Clone, Copy)]
 pub struct Profile {
     pub name: &'static str,
-    /// For a Searcher that chooses among sources.
+    /// A Searcher reads this when it chooses among sources.
     pub description: &'static str,
-    /// `None` if users run their own.
+    /// The default URL, which is `None` if users run their own server.
     pub url: Option<&'static str>,
-    /// The first that is set holds the key.
+    /// The first of these environment variables that is set holds the key.
     pub key_variables: &'static [&'static str],
     pub needs_key: bool,
-    /// Requests a minute for strangers, and for callers that it knows.
+    /// The requests allowed each minute, for anonymous callers and for identified ones.
     pub rates: Option<(u32, u32)>,
     pub concurrency: usize,
 }
 
-const OWN_SERVER: Profile = Profile {
+const SELF_HOSTED: Profile = Profile {
     name: "",
     description: "the web",
     url: None,
@@ -46,7 +46,7 @@ const SEMANTIC_SCHOLAR: Profile = Profile {
     url: Some("https://api.semanticscholar.org/graph/v1"),
     key_variables: &["S2_API_KEY", "SEMANTIC_SCHOLAR_API_KEY"],
     rates: Some((60, 60)),
-    ..OWN_SERVER
+    ..SELF_HOSTED
 };
 
 pub const JINA: Profile = Profile {
@@ -54,7 +54,7 @@ pub const JINA: Profile = Profile {
     url: Some("https://r.jina.ai"),
     key_variables: &["JINA_API_KEY"],
     rates: Some((20, 500)),
-    ..OWN_SERVER
+    ..SELF_HOSTED
 };
 
 impl Kind {
@@ -89,7 +89,7 @@ impl Kind {
             key_variables,
             needs_key: true,
             rates: Some((rate, rate)),
-            ..OWN_SERVER
+            ..SELF_HOSTED
         };
         match self {
             Self::Wikipedia => Profile {
@@ -98,10 +98,10 @@ impl Kind {
                 url: Some("https://en.wikipedia.org"),
                 rates: Some((10, 200)),
                 concurrency: 3,
-                ..OWN_SERVER
+                ..SELF_HOSTED
             },
-            Self::Searxng => Profile { name: "searxng", concurrency: 4, ..OWN_SERVER },
-            // It documents no limit; five a second is a cautious guess.
+            Self::Searxng => Profile { name: "searxng", concurrency: 4, ..SELF_HOSTED },
+            // Serper documents no limit, so five a second is a cautious guess.
             Self::Serper => paid("serper", "https://google.serper.dev", &["SERPER_API_KEY"], 300),
             Self::Brave => {
                 paid("brave", "https://api.search.brave.com", &["BRAVE_API_KEY", "BRAVE_SEARCH_API_KEY"], 60)
@@ -119,7 +119,7 @@ impl Kind {
                 url: Some("https://export.arxiv.org"),
                 rates: Some((20, 20)),
                 concurrency: 1,
-                ..OWN_SERVER
+                ..SELF_HOSTED
             },
             Self::Pubmed => Profile {
                 name: "pubmed",
@@ -127,15 +127,15 @@ impl Kind {
                 url: Some("https://eutils.ncbi.nlm.nih.gov/entrez/eutils"),
                 key_variables: &["NCBI_API_KEY"],
                 rates: Some((180, 600)),
-                ..OWN_SERVER
+                ..SELF_HOSTED
             },
             Self::SearchR1 => Profile {
                 name: "search-r1",
                 description: "a collection of passages",
                 concurrency: 64,
-                ..OWN_SERVER
+                ..SELF_HOSTED
             },
-            Self::Mcp => Profile { name: "mcp", description: "a search tool", ..OWN_SERVER },
+            Self::Mcp => Profile { name: "mcp", description: "a search tool", ..SELF_HOSTED },
         }
     }
 }

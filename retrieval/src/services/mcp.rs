@@ -6,7 +6,7 @@ mod signature;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -17,33 +17,33 @@ use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::Found;
+use super::SearchResult;
 use crate::SearchRequest;
-use crate::web::{Api, Fault};
+use crate::web::{Api, AttemptError, timeout_message};
 use signature::Signature;
 
-/// On top of a call's time: a server may have to start, and an older one may ignore the first probe.
-const STARTING: Duration = Duration::from_secs(30);
+/// This is added to a call's deadline, since a server may have to start, and an older one may ignore the first probe.
+const STARTUP_ALLOWANCE: Duration = Duration::from_secs(30);
 
-/// The variables that a command inherits: what programs need to start, find their files and reach the network.
+/// A command inherits only the variables that programs need to start, find their files and reach the network.
 #[rustfmt::skip]
-const INHERITED: &[&str] = &[
+const INHERITED_VARIABLES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH",
     "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH", "JAVA_HOME",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
     "APPDATA", "LOCALAPPDATA", "COMSPEC", "PATHEXT", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
 ];
 
-/// Which tool to call, and how. What is not given is told from the server's list.
+/// Which tool to call, and how. Whatever is not given is inferred from the server's list of tools.
 #[derive(Clone, Default, Serialize)]
 pub struct Tool {
-    /// A program and its arguments. With none, the server is at the account's URL.
+    /// A program and its arguments. If this is empty, the server is at the account's URL.
     pub command: Vec<String>,
     pub name: Option<String>,
     pub query_argument: Option<String>,
-    /// Sent with every call.
+    /// These arguments are sent with every call.
     pub arguments: serde_json::Map<String, serde_json::Value>,
-    /// Where the command runs. With none, in this process's working folder.
+    /// The folder in which the command runs. The default is this process's working folder.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
     /// The variables that the user gave to this command, with their values.
@@ -61,13 +61,14 @@ impl Tool {
 }
 
 struct Connection {
-    client: RunningService<RoleClient, ()>,
+    client: Client,
     signature: Signature,
 }
 
+type Client = RunningService<RoleClient, ()>;
 type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 
-/// One for each server, shared by runs. A server that has gone is started again when next needed.
+/// Runs share one connection to each server. A server that has exited is restarted when it is next needed.
 #[derive(Default)]
 pub(crate) struct Connections(DashMap<String, Arc<Slot>>);
 
@@ -75,109 +76,104 @@ pub(super) fn server(base: &url::Url, tool: &Tool) -> String {
     format!("{base} {}", serde_json::json!(tool))
 }
 
-pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -> Found {
+pub(super) async fn search(api: Api<'_>, tool: &Tool, request: &SearchRequest) -> SearchResult {
     let Api { web, account } = api;
     let server = server(&account.base, tool);
     let identity = format!("{server} {:?}", (&account.key, &tool.variables, &tool.folder));
-    let slot = web.network.mcp.0.entry(identity).or_default().clone();
+    let slot = web.state.mcp.0.entry(identity).or_default().clone();
     let attempt = || async {
         let connection = connection(&slot, api, tool).await?;
         let Connection { client, signature } = &*connection;
         let call = CallToolRequestParams::new(signature.tool.clone())
             .with_arguments(signature.arguments(tool, request));
-        let result = tokio::time::timeout(web.policy.timeout, client.call_tool(call)).await;
+        let result = tokio::time::timeout(web.config.timeout, client.call_tool(call)).await;
         let cause = match result {
             Ok(Ok(result)) => {
                 return results::read(&serde_json::to_value(result).unwrap_or_default(), &signature.tool);
             }
             Ok(Err(ServiceError::McpError(error))) => {
-                return Err(Fault::Failed(format!("failed: {}", error.message)));
+                return Err(AttemptError::Permanent(format!("failed: {}", error.message)));
             }
-            Err(_) => format!("did not answer within {:?}; web_timeout sets this limit", web.policy.timeout),
+            Err(_) => timeout_message(web.config.timeout),
             Ok(Err(error)) => error.to_string(),
         };
         slot.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
-        Err(lost(cause))
+        Err(transport_error(cause))
     };
     let gate = web.gate(&server, account.limit());
-    gate.call(&account.name, web.policy.timeout + STARTING, attempt)
-        .await
-        .map_err(|error| account.explain(error))
+    let deadline = web.config.timeout + STARTUP_ALLOWANCE;
+    gate.call(&account.name, deadline, attempt).await.map_err(|error| account.redact_and_advise(error))
 }
 
-async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connection>, Fault> {
+async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connection>, AttemptError> {
     let mut slot = slot.lock().await;
     if let Some(connection) = slot.clone().filter(|connection| !connection.client.is_transport_closed()) {
         return Ok(connection);
     }
     let client = match tool.command.split_first() {
-        Some((program, arguments)) => start(program, arguments, tool).await?,
+        Some((program, arguments)) => spawn_server(program, arguments, tool).await?,
         None => {
             let config = StreamableHttpClientTransportConfig::with_uri(api.account.base.as_str());
             let config = api.key().iter().fold(config, |config, &key| config.auth_header(key));
-            let http = api.client().map_err(|error| Fault::Failed(error.to_string()))?;
+            let http = api.client().map_err(|error| AttemptError::Permanent(error.to_string()))?;
             let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
-            ().serve_with_lifecycle(transport, either_revision()).await.map_err(lost)?
+            ().serve_with_lifecycle(transport, any_protocol_version()).await.map_err(transport_error)?
         }
     };
-    let tools = serde_json::to_value(client.list_all_tools().await.map_err(lost)?).unwrap_or_default();
-    let signature = Signature::among(&tools, tool).map_err(Fault::Refused)?;
+    let tools =
+        serde_json::to_value(client.list_all_tools().await.map_err(transport_error)?).unwrap_or_default();
+    let signature = Signature::infer(&tools, tool).map_err(AttemptError::Fatal)?;
     Ok(slot.insert(Arc::new(Connection { client, signature })).clone())
 }
 
-async fn start(
-    program: &str,
-    arguments: &[String],
-    tool: &Tool,
-) -> Result<RunningService<RoleClient, ()>, Fault> {
+async fn spawn_server(program: &str, arguments: &[String], tool: &Tool) -> Result<Client, AttemptError> {
     let mut command = tokio::process::Command::new(program);
     let is_inherited =
-        |name: &std::ffi::OsStr| INHERITED.iter().any(|known| name.eq_ignore_ascii_case(known));
+        |name: &std::ffi::OsStr| INHERITED_VARIABLES.iter().any(|known| name.eq_ignore_ascii_case(known));
     let inherited = std::env::vars_os().filter(|(name, _)| is_inherited(name));
     command.args(arguments).env_clear().envs(inherited).envs(&tool.variables).kill_on_drop(true);
     if let Some(folder) = &tool.folder {
         command.current_dir(folder);
     }
-    let unstarted =
-        |cause: &dyn std::fmt::Display| Fault::Refused(format!("did not start as `{program}`: {cause}"));
+    let not_started =
+        |cause: &dyn std::fmt::Display| AttemptError::Fatal(format!("did not start as `{program}`: {cause}"));
     let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
-    let (transport, log) = spawned.map_err(|error| unstarted(&error))?;
+    let (transport, log) = spawned.map_err(|error| not_started(&error))?;
 
-    // Its log would break up the progress display, but its last line is what explains a failure.
-    let last_line = Arc::new(Mutex::new(None));
-    let heard = last_line.clone();
-    let listener = tokio::spawn(async move {
+    // The server's log would disturb the progress display, so it is captured. Its last line explains a failure.
+    let (sender, last_line) = tokio::sync::watch::channel(None);
+    let logger = tokio::spawn(async move {
         let mut lines = BufReader::new(log?).split(b'\n');
         while let Some(line) = lines.next_segment().await.ok()? {
             let line = String::from_utf8_lossy(&line).trim().to_owned();
             tracing::debug!(line, "an MCP server's log");
-            *heard.lock().ok()? = Some(line);
+            sender.send_replace(Some(line));
         }
         Some(())
     });
-    let error = match ().serve_with_lifecycle(transport, either_revision()).await {
+    let error = match ().serve_with_lifecycle(transport, any_protocol_version()).await {
         Ok(client) => return Ok(client),
         Err(error) => error,
     };
-    let _ = tokio::time::timeout(Duration::from_secs(1), listener).await;
-    let said = last_line.lock().ok().and_then(|mut line| line.take());
-    Err(unstarted(&said.unwrap_or_else(|| error.to_string())))
+    let _ = tokio::time::timeout(Duration::from_secs(1), logger).await;
+    let cause = last_line.borrow().clone().unwrap_or_else(|| error.to_string());
+    Err(not_started(&cause))
 }
 
-fn either_revision() -> ClientLifecycleMode {
+fn any_protocol_version() -> ClientLifecycleMode {
     ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     }
 }
 
-/// rmcp gives an HTTP status only inside its transport's own error text.
-fn lost(error: impl ToString) -> Fault {
+/// Classifies a transport error by its text, since rmcp reports an HTTP status nowhere else.
+fn transport_error(error: impl ToString) -> AttemptError {
     let cause = error.to_string();
     let marks = ["Auth required", "Insufficient scope", "HTTP 401", "HTTP 403"];
     if marks.iter().any(|mark| cause.contains(mark)) {
-        Fault::Refused("does not accept the key".into())
+        AttemptError::Fatal("does not accept the key".into())
     } else {
-        Fault::Transient(format!("failed: {cause}"))
+        AttemptError::Transient(format!("failed: {cause}"))
     }
 }

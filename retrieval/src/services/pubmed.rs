@@ -1,13 +1,15 @@
 //! PubMed's E-utilities: one request finds the ids, and a second their abstracts.
 
-use super::{Found, id, list, query};
-use crate::web::{Api, Fault, Reply};
+use roxmltree::Node;
+
+use super::{SearchResult, id, list, query};
+use crate::web::{Api, AttemptError, Reply};
 use crate::words::one_line;
-use crate::xml::{self, Element};
+use crate::xml::{self, find_all, text_at};
 use crate::{Document, SearchRequest, SourceError, filter};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
-    let ask = |terms: String| async move {
+pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+    let send = |terms: String| async move {
         let mut parameters = vec![
             ("term", terms),
             ("retmode", "json".into()),
@@ -19,7 +21,7 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
         }
         get(api, "/esearch.fcgi", &parameters, read_ids).await
     };
-    let ids = query::all_then_any(&request.query, "", ask).await?;
+    let ids = query::all_then_any(&request.query, "", send).await?;
     if ids.is_empty() {
         return Ok(Vec::new());
     }
@@ -33,19 +35,19 @@ async fn get<T>(
     api: Api<'_>,
     path: &str,
     parameters: &[(&str, String)],
-    read: fn(&Reply) -> Result<T, Fault>,
+    read: fn(&Reply) -> Result<T, AttemptError>,
 ) -> Result<T, SourceError> {
-    let email = api.web.policy.contact.as_deref().filter(|contact| contact.contains('@'));
+    let email = api.web.config.contact.as_deref().filter(|contact| contact.contains('@'));
     let common =
         [("db", Some("pubmed")), ("tool", Some("corrobora")), ("email", email), ("api_key", api.key())];
     let read = |reply: &Reply| match reply.status {
-        400 if reply.text().contains("API key") => Err(Fault::Refused(reply.complaint())),
+        400 if reply.text().contains("API key") => Err(reply.fatal()),
         _ => read(reply),
     };
     api.call(|client| client.get(api.url(path)).query(&common).query(parameters), read).await
 }
 
-fn read_ids(reply: &Reply) -> Result<Vec<String>, Fault> {
+fn read_ids(reply: &Reply) -> Result<Vec<String>, AttemptError> {
     let found = &reply.json(&["esearchresult"])?["esearchresult"];
     if !found["ERROR"].is_null() || !found["idlist"].is_array() {
         return Err(reply.unexpected());
@@ -53,33 +55,35 @@ fn read_ids(reply: &Reply) -> Result<Vec<String>, Fault> {
     Ok(list(&found["idlist"]).filter_map(id).collect())
 }
 
-fn read_papers(reply: &Reply) -> Result<Vec<Document>, Fault> {
+fn read_papers(reply: &Reply) -> Result<Vec<Document>, AttemptError> {
     reply.check()?;
-    let set = xml::parse(&reply.text()).ok().filter(|root| root.name == "PubmedArticleSet");
-    let set = set.filter(|set| set.children().next().is_some()).ok_or_else(|| reply.unexpected())?;
-    let articles = set.all("PubmedArticle/MedlineCitation").into_iter().filter_map(|citation| {
-        let article = *citation.all("Article").first()?;
+    let body = reply.text();
+    let tree = xml::parse(&body).map_err(|_| reply.unexpected())?;
+    let set = tree.root_element();
+    if !set.has_tag_name("PubmedArticleSet") || set.first_element_child().is_none() {
+        return Err(reply.unexpected());
+    }
+    let articles = find_all(set, "PubmedArticle/MedlineCitation").into_iter().filter_map(|citation| {
+        let article = *find_all(citation, "Article").first()?;
         Some(document(citation, article, "Journal/JournalIssue/PubDate"))
     });
-    let books = set
-        .all("PubmedBookArticle/BookDocument")
-        .into_iter()
-        .map(|book| document(book, book, "Book/PubDate"));
-    Ok(articles.chain(books).collect())
+    let books = find_all(set, "PubmedBookArticle/BookDocument").into_iter();
+    Ok(articles.chain(books.map(|book| document(book, book, "Book/PubDate"))).collect())
 }
 
-fn document(citation: &Element, article: &Element, date: &str) -> Document {
-    let title = Some(article.line_at("ArticleTitle")).filter(|title| !title.is_empty());
-    let title = title.unwrap_or_else(|| article.line_at("Book/BookTitle"));
-    let sections: Vec<String> =
-        article.all("Abstract/AbstractText").iter().map(|part| one_line(&part.text())).collect();
+fn document(citation: Node, article: Node, date: &str) -> Document {
+    let title = Some(text_at(article, "ArticleTitle")).filter(|title| !title.is_empty());
+    let title = title.unwrap_or_else(|| text_at(article, "Book/BookTitle"));
+    let sections = find_all(article, "Abstract/AbstractText");
+    let sections = Vec::from_iter(sections.into_iter().map(|section| one_line(&xml::text(section))));
     let text = if sections.is_empty() { title.clone() } else { sections.join("\n\n") };
-    // The rest of the date may be a season or a range. One that appeared online first has two.
-    let dated = article.line_at(&format!("{date}/Year")) + &article.line_at(&format!("{date}/MedlineDate"));
-    let online = article.line_at("ArticleDate/Year");
-    let published =
-        dated.get(..4).filter(|year| online.is_empty() || online == *year).and_then(filter::published);
-    Document { published, ..Document::new(link(&citation.line_at("PMID")), title, text) }
+    // Only the year is used, since the rest may be a season or a range. An online date must agree with it.
+    let printed =
+        text_at(article, &format!("{date}/Year")) + &text_at(article, &format!("{date}/MedlineDate"));
+    let online = text_at(article, "ArticleDate/Year");
+    let year = printed.get(..4).filter(|year| online.is_empty() || online == *year);
+    let published = year.and_then(filter::published);
+    Document { published, ..Document::new(link(&text_at(citation, "PMID")), title, text) }
 }
 
 fn link(id: &str) -> String {

@@ -2,38 +2,32 @@
 
 use serde_json::{Value, json};
 
-use super::{Found, list, text};
+use super::{SearchResult, text};
 use crate::documents::Record;
 use crate::web::{Api, Reply};
 use crate::{Document, SearchRequest, address};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
+pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
     // Older servers fail unless scores are asked for.
     let body = json!({"queries": [request.query], "topk": request.limit, "return_scores": true});
-    let post = |client: &reqwest::Client| {
-        let post = client.post(api.url("/retrieve")).json(&body);
-        api.key().iter().fold(post, |post, key| post.bearer_auth(key))
-    };
     let read = |reply: &Reply| {
         let found = reply.json(&["result"])?;
-        let passages = found["result"]
-            .get(0)
-            .filter(|passages| passages.is_array())
-            .ok_or_else(|| reply.unexpected())?;
-        Ok(list(passages).filter_map(|found| document(found.get("document").unwrap_or(found))).collect())
+        let passages = found["result"][0].as_array().ok_or_else(|| reply.unexpected())?;
+        Ok(passages.iter().filter_map(|found| document(found.get("document").unwrap_or(found))).collect())
     };
-    api.call(post, read).await
+    api.call(|client| api.with_bearer(client.post(api.url("/retrieve")).json(&body)), read).await
 }
 
 /// Passages of one title are one source, so that they do not seem to confirm each other.
 fn document(passage: &Value) -> Option<Document> {
-    let (record, contents) = (Record(passage.as_object()?), text(&passage["contents"]));
+    let record = Record(passage.as_object()?);
+    let contents = text(&passage["contents"]);
     let mut document = match contents.split_once('\n') {
         Some((title, body)) => record.with_text(body.trim().into(), "", title.trim().trim_matches('"')),
         None => record.document("", "")?,
     };
     if document.url.is_empty() {
-        document.url = address::label("search-r1", &document);
+        document.url = address::placeholder_url("search-r1", &document);
     }
     Some(document)
 }

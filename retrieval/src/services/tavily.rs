@@ -2,16 +2,15 @@
 
 use serde_json::json;
 
-use super::hits::hit;
-use super::{Found, list, query, text};
+use super::{SearchResult, hits, query};
 use crate::SearchRequest;
 use crate::filter::Filter;
-use crate::web::{Api, Fault, Reply};
+use crate::web::{Api, Reply};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
+pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
     let Filter { domains, excluded_domains, since, until } = &request.filter;
     let mut body = json!({
-        "query": query::clipped(&request.query, usize::MAX, 399),
+        "query": query::truncated(&request.query, usize::MAX, 399),
         "max_results": request.limit.min(20),
         "search_depth": "basic",
         "include_domains": domains,
@@ -19,24 +18,17 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> Found {
         "start_date": since,
         "end_date": until,
     });
-    body.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && *value != json!([]));
+    }
     let read = |reply: &Reply| {
-        // The plan's limit, and the limit on paying beyond it.
+        // These statuses mean that the plan's limit, or the limit on paying beyond it, is reached.
         if matches!(reply.status, 432 | 433) {
-            return Err(Fault::Refused(reply.complaint()));
+            return Err(reply.fatal());
         }
         let found = reply.json(&["results", "query"])?;
-        Ok(list(&found["results"])
-            .filter_map(|it| {
-                hit(&it["url"], &it["title"], text(&it["content"]).into(), &it["published_date"])
-            })
-            .collect())
+        Ok(hits::parse(&found["results"], ["url", "title", "content", "published_date"], str::to_owned))
     };
-    api.call(
-        |client| client.post(api.url("/search")).bearer_auth(api.key().unwrap_or_default()).json(&body),
-        read,
-    )
-    .await
+    let key = api.key().unwrap_or_default();
+    api.call(|client| client.post(api.url("/search")).bearer_auth(key).json(&body), read).await
 }

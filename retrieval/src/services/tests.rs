@@ -1,8 +1,8 @@
-//! Each client against a loopback server that speaks its service's documented format.
+//! Tests each client against a loopback server that speaks its service's documented format.
 
 mod engines;
 mod failures;
-mod references;
+mod scholarly;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,20 +10,18 @@ use std::sync::Arc;
 use super::*;
 use crate::filter;
 use crate::testing::{Answer, Call, Loopback};
-use crate::web::tests::{account, policy};
+use crate::web::tests::{account, config};
 use crate::web::{CacheMode, WebConfig};
 
-/// It neither caches nor fetches what a web engine lists.
+/// Makes a service that has no cache and does not fetch the pages that a web engine lists.
 fn service(kind: Kind, server: &Loopback) -> Service {
-    service_under(
-        kind,
-        server,
-        WebConfig { opens_results: false, ..policy(Path::new(""), CacheMode::Off, &[server]) },
-    )
+    let config = config(Path::new(""), CacheMode::Off, &[server]);
+    service_with(kind, server, WebConfig { opens_results: false, ..config })
 }
 
-fn service_under(kind: Kind, server: &Loopback, policy: WebConfig) -> Service {
-    let (account, web) = (account(kind.profile().name, server), Web::new(Arc::default(), policy));
+fn service_with(kind: Kind, server: &Loopback, config: WebConfig) -> Service {
+    let account = account(kind.profile().name, server);
+    let web = Web::new(Arc::default(), config);
     Service { kind, account, description: String::new(), tool: Tool::default(), web }
 }
 
@@ -32,20 +30,20 @@ fn question() -> SearchRequest {
 }
 
 fn filtered_question() -> SearchRequest {
-    let filter = filter::parse(
-        &["mills.invalid".into()],
-        &["ads.mills.invalid".into()],
-        Some("2020-03"),
-        Some("2024"),
-    );
+    let excluded = ["ads.mills.invalid".into()];
+    let filter = filter::parse(&["mills.invalid".into()], &excluded, Some("2020-03"), Some("2024"));
     SearchRequest { filter: filter.unwrap(), ..question() }
 }
 
-/// Each as `url|title|text|date`.
+/// Searches, and writes each result as `url|title|text|date`.
 async fn found(service: &Service, request: &SearchRequest) -> Vec<String> {
     let line =
         |it: Document| format!("{}|{}|{}|{}", it.url, it.title, it.text, it.published.unwrap_or_default());
     service.search(request).await.unwrap().into_iter().map(line).collect()
+}
+
+fn own_url(call: &Call, path: &str) -> String {
+    format!("http://{}{path}", call.headers["host"].to_str().unwrap())
 }
 
 fn parameters<'a, const N: usize>(call: &'a Call, names: [&str; N]) -> [&'a str; N] {

@@ -1,9 +1,9 @@
-//! Results on disk, a JSON file for each request.
+//! Caches results on disk, in one JSON file for each request.
 //!
-//! `recent/` expires. `kept/` is what experiments saw: ordinary runs neither read nor change it.
+//! Entries in `recent/` expire. `kept/` holds what experiments saw, and ordinary runs neither read nor change it.
 //!
-//! A result that was fetched with a key is given only to that key. The exception is a frozen run, which gets all of
-//! `kept/`, since that folder is made to be handed on.
+//! A result that was fetched with an API key is served only to that key. The exception is a frozen run, which may read
+//! all of `kept/`, since that folder is made to be shared.
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Found;
+use crate::source::SearchResult;
 use crate::{Document, SourceError, address};
 
 const RECENT: &str = "recent";
@@ -43,7 +43,7 @@ pub struct Cache {
     pub expiry: Duration,
 }
 
-/// Users keep these: a new field needs a default.
+/// Users keep these files, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     #[serde(flatten)]
@@ -51,12 +51,11 @@ struct Entry {
     documents: Vec<Document>,
 }
 
-/// What an entry is found by.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct CacheKey {
-    /// As JSON.
+    /// The request as JSON.
     pub request: String,
-    /// A digest of the credentials that it is sent with.
+    /// A digest of the credentials that the request is sent with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
 }
@@ -82,24 +81,24 @@ impl Cache {
         .await
     }
 
-    /// Gives back the documents, or those that another process kept first.
-    pub(super) async fn put(&self, key: &CacheKey, documents: Vec<Document>) -> Found {
+    /// Stores the documents and returns them, or returns those that another process kept first.
+    pub(super) async fn put(&self, key: &CacheKey, documents: Vec<Document>) -> SearchResult {
         self.blocking(key, |cache, key| cache.store(key, documents)).await
     }
 
-    /// Deletes the recent entries that were written by `until` for any of these queries and URLs, and those of the pages
-    /// that they led to. It blocks.
+    /// Deletes the recent entries that were written by `until` for any of these queries and URLs, and the entries of
+    /// the pages that they led to. It blocks.
     pub fn forget(&self, mut subjects: HashSet<String>, until: SystemTime) -> io::Result<()> {
         let is_old_enough =
             |path: &PathBuf| fs::metadata(path).and_then(|it| it.modified()).is_ok_and(|at| at <= until);
-        let mut left = Vec::from_iter(self.recent_files().filter(is_old_enough));
+        let mut remaining = Vec::from_iter(self.recent_files().filter(is_old_enough));
         // The first pass finds the searches, whose results name the pages that the second finds.
         for _ in 0..2 {
-            for path in std::mem::take(&mut left) {
+            for path in std::mem::take(&mut remaining) {
                 let Ok(Entry { key, documents }) = read(&path) else { continue };
                 let request = serde_json::from_str(&key.request).unwrap_or_default();
                 if !mentions(&request, &subjects) {
-                    left.push(path);
+                    remaining.push(path);
                     continue;
                 }
                 subjects.extend(documents.into_iter().flat_map(|it| [address::identity(&it.url), it.url]));
@@ -118,18 +117,19 @@ impl Cache {
             CacheMode::Off => {}
             CacheMode::On => {
                 let path = self.path(RECENT, &key.request, key.owner.as_deref());
-                // A result is no worse for not being stored.
-                if let Err(error) = draft(&path, &entry).and_then(|file| Ok(file.persist(&path)?)) {
+                // The result is still usable if it cannot be stored.
+                if let Err(error) = write_temporary(&path, &entry).and_then(|file| Ok(file.persist(&path)?)) {
                     tracing::warn!(%error, "the cache cannot be written");
                 }
-                self.sweep();
+                self.delete_expired();
             }
             CacheMode::Keep | CacheMode::Frozen => {
                 let kept = self.kept_path(key);
-                let durable = draft(&kept, &entry).and_then(|file| file.as_file().sync_data().map(|()| file));
+                let durable =
+                    write_temporary(&kept, &entry).and_then(|file| file.as_file().sync_data().map(|()| file));
                 match durable.and_then(|file| Ok(file.persist_noclobber(&kept)?)) {
                     Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                        // Under another key, the path has now changed.
+                        // If the other writer had a different API key, this entry now has a path of its own.
                         return match self.kept_path(key) == kept {
                             true => Ok(read(&kept)?.documents),
                             false => self.store(key, entry.documents),
@@ -144,7 +144,7 @@ impl Cache {
         Ok(entry.documents)
     }
 
-    fn sweep(&self) {
+    fn delete_expired(&self) {
         let marker = self.folder.join(RECENT).join("last-sweep");
         if age(&marker).is_some_and(|age| age < SWEEP_EVERY) || fs::write(&marker, "\n").is_err() {
             return;
@@ -154,28 +154,28 @@ impl Cache {
         }
     }
 
-    /// The folder is the user's choice, so only files named as ours count.
+    /// Lists the recent entries. The user chose the folder, so files with other names are left alone.
     fn recent_files(&self) -> impl Iterator<Item = PathBuf> {
         let files = walkdir::WalkDir::new(self.folder.join(RECENT)).min_depth(2).max_depth(2);
-        let is_ours = |path: &PathBuf| {
+        let is_entry = |path: &PathBuf| {
             blake3::Hash::from_hex(path.file_stem().unwrap_or_default().as_encoded_bytes()).is_ok()
         };
-        files.into_iter().flatten().map(walkdir::DirEntry::into_path).filter(is_ours)
+        files.into_iter().flatten().map(walkdir::DirEntry::into_path).filter(is_entry)
     }
 
-    /// The first key to keep a request has the path that needs no key. Any other has a path of its own.
+    /// The first API key to keep a request gets the path that has no owner. Every other key gets a path of its own.
     fn kept_path(&self, CacheKey { request, owner }: &CacheKey) -> PathBuf {
         let own = self.path(KEPT, request, Some(owner.as_deref().unwrap_or_default()));
         let first = self.path(KEPT, request, None);
-        let is_anothers =
+        let has_other_owner =
             || read(&first).is_ok_and(|entry| entry.key.owner.is_some() && entry.key.owner != *owner);
-        if own.exists() || (self.mode == CacheMode::Keep && is_anothers()) { own } else { first }
+        if own.exists() || (self.mode == CacheMode::Keep && has_other_owner()) { own } else { first }
     }
 
-    fn path(&self, shelf: &str, request: &str, owner: Option<&str>) -> PathBuf {
+    fn path(&self, subfolder: &str, request: &str, owner: Option<&str>) -> PathBuf {
         let owner = owner.map(|owner| format!(" {owner}")).unwrap_or_default();
         let name = blake3::hash(format!("{request}{owner}").as_bytes()).to_hex();
-        self.folder.join(shelf).join(&name[..2]).join(format!("{name}.json"))
+        self.folder.join(subfolder).join(&name[..2]).join(format!("{name}.json"))
     }
 
     async fn blocking<T: Send + 'static>(
@@ -183,7 +183,8 @@ impl Cache {
         key: &CacheKey,
         work: impl FnOnce(&Self, &CacheKey) -> io::Result<T> + Send + 'static,
     ) -> Result<T, SourceError> {
-        let (cache, key) = (self.clone(), key.clone());
+        let cache = self.clone();
+        let key = key.clone();
         let done = tokio::task::spawn_blocking(move || work(&cache, &key)).await.map_err(SourceError::new)?;
         done.map_err(|error| {
             SourceError::new(format!("cannot use the cache in {}: {error}", self.folder.display()))
@@ -191,7 +192,7 @@ impl Cache {
     }
 }
 
-/// Whether a request is for one of these queries or URLs. Its first item names only its kind.
+/// Whether a request is for one of these queries or URLs. The first item of an array is only the request's kind.
 fn mentions(request: &serde_json::Value, subjects: &HashSet<String>) -> bool {
     match request {
         serde_json::Value::String(text) => subjects.contains(text),
@@ -209,8 +210,8 @@ fn read(path: &Path) -> io::Result<Entry> {
     serde_json::from_slice(&fs::read(path)?).map_err(damaged)
 }
 
-/// Beside its place, to be moved there whole.
-fn draft(path: &Path, entry: &Entry) -> io::Result<tempfile::NamedTempFile> {
+/// Writes the entry to a temporary file beside `path`, so that it can be renamed into place atomically.
+fn write_temporary(path: &Path, entry: &Entry) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

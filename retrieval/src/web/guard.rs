@@ -1,4 +1,4 @@
-//! Keeps URLs from models, pages and search results away from addresses that are not public.
+//! The SSRF guard, which keeps URLs from models, pages and search results away from addresses that are not public.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
@@ -9,21 +9,21 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::Serialize;
 use url::{Host, Url};
 
-/// From IANA's registries of special-purpose addresses, with multicast.
+/// These ranges are multicast and those in IANA's registries of special-purpose addresses.
 static RESERVED: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
         192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
         2001::/23 2001:db8::/32 2002::/16 3fff::/20";
     ranges.split_whitespace().map(|range| range.parse().expect("these ranges are well formed")).collect()
 });
-/// Azure's hosts answer their machines at this address, though it is in public space.
+/// Azure's virtual machines reach their host at this address, though it is in public space.
 const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
-const LOCAL_ENDINGS: [&str; 6] = [".localhost", ".local", ".internal", ".lan", ".corp", ".home.arpa"];
+const LOCAL_SUFFIXES: [&str; 6] = [".localhost", ".local", ".internal", ".lan", ".corp", ".home.arpa"];
 
 pub(super) fn is_public(address: IpAddr) -> bool {
     let is_routed = match address {
         IpAddr::V4(address) => address != AZURE_HOST,
-        IpAddr::V6(address) => match carried(address) {
+        IpAddr::V6(address) => match embedded_ipv4(address) {
             Some(inner) => return is_public(inner.into()),
             None => address.segments()[0] & 0xE000 == 0x2000,
         },
@@ -32,12 +32,12 @@ pub(super) fn is_public(address: IpAddr) -> bool {
 }
 
 /// The IPv4 address that a mapped or NAT64 address leads to.
-fn carried(address: Ipv6Addr) -> Option<Ipv4Addr> {
+fn embedded_ipv4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     let is_translated = address.segments()[..6] == [0x64, 0xFF9B, 0, 0, 0, 0];
     address.to_ipv4_mapped().or(is_translated.then_some(Ipv4Addr::from_bits(address.to_bits() as u32)))
 }
 
-/// An address in a URL is never resolved, so the [`Resolver`] would not see it.
+/// Checks an IP address written in a URL. It is never resolved, so the [`Resolver`] would not see it.
 pub(super) fn is_private_address(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => !is_public(address.into()),
@@ -46,17 +46,17 @@ pub(super) fn is_private_address(url: &Url) -> bool {
     }
 }
 
-/// Whether the name itself shows that it means nothing to an outside service.
+/// Whether the host name is one that only a local network can resolve.
 pub(super) fn is_local_name(url: &Url) -> bool {
     let name = url.domain().map(|name| name.trim_end_matches('.'));
-    name.is_some_and(|name| !name.contains('.') || LOCAL_ENDINGS.iter().any(|ending| name.ends_with(ending)))
+    name.is_some_and(|name| !name.contains('.') || LOCAL_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)))
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("not a public address")]
 pub(super) struct NotPublic;
 
-/// The connection goes to the very addresses that were checked, so a second lookup cannot differ.
+/// Resolves public names only. The connection uses the addresses that were checked, which defeats DNS rebinding.
 pub(super) struct Resolver;
 
 impl Resolve for Resolver {
@@ -71,7 +71,7 @@ impl Resolve for Resolver {
     }
 }
 
-/// A host that the user lets Searchers reach wherever it is: on any port, or on one.
+/// A host that Searchers may reach even if it is not public, on one port or on any.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct AllowedHost {
     host: String,
@@ -92,18 +92,18 @@ impl AllowedHost {
 impl FromStr for AllowedHost {
     type Err = String;
 
-    fn from_str(written: &str) -> Result<Self, String> {
-        let bare =
-            written.trim().split_once("://").map_or(written.trim(), |(_, rest)| rest).trim_end_matches('/');
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text.trim().split_once("://").map_or(text.trim(), |(_, rest)| rest).trim_end_matches('/');
         if let Ok(address) = bare.parse::<Ipv6Addr>() {
             return Ok(Self { host: Host::<String>::Ipv6(address).to_string(), port: None });
         }
         let with_port = bare.rsplit_once(':').and_then(|(host, port)| Some((host, Some(port.parse().ok()?))));
         let (host, port) = with_port.unwrap_or((bare, None));
         let host = Host::parse(host).ok().filter(|_| !host.contains(['*', ',']));
-        let wrong =
-            || format!("--allow-host is `{written}`; give one host, such as wiki.lan or 127.0.0.1:8000");
-        Ok(Self { host: host.ok_or_else(wrong)?.to_string(), port })
+        let invalid = || {
+            format!("the setting `allow_host` is `{text}`; give one host, such as wiki.lan or 127.0.0.1:8000")
+        };
+        Ok(Self { host: host.ok_or_else(invalid)?.to_string(), port })
     }
 }
 
@@ -125,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn no_spelling_hides_an_address_and_an_allowance_is_exact() {
+    fn every_notation_of_an_address_is_checked_and_allowed_hosts_match_exactly() {
         let url = |text: &str| Url::parse(&format!("http://{text}/")).unwrap();
         for spelling in ["2130706433", "0x7f.1", "0177.0.0.1", "[::ffff:7f00:1]", "example.org@127.1"] {
             assert!(is_private_address(&url(spelling)), "{spelling}");
@@ -137,6 +137,6 @@ mod tests {
                 && covers("::1", "[::1]:9")
         );
         assert!(!covers("wiki.lan:80", "wiki.lan:81") && !covers("wiki.lan", "a.wiki.lan"));
-        assert!(["*", "wiki.lan/page", ""].iter().all(|wrong| wrong.parse::<AllowedHost>().is_err()));
+        assert!(["*", "wiki.lan/page", ""].iter().all(|invalid| invalid.parse::<AllowedHost>().is_err()));
     }
 }

@@ -1,4 +1,4 @@
-//! Requests and replies, and what their statuses mean.
+//! HTTP clients, calls to services, and the errors that a reply's status means.
 
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
@@ -9,38 +9,42 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect};
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::{Fault, Pace, Web, guard};
+use super::{AttemptError, Limit, RateLimit, Web, guard};
 use crate::documents::fragment_text;
 use crate::{SourceError, secrets};
 
-/// After decompression.
+/// The size limit of a body after decompression.
 pub(super) const MAX_BYTES: usize = 32 << 20;
-const COMPLAINT_BYTES: usize = 200;
+const MAX_DETAIL_BYTES: usize = 200;
+/// Services put their error message at one of these JSON pointers.
+const ERROR_POINTERS: [&str; 7] =
+    ["/error/detail", "/error/info", "/error/message", "/detail/error", "/error", "/message", "/detail"];
 
-type Lazy = OnceLock<Result<Client, String>>;
+type LazyClient = OnceLock<Result<Client, String>>;
 
-/// Made on first use, since each reads the system's certificates.
+/// Each client is built on first use, since building one reads the system's certificates.
 #[derive(Default)]
 pub(super) struct Clients {
-    services: Lazy,
-    local_services: Lazy,
-    public_pages: Lazy,
-    allowed_pages: Lazy,
+    services: LazyClient,
+    local_services: LazyClient,
+    public_pages: LazyClient,
+    allowed_pages: LazyClient,
 }
 
 impl Clients {
-    /// A key's header would go along to another host, so redirects stay on the first.
+    /// Redirects must stay on the first host, or the API key's header would be sent to another.
     fn services(&self, base: &Url) -> Result<&Client, SourceError> {
-        // To a proxy, this machine's own address would mean the proxy's.
+        // A loopback address bypasses the proxy, which would take it to mean its own machine.
         let is_local = match base.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         };
-        made(if is_local { &self.local_services } else { &self.services }, |builder| {
+        get_or_build(if is_local { &self.local_services } else { &self.services }, |builder| {
             let builder = if is_local { builder.no_proxy() } else { builder };
             builder.redirect(redirect::Policy::custom(|step| {
-                let (first, next) = (&step.previous()[0], step.url());
+                let first = &step.previous()[0];
+                let next = step.url();
                 let is_upgrade =
                     next.host() == first.host() && next.scheme() == "https" && next.port().is_none();
                 let stays = step.previous().len() <= 5 && (next.origin() == first.origin() || is_upgrade);
@@ -49,18 +53,20 @@ impl Clients {
         })
     }
 
-    /// With no proxy, which would resolve names out of the guard's sight.
+    /// Pages are fetched without a proxy, which would resolve names where the guard cannot check them.
     pub fn pages(&self, is_allowed: bool) -> Result<&Client, SourceError> {
         let direct = |builder: ClientBuilder| builder.redirect(redirect::Policy::none()).no_proxy();
         if is_allowed {
-            made(&self.allowed_pages, direct)
-        } else {
-            made(&self.public_pages, |builder| direct(builder).dns_resolver(Arc::new(guard::Resolver)))
+            return get_or_build(&self.allowed_pages, direct);
         }
+        get_or_build(&self.public_pages, |builder| direct(builder).dns_resolver(Arc::new(guard::Resolver)))
     }
 }
 
-fn made(client: &Lazy, set_up: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<&Client, SourceError> {
+fn get_or_build(
+    client: &LazyClient,
+    set_up: impl FnOnce(ClientBuilder) -> ClientBuilder,
+) -> Result<&Client, SourceError> {
     let client = client
         .get_or_init(|| set_up(Client::builder().referer(false)).build().map_err(|error| root_cause(&error)));
     client.as_ref().map_err(|cause| SourceError::new(format!("no HTTP client can be made: {cause}")))
@@ -72,22 +78,22 @@ pub struct Account {
     pub name: String,
     pub base: Url,
     pub key: Option<String>,
-    /// Those in its address, command or arguments.
+    /// The secrets in its address, command or arguments.
     pub secrets: Vec<String>,
-    /// What to do when the service turns us away.
+    /// The advice that is added to a fatal error.
     pub remedy: String,
     pub requests_per_minute: Option<u32>,
     pub concurrency: usize,
 }
 
 impl Account {
-    pub(crate) fn pace(&self) -> Pace {
+    pub(crate) fn rate_limit(&self) -> RateLimit {
         let spacing = self.requests_per_minute.map(|rate| Duration::from_secs(60) / rate.max(1));
-        Pace { spacing: spacing.unwrap_or_default(), concurrency: self.concurrency }
+        RateLimit { spacing: spacing.unwrap_or_default(), concurrency: self.concurrency }
     }
 
-    pub(crate) fn limit(&self) -> super::Limit {
-        super::Limit::Service(self.name.clone(), self.pace())
+    pub(crate) fn limit(&self) -> Limit {
+        Limit::Service(self.name.clone(), self.rate_limit())
     }
 
     pub(crate) fn origin(&self) -> String {
@@ -98,13 +104,13 @@ impl Account {
         self.key.iter().chain(&self.secrets).cloned().collect()
     }
 
-    /// Services echo keys in their errors, and errors go into the journal.
-    pub(crate) fn explain(&self, error: SourceError) -> SourceError {
-        let said = secrets::redact(&error.to_string(), &self.all_secrets());
+    /// Redacts the error, since services echo keys and errors enter the journal. A fatal error also gets the advice.
+    pub(crate) fn redact_and_advise(&self, error: SourceError) -> SourceError {
+        let message = secrets::redact(&error.to_string(), &self.all_secrets());
         if error.is_fatal() {
-            SourceError::fatal(format!("{said}; {}", self.remedy))
+            SourceError::fatal(format!("{message}; {}", self.remedy))
         } else {
-            SourceError::new(said)
+            SourceError::new(message)
         }
     }
 }
@@ -117,7 +123,7 @@ pub(crate) struct Api<'a> {
 }
 
 impl Api<'_> {
-    /// The base, followed by `path` unless the user's URL ends with it already.
+    /// Returns the base URL followed by `path`, unless the user's URL already ends with it.
     pub fn url(&self, path: &str) -> Url {
         let mut url = self.account.base.clone();
         let base = url.path().trim_end_matches('/').trim_end_matches(path).to_owned();
@@ -129,26 +135,34 @@ impl Api<'_> {
         self.account.key.as_deref()
     }
 
-    pub fn client(&self) -> Result<&Client, SourceError> {
-        self.web.network.clients.services(&self.account.base)
+    pub fn with_bearer(&self, request: RequestBuilder) -> RequestBuilder {
+        match self.key() {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
     }
 
-    /// `read` is inside the retries, since many failures come with a status of 200.
+    pub fn client(&self) -> Result<&Client, SourceError> {
+        self.web.state.clients.services(&self.account.base)
+    }
+
+    /// Sends the request with retries. `read` runs inside them, since many failures come with status 200.
     pub async fn call<T>(
         &self,
         request: impl Fn(&Client) -> RequestBuilder,
-        read: impl Fn(&Reply) -> Result<T, Fault>,
+        read: impl Fn(&Reply) -> Result<T, AttemptError>,
     ) -> Result<T, SourceError> {
         let Self { web, account } = self;
         let client = self.client()?;
         let attempt = || async {
             let response =
-                request(client).header(USER_AGENT, web.user_agent()).send().await.map_err(unreached)?;
-            let reply = Reply::whole(response).await?;
+                request(client).header(USER_AGENT, web.user_agent()).send().await.map_err(send_error)?;
+            let reply = Reply::read(response).await?;
             read(&Reply { secrets: account.all_secrets(), ..reply })
         };
         let gate = web.gate(&account.origin(), account.limit());
-        gate.call(&account.name, web.policy.timeout, attempt).await.map_err(|error| account.explain(error))
+        let result = gate.call(&account.name, web.config.timeout, attempt).await;
+        result.map_err(|error| account.redact_and_advise(error))
     }
 }
 
@@ -156,36 +170,31 @@ pub(crate) struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// Blanked before a complaint is cut short, or a part of it could remain.
+    /// These are redacted before an error message is truncated, or a part of one could remain.
     secrets: Vec<String>,
 }
 
 impl Reply {
-    pub(super) async fn whole(response: Response) -> Result<Self, Fault> {
-        let too_large = || Fault::Failed(format!("sent more than {} MB", MAX_BYTES >> 20));
+    pub(super) async fn read(response: Response) -> Result<Self, AttemptError> {
+        let too_large = || AttemptError::Permanent(format!("sent more than {} MB", MAX_BYTES >> 20));
         if response.content_length().is_some_and(|length| length > MAX_BYTES as u64) {
             return Err(too_large());
         }
-        Some(Self::start(response, MAX_BYTES + 1).await?)
-            .filter(|reply| reply.body.len() <= MAX_BYTES)
-            .ok_or_else(too_large)
+        let reply = Self::read_prefix(response, MAX_BYTES + 1).await?;
+        if reply.body.len() > MAX_BYTES { Err(too_large()) } else { Ok(reply) }
     }
 
-    /// With no more than `most` bytes of the body.
-    pub(super) async fn start(mut response: Response, most: usize) -> Result<Self, Fault> {
+    /// Reads at most `max_bytes` of the body.
+    pub(super) async fn read_prefix(mut response: Response, max_bytes: usize) -> Result<Self, AttemptError> {
         let mut body = Vec::new();
-        while body.len() < most {
-            let broke_off = |error| Fault::Transient(format!("broke off ({})", root_cause(&error)));
-            let Some(chunk) = response.chunk().await.map_err(broke_off)? else { break };
+        while body.len() < max_bytes {
+            let interrupted = |error| AttemptError::Transient(format!("broke off ({})", root_cause(&error)));
+            let Some(chunk) = response.chunk().await.map_err(interrupted)? else { break };
             body.extend_from_slice(&chunk);
         }
-        body.truncate(most);
-        Ok(Self {
-            status: response.status().as_u16(),
-            headers: std::mem::take(response.headers_mut()),
-            body,
-            secrets: Vec::new(),
-        })
+        body.truncate(max_bytes);
+        let headers = std::mem::take(response.headers_mut());
+        Ok(Self { status: response.status().as_u16(), headers, body, secrets: Vec::new() })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -196,69 +205,69 @@ impl Reply {
         String::from_utf8_lossy(&self.body)
     }
 
-    /// The fault that the status means for most services.
-    pub fn check(&self) -> Result<(), Fault> {
+    /// Returns the error that the status means for most services.
+    pub fn check(&self) -> Result<(), AttemptError> {
         Err(match self.status {
             200..=299 => return Ok(()),
-            429 => Fault::Throttled(self.complaint(), self.retry_after()),
-            503 if self.retry_after().is_some() => Fault::Throttled(self.complaint(), self.retry_after()),
-            401..=403 => Fault::Refused(self.complaint()),
-            408 | 500..=599 => Fault::Transient(self.complaint()),
-            _ => Fault::Failed(self.complaint()),
+            429 => self.throttled(None),
+            503 if self.retry_after().is_some() => self.throttled(None),
+            401..=403 => self.fatal(),
+            408 | 500..=599 => AttemptError::Transient(self.describe()),
+            _ => AttemptError::Permanent(self.describe()),
         })
     }
 
-    /// A successful reply's JSON. It must have one of `marks`, lest an error pass for no results.
-    pub fn json(&self, marks: &[&str]) -> Result<Value, Fault> {
+    /// Parses a successful reply. It must have one of `expected_fields`, or an error could pass for an empty result.
+    pub fn json(&self, expected_fields: &[&str]) -> Result<Value, AttemptError> {
         self.check()?;
         let value = serde_json::from_slice::<Value>(&self.body).ok();
-        let is_expected =
-            |value: &Value| value["error"].is_null() && marks.iter().any(|mark| !value[mark].is_null());
+        let is_expected = |value: &Value| {
+            value["error"].is_null() && expected_fields.iter().any(|field| !value[field].is_null())
+        };
         value.filter(is_expected).ok_or_else(|| self.unexpected())
     }
 
-    pub fn unexpected(&self) -> Fault {
-        Fault::Transient(format!("gave no usable result: {}", self.gist()))
+    pub fn unexpected(&self) -> AttemptError {
+        AttemptError::Transient(format!("gave no usable result: {}", self.error_detail()))
     }
 
-    pub fn complaint(&self) -> String {
-        let gist = self.gist();
-        format!("answered {}{}{gist}", self.status, if gist.is_empty() { "" } else { ": " })
+    pub fn fatal(&self) -> AttemptError {
+        AttemptError::Fatal(self.describe())
     }
 
-    fn gist(&self) -> String {
+    pub fn throttled(&self, default_wait: Option<Duration>) -> AttemptError {
+        AttemptError::Throttled(self.describe(), self.retry_after().or(default_wait))
+    }
+
+    fn describe(&self) -> String {
+        let error_detail = self.error_detail();
+        format!("answered {}{}{error_detail}", self.status, if error_detail.is_empty() { "" } else { ": " })
+    }
+
+    fn error_detail(&self) -> String {
         let json = serde_json::from_slice::<Value>(&self.body).unwrap_or_default();
-        let places = [
-            "/error/detail",
-            "/error/info",
-            "/error/message",
-            "/detail/error",
-            "/error",
-            "/message",
-            "/detail",
-        ];
-        let said =
-            places.iter().find_map(|place| json.pointer(place)?.as_str()).map_or(self.text(), Into::into);
-        let said = secrets::redact(&said, &self.secrets);
-        let said = fragment_text(&said[..said.floor_char_boundary(20 * COMPLAINT_BYTES)]);
-        said[..said.floor_char_boundary(COMPLAINT_BYTES)].to_owned()
+        let message = ERROR_POINTERS.iter().find_map(|at| json.pointer(at)?.as_str());
+        let message = message.map_or(self.text(), Into::into);
+        let message = secrets::redact(&message, &self.secrets);
+        let message = fragment_text(&message[..message.floor_char_boundary(20 * MAX_DETAIL_BYTES)]);
+        message[..message.floor_char_boundary(MAX_DETAIL_BYTES)].to_owned()
     }
 
-    pub fn retry_after(&self) -> Option<Duration> {
-        let written = self.header("retry-after")?;
-        let seconds = written.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let date = || httpdate::parse_http_date(written).ok();
+    fn retry_after(&self) -> Option<Duration> {
+        let value = self.header("retry-after")?;
+        let seconds = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let date = || httpdate::parse_http_date(value).ok();
         seconds.or_else(|| Some(date()?.duration_since(SystemTime::now()).unwrap_or_default()))
     }
 }
 
-pub(super) fn unreached(error: reqwest::Error) -> Fault {
+pub(super) fn send_error(error: reqwest::Error) -> AttemptError {
     let error = error.without_url();
     if causes(&error).any(|cause| cause.is::<guard::NotPublic>()) {
-        return Fault::Refused(guard::NotPublic.to_string());
+        return AttemptError::Fatal(guard::NotPublic.to_string());
     }
     let cause = format!("cannot be reached ({})", root_cause(&error));
-    if error.is_builder() { Fault::Failed(cause) } else { Fault::Transient(cause) }
+    if error.is_builder() { AttemptError::Permanent(cause) } else { AttemptError::Transient(cause) }
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -1,77 +1,71 @@
-//! robots.txt, as RFC 9309 defines it, with `Crawl-delay`.
+//! Parses and caches robots.txt as RFC 9309 defines it, with `Crawl-delay`.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::REMEMBERED_HOSTS;
-use super::flights::Flights;
 use crate::SourceError;
 
-pub(super) const AGENT: &str = "Corrobora";
+pub(super) const PRODUCT_TOKEN: &str = "Corrobora";
 pub(super) const MAX_BYTES: usize = 512 << 10;
-const LIFE: Duration = Duration::from_secs(24 * 3600);
-/// A site whose rules cannot be had is closed for this long.
-const LIFE_OF_A_FAILURE: Duration = Duration::from_secs(60);
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const RULES_TTL: Duration = Duration::from_secs(24 * 3600);
+/// A site whose rules cannot be fetched is closed for this long.
+const FAILURE_TTL: Duration = Duration::from_secs(60);
+const MAX_DELAY: Duration = Duration::from_secs(60);
 
-type Looked = Result<Arc<Rules>, SourceError>;
+type Lookup = Result<Arc<Rules>, SourceError>;
 
-#[derive(Default)]
-pub(super) struct Known {
-    by_site: DashMap<String, (Instant, Looked)>,
-    flights: Flights<Looked>,
-}
+/// Each site's rules with the time at which they expire. Concurrent lookups of a site share one fetch.
+pub(super) struct RulesCache(quick_cache::sync::Cache<String, (Instant, Lookup)>);
 
-impl Known {
-    pub async fn rules(
-        &self,
-        site: String,
-        fetch: impl Future<Output = Result<Rules, SourceError>>,
-    ) -> Looked {
-        let look = async {
-            let known = self.by_site.get(&site).map(|known| known.clone());
-            if let Some((_, looked)) = known.filter(|(expires, _)| *expires > Instant::now()) {
-                return looked;
-            }
-            let looked = fetch.await.map(Arc::new);
-            if self.by_site.len() >= REMEMBERED_HOSTS {
-                self.by_site.clear();
-            }
-            let life = if looked.is_ok() { LIFE } else { LIFE_OF_A_FAILURE };
-            self.by_site.insert(site.clone(), (Instant::now() + life, looked.clone()));
-            looked
+impl RulesCache {
+    pub fn new() -> Self {
+        Self(quick_cache::sync::Cache::new(REMEMBERED_HOSTS))
+    }
+
+    pub async fn get(&self, site: &str, fetch: impl Future<Output = Result<Rules, SourceError>>) -> Lookup {
+        self.0.remove_if(site, |(expires, _)| *expires <= Instant::now());
+        let load = async {
+            let lookup = fetch.await.map(Arc::new);
+            let ttl = if lookup.is_ok() { RULES_TTL } else { FAILURE_TTL };
+            Ok::<_, Infallible>((Instant::now() + ttl, lookup))
         };
-        self.flights.join(site.clone(), look).await
+        let Ok((_, lookup)) = self.0.get_or_insert_async(site, load).await;
+        lookup
     }
 }
 
 #[derive(Default)]
 pub(super) struct Rules {
-    /// Each with whether it allows.
+    /// Each path pattern, and whether it allows or disallows.
     patterns: Vec<(String, bool)>,
     pub delay: Duration,
 }
 
 impl Rules {
     pub fn parse(text: &str) -> Self {
-        // Those for this program, then those for all; `None` until a group names them.
+        // The first entry holds the rules for this program, the second those for all. Each is `None` until a group
+        // names it.
         let mut rules: [Option<Self>; 2] = [None, None];
-        let (mut in_group, mut is_naming) = ([false; 2], false);
+        let mut in_group = [false; 2];
+        let mut in_agent_lines = false;
         let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
         for (key, value) in lines.filter_map(|line| line.split('#').next()?.split_once(':')) {
-            let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+            let key = key.trim().to_ascii_lowercase();
+            let value = value.trim();
             if key == "user-agent" {
                 let token = value.split(|c: char| !c.is_ascii_alphabetic() && c != '-' && c != '_').next();
-                let named = [token.is_some_and(|token| token.eq_ignore_ascii_case(AGENT)), value == "*"];
-                in_group = [0, 1].map(|at| named[at] || is_naming && in_group[at]);
-                is_naming = true;
+                let named =
+                    [token.is_some_and(|token| token.eq_ignore_ascii_case(PRODUCT_TOKEN)), value == "*"];
+                in_group = [0, 1].map(|at| named[at] || in_agent_lines && in_group[at]);
+                in_agent_lines = true;
             }
             let is_rule = key == "allow" || key == "disallow";
-            is_naming &= !is_rule;
+            in_agent_lines &= !is_rule;
             for (rules, _) in rules.iter_mut().zip(in_group).filter(|(_, applies)| *applies) {
                 let rules = rules.get_or_insert_default();
                 if is_rule && !value.is_empty() {
@@ -79,14 +73,14 @@ impl Rules {
                 } else if key == "crawl-delay" {
                     let delay =
                         value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                    rules.delay = delay.unwrap_or_default().min(LONGEST_DELAY);
+                    rules.delay = delay.unwrap_or_default().min(MAX_DELAY);
                 }
             }
         }
         rules.into_iter().flatten().next().unwrap_or_default()
     }
 
-    pub fn allow(&self, url: &Url) -> bool {
+    pub fn allows_url(&self, url: &Url) -> bool {
         let path = normalised(&url[Position::BeforePath..Position::AfterQuery]);
         let matching = self.patterns.iter().filter(|(pattern, _)| matches(pattern, &path));
         let longest = matching.map(|(pattern, allows)| (pattern.len(), *allows)).max();
@@ -94,9 +88,10 @@ impl Rules {
     }
 }
 
-/// With all but plain ASCII escaped, and no letter or digit escaped.
+/// Percent-encodes every byte that is not printable ASCII, and decodes every unreserved character.
 fn normalised(path: &str) -> String {
-    let (mut normal, mut rest) = (String::new(), path.as_bytes());
+    let mut normal = String::new();
+    let mut rest = path.as_bytes();
     while let [first, after @ ..] = rest {
         let digits =
             after.get(..2).filter(|digits| *first == b'%' && digits.iter().all(u8::is_ascii_hexdigit));
@@ -133,7 +128,7 @@ mod tests {
         let rules = Rules::parse(robots);
         paths
             .split(' ')
-            .filter(|path| rules.allow(&format!("http://a.test{path}").parse().unwrap()))
+            .filter(|path| rules.allows_url(&format!("http://a.test{path}").parse().unwrap()))
             .collect()
     }
 

@@ -1,25 +1,25 @@
-//! Rate limits that several processes keep to together, by asking one of them for each turn.
+//! Rate limits that several processes share. One process grants the permits for all of them.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::Pace;
+use super::RateLimit;
 
-/// Held while a request is in flight.
+/// A caller holds this while its request is in flight.
 pub type Permit = Box<dyn Send + Sync>;
 
-/// A service goes by its name, since its address or command may be private.
+/// Identifies a limit. A service is identified by its name, since its address or command may be private.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Limit {
-    Service(String, Pace),
-    Site(String, Pace),
+    Service(String, RateLimit),
+    Site(String, RateLimit),
 }
 
 #[async_trait]
 pub trait SharedRateLimiter: Send + Sync {
-    /// Waits for a turn. The error follows the host's name in a sentence.
+    /// Waits for a permit. The error follows the host's name in a sentence.
     async fn admit(&self, limit: &Limit) -> Result<Permit, String>;
 
     fn hold_back(&self, limit: &Limit, wait: Duration);

@@ -1,4 +1,4 @@
-//! What can be asked of the index.
+//! Queries on the index: search, title links, whole documents and the fingerprint.
 
 use tantivy::collector::{DocSetCollector, TopDocs};
 use tantivy::query::{BooleanQuery, BoostQuery, Occur, Query, TermQuery};
@@ -7,17 +7,17 @@ use tantivy::{DocAddress, Score, Searcher, TantivyDocument, Term};
 
 use super::Index;
 use crate::filter::Filter;
-use crate::names::{self, LinkContext};
+use crate::title_links::{self, LinkContext};
 use crate::{Document, SearchRequest, address, words};
 
-/// Title words also count among the passage's own; this is on top.
+/// Title words are also indexed with the passage's words. This weight is added to that.
 const TITLE_WEIGHT: f32 = 0.3;
-/// The words around a name choose among the documents that have it.
+/// The words around a mention choose among the documents that share the name.
 const CONTEXT_WEIGHT: f32 = 0.2;
 
 struct Passage {
-    /// File, record and part.
-    place: (String, u64, u64),
+    /// The passage's file, record number and part number.
+    position: (String, u64, u64),
     document: Document,
 }
 
@@ -27,25 +27,27 @@ fn term(field: Field, word: &str, weight: f32) -> Box<dyn Query> {
 }
 
 impl Index {
-    /// By BM25, without repeats.
+    /// Ranks passages by BM25, and drops duplicates.
     pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
         let query = BooleanQuery::union(self.clauses(&request.query, 1.0));
         let found = self.best(&query, request.limit, &request.filter)?;
         Ok(found.into_iter().map(|(_, document)| document).collect())
     }
 
-    /// The best passage under each title that the query or a quote names, best first.
-    pub fn follow(&self, request: &SearchRequest, trail: &LinkContext) -> tantivy::Result<Vec<Document>> {
+    /// Returns the best passage for each title that the query or a quote mentions, best first.
+    pub fn follow(&self, request: &SearchRequest, context: &LinkContext) -> tantivy::Result<Vec<Document>> {
         let searcher = self.reader.searcher();
         let is_name = |name: &String| {
             searcher.doc_freq(&Term::from_field_text(self.fields.name, name)).map(|count| count > 0)
         };
-        let mut done: Vec<String> = trail.followed.iter().flat_map(|title| names::of_title(title)).collect();
-        let (quotes, mut found) = (trail.quotes.iter().map(|(title, text)| (&**title, &**text)), Vec::new());
+        let mut followed: Vec<String> =
+            context.followed.iter().flat_map(|title| title_links::names_of(title)).collect();
+        let quotes = context.quotes.iter().map(|(title, text)| (&**title, &**text));
+        let mut found = Vec::new();
         for (title, text) in [("", &*request.query)].into_iter().chain(quotes) {
-            let own = names::of_title(title);
-            for name in names::in_text(text, is_name)? {
-                if own.contains(&name) || done.contains(&name) {
+            let own = title_links::names_of(title);
+            for name in title_links::mentions_in(text, is_name)? {
+                if own.contains(&name) || followed.contains(&name) {
                     continue;
                 }
                 let clauses = self.clauses(&request.query, 1.0).into_iter();
@@ -53,7 +55,7 @@ impl Index {
                 let titled = (Occur::Must, term(self.fields.name, &name, 0.0));
                 let query = BooleanQuery::new(clauses.chain([titled]).collect());
                 let best = self.best(&query, 1, &request.filter)?.pop();
-                done.extend(best.iter().flat_map(|(_, document)| names::of_title(&document.title)));
+                followed.extend(best.iter().flat_map(|(_, document)| title_links::names_of(&document.title)));
                 found.extend(best);
             }
         }
@@ -75,11 +77,12 @@ impl Index {
         filter: &Filter,
     ) -> tantivy::Result<Vec<(Score, Document)>> {
         let searcher = self.reader.searcher();
-        let mut wanted = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
-        let (mut found, mut seen) = (Vec::<(Score, Document)>::new(), 0);
-        // Repeats and the filter may use up the best candidates, so each pass looks deeper.
+        let mut depth = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
+        let mut found: Vec<(Score, Document)> = Vec::new();
+        let mut seen = 0;
+        // Duplicates and the filter may use up the best candidates, so each pass fetches more.
         loop {
-            let candidates = searcher.search(query, &TopDocs::with_limit(wanted).order_by_score())?;
+            let candidates = searcher.search(query, &TopDocs::with_limit(depth).order_by_score())?;
             for &(score, address) in candidates.iter().skip(seen) {
                 if found.len() == limit {
                     break;
@@ -93,24 +96,24 @@ impl Index {
                     }
                 }
             }
-            if found.len() == limit || candidates.len() < wanted {
+            if found.len() == limit || candidates.len() < depth {
                 return Ok(found);
             }
-            (seen, wanted) = (wanted, wanted * 8);
+            seen = depth;
+            depth *= 8;
         }
     }
 
-    /// Every passage that has this URL, joined. Records that share a URL are one source.
+    /// Joins every passage that has this URL. Records that share a URL are one source.
     pub fn document(&self, url: &str) -> tantivy::Result<Option<Document>> {
         let searcher = self.reader.searcher();
-        let addresses = searcher
-            .search(&TermQuery::new(self.identity(url), IndexRecordOption::Basic), &DocSetCollector)?;
-        let mut passages = addresses
-            .into_iter()
-            .map(|address| self.passage(&searcher, address))
-            .collect::<Result<Vec<_>, _>>()?;
-        passages.sort_by(|a, b| a.place.cmp(&b.place));
-        let whole = passages.into_iter().reduce(|mut whole, Passage { place: (.., part), document }| {
+        let query = TermQuery::new(self.identity(url), IndexRecordOption::Basic);
+        let mut passages = Vec::new();
+        for address in searcher.search(&query, &DocSetCollector)? {
+            passages.push(self.passage(&searcher, address)?);
+        }
+        passages.sort_by(|a, b| a.position.cmp(&b.position));
+        let whole = passages.into_iter().reduce(|mut whole, Passage { position: (.., part), document }| {
             whole.document.text += if part == 0 { "\n\n" } else { "" };
             whole.document.text += &document.text;
             whole
@@ -118,15 +121,16 @@ impl Index {
         Ok(whole.map(|whole| whole.document))
     }
 
-    /// Of every passage, in any order.
+    /// Sums the hashes of all passages, so that their order does not matter.
     pub fn fingerprint(&self, url_of: impl Fn(&str) -> String) -> tantivy::Result<String> {
-        let (searcher, mut known) = (self.reader.searcher(), self.fingerprint.lock()?);
+        let searcher = self.reader.searcher();
+        let mut cached = self.fingerprint.lock()?;
         let segments = format!("{:?}", searcher.generation().segments());
-        if known.0 != segments {
+        if cached.0 != segments {
             let mut sum = 0u64;
             for (segment, number) in searcher.segment_readers().iter().zip(0..) {
                 for id in segment.doc_ids_alive() {
-                    let Passage { place: (.., part), document } =
+                    let Passage { position: (.., part), document } =
                         self.passage(&searcher, DocAddress::new(number, id))?;
                     let Document { url, title, text, page, published, .. } = document;
                     let head = serde_json::json!([url_of(&url), title, part, page, published]).to_string();
@@ -135,9 +139,9 @@ impl Index {
                     sum = sum.wrapping_add(u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]));
                 }
             }
-            *known = (segments, format!("{} passages with the digest {sum:016x}", searcher.num_docs()));
+            *cached = (segments, format!("{} passages with the digest {sum:016x}", searcher.num_docs()));
         }
-        Ok(known.1.clone())
+        Ok(cached.1.clone())
     }
 
     fn identity(&self, url: &str) -> Term {
@@ -150,7 +154,7 @@ impl Index {
         let number = |field| stored.get_first(field).and_then(|value| value.as_u64()).unwrap_or_default();
         let fields = self.fields;
         Ok(Passage {
-            place: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
+            position: (text(fields.file).to_owned(), number(fields.record), number(fields.part)),
             document: Document {
                 page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
                 published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),

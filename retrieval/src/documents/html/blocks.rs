@@ -1,34 +1,34 @@
-//! A page as paragraphs of text, worded and spaced as a browser shows them.
+//! Renders a page as paragraphs of text, worded and spaced as a browser shows them.
 
 use std::ops::Range;
 
 use dom_query::NodeRef;
 
 use super::role::Role;
-use crate::words::{is_set_solid, power_sign};
+use crate::words::{is_unspaced_script, power_sign};
 
-const UNSEEN: &str = "head script style noscript template svg iframe object canvas select button textarea rt rp annotation del";
+const INVISIBLE: &str = "head script style noscript template svg iframe object canvas select button textarea rt rp annotation del";
 const INLINE: &str = "a abbr acronym b bdi bdo big cite code data dfn em font i img ins kbd label mark nobr q rb ruby s \
     samp small span strike strong sub time tt u var wbr math mi mn mo mrow msub msup mtext semantics";
-/// A table whose cells hold any of these lays out the page, and is no table of facts.
+/// A table whose cells hold any of these is used for layout, and not for data.
 const LAYOUT: &str = "table, h1, h2, h3, p + p, br + br";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shape {
     Plain,
     Heading,
-    /// An item of a list, a row of a table, or code: content, though not in sentences.
+    /// A list item, a table row or code, which is content though it is not in sentences.
     Listed,
 }
 
 pub(super) struct Block {
     pub text: String,
     pub shape: Shape,
-    /// Bytes of the text that are in links.
+    /// How many bytes of the text are in links.
     pub linked: usize,
 }
 
-/// An element, as the blocks within it.
+/// An element, with the range of the blocks within it.
 pub(super) struct Section {
     pub role: Role,
     pub blocks: Range<usize>,
@@ -47,21 +47,23 @@ struct Context {
 struct Writer {
     blocks: Vec<Block>,
     open: Option<Block>,
-    /// White space since the last word, and whether it was only the source's line break.
+    /// This is `Some` if white space came since the last word, and `Some(true)` if that included a line break.
     gap: Option<bool>,
 }
 
 pub(super) fn of(root: NodeRef) -> (Vec<Block>, Section) {
     let mut writer = Writer::default();
-    let whole = writer.section(
-        root,
-        Context { shape: Shape::Plain, is_link: false, is_preformatted: false, is_row: false },
-    );
+    let context = Context { shape: Shape::Plain, is_link: false, is_preformatted: false, is_row: false };
+    let whole = writer.section(root, context);
     (writer.blocks, whole)
 }
 
-fn is_among(names: &str, name: &str) -> bool {
+pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+fn is_data_row(row: NodeRef) -> bool {
+    !dom_query::Selection::from(row).select(LAYOUT).exists() && row.element_children().len() > 1
 }
 
 fn is_hidden(element: &NodeRef) -> bool {
@@ -73,7 +75,8 @@ fn is_hidden(element: &NodeRef) -> bool {
 impl Writer {
     fn section(&mut self, element: NodeRef, context: Context) -> Section {
         self.close();
-        let (start, mut children) = (self.blocks.len(), Vec::new());
+        let start = self.blocks.len();
+        let mut children = Vec::new();
         self.contents(element, context, &mut children);
         self.close();
         children.retain(|child: &Section| !child.blocks.is_empty());
@@ -86,17 +89,15 @@ impl Writer {
             if node.is_text() {
                 self.write(&node.text(), context);
             }
-            let Some(name) = node.node_name().filter(|name| !is_among(UNSEEN, name) && !is_hidden(&node))
+            let Some(name) = node.node_name().filter(|name| !is_among(INVISIBLE, name) && !is_hidden(&node))
             else {
                 continue;
             };
             let listed = Context { shape: Shape::Listed, ..context };
             match &*name {
-                "a" => self.contents(
-                    node,
-                    Context { is_link: context.is_link || node.has_attr("href"), ..context },
-                    sections,
-                ),
+                "a" if node.has_attr("href") => {
+                    self.contents(node, Context { is_link: true, ..context }, sections)
+                }
                 "sup" => {
                     let before = self.open.as_ref().filter(|_| self.gap.is_none());
                     self.write(power_sign(before.map_or("", |block| &block.text), &node.text()), context);
@@ -111,9 +112,7 @@ impl Writer {
                     self.write(" ", context);
                 }
                 "br" => self.close(),
-                "tr" if !dom_query::Selection::from(node).select(LAYOUT).exists()
-                    && node.element_children().len() > 1 =>
-                {
+                "tr" if is_data_row(node) => {
                     sections.push(self.section(node, Context { is_row: true, ..listed }));
                 }
                 "li" | "dt" | "dd" => sections.push(self.section(node, listed)),
@@ -135,8 +134,8 @@ impl Writer {
             let block =
                 self.open.get_or_insert(Block { text: String::new(), shape: context.shape, linked: 0 });
             let before = block.text.len();
-            let is_solid = || block.text.ends_with(is_set_solid) && is_set_solid(character);
-            if self.gap.take().is_some_and(|is_line_break| before > 0 && !(is_line_break && is_solid())) {
+            let is_unspaced = || block.text.ends_with(is_unspaced_script) && is_unspaced_script(character);
+            if self.gap.take().is_some_and(|is_line_break| before > 0 && !(is_line_break && is_unspaced())) {
                 block.text.push(' ');
             }
             block.text.push(character);

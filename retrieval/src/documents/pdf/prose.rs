@@ -1,25 +1,25 @@
-//! Lines as paragraphs, with the words that a line's end divided made whole.
+//! Joins lines into paragraphs, and removes the hyphens that only divide a word at the end of a line.
 
 use std::collections::HashSet;
 
 use super::lines::{Line, median};
-use crate::words::{is_set_solid, one_line};
+use crate::words::{is_unspaced_script, one_line};
 
 const LIGATURES: [&str; 7] = ["ff", "fi", "fl", "ffi", "ffl", "st", "st"];
 const SOFT_HYPHEN: char = '\u{AD}';
 
-/// Ligatures as their letters, so that a search finds them, and no control characters.
-pub(super) fn tidy(text: &str) -> String {
-    let mut tidy = String::with_capacity(text.len());
+/// Expands ligatures so that a search finds their letters, and removes control characters.
+pub(super) fn clean_text(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
-            '\u{FB00}'..='\u{FB06}' => tidy += LIGATURES[character as usize - 0xFB00],
-            '\t' => tidy.push(' '),
+            '\u{FB00}'..='\u{FB06}' => cleaned += LIGATURES[character as usize - 0xFB00],
+            '\t' => cleaned.push(' '),
             _ if character.is_control() && character != '\n' => {}
-            _ => tidy.push(character),
+            _ => cleaned.push(character),
         }
     }
-    tidy
+    cleaned
 }
 
 /// The document's undivided words, which show whether a hyphen belongs to a word or to the line.
@@ -27,7 +27,8 @@ pub(super) struct Vocabulary(HashSet<String>);
 
 impl Vocabulary {
     pub fn of<'a>(lines: impl Iterator<Item = &'a Line>) -> Self {
-        let (mut known, mut is_divided) = (HashSet::new(), false);
+        let mut known = HashSet::new();
+        let mut is_divided = false;
         for line in lines {
             let words =
                 line.text.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| !word.is_empty());
@@ -42,7 +43,7 @@ impl Vocabulary {
         let end = after.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
         let has = |word: &str| self.0.contains(&word.to_lowercase());
         let is_word = |part: &str| part.len() > 3 && has(part);
-        // Joined, `10-` and `20` would be another number.
+        // Without its hyphen, `10-20` would be another number.
         start.ends_with(char::is_numeric)
             || end.starts_with(char::is_numeric)
             || !has(&format!("{start}{end}"))
@@ -55,7 +56,8 @@ impl Vocabulary {
 pub(super) fn paragraphs(lines: &[Line], vocabulary: &Vocabulary) -> String {
     let drops = lines.windows(2).map(|pair| (pair[0].baseline - pair[1].baseline) / pair[1].size);
     let leading = median(drops.filter(|drop| (0.8..2.6).contains(drop))).unwrap_or(1.2);
-    let (mut text, mut last) = (String::new(), None);
+    let mut text = String::new();
+    let mut last = None;
     for line in lines {
         let words = one_line(&line.text);
         match last.replace(line) {
@@ -68,7 +70,7 @@ pub(super) fn paragraphs(lines: &[Line], vocabulary: &Vocabulary) -> String {
                         text.pop();
                     }
                 }
-                _ if text.ends_with(is_set_solid) && words.starts_with(is_set_solid) => {}
+                _ if text.ends_with(is_unspaced_script) && words.starts_with(is_unspaced_script) => {}
                 _ => text.push(' '),
             },
         }
@@ -77,18 +79,19 @@ pub(super) fn paragraphs(lines: &[Line], vocabulary: &Vocabulary) -> String {
     text.replace(SOFT_HYPHEN, "")
 }
 
-/// `leading` is the usual drop from one line to the next, in ems.
+/// `leading` is the median distance from one baseline to the next, in ems.
 fn starts_paragraph(last: &Line, line: &Line, leading: f32) -> bool {
-    let (em, ending) = (line.size, last.text.trim_end());
+    let em = line.size;
+    let ending = last.text.trim_end();
     let drop = (last.baseline - line.baseline) / em;
     let ends_sentence = ending.ends_with(['.', '?', '!', ':', '。', '？', '！']);
-    let goes_on = !ends_sentence && line.text.trim_start().starts_with(char::is_lowercase);
+    let continues = !ends_sentence && line.text.trim_start().starts_with(char::is_lowercase);
     if last.is_row || line.is_row || (last.size - em).abs() > 0.12 * em {
-        return !(goes_on && ending.ends_with('-') && (0.0..leading * 1.3).contains(&drop));
+        return !(continues && ending.ends_with('-') && (0.0..leading * 1.3).contains(&drop));
     }
-    // The top of the next column.
+    // A line above the last one is the top of the next column.
     if drop < 0.0 {
-        return !goes_on;
+        return !continues;
     }
     let is_indented = line.left > last.left + 0.7 * em;
     let is_short = last.right < line.right - 2.0 * em;

@@ -26,13 +26,13 @@ pub(super) fn are_damaged(file: &PdfDocument, page: usize) -> bool {
     let objects = objects.iter().filter_map(Object::as_dict).flat_map(|objects| objects.values());
     streams.extend(objects.filter_map(|object| file.resolve_object(object).ok()).filter(is_form));
 
-    let is_whole = |stream: &Object| {
+    let is_intact = |stream: &Object| {
         let Ok(stream) = file.resolve_object(stream) else { return false };
         let Object::Stream { data, .. } = &stream else { return false };
         let filter = field(&stream, "Filter");
         let first_filter = filter.as_ref().and_then(|it| it.as_array().map_or(Some(it), |all| all.first()));
         match first_filter.and_then(Object::as_name) {
-            // Only the library can decrypt it.
+            // Only `pdf_oxide` can decrypt a stream, so an encrypted one is not checked.
             _ if file.is_encrypted() || data.is_empty() => true,
             Some("FlateDecode") => {
                 io::copy(&mut ZlibDecoder::new(&data[..]).take(MAX_BYTES), &mut io::sink()).is_ok()
@@ -40,5 +40,5 @@ pub(super) fn are_damaged(file: &PdfDocument, page: usize) -> bool {
             _ => stream.decode_stream_data().is_ok(),
         }
     };
-    !streams.iter().all(is_whole)
+    !streams.iter().all(is_intact)
 }

@@ -1,30 +1,31 @@
-//! A tool's result as documents. MCP has no format for search results, so the common ones are read:
-//! records in JSON, resources and links, and text with `Title:` and `URL:` lines.
+//! Converts a tool's result to documents. MCP has no format for search results, so the common ones are read: records in
+//! JSON, resources and links, and text with `Title:` and `URL:` lines.
 
 use serde_json::{Map, Value};
 
 use crate::documents::Record;
 use crate::services::{list, text};
-use crate::web::Fault;
+use crate::web::AttemptError;
 use crate::{Document, address};
 
 const SUMMARY_KEYS: [&str; 5] = ["snippet", "abstract", "summary", "description", "excerpt"];
 
-pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, Fault> {
+pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, AttemptError> {
     let blocks = || list(&result["content"]);
     if result["isError"] == true {
-        let said = blocks().map(|block| text(&block["text"])).collect::<Vec<_>>().join(" ");
-        return Err(failure(&said));
+        let message = blocks().map(|block| text(&block["text"])).collect::<Vec<_>>().join(" ");
+        return Err(failure(&message));
     }
-    // Many tools report a failure in their own JSON, which would pass for no results or for one.
-    let written = blocks().filter_map(|block| serde_json::from_str::<Value>(text(&block["text"])).ok());
-    for json in written.chain([result["structuredContent"].clone()]) {
-        let said = json["error"]
-            .as_str()
-            .map(str::to_owned)
-            .or(json["error"].as_object().map(|_| json["error"].to_string()));
-        if let Some(said) = said.filter(|said| !said.is_empty() && records(&json).is_empty()) {
-            return Err(failure(&said));
+    // Many tools report a failure in their own JSON, which would otherwise be read as no results or as one.
+    let embedded = blocks().filter_map(|block| serde_json::from_str::<Value>(text(&block["text"])).ok());
+    for json in embedded.chain([result["structuredContent"].clone()]) {
+        let message = match &json["error"] {
+            Value::String(message) => message.clone(),
+            error if error.is_object() => error.to_string(),
+            _ => continue,
+        };
+        if !message.is_empty() && records(&json).is_empty() {
+            return Err(failure(&message));
         }
     }
     let mut found = records(&result["structuredContent"]);
@@ -33,7 +34,8 @@ pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, Fault> {
     }
     for document in &mut found {
         if document.url.is_empty() {
-            (document.url, document.is_excerpt) = (address::label("mcp", document), false);
+            document.url = address::placeholder_url("mcp", document);
+            document.is_excerpt = false;
         }
         if document.title.is_empty() {
             document.title = tool.to_owned();
@@ -42,33 +44,30 @@ pub(super) fn read(result: &Value, tool: &str) -> Result<Vec<Document>, Fault> {
     Ok(found)
 }
 
-fn failure(said: &str) -> Fault {
-    Fault::Failed(format!("failed: {}", &said[..said.floor_char_boundary(1000)]))
+fn failure(message: &str) -> AttemptError {
+    AttemptError::Permanent(format!("failed: {}", &message[..message.floor_char_boundary(1000)]))
 }
 
 fn block(block: &Value) -> Vec<Document> {
     if block["type"] != "text" {
         return records(block.get("resource").unwrap_or(block));
     }
-    let said = text(&block["text"]);
-    match serde_json::from_str::<Value>(said) {
-        Ok(json) if is_hollow(&json) => Vec::new(),
-        Ok(json) => Some(records(&json)).filter(|found| !found.is_empty()).unwrap_or_else(|| labelled(said)),
-        Err(_) => labelled(said),
-    }
+    let content = text(&block["text"]);
+    let Ok(json) = serde_json::from_str::<Value>(content) else { return parse_labelled(content) };
+    let found = records(&json);
+    if found.is_empty() && !is_empty_list(&json) { parse_labelled(content) } else { found }
 }
 
-/// Whether it is how an empty list of results is written.
-fn is_hollow(json: &Value) -> bool {
+/// Whether the JSON is one of the ways to write an empty list of results.
+fn is_empty_list(json: &Value) -> bool {
     let lists: Vec<&Vec<Value>> = match json {
         Value::Object(fields) => fields.values().filter_map(Value::as_array).collect(),
         other => other.as_array().into_iter().collect(),
     };
-    json.is_null()
-        || !lists.is_empty() && lists.iter().all(|list| list.is_empty()) && records(json).is_empty()
+    json.is_null() || !lists.is_empty() && lists.iter().all(|list| list.is_empty())
 }
 
-/// The innermost objects that have text, at any depth.
+/// Finds the innermost objects that have text, at any depth.
 fn records(value: &Value) -> Vec<Document> {
     let Some(fields) = value.as_object() else { return list(value).flat_map(records).collect() };
     let inner: Vec<Document> = fields.values().flat_map(records).collect();
@@ -87,13 +86,13 @@ fn record(fields: &Map<String, Value>) -> Option<Document> {
     })
 }
 
-/// A label that its result already has starts the next result.
-fn labelled(said: &str) -> Vec<Document> {
+/// Parses `Title:` and `URL:` lines. A label that the current result already has starts the next result.
+fn parse_labelled(content: &str) -> Vec<Document> {
     let mut found = vec![Document::new("", "", "")];
-    for line in said.lines() {
-        let (label, value) = line
-            .split_once(':')
-            .map_or((String::new(), line), |(label, value)| (label.trim().to_lowercase(), value.trim()));
+    for line in content.lines() {
+        let (label, value) = line.split_once(':').unwrap_or(("", line));
+        let label = label.trim().to_lowercase();
+        let value = value.trim();
         let is_next = |last: &Document| {
             label == "title" && !last.title.is_empty() || label == "url" && !last.url.is_empty()
         };
@@ -121,16 +120,14 @@ mod tests {
 
     #[test]
     fn each_common_form_gives_the_same_results() {
-        let said = |text: String| json!({"content": [{"type": "text", "text": text}]});
+        let text_result = |text: &str| json!({"content": [{"type": "text", "text": text}]});
         let records = json!({"summary": "Two hits.", "results": [
             {"title": "A", "link": "https://a.test", "snippet": "One."}, {"title": "B", "url": "https://b.test", "text": "Two."}]});
+        let lines = "Title: A\nDescription: One.\nURL: https://a.test\n\nTitle: B\nURL: https://b.test\nTwo.";
         for result in [
             json!({"structuredContent": records, "content": []}),
-            said(records.to_string()),
-            said(
-                "Title: A\nDescription: One.\nURL: https://a.test\n\nTitle: B\nURL: https://b.test\nTwo."
-                    .into(),
-            ),
+            text_result(&records.to_string()),
+            text_result(lines),
             json!({"content": [
                 {"type": "resource_link", "name": "A", "uri": "https://a.test", "description": "One."},
                 {"type": "image", "data": "AA=="},
@@ -140,12 +137,10 @@ mod tests {
             let found: Vec<_> = found.iter().map(|it| (&*it.title, &*it.url, &*it.text)).collect();
             assert_eq!(found, [("A", "https://a.test", "One."), ("B", "https://b.test", "Two.")], "{result}");
         }
-        assert!(read(&said("{\"results\": []}".into()), "search").unwrap().is_empty());
-        assert!(read(&said(json!({"results": [], "error": "index offline"}).to_string()), "search").is_err());
-        assert_eq!(
-            read(&said(json!({"hits": ["One."], "notes": []}).to_string()), "search").unwrap().len(),
-            1
-        );
-        assert!(read(&said("Plain words.".into()), "search").unwrap()[0].url.starts_with("urn:mcp:"));
+        let read_text = |text| read(&text_result(text), "search");
+        assert!(read_text(r#"{"results": []}"#).unwrap().is_empty());
+        assert!(read_text(r#"{"results": [], "error": "index offline"}"#).is_err());
+        assert_eq!(read_text(r#"{"hits": ["One."], "notes": []}"#).unwrap().len(), 1);
+        assert!(read_text("Plain words.").unwrap()[0].url.starts_with("urn:mcp:"));
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a server's tools searches, and which of its arguments take the query and the limit.
+//! Infers which of a server's tools searches, and which of its arguments take the query and the limit.
 
 use serde_json::{Map, Value};
 
@@ -18,30 +18,26 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    /// A tool that is not named for searching is never picked unasked, since a call may change things.
-    pub fn among(tools: &Value, wanted: &Tool) -> Result<Self, String> {
+    /// A tool without "search" in its name is picked only if the user names it, since a call may have side effects.
+    pub fn infer(tools: &Value, wanted: &Tool) -> Result<Self, String> {
         let name_of = |tool: &Value| text(&tool["name"]).to_owned();
-        let searching = |tool: &&Value| {
+        let is_search_tool = |tool: &&Value| {
             name_of(tool).to_lowercase().contains("search") && tool["annotations"]["destructiveHint"] != true
         };
         let exact = list(tools).find(|tool| name_of(tool) == wanted.name.as_deref().unwrap_or("search"));
-        let only = Some(list(tools).filter(searching).collect::<Vec<_>>())
-            .filter(|all| all.len() == 1 && wanted.name.is_none());
-        let tool = exact.or(only.map(|only| only[0])).ok_or_else(|| {
-            format!(
-                "needs `tool` set to one of its tools ({})",
-                list(tools).map(name_of).collect::<Vec<_>>().join(", ")
-            )
-        })?;
-
-        let (name, properties) = (name_of(tool), &tool["inputSchema"]["properties"]);
-        let required = || {
-            list(&tool["inputSchema"]["required"])
-                .map(text)
-                .filter(|name| !wanted.arguments.contains_key(*name))
+        let candidates = Vec::from_iter(list(tools).filter(is_search_tool));
+        let only = candidates.first().copied().filter(|_| candidates.len() == 1 && wanted.name.is_none());
+        let Some(tool) = exact.or(only) else {
+            let names = Vec::from_iter(list(tools).map(name_of)).join(", ");
+            return Err(format!("needs `tool` set to one of its tools ({names})"));
         };
-        let usual = QUERY_NAMES.into_iter().find(|name| properties.get(name).is_some());
-        let query = wanted.query_argument.as_deref().or(usual).or(required().next());
+
+        let name = name_of(tool);
+        let properties = &tool["inputSchema"]["properties"];
+        let is_unset = |name: &&str| !wanted.arguments.contains_key(*name);
+        let required = || list(&tool["inputSchema"]["required"]).map(text).filter(is_unset);
+        let conventional = QUERY_NAMES.into_iter().find(|name| properties.get(name).is_some());
+        let query = wanted.query_argument.as_deref().or(conventional).or(required().next());
         let query = query.ok_or_else(|| format!("needs `query_argument` set for its tool {name}"))?;
         if let Some(other) = required().find(|other| *other != query && !LIMIT_NAMES.contains(other)) {
             return Err(format!("needs `{other}` among the `arguments` for its tool {name}"));
@@ -54,9 +50,8 @@ impl Signature {
         let takes_list = self.properties[&self.query]["type"] == "array";
         let query = request.query.as_str();
         arguments.insert(self.query.clone(), if takes_list { vec![query].into() } else { query.into() });
-        if let Some((name, schema)) =
-            LIMIT_NAMES.iter().find_map(|name| Some((name, self.properties.get(name)?)))
-        {
+        let limit_argument = LIMIT_NAMES.iter().find_map(|name| Some((name, self.properties.get(name)?)));
+        if let Some((name, schema)) = limit_argument {
             let bound = |end: &str| schema[end].as_f64().map(|bound| bound as usize);
             let limit =
                 request.limit.max(bound("minimum").unwrap_or(0)).min(bound("maximum").unwrap_or(usize::MAX));
@@ -73,16 +68,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_search_tool_and_its_arguments_are_told_from_the_list_or_asked_for() {
+    fn the_search_tool_and_its_arguments_are_inferred_or_asked_for() {
         let schema = json!({"properties": {"topic": {"type": "array"}, "count": {"maximum": 3}, "shelf": {}}, "required": ["shelf", "topic"]});
         let tools = json!([{"name": "delete_all"}, {"name": "web_search", "inputSchema": schema}]);
         let tool = Tool { arguments: Map::from_iter([("shelf".into(), "A".into())]), ..Tool::default() };
         let arguments =
-            Signature::among(&tools, &tool).unwrap().arguments(&tool, &SearchRequest::new("mill", 5));
+            Signature::infer(&tools, &tool).unwrap().arguments(&tool, &SearchRequest::new("mill", 5));
         assert_eq!(Value::from(arguments), json!({"shelf": "A", "topic": ["mill"], "count": 3}));
 
-        assert!(Signature::among(&tools, &Tool::default()).unwrap_err().contains("among the `arguments`"));
-        let problem = Signature::among(&json!([{"name": "delete_all"}]), &tool).unwrap_err();
+        assert!(Signature::infer(&tools, &Tool::default()).unwrap_err().contains("among the `arguments`"));
+        let problem = Signature::infer(&json!([{"name": "delete_all"}]), &tool).unwrap_err();
         assert_eq!(problem, "needs `tool` set to one of its tools (delete_all)");
     }
 }

@@ -7,14 +7,14 @@ use super::*;
 const WITH_SITES: &str = "When did the Ulvay water-mill burn? site:mills.invalid -site:ads.mills.invalid";
 const HIT: &str = "https://mills.invalid/a|Mill & race|It burned in 1901.|2021-05-06";
 
-/// What it finds in `reply`, and the request that it made.
+/// Returns what the client finds in `reply`, and the request that it made.
 async fn exchange(kind: Kind, reply: Value) -> (Vec<String>, Call) {
     let server = Loopback::start(move |_| Answer::json(reply.clone()));
     (found(&service(kind, &server), &filtered_question()).await, server.calls().remove(0))
 }
 
 #[tokio::test]
-async fn searxng_results_are_filtered_here_and_its_syntax_is_disarmed() {
+async fn searxng_results_are_filtered_locally_and_its_query_syntax_is_stripped() {
     let results = json!([
         {"url": "https://other.invalid/", "title": "Elsewhere", "content": "No."},
         {"url": "https://mills.invalid/old", "title": "Old", "content": "No.", "publishedDate": "2019-01-01T00:00:00"},
@@ -22,13 +22,10 @@ async fn searxng_results_are_filtered_here_and_its_syntax_is_disarmed() {
         {"url": "https://mills.invalid/a", "title": "Mill &amp; race", "content": "It <b>burned</b> in 1901.", "publishedDate": "2021-05-06T00:00:00"},
         {"url": "https://mills.invalid/a?utm_source=x", "title": null, "content": "The same page.", "publishedDate": null},
     ]);
-    let (hits, call) =
-        exchange(Kind::Searxng, json!({"results": results, "unresponsive_engines": [["bing", "timeout"]]}))
-            .await;
-    assert_eq!(
-        (hits, &*call.path, parameters(&call, ["q", "format"])),
-        (vec![HIT.into()], "/search", [WITH_SITES, "json"])
-    );
+    let reply = json!({"results": results, "unresponsive_engines": [["bing", "timeout"]]});
+    let (hits, call) = exchange(Kind::Searxng, reply).await;
+    assert_eq!((hits, &*call.path), (vec![HIT.into()], "/search"));
+    assert_eq!(parameters(&call, ["q", "format"]), [WITH_SITES, "json"]);
 
     let server = Loopback::start(|_| Answer::json(json!({"results": []})));
     found(&service(Kind::Searxng, &server), &SearchRequest::new("!!g mill :fr", 1)).await;
@@ -40,10 +37,8 @@ async fn serper() {
     let organic = json!([{"link": "https://mills.invalid/a", "title": "Mill & race", "snippet": "It burned in 1901.", "date": "May 6, 2021"}]);
     let (hits, call) = exchange(Kind::Serper, json!({"organic": organic})).await;
     assert_eq!((hits, call.headers["x-api-key"].as_bytes()), (vec![HIT.into()], &b"s3cret"[..]));
-    assert_eq!(
-        call.body,
-        json!({"q": WITH_SITES, "num": 10, "tbs": "cdr:1,cd_min:3/1/2020,cd_max:12/31/2024"})
-    );
+    let dates = "cdr:1,cd_min:3/1/2020,cd_max:12/31/2024";
+    assert_eq!(call.body, json!({"q": WITH_SITES, "num": 10, "tbs": dates}));
 }
 
 #[tokio::test]
@@ -52,10 +47,8 @@ async fn brave() {
     let (hits, call) = exchange(Kind::Brave, json!({"web": {"results": results}})).await;
     assert_eq!((hits, &*call.path), (vec![HIT.into()], "/res/v1/web/search"));
     assert_eq!(call.headers["x-subscription-token"], "s3cret");
-    assert_eq!(
-        parameters(&call, ["q", "count", "freshness", "text_decorations"]),
-        [WITH_SITES, "2", "2020-03-01to2024-12-31", "false"]
-    );
+    assert_eq!(parameters(&call, ["q", "count", "text_decorations"]), [WITH_SITES, "2", "false"]);
+    assert_eq!(call.parameters["freshness"], "2020-03-01to2024-12-31");
     let long = query::with_sites(&SearchRequest { query: "磨坊 mill ".repeat(99), ..filtered_question() });
     assert!(long.len() < 400 && long.split(' ').count() <= 50 && long.contains("site:mills.invalid"));
 }
@@ -75,7 +68,7 @@ async fn pages_are_quoted_in_place_of_snippets_and_a_kept_search_never_changes()
     let long =
         format!("{}\n\nThe Ulvay water-mill did burn in 1901.", "Sheep graze on the hill. ".repeat(400));
     let server = Loopback::start(move |call| {
-        let hit = |path| json!({"url": format!("http://{}{path}", call.headers["host"].to_str().unwrap()), "content": "A … snippet."});
+        let hit = |path| json!({"url": own_url(call, path), "content": "A … snippet."});
         match (&*call.path, call.repeat) {
             ("/search", _) => Answer::json(json!({"results": [hit("/moved"), hit("/long"), hit("/flaky")]})),
             ("/moved", _) => Answer::redirect("/long"),
@@ -86,20 +79,15 @@ async fn pages_are_quoted_in_place_of_snippets_and_a_kept_search_never_changes()
     });
     let folder = tempfile::tempdir().unwrap();
     let search = async |mode| {
-        let service = service_under(Kind::Searxng, &server, policy(folder.path(), mode, &[&server]));
+        let service = service_with(Kind::Searxng, &server, config(folder.path(), mode, &[&server]));
         service.search(&SearchRequest { limit: 5, ..question() }).await.unwrap()
     };
     let first = search(CacheMode::Keep).await;
     let [page, snippet] = &first[..] else { panic!("{first:?}") };
-    assert!(
-        page.url == server.at("/long")
-            && page.is_excerpt
-            && page.text.ends_with("burn in 1901.")
-            && page.text.len() < 2400
-    );
-    assert!(
-        snippet.text == "A … snippet." && snippet.caveat.as_ref().unwrap().ends_with("/flaky answered 404")
-    );
+    assert_eq!(page.url, server.at("/long"));
+    assert!(page.is_excerpt && page.text.ends_with("burn in 1901.") && page.text.len() < 2400);
+    assert_eq!(snippet.text, "A … snippet.");
+    assert!(snippet.caveat.as_ref().unwrap().ends_with("/flaky answered 404"));
 
     assert_eq!(search(CacheMode::On).await[1].text, "The page of the snippet.");
     assert_eq!([search(CacheMode::Keep).await, search(CacheMode::Frozen).await], [first.clone(), first]);

@@ -1,4 +1,4 @@
-//! Which blocks of a page are its main text.
+//! Selects the blocks of a page that are its main text.
 //!
 //! `rs_trafilatura` proposes the text, but it cannot be quoted: it has a space after every link and
 //! emphasis, even inside a word. So the blocks that it drew on are found, and cleared of the
@@ -9,44 +9,46 @@ use std::collections::HashSet;
 use super::blocks::{Block, Section, Shape};
 use super::role::Role;
 
-/// Letters in a row that are unlikely to be in two texts by chance.
+/// A run of this many letters is unlikely to occur in two texts by chance.
 const SHINGLE: usize = 12;
-/// In bytes, so that it suits Chinese too. A block this long is prose however it ends.
+/// A block this long is prose however it ends. It is measured in bytes so that it suits Chinese too.
 const PARAGRAPH_BYTES: usize = 160;
 const SENTENCE_BYTES: usize = 30;
 /// The share of the prose that makes an element the article.
 const CORE_SHARE: f64 = 0.7;
 /// Outside the article, an element with less prose in it than this is a box of teasers or tools.
-const LEAST_PROSE_SHARE: f64 = 0.7;
+const MIN_PROSE_SHARE: f64 = 0.7;
 
 pub(super) fn main_text<'a>(
     blocks: &'a [Block],
-    whole: &Section,
+    root: &Section,
     proposal: &str,
     is_forum: bool,
 ) -> Vec<&'a str> {
-    let mut choice = Choice { blocks, kept: proposed(blocks, proposal) };
-    let mut page = Choice { blocks, kept: vec![true; blocks.len()] };
-    page.drop_clutter(whole, page.prose(whole), is_forum);
-    if page.prose(whole) >= PARAGRAPH_BYTES {
-        choice.kept.iter_mut().zip(&page.kept).for_each(|(kept, is_clear)| *kept &= is_clear);
-        choice.add_densest(whole, &page);
+    let mut selection = Selection { blocks, kept: proposed(blocks, proposal) };
+    let mut page = Selection { blocks, kept: vec![true; blocks.len()] };
+    page.drop_clutter(root, page.prose(root), is_forum);
+    if page.prose(root) >= PARAGRAPH_BYTES {
+        for (kept, is_not_clutter) in selection.kept.iter_mut().zip(&page.kept) {
+            *kept &= is_not_clutter;
+        }
+        selection.add_densest(root, &page);
     }
-    // A page of links, labels or figures has no article to tell the clutter from.
-    if choice.prose(whole) >= PARAGRAPH_BYTES.max(choice.bytes() / 10) {
-        choice.drop_boxes_around_the_article(whole);
-        choice.trim(choice.densest(whole).1);
+    // A page of links, labels or figures has no article to separate from the clutter.
+    if selection.prose(root) >= PARAGRAPH_BYTES.max(selection.bytes() / 10) {
+        selection.drop_groups_around_article(root);
+        selection.trim(selection.densest(root).1);
     }
     let mut seen = HashSet::new();
-    choice.texts().filter(|text| text.len() < PARAGRAPH_BYTES || seen.insert(*text)).collect()
+    selection.texts().filter(|text| text.len() < PARAGRAPH_BYTES || seen.insert(*text)).collect()
 }
 
-struct Choice<'a> {
+struct Selection<'a> {
     blocks: &'a [Block],
     kept: Vec<bool>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> Selection<'a> {
     fn texts(&self) -> impl Iterator<Item = &'a str> {
         self.blocks.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(block, _)| &*block.text)
     }
@@ -68,20 +70,21 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// The element with the most prose in paragraphs of its own, and how much that is.
-    fn densest<'s>(&self, whole: &'s Section) -> (usize, &'s Section) {
-        let (mut pending, mut densest) = (vec![whole], (0, whole));
+    /// Finds the element with the most prose in its own paragraphs, and returns that amount with it.
+    fn densest<'s>(&self, root: &'s Section) -> (usize, &'s Section) {
+        let mut pending = vec![root];
+        let mut densest = (0, root);
         while let Some(section) = pending.pop() {
-            let own = self.prose(section) - section.boxes().map(|child| self.prose(child)).sum::<usize>();
+            let own = self.prose(section) - section.groups().map(|child| self.prose(child)).sum::<usize>();
             densest = if own > densest.0 { (own, section) } else { densest };
             pending.extend(&section.children);
         }
         densest
     }
 
-    /// It is nearly always the article, even if the proposal missed it.
-    fn add_densest(&mut self, whole: &Section, page: &Self) {
-        let (own, section) = page.densest(whole);
+    /// Adds the densest element, which is nearly always the article even if the proposal missed it.
+    fn add_densest(&mut self, root: &Section, page: &Self) {
+        let (own, section) = page.densest(root);
         let is_missed = self.prose(section) * 2 < own;
         if is_missed && own < self.bytes() {
             return;
@@ -94,8 +97,9 @@ impl<'a> Choice<'a> {
         }
     }
 
-    fn drop_boxes_around_the_article(&mut self, whole: &Section) {
-        let (least, mut core) = (CORE_SHARE * self.prose(whole) as f64, whole);
+    fn drop_groups_around_article(&mut self, root: &Section) {
+        let least = CORE_SHARE * self.prose(root) as f64;
+        let mut core = root;
         while let Some(inner) =
             core.children.iter().find(|child| child.blocks.len() > 1 && self.prose(child) as f64 >= least)
         {
@@ -103,7 +107,7 @@ impl<'a> Choice<'a> {
                 let blocks = &self.blocks[other.blocks.clone()];
                 let content: usize = blocks.iter().map(Block::content).sum();
                 let all: usize = blocks.iter().map(|block| block.text.len().max(SENTENCE_BYTES)).sum();
-                if (content as f64) < LEAST_PROSE_SHARE * all as f64 {
+                if (content as f64) < MIN_PROSE_SHARE * all as f64 {
                     self.kept[other.blocks.clone()].fill(false);
                 }
             }
@@ -115,9 +119,10 @@ impl<'a> Choice<'a> {
     /// they stand among the article's own paragraphs.
     fn trim(&mut self, article: &Section) {
         let content = || (0..self.blocks.len()).filter(|&at| self.kept[at] && self.blocks[at].content() > 0);
-        let (first, last) = (content().next().unwrap_or(0), content().next_back().unwrap_or(0));
+        let first = content().next().unwrap_or(0);
+        let last = content().next_back().unwrap_or(0);
         let is_own =
-            |at| article.blocks.contains(&at) && !article.boxes().any(|inner| inner.blocks.contains(&at));
+            |at| article.blocks.contains(&at) && !article.groups().any(|inner| inner.blocks.contains(&at));
         for (at, block) in self.blocks.iter().enumerate() {
             self.kept[at] &=
                 !block.is_link() && ((first..=last).contains(&at) || block.linked == 0 && is_own(at));
@@ -126,8 +131,8 @@ impl<'a> Choice<'a> {
 }
 
 impl Section {
-    /// The children that are more than one of its paragraphs.
-    fn boxes(&self) -> impl Iterator<Item = &Self> {
+    /// Returns the children that group several blocks, and are not single paragraphs.
+    fn groups(&self) -> impl Iterator<Item = &Self> {
         self.children.iter().filter(|child| child.blocks.len() > 1 || child.blocks == self.blocks)
     }
 }
@@ -137,7 +142,7 @@ impl Block {
         self.linked * 10 >= self.text.len() * 8 && !self.text.starts_with("http")
     }
 
-    /// Its bytes of prose.
+    /// Counts the block's bytes of prose.
     fn prose(&self) -> usize {
         let ending = self.text.trim_end_matches(|c: char| "\"'”’»“)]」』） ".contains(c));
         let is_sentence =
@@ -148,7 +153,7 @@ impl Block {
         if is_prose { own } else { 0 }
     }
 
-    /// Its bytes of prose, or of a list or a table that is not made of links.
+    /// Counts the block's bytes of prose, or of a list or a table that is not made of links.
     fn content(&self) -> usize {
         let is_listed =
             self.shape == Shape::Listed && self.linked * 2 < self.text.len() && self.text.contains(' ');
@@ -160,23 +165,24 @@ fn letters(text: &str) -> Vec<char> {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
 }
 
-/// For each block, whether the proposal holds it.
+/// Returns for each block whether the proposal holds it.
 fn proposed(blocks: &[Block], proposal: &str) -> Vec<bool> {
     let all = letters(proposal);
     let shingles: HashSet<&[char]> = all.windows(SHINGLE).collect();
     let lines: HashSet<Vec<char>> = proposal.lines().map(letters).collect();
     let own: Vec<Vec<char>> = blocks.iter().map(|block| letters(&block.text)).collect();
     let holds = |at: usize| {
-        let (text, found) = (&own[at], |run: &&[char]| shingles.contains(run));
+        let text = &own[at];
+        let found = |run: &&[char]| shingles.contains(run);
         if text.len() >= SHINGLE {
             return text.windows(SHINGLE).filter(found).count() * 2 > text.len() - SHINGLE;
         }
-        // Too short to tell alone, so it is tried with what follows it and with what precedes it.
-        let onward: Vec<char> = own[at..].iter().flatten().copied().take(SHINGLE).collect();
-        let mut back: Vec<char> =
+        // The block is too short to match alone, so it is tried with the text after it and with the text before it.
+        let with_next: Vec<char> = own[at..].iter().flatten().copied().take(SHINGLE).collect();
+        let mut with_previous: Vec<char> =
             own[..=at].iter().rev().flat_map(|text| text.iter().rev()).copied().take(SHINGLE).collect();
-        back.reverse();
-        lines.contains(text) || found(&&*onward) || found(&&*back)
+        with_previous.reverse();
+        lines.contains(text) || found(&&*with_next) || found(&&*with_previous)
     };
     (0..blocks.len()).map(holds).collect()
 }
