@@ -158,7 +158,8 @@ impl WordStream<'_> {
 impl TokenStream for WordStream<'_> {
     fn advance(&mut self) -> bool {
         let Some((from, to)) = self.next_range() else { return false };
-        (self.token.offset_from, self.token.offset_to) = (from, to);
+        self.token.offset_from = from;
+        self.token.offset_to = to;
         self.token.position = self.token.position.wrapping_add(1);
         self.token.text.clear();
         self.token.text.push_str(&self.text[from..to]);

@@ -113,8 +113,8 @@ async fn connection(slot: &Slot, api: Api<'_>, tool: &Tool) -> Result<Arc<Connec
     let client = match tool.command.split_first() {
         Some((program, arguments)) => spawn_server(program, arguments, tool).await?,
         None => {
-            let config = StreamableHttpClientTransportConfig::with_uri(api.account.base.as_str());
-            let config = api.key().iter().fold(config, |config, &key| config.auth_header(key));
+            let mut config = StreamableHttpClientTransportConfig::with_uri(api.account.base.as_str());
+            config.auth_header = api.account.key.clone();
             let http = api.client().map_err(|error| AttemptError::Permanent(error.to_string()))?;
             let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
             ().serve_with_lifecycle(transport, any_protocol_version()).await.map_err(transport_error)?

@@ -18,7 +18,7 @@ async fn get(
 ) -> Result<Value, SourceError> {
     let get = |client: &reqwest::Client| {
         let get = client.get(api.url(path)).query(parameters);
-        api.key().iter().fold(get, |get, &key| get.header("x-api-key", key))
+        if let Some(key) = api.key() { get.header("x-api-key", key) } else { get }
     };
     api.call(get, |reply: &Reply| reply.json(expected_fields)).await
 }

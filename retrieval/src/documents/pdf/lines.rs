@@ -79,7 +79,8 @@ impl Line {
         }
         // A footnote's mark does not set the line's place or size.
         if piece.text.len() > self.text.len() {
-            (self.baseline, self.size) = (piece.baseline, piece.size);
+            self.baseline = piece.baseline;
+            self.size = piece.size;
         }
         self.text += &piece.text;
         self.right = self.right.max(piece.right);

@@ -107,9 +107,8 @@ fn parse_labelled(content: &str) -> Vec<Document> {
             _ => last.text += &format!("{line}\n"),
         }
     }
-    found.iter_mut().for_each(|document| document.text = document.text.trim().to_owned());
-    found.retain(|document| !document.text.is_empty());
-    found
+    let trimmed = |document: Document| Document { text: document.text.trim().to_owned(), ..document };
+    found.into_iter().map(trimmed).filter(|document| !document.text.is_empty()).collect()
 }
 
 #[cfg(test)]
