@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use corrobora_policy::{Device, LoadedModel, Markup, Options};
+use corrobora_policy::{Device, LoadOptions, LoadedModel, SpecialTokens};
 use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
-use corrobora_training::teaching::formats;
+use corrobora_training::sft::formats;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -14,12 +14,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("give a file of SFT examples and a model's folder".into());
     };
     let root = Supervisor::root(RestartPolicy::default()).await?;
-    let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 20, reasoning_tokens: 0 };
+    let options =
+        LoadOptions { device: Device::Cpu, precision: None, kv_cache_bytes: 1 << 20, reasoning_tokens: 0 };
     let policy = LoadedModel::load(model, model.into(), options, &root)
         .await?
         .policy(adapter.first().map(Path::new))?;
     for example in formats::read(Path::new(file))? {
-        for tokens in policy.training_sequences(&example.conversation, Markup::Tokens)? {
+        for tokens in policy.training_sequences(&example.conversation, SpecialTokens::Tokens)? {
             let ids = Vec::from_iter(tokens.iter().map(|token| token.id));
             let mask = Vec::from_iter(tokens.iter().map(|token| token.choice.is_some()));
             println!("{}", serde_json::json!({"ids": ids, "mask": mask}));

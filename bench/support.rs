@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::support::Verdict;
 use corrobora_agents::swarm::{RunRequest, RunResources, Swarm};
-use corrobora_policy::{Device, Options, Policy};
+use corrobora_policy::{Device, LoadOptions, Policy};
 use corrobora_retrieval::sentences;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::endpoint::{Endpoint, Limits};
@@ -48,13 +48,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         std::fs::read_to_string(rows)?.lines().map(serde_json::from_str).collect::<Result<Vec<Row>, _>>()?;
     let root = Supervisor::root(RestartPolicy::default()).await?;
     let folder = tempfile::tempdir()?;
-    let options = Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 30, reasoning_tokens: 0 };
+    let options =
+        LoadOptions { device: Device::Cpu, precision: None, kv_cache_bytes: 1 << 30, reasoning_tokens: 0 };
     let binding = ModelBinding {
         model: Arc::new(Policy::load(model, model.into(), options, &root).await?),
         endpoint: Arc::new(Endpoint::new("the embedded model", Limits::default())),
         price: Default::default(),
     };
-    let swarm = Swarm::under(root, 1).await?;
+    let swarm = Swarm::new(root, 1).await?;
     let journal = Journal::open(folder.path()).await?;
 
     let check = async |row: &Row| -> Result<Verdict, Box<dyn std::error::Error>> {

@@ -36,7 +36,7 @@ pub fn export(outcome: &Outcome, format: Format) -> Result<String, Error> {
             "this run's question is from a benchmark that must not be published in the clear",
         ));
     }
-    let outcome = &corrobora_agents::sharing::outcome(outcome);
+    let outcome = &corrobora_agents::sharing::redact_outcome(outcome);
     match format {
         Format::Markdown => Ok(markdown::document(outcome)),
         Format::Html => html::page(outcome).map_err(Error::failed),

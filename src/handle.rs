@@ -71,7 +71,7 @@ impl Corrobora {
             sources: SourceRegistry::new(home.clone(), host_sources, tasks.tracker.clone()),
             queues: Arc::default(),
             overrides: Settings::default(),
-            swarm: Swarm::under(root.clone(), readers).await.map_err(Error::failure)?,
+            swarm: Swarm::new(root.clone(), readers).await.map_err(Error::failure)?,
             parent: None,
             source_ids: Arc::default(),
             home,

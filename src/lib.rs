@@ -50,8 +50,8 @@ mod worker;
 /// Put this attribute on each `impl` of [`Source`] or [`Model`].
 pub use async_trait::async_trait;
 pub use builder::Builder;
+pub use corrobora_agents::config::Approach;
 pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
-pub use corrobora_agents::method::Approach;
 pub use corrobora_agents::outcome::{
     Answer, CheckedSentence, Gap, GapKind, Outcome, Query, RoleUsage, Status, Support, Usage,
 };
@@ -63,11 +63,11 @@ pub use corrobora_retrieval::filter::Filter;
 pub use corrobora_retrieval::web::CacheMode;
 pub use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
 #[cfg(feature = "train")]
-pub use corrobora_training::output::Curve;
+pub use corrobora_training::metrics::Curve;
+#[cfg(feature = "train")]
+pub use corrobora_training::reward::rubrics::{RubricFate, RubricStep, ScoredRubric};
 #[cfg(feature = "train")]
 pub use corrobora_training::reward::{Attempt, Reward};
-#[cfg(feature = "train")]
-pub use corrobora_training::rubrics::{RubricFate, RubricStep, ScoredRubric};
 pub use doctor::Check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

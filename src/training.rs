@@ -6,7 +6,7 @@ pub(crate) mod setup;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corrobora_training::output::{curves, rubric_history};
+use corrobora_training::metrics::{curves, rubric_history};
 use corrobora_training::recipe::Data;
 use serde::Serialize;
 

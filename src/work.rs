@@ -49,7 +49,7 @@ impl TaskSet {
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.spawn_with(Sink::holding(MAX_UNREAD_EVENTS), work)
+        self.spawn_with(Sink::bounded(MAX_UNREAD_EVENTS), work)
     }
 
     fn spawn_with<T: Send + 'static, F>(

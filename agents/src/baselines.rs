@@ -32,7 +32,7 @@ pub(crate) async fn rag(run: &Arc<RunContext>, scope: &Scope) -> Result<Research
         let child = scope.child(format_args!("search{}", source + 1));
         let called = searcher::search_source(run, &child, Role::Searcher, source, &query.text, limit).await;
         let results = called.and_then(|results| {
-            results.inspect_err(|error| child.note_outage(error)).map_err(Failure::Permanent)
+            results.inspect_err(|error| child.record_outage(error)).map_err(Failure::Permanent)
         });
         documents.extend(child.tolerate("the search", results)?.unwrap_or_default());
     }

@@ -72,7 +72,7 @@ async fn ground(run: &RunContext, scope: &Scope) -> Result<Vec<Rubric>, Failure>
         let child = scope.child(format_args!("source{}", source + 1));
         match search_source(run, &child, Role::Evolver, source, &run.question, GROUNDING_RESULTS).await? {
             Ok(results) => ranked.extend(results.into_iter().enumerate()),
-            Err(error) => scope.note_outage(error),
+            Err(error) => scope.record_outage(error),
         }
     }
     if ranked.is_empty() {

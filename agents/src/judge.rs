@@ -127,7 +127,7 @@ pub(crate) async fn judge_all(
     scope: &Scope,
     requests: &[JudgeRequest],
 ) -> Vec<Result<Result<Judgement, String>, Failure>> {
-    let scopes = scope.allot("matter", requests.len(), Cost::default());
+    let scopes = scope.split_budget("matter", requests.len(), Cost::default());
     let tasks = requests.iter().map(|request| JudgeTask { run: run.clone(), request: request.clone() });
     let judgements = scopes.iter().zip(tasks).map(|(child, task)| judges.run(child, task));
     join_all(judgements.collect::<Vec<_>>()).await

@@ -85,7 +85,7 @@ pub(crate) async fn run_group<T: ActorTask>(
     size: usize,
     task: impl Fn(usize) -> T,
 ) -> Vec<Result<T::Output, Failure>> {
-    let scopes = scope.allot(ROLLOUT_KEY, size, Cost::default());
+    let scopes = scope.split_budget(ROLLOUT_KEY, size, Cost::default());
     let rollouts = scopes.iter().zip(1..).map(|(child, number)| supervisor.run(child, task(number)));
     join_all(rollouts.collect::<Vec<_>>()).await
 }
@@ -96,19 +96,19 @@ pub(crate) fn shadow_scope(rollout_scope: &Scope) -> Scope {
 
 /// Where in a group a step was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum GroupPosition {
     /// The step belongs to the shared first round.
-    Opening,
+    FirstRound,
     Rollout(usize),
     Shadow,
 }
 
-impl Place {
+impl GroupPosition {
     /// Reads the place from a step's key, which is all that a model's request carries of it.
     pub fn of(key: &str) -> Self {
         let mut parts = key.split('/');
         match parts.next().and_then(|first| first.strip_prefix(ROLLOUT_KEY)?.parse().ok()) {
-            None => Self::Opening,
+            None => Self::FirstRound,
             Some(_) if parts.next() == Some(SHADOW_KEY) => Self::Shadow,
             Some(number) => Self::Rollout(number),
         }

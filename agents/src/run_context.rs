@@ -8,8 +8,8 @@ use corrobora_runtime::queue::Queue;
 use corrobora_runtime::supervisor::Supervisor;
 use serde::{Deserialize, Serialize};
 
+use crate::config::ResearchConfig;
 use crate::event::RunEvent;
-use crate::method::ResearchConfig;
 use crate::pool::Pool;
 use crate::prompts::{PromptBuilder, Task};
 
@@ -66,6 +66,5 @@ impl RunContext {
 #[derive(Serialize, Deserialize)]
 pub struct TaskSpec {
     pub(crate) question: String,
-    #[serde(rename = "method")]
     pub(crate) config: ResearchConfig,
 }

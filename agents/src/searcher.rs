@@ -44,7 +44,7 @@ pub(crate) fn search_tasks(scope: &Scope, queries: &[Query]) -> Vec<(Scope, Sear
         let temperature = if asked.insert(text::dedup_key(&query.text)) { 0.0 } else { REPEAT_TEMPERATURE };
         SearchTask { round: query.round, searcher, query: query.text.clone(), temperature }
     });
-    scope.allot("searcher", queries.len(), useful).into_iter().zip(search_tasks).collect()
+    scope.split_budget("searcher", queries.len(), useful).into_iter().zip(search_tasks).collect()
 }
 
 pub(crate) async fn submit_all(
@@ -65,7 +65,7 @@ pub(crate) async fn submit(
         body: serde_json::json!((run.task_spec(), &task)),
         attachments: Vec::new(),
         is_resumable: true,
-        news: run.events.adapt_some(|event| serde_json::from_value(event).ok()),
+        event_sink: run.events.filter_map(|event| serde_json::from_value(event).ok()),
     };
     let here = run.supervisor.run(scope, RunSearcher { run: run.clone(), task: task.clone() });
     let trace = match run.queue.run(scope, payload, here).await {

@@ -59,7 +59,7 @@ pub fn path_label(text: &str) -> String {
 }
 
 /// Returns the outcome with relative paths, and with one general warning in place of those that name skipped files.
-pub fn outcome(outcome: &Outcome) -> Outcome {
+pub fn redact_outcome(outcome: &Outcome) -> Outcome {
     let mut shared = outcome.clone();
     let roots = std::mem::take(&mut shared.corpus);
     for source in &mut shared.graph.evidence {

@@ -52,8 +52,8 @@ pub enum Verdict {
 }
 
 /// Returns scopes for `count` checks in parallel. A check is of use only if it can afford half a context.
-pub(crate) fn allot(run: &RunContext, scope: &Scope, name: &str, count: usize) -> Vec<Scope> {
-    scope.allot(name, count, scope.cost_of(run.config.author(), scope.context_tokens() / 2, 0))
+pub(crate) fn split_budget(run: &RunContext, scope: &Scope, name: &str, count: usize) -> Vec<Scope> {
+    scope.split_budget(name, count, scope.cost_of(run.config.writer_role(), scope.context_tokens() / 2, 0))
 }
 
 /// Decides whether the premise's sources, taken together, support a statement. `statement` is `text`, parsed.

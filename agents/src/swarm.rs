@@ -24,8 +24,8 @@ use tracing::Instrument;
 
 use crate::citations::{check, review};
 use crate::cited_answer::{CitedAnswer, ResearchResult};
+use crate::config::{Approach, ResearchConfig};
 use crate::event::{self, RunEvent};
-use crate::method::{Approach, ResearchConfig};
 use crate::outcome::{self, Answer, Outcome, Status};
 use crate::pool::Pool;
 use crate::rollout::RolloutError;
@@ -85,9 +85,9 @@ pub struct RunResult {
 }
 
 impl Swarm {
-    pub async fn under(root: Supervisor, readers: usize) -> Result<Self, Failure> {
-        let readers = Pool::new(root.branch().await?, readers);
-        let judges = Pool::new(root.branch().await?, MAX_JUDGES);
+    pub async fn new(root: Supervisor, readers: usize) -> Result<Self, Failure> {
+        let readers = Pool::new(root.child().await?, readers);
+        let judges = Pool::new(root.child().await?, MAX_JUDGES);
         Ok(Self { root, readers, judges })
     }
 
@@ -185,7 +185,7 @@ impl Swarm {
         queue: Arc<dyn Queue>,
         events: Sink<RunEvent>,
     ) -> Result<Arc<RunContext>, Failure> {
-        let supervisor = self.root.branch().await?;
+        let supervisor = self.root.child().await?;
         let readers = self.readers.clone();
         Ok(Arc::new(RunContext { question, config, sources, queue, supervisor, readers, events }))
     }
@@ -224,8 +224,8 @@ async fn watch(run: &Run, time_limit: Option<Duration>, stop: CancellationToken)
     tokio::select! {
         biased;
         failure = run.aborted() => return failure,
-        () = stop.cancelled() => run.wind_down(Stop::Requested),
-        () = deadline => run.wind_down(Stop::Time),
+        () = stop.cancelled() => run.request_stop(Stop::Requested),
+        () = deadline => run.request_stop(Stop::Time),
     }
     run.aborted().await
 }

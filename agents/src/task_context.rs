@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::Approach;
 use crate::event;
-use crate::method::Approach;
 use crate::rollout::{Attempt, RolloutError};
 use crate::run_context::RunContext;
 pub use crate::run_context::TaskSpec;
@@ -31,7 +31,7 @@ pub struct WorkerContext {
     pub remote_scope: RemoteScope,
     pub step_store: Arc<dyn StepStore>,
     pub resources: RunResources,
-    pub news: Sink<Value>,
+    pub event_sink: Sink<Value>,
 }
 
 impl Swarm {
@@ -47,16 +47,16 @@ impl Swarm {
     /// Does some work in a coordinator's run.
     pub async fn on_worker<T: Serialize, F: Future<Output = Result<T, Failure>>>(
         &self,
-        WorkerContext { remote_scope, step_store, resources, news }: WorkerContext,
+        WorkerContext { remote_scope, step_store, resources, event_sink }: WorkerContext,
         spec: TaskSpec,
         time_limit: Option<Duration>,
         work: impl FnOnce(TaskContext) -> F,
     ) -> TaskResult {
         let RunResources { models, sources, queue } = resources;
-        let events = news.adapt(|event| serde_json::json!(event));
-        let scope = Scope::posted(remote_scope, step_store, models, events.adapt(event::of_notice));
+        let events = event_sink.adapt(|event| serde_json::json!(event));
+        let scope = Scope::on_worker(remote_scope, step_store, models, events.adapt(event::of_notice));
         let work = |run, scope| work(TaskContext { run, scope });
-        scope.report(match self.new_run_context(spec, sources, queue, events).await {
+        scope.task_result(match self.new_run_context(spec, sources, queue, events).await {
             Ok(run) => supervise(run, &scope, time_limit, CancellationToken::new(), work).await,
             Err(failure) => Err(failure),
         })

@@ -123,12 +123,12 @@ pub fn diligent(asked: &Asked) -> Value {
 }
 
 /// A source of documents in memory. A search returns the first paragraph of each.
-pub struct Shelf {
+pub struct InMemorySource {
     documents: Vec<Document>,
     ranker: Ranker,
 }
 
-impl Shelf {
+impl InMemorySource {
     pub fn new(documents: Vec<Document>) -> Self {
         Self { ranker: Ranker::new(documents.iter().map(|document| excerpt(document).text)), documents }
     }
@@ -142,7 +142,7 @@ fn excerpt(document: &Document) -> Document {
 }
 
 #[async_trait]
-impl Source for Shelf {
+impl Source for InMemorySource {
     async fn search(&self, request: &SearchRequest) -> Result<Vec<Document>, SourceError> {
         let best = self.ranker.best(&request.query, request.limit);
         Ok(best.into_iter().map(|index| excerpt(&self.documents[index])).collect())

@@ -29,12 +29,12 @@ use corrobora_runtime::{Failure, lock};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::config::{Approach, ResearchConfig};
 use crate::graph::ClaimStatus;
-use crate::method::{Approach, ResearchConfig};
 use crate::outcome::{Outcome, Status};
 use crate::rollout::{Attempt, RolloutError};
 use crate::swarm::{RunRequest, RunResources, Swarm};
-use crate::testing::{self, Asked, Shelf, diligent};
+use crate::testing::{self, Asked, InMemorySource, diligent};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -108,7 +108,8 @@ impl Source for FailingOn {
 }
 
 fn topics() -> Arc<dyn Source> {
-    static TOPICS: LazyLock<Arc<Shelf>> = LazyLock::new(|| Arc::new(Shelf::new(testing::topics())));
+    static TOPICS: LazyLock<Arc<InMemorySource>> =
+        LazyLock::new(|| Arc::new(InMemorySource::new(testing::topics())));
     TOPICS.clone()
 }
 
@@ -116,7 +117,7 @@ fn topics() -> Arc<dyn Source> {
 fn in_memory(pages: &[(&str, &str)]) -> Arc<dyn Source> {
     let document =
         |(name, text): &(&str, &str)| Document::new(format!("https://example.org/{name}"), *name, *text);
-    Arc::new(Shelf::new(pages.iter().map(document).collect()))
+    Arc::new(InMemorySource::new(pages.iter().map(document).collect()))
 }
 
 /// One run's settings, to start, resume and replay it with.
@@ -170,7 +171,7 @@ impl Harness {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = Supervisor::root(RestartPolicy::default()).await.unwrap();
-        let swarm = Swarm::under(root.clone(), 128).await.unwrap();
+        let swarm = Swarm::new(root.clone(), 128).await.unwrap();
         Self { journal: Journal::open(folder.path()).await.unwrap(), _folder: folder, root, swarm }
     }
 

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_runtime::tokens;
 
+use crate::config::{ResearchConfig, ViewMode};
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
-use crate::method::{ResearchConfig, ViewMode};
 use crate::text::{join, one_line, source_label, take_room};
 
 /// The most sources, and the most claims, in a view. Their ids become enums in a schema, and servers limit those.

@@ -48,14 +48,14 @@ pub struct QueueConfig {
     /// The rate limits of these sources apply to all the workers together.
     pub sources: Arc<Sources>,
     /// How long a task waits while there is no worker or no server.
-    pub patience: Duration,
+    pub max_wait: Duration,
     /// The command that would start a worker.
-    pub remedy: &'static str,
+    pub worker_command: &'static str,
     pub warnings: Sink<String>,
 }
 
 impl Coordinator {
-    pub async fn on(nats: NatsConnection) -> Result<Arc<Self>, Error> {
+    pub async fn start(nats: NatsConnection) -> Result<Arc<Self>, Error> {
         let nats = Arc::new(nats);
         let subject = format!("{}.{}", protocol::RPC_PREFIX, nats.id);
         let requests = nats.client.subscribe(subject).await.map_err(|error| nats.error(error))?;
@@ -137,10 +137,10 @@ impl Drop for SessionGuard<'_> {
 
 #[async_trait]
 impl Queue for JetStreamQueue {
-    async fn submit(&self, Task { scope, here, order }: Task<'_>) -> Result<Option<Value>, Failure> {
+    async fn submit(&self, Task { scope, run_locally, payload }: Task<'_>) -> Result<Option<Value>, Failure> {
         let Coordinator { nats, sessions, attachments, .. } = &*self.coordinator;
         let _waiting = scope.waiting();
-        let payload = order();
+        let payload = payload();
         let task = nats.next_serial();
         let is_resumable = payload.is_resumable;
         let attachments = payload.attachments.iter().map(|it| attachments.register(nats, it)).collect();
@@ -160,12 +160,12 @@ impl Queue for JetStreamQueue {
         let spent = session.spent().await;
         self.warn_of_refused_workers();
         match outcome {
-            Some(Ok(result)) => scope.settle(result).map(Some),
+            Some(Ok(result)) => scope.merge_task_result(result).map(Some),
             Some(Err(Failure::Permanent(reason))) => Err(scope.escalate(reason, spent).await),
             Some(Err(failure)) => Err(failure),
             // The run has stopped, so running the task here only replays the worker's journalled steps.
             None => {
-                here.await;
+                run_locally.await;
                 Ok(None)
             }
         }
@@ -176,7 +176,7 @@ impl JetStreamQueue {
     /// Returns only if the task must be given up.
     async fn monitor(&self, session: &Session, publish_error: &Mutex<Option<String>>) -> Failure {
         let nats = &self.coordinator.nats;
-        let QueueConfig { patience, remedy, .. } = *self.config;
+        let QueueConfig { max_wait, worker_command, .. } = *self.config;
         let mut last_healthy = Instant::now();
         loop {
             sleep(MONITOR_INTERVAL).await;
@@ -187,13 +187,13 @@ impl JetStreamQueue {
                 _ if !is_connected => Some(format!("the NATS server at {} does not answer", nats.address)),
                 TaskStatus::Claimed => None,
                 TaskStatus::Queued => {
-                    self.workers.why_unavailable(remedy).or_else(|| lock(publish_error).clone())
+                    self.workers.why_unavailable(worker_command).or_else(|| lock(publish_error).clone())
                 }
             };
             match problem {
                 None => last_healthy = Instant::now(),
-                Some(problem) if last_healthy.elapsed() >= patience => return Failure::Transient(problem),
-                Some(problem) => self.warn_once(format!("{problem} (waiting up to {patience:?})")),
+                Some(problem) if last_healthy.elapsed() >= max_wait => return Failure::Transient(problem),
+                Some(problem) => self.warn_once(format!("{problem} (waiting up to {max_wait:?})")),
             }
         }
     }

@@ -35,7 +35,6 @@ pub const ACK_WAIT: Duration = Duration::from_secs(12);
 pub struct Hello {
     pub name: String,
     pub profile: Profile,
-    #[serde(rename = "trouble")]
     pub unavailable_reason: Option<String>,
 }
 

@@ -38,15 +38,15 @@ const PULL_UNANSWERED: &str = "a request for a task got no answer; check this lo
 #[async_trait]
 pub trait TaskExecutor: Send + Sync {
     /// An error is this worker's own fault, so another worker may succeed.
-    async fn carry_out(&self, task: WorkerTask) -> Result<TaskResult, String>;
+    async fn execute(&self, task: WorkerTask) -> Result<TaskResult, String>;
 }
 
 pub struct WorkerTask {
     pub remote_scope: RemoteScope,
-    pub order: Value,
+    pub payload: Value,
     /// The locations of the coordinator's copy of the corpus.
     pub corpus_roots: Vec<String>,
-    pub line: Arc<CoordinatorClient>,
+    pub client: Arc<CoordinatorClient>,
 }
 
 pub enum WorkerEvent {
@@ -253,9 +253,9 @@ impl Worker {
         let ClaimedTask { remote_scope, payload, corpus_roots } = client.claim().await;
         let finished =
             WorkerEvent::Finished { run_id: remote_scope.run_id.clone(), place: remote_scope.key.clone() };
-        let task = WorkerTask { remote_scope, order: payload, corpus_roots, line: client.clone() };
+        let task = WorkerTask { remote_scope, payload: payload, corpus_roots, client: client.clone() };
         let work = async {
-            match client.forward_notifications(&mut notifications, self.executor.carry_out(task)).await {
+            match client.forward_notifications(&mut notifications, self.executor.execute(task)).await {
                 Ok(TaskResult { result: Err(Failure::Fatal(fault)), .. }) | Err(fault) => {
                     let previous = lock(&self.pause).replace((fault.clone(), Instant::now() + FAULT_PAUSE));
                     if previous.is_none_or(|(_, until)| until <= Instant::now()) {

@@ -3,13 +3,10 @@
 //! This crate knows nothing of tensors. Programs use the `corrobora` crate, whose interface is
 //! stable; this one's is not.
 
-mod datasets {
+pub mod datasets {
     pub mod questions;
     pub mod rows;
 }
 pub mod experiment;
 pub mod metrics;
 mod report;
-
-pub use datasets::{questions, rows};
-pub use metrics as scoring;

@@ -17,7 +17,7 @@ use crate::engine::{Engine, Sequence};
 /// The state that outlives a restart of the actor.
 pub(crate) struct SharedState {
     pub network: Network,
-    pub cache_bytes: usize,
+    pub kv_cache_bytes: usize,
     pub last_step: Mutex<Option<Instant>>,
     /// A step holds this lock, so that compiling kernels or waiting for training is not taken for a stall.
     pub stepping: parking_lot::Mutex<()>,
@@ -38,8 +38,8 @@ impl Actor for PolicyActor {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<PolicyMessage>, (): ()) -> Result<Self::State, ActorProcessingErr> {
-        let SharedState { network, cache_bytes, .. } = &*self.0;
-        Ok(Some(Engine::new(network.session(), *cache_bytes, network.device.batch_tokens())))
+        let SharedState { network, kv_cache_bytes, .. } = &*self.0;
+        Ok(Some(Engine::new(network.session(), *kv_cache_bytes, network.device.batch_tokens())))
     }
 
     async fn handle(

@@ -60,7 +60,7 @@ impl Adapter {
         Self::with_values(self.kind.clone(), values)
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub fn is_full_fine_tune(&self) -> bool {
         matches!(self.kind, AdapterKind::Full(_))
     }
 
@@ -68,7 +68,7 @@ impl Adapter {
     pub fn save(&self, folder: &Path, network: &Network, base_model: &str) -> std::io::Result<()> {
         match &self.kind {
             &AdapterKind::Lora { rank, alpha } => {
-                let description = peft::Description { base_model: Some(base_model.to_owned()), rank, alpha };
+                let description = peft::PeftConfig { base_model: Some(base_model.to_owned()), rank, alpha };
                 peft::save(folder, &description, &network.config, &self.values)
             }
             AdapterKind::Full(layout) => full::save(folder, &network.folder, layout, &self.values),

@@ -14,7 +14,7 @@ use crate::folder::unusable;
 use crate::tokenizer_files::TokenizerFiles;
 use crate::vocabulary::Vocabulary;
 use capabilities::Capabilities;
-pub use sft::Markup;
+pub use sft::SpecialTokens;
 
 pub(crate) struct ChatTemplate {
     template: jinja::Template,

@@ -21,8 +21,8 @@ mod training;
 
 use std::sync::Arc;
 
-use burn::tensor::backend::Backend;
-use burn::tensor::{DType, Int, Tensor, TensorData};
+use burn_tensor::backend::Backend;
+use burn_tensor::{DType, Int, Tensor, TensorData};
 
 use crate::adapter::AdapterKind;
 use crate::adapter::full::FlatWeights;

@@ -9,8 +9,8 @@ mod workers;
 use std::env::consts::ARCH;
 use std::sync::Arc;
 
-use burn::tensor::DType;
 use burn_flex::Flex;
+use burn_tensor::DType;
 
 use crate::config::Config;
 use crate::decoder::{Decoder, Storage};
@@ -112,9 +112,9 @@ impl Device {
 
 /// Runs a trivial kernel, since a driver may refuse every kernel, as one older than the toolkit does.
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
-fn smoke_test<B: burn::tensor::backend::Backend>(name: String) -> Result<String, String> {
+fn smoke_test<B: burn_tensor::backend::Backend>(name: String) -> Result<String, String> {
     let double = || {
-        let input = burn::tensor::Tensor::<B, 1>::from_floats([1.5], &Default::default());
+        let input = burn_tensor::Tensor::<B, 1>::from_floats([1.5], &Default::default());
         (input * 2.0).into_data().to_vec::<f32>().ok()
     };
     match std::panic::catch_unwind(|| workers::on_gpu(double)) {

@@ -47,9 +47,9 @@ struct Running {
 }
 
 impl Engine {
-    pub fn new(session: Box<dyn Session>, cache_bytes: usize, batch_tokens: usize) -> Self {
+    pub fn new(session: Box<dyn Session>, kv_cache_bytes: usize, batch_tokens: usize) -> Self {
         Self {
-            max_pages: cache_bytes / session.page_bytes(),
+            max_pages: kv_cache_bytes / session.page_bytes(),
             session,
             waiting: VecDeque::new(),
             running: Vec::new(),

@@ -4,14 +4,14 @@ pub(crate) mod attention;
 mod attention_backward;
 pub(crate) mod operations;
 
-use burn::backend::Autodiff;
-use burn::backend::autodiff::checkpoint::base::Checkpointer;
-use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
-use burn::backend::autodiff::grads::Gradients;
-use burn::backend::autodiff::ops::{Backward, Ops};
-use burn::tensor::backend::Backend;
-use burn::tensor::{Tensor, TensorData, TensorPrimitive};
+use burn_autodiff::Autodiff;
+use burn_autodiff::checkpoint::base::Checkpointer;
+use burn_autodiff::checkpoint::strategy::NoCheckpointing;
+use burn_autodiff::grads::Gradients;
+use burn_autodiff::ops::{Backward, Ops};
 use burn_flex::{Flex, FlexTensor};
+use burn_tensor::backend::Backend;
+use burn_tensor::{Tensor, TensorData, TensorPrimitive};
 
 /// A row-major f32 matrix in main memory. Clones share the values until one is changed.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use llguidance::toktrie::{InferenceCapabilities, TokEnv};
 use llguidance::{Matcher, ParserFactory};
 use serde_json::json;
 
-use crate::Mask;
+use crate::TokenMask;
 use crate::vocabulary::Vocabulary;
 
 const MAX_CACHED: usize = 128;
@@ -24,7 +24,7 @@ pub(crate) struct GrammarCompiler {
 pub(crate) struct Grammar {
     matcher: Matcher,
     /// Most tokens of a string have the same mask, and can share one copy of it.
-    last_mask: Option<Mask>,
+    last_mask: Option<TokenMask>,
 }
 
 impl GrammarCompiler {
@@ -59,10 +59,10 @@ impl GrammarCompiler {
 
 impl Grammar {
     /// Returns the mask of the tokens that can come next.
-    pub fn allowed(&mut self) -> Result<Mask, String> {
+    pub fn allowed(&mut self) -> Result<TokenMask, String> {
         let allowed = self.matcher.compute_mask_or_eos().map_err(describe)?;
         self.last_mask.take_if(|last| *last.0 != *allowed.as_slice());
-        Ok(self.last_mask.get_or_insert_with(|| Mask(allowed.as_slice().into())).clone())
+        Ok(self.last_mask.get_or_insert_with(|| TokenMask(allowed.as_slice().into())).clone())
     }
 
     pub fn accept(&mut self, token: u32) -> Result<(), String> {

@@ -29,14 +29,14 @@ mod vocabulary;
 mod weights;
 
 pub use adapter::Adapter;
-pub use adapter::peft::Description;
-pub use chat::Markup;
+pub use adapter::peft::PeftConfig;
+pub use chat::SpecialTokens;
 pub use chrono::NaiveDate;
 pub use device::{Device, Precision};
 pub use folder::{adapter_files, model_files};
-pub use model::{LoadedModel, Options, Policy};
+pub use model::{LoadOptions, LoadedModel, Policy};
 pub use network::Network;
-pub use token::{Mask, Sample, SamplingParams, Token};
+pub use token::{Sample, SamplingParams, Token, TokenMask};
 
 /// Returns today's date in the local time zone.
 pub fn today() -> NaiveDate {

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use crate::actor::{PolicyActor, PolicyMessage, SharedState};
-use crate::chat::{ChatTemplate, Markup};
+use crate::chat::{ChatTemplate, SpecialTokens};
 use crate::engine::{ReplyReceiver, Sequence};
 use crate::folder::unusable;
 use crate::grammar::GrammarCompiler;
@@ -23,12 +23,12 @@ use crate::vocabulary::Vocabulary;
 use crate::{Adapter, Device, LoadError, Network, Precision, Sample, Token};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct LoadOptions {
     pub device: Device,
     /// The default is the device's fastest precision.
     pub precision: Option<Precision>,
     /// The size of the KV cache, which running requests and the prefix cache share.
-    pub cache_bytes: usize,
+    pub kv_cache_bytes: usize,
     /// The most tokens for which a model with `<think>` tags may reason before each reply.
     pub reasoning_tokens: usize,
 }
@@ -69,17 +69,17 @@ impl LoadedModel {
     pub async fn load(
         name: &str,
         folder: PathBuf,
-        options: Options,
+        options: LoadOptions,
         supervisor: &Supervisor,
     ) -> Result<Self, LoadError> {
         let loading = spawn_blocking(move || Network::load(&folder, options.device, options.precision)).await;
         let shared = Arc::new(SharedState {
             network: loading.map_err(|error| unusable(Path::new(name), error))??,
-            cache_bytes: options.cache_bytes,
+            kv_cache_bytes: options.kv_cache_bytes,
             last_step: Mutex::new(None),
             stepping: Default::default(),
         });
-        let actor = Arc::new(supervisor.keep("policy", PolicyActor(shared.clone())));
+        let actor = Arc::new(supervisor.spawn_service("policy", PolicyActor(shared.clone())));
         let reasoning_tokens = options.reasoning_tokens;
         Ok(Self { name: name.to_owned(), shared, actor, reasoning_tokens, chat: OnceLock::new() })
     }
@@ -135,7 +135,7 @@ impl Policy {
     pub async fn load(
         name: &str,
         folder: PathBuf,
-        options: Options,
+        options: LoadOptions,
         supervisor: &Supervisor,
     ) -> Result<Self, LoadError> {
         let model = LoadedModel::load(name, folder, options, supervisor).await?;
@@ -196,10 +196,10 @@ impl Policy {
     pub fn training_sequences(
         &self,
         conversation: &Conversation,
-        markup: Markup,
+        markup: SpecialTokens,
     ) -> Result<Vec<Vec<Token>>, String> {
         let ChatCodec { template, vocabulary, reasoning_tokens, .. } = &*self.chat;
-        if *reasoning_tokens > 0 && markup == Markup::Text {
+        if *reasoning_tokens > 0 && markup == SpecialTokens::Text {
             return Err("a teacher's replies hold no reasoning; set reasoning_tokens to 0 for SFT".into());
         }
         template.training_sequences(vocabulary, conversation, markup, self.date())
@@ -214,7 +214,7 @@ impl Policy {
         let ChatCodec { vocabulary, template, grammars, reasoning_tokens, .. } = &*self.chat;
         let prompt =
             template.prompt(vocabulary, &request.messages, self.date()).map_err(ModelError::Fatal)?;
-        let window = self.network().window();
+        let window = self.network().context_window();
         // Here the count is exact, so the limit holds even where the caller's estimate was low.
         let room = request.context_tokens.min(window).saturating_sub(prompt.tokens.len());
         if room <= request.max_tokens / 2 {
@@ -241,7 +241,7 @@ impl Model for Policy {
         Ok(self.sample(request).await?.0)
     }
 
-    fn last_heard(&self) -> Option<Instant> {
+    fn last_activity(&self) -> Option<Instant> {
         if self.shared.stepping.is_locked() { Some(Instant::now()) } else { *lock(&self.shared.last_step) }
     }
 }

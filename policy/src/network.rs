@@ -78,7 +78,7 @@ impl Network {
     }
 
     /// Returns the context window, in tokens.
-    pub fn window(&self) -> usize {
+    pub fn context_window(&self) -> usize {
         self.config.max_position_embeddings
     }
 
@@ -87,11 +87,7 @@ impl Network {
     }
 
     /// Returns the scored tokens' logprobs, in order. The sequences are packed into one unpadded batch.
-    pub fn log_probabilities(
-        &self,
-        adapter: Option<&Adapter>,
-        sequences: &[&[Token]],
-    ) -> Result<Vec<f32>, String> {
+    pub fn logprobs(&self, adapter: Option<&Adapter>, sequences: &[&[Token]]) -> Result<Vec<f32>, String> {
         self.check(adapter, sequences)?;
         Ok(self.device.run_exclusive(|| self.backend.logprobs(adapter, sequences)))
     }

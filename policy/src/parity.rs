@@ -34,7 +34,7 @@ pub struct Parity {
     /// The cosine between the two gradients with respect to a rank-16 adapter.
     pub cosine: f64,
     /// The gradient's norm divided by the reference's.
-    pub length_ratio: f64,
+    pub norm_ratio: f64,
 }
 
 struct Outputs {
@@ -52,7 +52,7 @@ pub fn compare(
 ) -> Result<Parity, LoadError> {
     let network = Network::load(folder, device, precision)?;
     let width = network.config.vocab_size;
-    let window = WINDOW.min(network.window());
+    let window = WINDOW.min(network.context_window());
     let vocabulary = Vocabulary::load(&TokenizerFiles::of_model(folder), width)?;
     let ids = vocabulary.encode(&vocabulary.escape(text)).map_err(LoadError::Unusable)?;
     let windows: Vec<&[u32]> =
@@ -73,7 +73,7 @@ pub fn compare(
         reference_perplexity: perplexity(&expected.logprobs),
         divergence: divergences.clone().sum::<f64>() / divergences.len() as f64,
         cosine: dot(&found.gradient, &expected.gradient) / length / expected_length,
-        length_ratio: length / expected_length,
+        norm_ratio: length / expected_length,
     })
 }
 
@@ -90,7 +90,7 @@ fn evaluate(network: Network, windows: &[&[u32]]) -> Result<Outputs, String> {
     let sequences: Vec<&[Token]> = sequences.iter().map(Vec::as_slice).collect();
     let mut logprobs = Vec::new();
     for sequence in sequences.chunks(1) {
-        logprobs.extend(network.log_probabilities(None, sequence)?);
+        logprobs.extend(network.logprobs(None, sequence)?);
     }
 
     let gradient =

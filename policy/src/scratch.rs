@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::folder::write_json;
 
 /// A model's width is a multiple of this. The kernels would pad a smaller head to this size.
-pub const HEAD_SIZE: usize = crate::kernel::SIDE;
+pub const HEAD_DIM: usize = crate::kernel::SIDE;
 const WINDOW: usize = 4096;
 const END: &str = "<|end|>";
 const TEMPLATE: &str = "{% for message in messages %}{{ message['content'] }}<|end|>{% endfor %}";
@@ -22,7 +22,7 @@ const TEMPLATE: &str = "{% for message in messages %}{{ message['content'] }}<|e
 /// Writes a Hugging Face folder. Its tokenizer takes the longest matching of the `pieces`, or else a byte.
 pub fn create(folder: &Path, layers: usize, width: usize, pieces: &[String], seed: u64) -> io::Result<()> {
     let (tokenizer, end) = tokenizer(pieces);
-    let heads = width / HEAD_SIZE;
+    let heads = width / HEAD_DIM;
     let json = json!({
         "architectures": ["Qwen3ForCausalLM"],
         "model_type": "qwen3",
@@ -32,7 +32,7 @@ pub fn create(folder: &Path, layers: usize, width: usize, pieces: &[String], see
         "num_hidden_layers": layers,
         "num_attention_heads": heads,
         "num_key_value_heads": heads,
-        "head_dim": HEAD_SIZE,
+        "head_dim": HEAD_DIM,
         "max_position_embeddings": WINDOW,
         "rms_norm_eps": 1e-6,
         "rope_theta": 10_000.0,

@@ -22,7 +22,7 @@ pub struct Speeds {
 
 /// Measures with prompts of `length` random tokens, of which training scores the last quarter.
 pub fn measure(network: &Network, length: usize) -> Result<Speeds, String> {
-    let longest = network.window().saturating_sub(DECODE_STEPS);
+    let longest = network.context_window().saturating_sub(DECODE_STEPS);
     if !(4..=longest).contains(&length) {
         return Err(format!("this model can be measured on 4 to {longest} tokens"));
     }

@@ -160,8 +160,12 @@ async fn load(
     reasoning_tokens: usize,
 ) -> Result<LoadedModel, LoadError> {
     let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
-    let options =
-        Options { device: Device::Cpu, precision: Some(precision), cache_bytes: 1 << 30, reasoning_tokens };
+    let options = LoadOptions {
+        device: Device::Cpu,
+        precision: Some(precision),
+        kv_cache_bytes: 1 << 30,
+        reasoning_tokens,
+    };
     LoadedModel::load("tiny", folder.into(), options, &supervisor).await
 }
 
@@ -242,11 +246,11 @@ async fn training_scores_a_sample_as_its_sampler_did_at_any_temperature_and_unde
         for (seed, temperature) in [(1, 0.3), (2, 1.0), (3, 2.5)] {
             let (reply, sample) = policy.sample(&Request { temperature, ..request(seed) }).await.unwrap();
             let (prompt, generated) = sample.tokens().split_at(reply.prompt_tokens as usize);
-            let chosen = sample.log_probabilities();
+            let chosen = sample.logprobs();
             assert!(prompt.iter().all(|token| token.choice.is_none()));
             assert!((1..generated.len() / 2).contains(&chosen.len()), "the schema forces most of this reply");
 
-            let logprobs = base.network().log_probabilities(Some(&adapter), &[sample.tokens()]).unwrap();
+            let logprobs = base.network().logprobs(Some(&adapter), &[sample.tokens()]).unwrap();
             assert_eq!(logprobs.len(), chosen.len());
             assert!(logprobs.iter().zip(chosen).all(|(a, b)| (a - b).abs() < 1e-4), "{precision:?}");
         }
@@ -277,7 +281,8 @@ async fn an_sft_example_has_the_ids_of_sampling_and_scores_only_the_reply() {
             Request { schema: Schema::object([("sure", Schema::choice(["<|im_end|>"]))]), ..request(0) };
         let (reply, sample) = policy.sample(&request).await.unwrap();
         let messages = [&request.messages[..], &[Message::new(Speaker::Assistant, &reply.text)]].concat();
-        let sft = policy.training_sequences(&Conversation::of(&messages), Markup::Text).unwrap().remove(0);
+        let sft =
+            policy.training_sequences(&Conversation::of(&messages), SpecialTokens::Text).unwrap().remove(0);
         let ids = |tokens: &[Token]| tokens.iter().map(|token| token.id).collect::<Vec<_>>();
         assert_eq!(ids(&sft[..sft.len() - 1]), ids(sample.tokens()), "{layout}");
         assert!((0..).zip(&sft).all(|(at, token)| token.choice.is_some() == (at >= reply.prompt_tokens)));
@@ -296,7 +301,8 @@ async fn an_adapters_own_chat_template_is_used_and_passed_on() {
 
     let policy = loaded.policy(Some(adapter.path())).unwrap();
     let messages = [Message::new(Speaker::User, "?"), Message::new(Speaker::Assistant, "!")];
-    let tokens = policy.training_sequences(&Conversation::of(&messages), Markup::Text).unwrap().remove(0);
+    let tokens =
+        policy.training_sequences(&Conversation::of(&messages), SpecialTokens::Text).unwrap().remove(0);
     let id = |token| vocabulary(model.path()).id(token).unwrap();
     assert_eq!(Vec::from_iter(tokens.iter().map(|token| token.id)), ["?", "<s>", "!", "<s>"].map(id));
     let saved = tempfile::tempdir().unwrap();
@@ -307,7 +313,7 @@ async fn an_adapters_own_chat_template_is_used_and_passed_on() {
 #[test]
 fn a_tied_model_is_read_under_either_name_and_untied_if_its_head_differs() {
     let tokens = Vec::from_iter((0..9).map(|id| Token::plain(id * 7, id > 0)));
-    let logprobs = |network: &Network| network.log_probabilities(None, &[&tokens]).unwrap();
+    let logprobs = |network: &Network| network.logprobs(None, &[&tokens]).unwrap();
     let original = network(&checkpoint("llama"), Precision::F32);
     // Each tensor is written under the names that `copies` gives it, each time with a factor.
     let rewritten = |copies: &dyn Fn(&str) -> Vec<(String, f32)>| {
@@ -339,7 +345,7 @@ fn a_tied_model_is_read_under_either_name_and_untied_if_its_head_differs() {
     // A head of zeros makes every token as likely as any other, also once the model has been saved.
     let (untied, _folder) = with_head(0.0);
     let saved = tempfile::tempdir().unwrap();
-    Adapter::whole(&untied).unwrap().save(saved.path(), &untied, "tiny").unwrap();
+    Adapter::full(&untied).unwrap().save(saved.path(), &untied, "tiny").unwrap();
     for network in [untied, network(saved.path(), Precision::F32)] {
         assert!(logprobs(&network).iter().all(|logprob| (logprob + 320_f32.ln()).abs() < 1e-5));
     }
@@ -352,7 +358,7 @@ fn a_saved_adapter_loads_as_it_was() {
     let saved = adapter(&network, 1);
     saved.save(folder.path(), &network, "org/base").unwrap();
     assert_eq!(Adapter::load(folder.path(), &network).unwrap().values(), saved.values());
-    let description = crate::Description::read(folder.path()).unwrap();
+    let description = crate::PeftConfig::read(folder.path()).unwrap();
     assert_eq!((description.base_model.as_deref(), description.alpha), (Some("org/base"), 6.0));
 }
 
@@ -390,7 +396,7 @@ fn an_adapter_from_peft_gives_its_logprobs_and_gradient() {
     let sequences = [&tokens[..]];
     let adapter = Adapter::load(&checkpoint("adapter"), &network).unwrap();
 
-    let logprobs = network.log_probabilities(Some(&adapter), &sequences).unwrap();
+    let logprobs = network.logprobs(Some(&adapter), &sequences).unwrap();
     assert!(relative_error(&logprobs, &numbers_of("log_probabilities")) < 1e-5);
     // The projections that the adapter leaves out have no gradient.
     let mut gradient = network.gradient(&adapter, &sequences, crate::speed::mean_loss_grads).unwrap();

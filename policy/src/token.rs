@@ -28,14 +28,14 @@ impl Token {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SamplingParams {
     pub temperature: f32,
-    pub allowed: Option<Mask>,
+    pub allowed: Option<TokenMask>,
 }
 
 /// The tokens that constrained decoding allows, with one bit for each token of the vocabulary.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mask(pub Arc<[u32]>);
+pub struct TokenMask(pub Arc<[u32]>);
 
-impl Mask {
+impl TokenMask {
     pub(crate) fn restrict(&self, logits: &mut [f32], masked_logit: f32) {
         for (logits, bits) in logits.chunks_mut(32).zip(self.0.iter().chain(std::iter::repeat(&0))) {
             for (at, logit) in logits.iter_mut().enumerate() {
@@ -62,7 +62,7 @@ impl SamplingParams {
 #[serde(into = "wire::WireSample", try_from = "wire::WireSample")]
 pub struct Sample {
     tokens: Vec<Token>,
-    log_probabilities: Vec<f32>,
+    logprobs: Vec<f32>,
 }
 
 /// How the token at one position of a sequence was sampled.
@@ -76,20 +76,20 @@ impl Sample {
     /// A token that the mask left no alternative to is not scored.
     pub(crate) fn new(ids: &[u32], sampled: Vec<SampledToken>) -> Self {
         let tokens = ids.iter().map(|&id| Token::plain(id, false)).collect();
-        let mut sample = Self { tokens, log_probabilities: Vec::new() };
+        let mut sample = Self { tokens, logprobs: Vec::new() };
         for SampledToken { position, params, logprob } in sampled {
             if position < ids.len() && params.allowed.as_ref().is_none_or(|mask| mask.count() > 1) {
                 sample.tokens[position].choice = Some(params);
-                sample.log_probabilities.push(logprob);
+                sample.logprobs.push(logprob);
             }
         }
         sample
     }
 
     /// Returns `None` unless there is one logprob for each scored token.
-    pub fn of(tokens: Vec<Token>, log_probabilities: Vec<f32>) -> Option<Self> {
+    pub fn of(tokens: Vec<Token>, logprobs: Vec<f32>) -> Option<Self> {
         let scored = tokens.iter().filter(|token| token.choice.is_some()).count();
-        (scored == log_probabilities.len()).then_some(Self { tokens, log_probabilities })
+        (scored == logprobs.len()).then_some(Self { tokens, logprobs })
     }
 
     pub fn tokens(&self) -> &[Token] {
@@ -97,7 +97,7 @@ impl Sample {
     }
 
     /// Returns one logprob for each scored token.
-    pub fn log_probabilities(&self) -> &[f32] {
-        &self.log_probabilities
+    pub fn logprobs(&self) -> &[f32] {
+        &self.logprobs
     }
 }

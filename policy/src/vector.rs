@@ -35,7 +35,8 @@ impl AdamW {
             let grad = grad * clip_scale;
             *exp_avg = beta1 * *exp_avg + (1.0 - beta1) * grad;
             *exp_avg_sq = beta2 * *exp_avg_sq + (1.0 - beta2) * grad * grad;
-            *weight = *weight * decay - step_size * *exp_avg / (exp_avg_sq.sqrt() * rms_correction + ADAMW_EPSILON);
+            *weight =
+                *weight * decay - step_size * *exp_avg / (exp_avg_sq.sqrt() * rms_correction + ADAMW_EPSILON);
         }
     }
 }

@@ -102,7 +102,7 @@ impl Web {
     }
 
     /// Makes every request wait for a permit from the shared limiter too.
-    pub fn under(self, shared_limiter: Arc<dyn SharedRateLimiter>) -> Self {
+    pub fn with_shared_limiter(self, shared_limiter: Arc<dyn SharedRateLimiter>) -> Self {
         Self { shared_limiter: Some(shared_limiter), ..self }
     }
 

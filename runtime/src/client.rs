@@ -48,7 +48,7 @@ pub struct ServerModel {
     url: Url,
     http: reqwest::Client,
     capabilities: Mutex<ServerCapabilities>,
-    last_heard: Mutex<Option<Instant>>,
+    last_activity: Mutex<Option<Instant>>,
 }
 
 /// A reply that is being assembled from streamed events, or from one JSON body.
@@ -125,7 +125,7 @@ impl ServerModel {
         }
         let http = http.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(&error)))?;
         let capabilities = Mutex::new(ServerCapabilities::initial(&url, config.reasoning_tokens));
-        Ok(Self { config, url, http, capabilities, last_heard: Mutex::new(None) })
+        Ok(Self { config, url, http, capabilities, last_activity: Mutex::new(None) })
     }
 
     async fn send(
@@ -180,7 +180,7 @@ impl ServerModel {
         if let Some(error) = ApiError::from_event(event) {
             return Err(AttemptError::Api(error));
         }
-        *lock(&self.last_heard) = Some(Instant::now());
+        *lock(&self.last_activity) = Some(Instant::now());
         match self.config.api {
             Api::OpenAi => openai::apply_event(event, reply),
             Api::Anthropic => anthropic::apply_event(event, reply),
@@ -287,8 +287,8 @@ impl Model for ServerModel {
         }
     }
 
-    fn last_heard(&self) -> Option<Instant> {
-        *lock(&self.last_heard)
+    fn last_activity(&self) -> Option<Instant> {
+        *lock(&self.last_activity)
     }
 }
 

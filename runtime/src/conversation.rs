@@ -68,7 +68,7 @@ impl Conversation {
     }
 
     /// Whether the turn at this index is in the loss. A blank reply never is, nor is one with no prompt.
-    pub fn is_learned(&self, index: usize) -> bool {
+    pub fn is_in_loss(&self, index: usize) -> bool {
         let turn = &self.messages[index];
         let has_weight = turn.weight.map_or(index + 1 == self.messages.len(), |weight| weight > 0);
         let has_prompt = self.messages[..index].iter().any(|earlier| earlier.role != TurnRole::Assistant);

@@ -229,7 +229,7 @@ impl Endpoint {
         let latest = started + self.timeout * TIMEOUTS_PER_CALL;
         loop {
             let last_activity =
-                model.last_heard().max(lock(&self.state).last_answer).unwrap_or(started).max(started);
+                model.last_activity().max(lock(&self.state).last_answer).unwrap_or(started).max(started);
             let deadline = (last_activity + self.timeout).min(latest);
             if deadline <= Instant::now() {
                 return;

@@ -15,7 +15,7 @@ impl<E: Send + 'static> Sink<E> {
     }
 
     /// Creates a bounded stream for long-running work. New events are dropped while `backlog` events are unread.
-    pub fn holding(backlog: usize) -> (Self, mpsc::Receiver<E>) {
+    pub fn bounded(backlog: usize) -> (Self, mpsc::Receiver<E>) {
         let (sender, receiver) = mpsc::channel(backlog);
         (Self(Arc::new(move |event| drop(sender.try_send(event)))), receiver)
     }
@@ -29,15 +29,15 @@ impl<E: Send + 'static> Sink<E> {
     }
 
     pub fn filter(&self, is_wanted: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        self.adapt_some(move |event| Some(event).filter(&is_wanted))
+        self.filter_map(move |event| Some(event).filter(&is_wanted))
     }
 
     /// Returns a sink that converts a lower layer's events and forwards them to this one.
     pub fn adapt<F>(&self, convert: impl Fn(F) -> E + Send + Sync + 'static) -> Sink<F> {
-        self.adapt_some(move |event| Some(convert(event)))
+        self.filter_map(move |event| Some(convert(event)))
     }
 
-    pub fn adapt_some<F>(&self, convert: impl Fn(F) -> Option<E> + Send + Sync + 'static) -> Sink<F> {
+    pub fn filter_map<F>(&self, convert: impl Fn(F) -> Option<E> + Send + Sync + 'static) -> Sink<F> {
         let sink = self.clone();
         Sink(Arc::new(move |event| {
             if let Some(event) = convert(event) {

@@ -5,10 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 /// The extension of a file that is still being written. No user's file would have it.
-pub const PARTIAL: &str = "corrobora-partial";
+pub const PARTIAL_EXTENSION: &str = "corrobora-partial";
 
 /// Replaces a file atomically and durably. An identical file is left alone, so that an index of it stays fresh.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if fs::metadata(path).is_ok_and(|old| old.len() == bytes.len() as u64)
         && fs::read(path).is_ok_and(|old| old == bytes)
     {
@@ -20,7 +20,7 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     fs::create_dir_all(folder)?;
     // The name is fixed, so the next write replaces what a crash left. `File::create` gives ordinary permissions.
     let mut file = tempfile::Builder::new()
-        .prefix(&Path::new(name).with_added_extension(PARTIAL))
+        .prefix(&Path::new(name).with_added_extension(PARTIAL_EXTENSION))
         .rand_bytes(0)
         .make_in(folder, |partial| File::create(partial))?;
     file.write_all(bytes)?;
@@ -55,8 +55,8 @@ mod tests {
         let path = folder.path().join("a.json");
         fs::write(&path, "old").unwrap();
         let permissions = fs::metadata(&path).unwrap().permissions();
-        fs::write(path.with_added_extension(PARTIAL), "left by a crash").unwrap();
-        write_whole(&path, b"new").unwrap();
+        fs::write(path.with_added_extension(PARTIAL_EXTENSION), "left by a crash").unwrap();
+        write_atomic(&path, b"new").unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"new");
         assert_eq!(fs::metadata(&path).unwrap().permissions(), permissions);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);

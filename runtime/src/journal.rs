@@ -59,7 +59,7 @@ impl Journal {
         opening.await.map_err(|error| storage_error(folder, error))?
     }
 
-    pub fn is_in(folder: &Path) -> bool {
+    pub fn exists_in(folder: &Path) -> bool {
         folder.join(FILE_NAME).is_file()
     }
 

@@ -24,7 +24,7 @@ pub trait Model: Send + Sync {
     }
 
     /// When the model last showed activity. This tells a slow model from a hung one.
-    fn last_heard(&self) -> Option<Instant> {
+    fn last_activity(&self) -> Option<Instant> {
         None
     }
 }

@@ -23,9 +23,9 @@ pub trait Queue: Send + Sync {
 pub struct Task<'a> {
     pub scope: &'a Scope,
     /// This future runs the task in this process.
-    pub here: BoxFuture<'a, ()>,
+    pub run_locally: BoxFuture<'a, ()>,
     /// This function serialises the task for a worker.
-    pub order: &'a (dyn Fn() -> TaskPayload + Sync),
+    pub payload: &'a (dyn Fn() -> TaskPayload + Sync),
 }
 
 pub struct TaskPayload {
@@ -35,7 +35,7 @@ pub struct TaskPayload {
     /// delivery, and enforces its own time limit.
     pub is_resumable: bool,
     /// This sink receives the worker's events.
-    pub news: Sink<Value>,
+    pub event_sink: Sink<Value>,
 }
 
 /// A large blob that many tasks need and that a worker fetches once.
@@ -52,7 +52,7 @@ pub struct InProcess;
 #[async_trait]
 impl Queue for InProcess {
     async fn submit(&self, task: Task<'_>) -> Result<Option<Value>, Failure> {
-        task.here.await;
+        task.run_locally.await;
         Ok(None)
     }
 }
@@ -62,12 +62,12 @@ impl dyn Queue {
     pub async fn run<T: DeserializeOwned + Send>(
         &self,
         scope: &Scope,
-        order: impl Fn() -> TaskPayload + Sync,
-        here: impl Future<Output = Result<T, Failure>> + Send,
+        payload: impl Fn() -> TaskPayload + Sync,
+        run_locally: impl Future<Output = Result<T, Failure>> + Send,
     ) -> Result<T, Failure> {
         let mut local_result = None;
-        let here = Box::pin(async { local_result = Some(here.await) });
-        let remote_result = self.submit(Task { scope, here, order: &order }).await?;
+        let run_locally = Box::pin(async { local_result = Some(run_locally.await) });
+        let remote_result = self.submit(Task { scope, run_locally, payload: &payload }).await?;
         local_result.unwrap_or_else(|| {
             serde_json::from_value(remote_result.unwrap_or_default())
                 .map_err(|error| Failure::Fatal(format!("a worker's result cannot be read: {error}")))

@@ -68,7 +68,7 @@ impl Scope {
 
     /// Returns child scopes `{name}1` to `{name}{count}` for parallel work, each with its own share of the budget.
     /// `minimum` is the least that a branch needs to get anything done.
-    pub fn allot(&self, name: &str, count: usize, minimum: Cost) -> Vec<Self> {
+    pub fn split_budget(&self, name: &str, count: usize, minimum: Cost) -> Vec<Self> {
         let shares = self.remaining().shares(count, minimum).into_iter().zip(1..);
         shares.map(|(share, number)| self.child(format_args!("{name}{number}")).limited_to(share)).collect()
     }
@@ -102,7 +102,7 @@ impl Scope {
     }
 
     /// Records that `what` was not done, which makes the result partial.
-    pub fn fall_short(&self, what: impl Display, failure: &Failure) {
+    pub fn record_incomplete(&self, what: impl Display, failure: &Failure) {
         let mut diagnostics = self.account.diagnostics();
         match failure {
             Failure::Stopped(stop) => diagnostics.stops.insert(stop.to_string()),
@@ -110,7 +110,7 @@ impl Scope {
         };
     }
 
-    pub fn note_outage(&self, reason: impl ToString) {
+    pub fn record_outage(&self, reason: impl ToString) {
         self.account.diagnostics().outages.insert(reason.to_string());
     }
 
@@ -124,7 +124,7 @@ impl Scope {
             Ok(value) => Ok(Some(value)),
             Err(failure @ (Failure::Transient(_) | Failure::Fatal(_))) => Err(failure),
             Err(failure) => {
-                self.fall_short(what, &failure);
+                self.record_incomplete(what, &failure);
                 Ok(None)
             }
         }
@@ -185,7 +185,7 @@ impl Scope {
 
     fn apply_escalation(&self, (failure, spent): (Failure, Cost)) -> Failure {
         self.account.charge(spent);
-        self.note_outage(&failure);
+        self.record_outage(&failure);
         failure
     }
 

@@ -85,7 +85,7 @@ impl Supervisor {
     }
 
     /// Starts a child supervisor. Failures under it do not reach this one.
-    pub async fn branch(&self) -> Result<Self, Failure> {
+    pub async fn child(&self) -> Result<Self, Failure> {
         let policy = self.0.policy;
         let spawned = Actor::spawn_linked(None, SupervisorActor(policy), (), self.0.actor.get_cell()).await;
         let (actor, _) = spawned.map_err(|_| shutdown_failure())?;
@@ -102,7 +102,11 @@ impl Supervisor {
     }
 
     /// Keeps an actor running for as long as the returned handle lives.
-    pub fn keep<A: Actor<Arguments = ()> + Clone>(&self, name: &'static str, actor: A) -> Service<A::Msg> {
+    pub fn spawn_service<A: Actor<Arguments = ()> + Clone>(
+        &self,
+        name: &'static str,
+        actor: A,
+    ) -> Service<A::Msg> {
         let (publish, current) = watch::channel(None);
         let start = move |supervisor| {
             let (actor, _) = ActorRuntime::spawn_linked_instant(None, actor.clone(), (), supervisor).ok()?;

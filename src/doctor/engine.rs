@@ -46,7 +46,7 @@ pub(super) async fn checks(
     let (device, precision) = engine_placement(options.placement());
     let (folder, described) = fetch(name, options.placement(), &events).await?;
     let compare = move || parity::compare(&folder, device, precision, sample.as_deref().unwrap_or(PASSAGE));
-    let Parity { tokens, perplexity, reference_perplexity, divergence, cosine, length_ratio } =
+    let Parity { tokens, perplexity, reference_perplexity, divergence, cosine, norm_ratio } =
         with_engine(compare).await?;
     let change = perplexity / reference_perplexity - 1.0;
     let check = |subject: &str, ok, detail| Check { subject: subject.to_owned(), ok, detail };
@@ -67,10 +67,8 @@ pub(super) async fn checks(
         ),
         check(
             "gradient",
-            cosine >= MIN_COSINE && (length_ratio - 1.0).abs() < MAX_LENGTH_CHANGE,
-            format!(
-                "cosine with f32's: {cosine:.4}, of {MIN_COSINE} needed; length ratio: {length_ratio:.3}"
-            ),
+            cosine >= MIN_COSINE && (norm_ratio - 1.0).abs() < MAX_LENGTH_CHANGE,
+            format!("cosine with f32's: {cosine:.4}, of {MIN_COSINE} needed; length ratio: {norm_ratio:.3}"),
         ),
     ])
 }

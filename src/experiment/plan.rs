@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::sharing;
+use corrobora_eval::datasets::questions::{self, Question, RequiredFields};
 use corrobora_eval::experiment::folder::{self, Entry, Folder, Key, SettingValues, Setup};
 use corrobora_eval::experiment::trial::Trial;
 use corrobora_eval::experiment::{self, Estimate, Variant};
-use corrobora_eval::questions::{self, Needs, Question};
 use corrobora_runtime::model::Role;
 use serde_json::json;
 
@@ -87,8 +87,9 @@ impl Plan {
             research.k = k;
             research.check("Why?").map_err(Error::input)?;
         }
-        let questions = questions::read(&file, &research, Needs { any_key: true, ..Needs::default() })
-            .map_err(Error::input)?;
+        let questions =
+            questions::read(&file, &research, RequiredFields { scorable: true, ..RequiredFields::default() })
+                .map_err(Error::input)?;
         let limit = questions.len().min(limit.unwrap_or(usize::MAX));
         research.report =
             asked_report.unwrap_or_else(|| questions[..limit].iter().all(|it| it.answers.is_empty()));
@@ -223,7 +224,7 @@ impl Plan {
             (trial.number, trial.id) = (index + 1, question.id.clone());
             if !self.has_current_answer_key(index, entry) {
                 let with_former_answers = Question { answers: trial.accepted.clone(), ..question.clone() };
-                trial.replace_key(question, was_scored_with(entry, &with_former_answers, &[false, true]));
+                trial.replace_answers(question, was_scored_with(entry, &with_former_answers, &[false, true]));
             }
         }
         trial.rescore();
@@ -254,7 +255,7 @@ pub(super) fn scoring_hash(question: &Question, is_judged: bool, checks_citation
 /// Whether an entry was scored against this question, with or without a verdict, and with any of these values of `checks_citations`.
 fn was_scored_with(entry: &Entry, question: &Question, checks_citations: &[bool]) -> bool {
     let matches = |&checks: &bool| {
-        [false, true].iter().any(|&is_judged| entry.marking == scoring_hash(question, is_judged, checks))
+        [false, true].iter().any(|&is_judged| entry.scoring_hash == scoring_hash(question, is_judged, checks))
     };
     checks_citations.iter().any(matches)
 }

@@ -64,7 +64,7 @@ async fn rescore(
         inner.journal.delete_run(&run_id).await.map_err(Error::journal)?;
     }
     let trial = plan.shareable(index, scored.map_err(Error::experiment)?);
-    let marking =
+    let scoring_hash =
         scoring_hash(question, trial.scores.correct.is_some(), plan.has_checked_citations(index, &entry));
-    folder.record(Entry { trial: Some(trial), marking, ..entry }).map_err(Error::experiment)
+    folder.record(Entry { trial: Some(trial), scoring_hash, ..entry }).map_err(Error::experiment)
 }

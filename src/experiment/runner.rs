@@ -149,8 +149,8 @@ impl ExperimentRunner<'_> {
         let config = RunConfig { research, is_sealed: question.is_sealed, ..self.config.clone() };
         let (lease, config) =
             self.lease(&question.question, earlier.as_ref().map(|it| &*it.run_id), config).await?;
-        let marking = scoring_hash(question, plan.is_judged, plan.research.check_citations);
-        let entry = Entry { run_id: lease.run_id().to_owned(), trial: None, marking, key };
+        let scoring_hash = scoring_hash(question, plan.is_judged, plan.research.check_citations);
+        let entry = Entry { run_id: lease.run_id().to_owned(), trial: None, scoring_hash, key };
         if earlier.is_none_or(|earlier| earlier.run_id != entry.run_id) {
             folder.record(entry.clone()).map_err(Error::experiment)?;
         }
@@ -163,7 +163,7 @@ impl ExperimentRunner<'_> {
             reuse_from: folder.reuse_from(&entry.key),
             ..inner.run_request(lease.run_id(), &question.question, &config)?
         };
-        let trial = spec.carry_out(&inner.swarm, &lease, run_request).await.map_err(Error::experiment)?;
+        let trial = spec.run(&inner.swarm, &lease, run_request).await.map_err(Error::experiment)?;
         let trial = plan.shareable(index, trial);
         folder.record(Entry { trial: Some(trial.clone()), ..entry }).map_err(Error::experiment)?;
         Ok(trial)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use corrobora_policy::hub::{Hub, Progress};
-use corrobora_policy::{self as policy, Description, LoadError, LoadedModel, Options, Policy};
+use corrobora_policy::{self as policy, LoadError, LoadOptions, LoadedModel, PeftConfig, Policy};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::supervisor::Supervisor;
 
@@ -45,7 +45,7 @@ impl EmbeddedModels {
             return Ok(policy.clone());
         }
         // A mistyped adapter is reported before the model is downloaded.
-        adapter.as_deref().map(Description::read).transpose().map_err(Error::loading)?;
+        adapter.as_deref().map(PeftConfig::read).transpose().map_err(Error::loading)?;
         let model = match loaded.entry(model) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(entry) => entry.insert(BaseModel {
@@ -65,10 +65,10 @@ impl EmbeddedModels {
         let (device, precision) = engine_placement(placement);
         let (folder, _) = fetch(options.name(), placement, events).await?;
         let name = options.name();
-        let options = Options {
+        let options = LoadOptions {
             device,
             precision,
-            cache_bytes: placement.cache_bytes,
+            kv_cache_bytes: placement.kv_cache_bytes,
             reasoning_tokens: options.reasoning(),
         };
         LoadedModel::load(name, folder, options, &self.supervisor).await.map_err(Error::loading)

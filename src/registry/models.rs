@@ -60,7 +60,7 @@ impl ModelRegistry {
     #[cfg(any(feature = "train", feature = "nats"))]
     pub async fn policy_roles(&self, settings: &Settings, events: &Sink<Event>) -> Result<Vec<Role>, Error> {
         let bindings = self.bindings(settings, &Role::RESEARCH, events).await?;
-        let author = settings.research_config()?.author();
+        let author = settings.research_config()?.writer_role();
         let is_policy = |role: &Role| {
             std::ptr::addr_eq(Arc::as_ptr(&bindings[role].model), Arc::as_ptr(&bindings[&author].model))
         };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 #[cfg(feature = "nats")]
-use corrobora_cluster::{Coordinator, Link, QueueConfig, Server};
+use corrobora_cluster::{Coordinator, NatsConnection, QueueConfig, Server};
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::queue::{InProcess, Queue};
@@ -37,9 +37,11 @@ impl QueueRegistry {
         let server = options.server()?;
         let mut coordinators = self.coordinators.lock().await;
         if !coordinators.contains_key(&server) {
-            let connection = Box::pin(Link::open(&server)).await.map_err(Error::failed)?;
-            coordinators
-                .insert(server.clone(), Box::pin(Coordinator::on(connection)).await.map_err(Error::failed)?);
+            let connection = Box::pin(NatsConnection::open(&server)).await.map_err(Error::failed)?;
+            coordinators.insert(
+                server.clone(),
+                Box::pin(Coordinator::start(connection)).await.map_err(Error::failed)?,
+            );
         }
         Ok(Some(coordinators[&server].clone()))
     }
@@ -56,8 +58,8 @@ impl QueueRegistry {
         Ok(coordinator.queue(QueueConfig {
             profile: Box::pin(super::worker_profile::of(kind, settings, models, sources, events)).await?,
             sources: sources.clone(),
-            patience: settings.nats.max_wait(),
-            remedy: match kind {
+            max_wait: settings.nats.max_wait(),
+            worker_command: match kind {
                 TaskKind::Searchers => "corrobora worker --nats URL",
                 TaskKind::Rollouts => "corrobora worker --nats URL --recipe FILE",
             },

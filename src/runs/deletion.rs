@@ -32,7 +32,7 @@ impl Corrobora {
         let id = record.id.clone();
         let deleted =
             self.0.erase(vec![record]).await?.pop().ok_or(Error::journal(JournalError::InProgress(id)))?;
-        self.0.journal.rewrite().await.map_err(Error::journal)?;
+        self.0.journal.vacuum().await.map_err(Error::journal)?;
         Ok(deleted)
     }
 
@@ -41,7 +41,7 @@ impl Corrobora {
         let deleted =
             self.0.erase(self.0.journal.runs_older_than(age).await.map_err(Error::journal)?).await?;
         if !deleted.is_empty() {
-            self.0.journal.rewrite().await.map_err(Error::journal)?;
+            self.0.journal.vacuum().await.map_err(Error::journal)?;
         }
         Ok(deleted)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use corrobora_agents::method::ParentRun;
+use corrobora_agents::config::ParentRun;
 use corrobora_runtime::RELEASE;
 
 use super::parent::Parent;

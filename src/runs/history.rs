@@ -62,8 +62,7 @@ impl Corrobora {
         if self.0.config_of(&id).await?.is_some_and(|config| config.is_sealed) {
             return Ok(String::new());
         }
-        let examples =
-            corrobora_agents::lessons::of_run(&self.0.journal, &id).await.map_err(Error::journal)?;
+        let examples = corrobora_agents::sft::of_run(&self.0.journal, &id).await.map_err(Error::journal)?;
         Ok(examples.iter().map(|example| format!("{}\n", serde_json::json!(example))).collect())
     }
 

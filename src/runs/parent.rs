@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use corrobora_agents::method::ParentRun;
+use corrobora_agents::config::ParentRun;
 use corrobora_retrieval::sources::Sources;
 
 use crate::{Error, Filter};

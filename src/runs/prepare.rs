@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::swarm::{RunRequest, RunResources};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::model::Role;

@@ -37,7 +37,7 @@ pub enum Precision {
 pub(crate) struct Placement {
     pub device: Device,
     pub precision: Option<Precision>,
-    pub cache_bytes: usize,
+    pub kv_cache_bytes: usize,
 }
 
 impl Placement {
@@ -45,6 +45,6 @@ impl Placement {
         let device = device.unwrap_or_default();
         let megabytes =
             kv_cache_mb.unwrap_or(if device == Device::Cpu { CPU_CACHE_MB } else { GPU_CACHE_MB });
-        Self { device, precision, cache_bytes: megabytes.saturating_mul(1_000_000) }
+        Self { device, precision, kv_cache_bytes: megabytes.saturating_mul(1_000_000) }
     }
 }

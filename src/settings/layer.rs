@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use serde::{Deserialize, Serialize};
 
 use super::group::Key;

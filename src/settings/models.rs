@@ -203,7 +203,7 @@ impl ModelOptions {
     /// If the adapter cannot be read, loading it reports that later.
     pub(super) fn base_model_of_adapter(&self) -> Option<String> {
         #[cfg(feature = "local")]
-        return corrobora_policy::Description::read(self.adapter_folder()?).ok()?.base_model;
+        return corrobora_policy::PeftConfig::read(self.adapter_folder()?).ok()?.base_model;
         #[cfg(not(feature = "local"))]
         None
     }

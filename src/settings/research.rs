@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use corrobora_agents::method::{Approach, ResearchConfig};
+use corrobora_agents::config::{Approach, ResearchConfig};
 
 use super::durations::{Age, HumanDuration};
 use super::group::setting_group;

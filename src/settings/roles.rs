@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::prompts::{Prompts, TRAINED_WITH};
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT};
 use corrobora_runtime::model::Role;

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use corrobora_runtime::files::{make_private, write_whole};
+use corrobora_runtime::files::{make_private, write_atomic};
 
 use super::group::Trust;
 use super::layer::Settings;
@@ -22,7 +22,7 @@ pub fn trust(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
     let (file, record) = locate(path.as_ref())?;
     let (text, _) = read_table(&file)?;
     let write = || {
-        write_whole(&record, blake3::hash(text.as_bytes()).to_hex().as_bytes())?;
+        write_atomic(&record, blake3::hash(text.as_bytes()).to_hex().as_bytes())?;
         record.parent().map_or(Ok(()), make_private)
     };
     write().map_err(|error| Error::failed(format!("cannot write {}: {error}", record.display())))?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::sharing;
 use corrobora_runtime::journal::StoredRun;
 use corrobora_runtime::{FIRST_RELEASE, RELEASE};

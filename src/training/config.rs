@@ -16,7 +16,7 @@ pub(super) fn write(
     settings: Settings,
     roles: &[Role],
     prompts: &Prompts,
-    TrainingResult { last, best, is_whole, is_finished, releases }: TrainingResult,
+    TrainingResult { last, best, is_full_fine_tune, is_finished, releases }: TrainingResult,
     out: &Path,
 ) -> Result<Trained, Error> {
     let folder = out.join(TRAINED_WITH);
@@ -28,11 +28,14 @@ pub(super) fn write(
             Settings { nats: Default::default(), sources: settings.sources.redacted(), ..settings.clone() };
         settings.files.prompts = Some(folder.clone());
         for &role in roles {
-            let own =
-                if weights.pupils.contains(&role) { Some(&weights.folder) } else { weights.fixed.as_ref() };
+            let own = if weights.trained_roles.contains(&role) {
+                Some(&weights.folder)
+            } else {
+                weights.fixed.as_ref()
+            };
             let Some(own) = own else { continue };
             let options = settings.own_options(role);
-            *options = if is_whole {
+            *options = if is_full_fine_tune {
                 options.clone().model(own.to_string_lossy())
             } else {
                 options.clone().adapter(own)

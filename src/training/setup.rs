@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::fingerprint::Inputs;
 use corrobora_runtime::model::Role;
@@ -13,7 +13,7 @@ use corrobora_training::output::Output;
 use corrobora_training::recipe::{Recipe, World};
 use corrobora_training::split::Split;
 use corrobora_training::training_context::{GraderModel, Pauses, TrainingContext};
-use corrobora_training::{self as training, split, trainer, world};
+use corrobora_training::{self as training, split, synthetic, trainer};
 use tokio_util::sync::CancellationToken;
 
 use super::{Trained, Training, config};
@@ -60,11 +60,11 @@ pub(super) async fn train(
     send_warnings(&events, output.warnings.iter().cloned().chain(changes));
     let world_folder = output.folder().join("world");
     let settings =
-        resolve_settings(&mut recipe, settings, &snapshot.defaults, world::write, world_folder.clone())
+        resolve_settings(&mut recipe, settings, &snapshot.defaults, synthetic::write, world_folder.clone())
             .await?;
     let mut method = settings.research_config_with(snapshot.prompts.clone())?;
     let budget = settings.budget()?;
-    let author = method.author();
+    let author = method.writer_role();
     let own = settings.options_of(author);
     if !matches!(method.approach, Approach::Argus | Approach::Searcher) || method.check_citations {
         return Err(Error::input(
@@ -98,13 +98,13 @@ pub(super) async fn train(
     }
     let training_context = TrainingContext {
         swarm: inner.swarm.clone(),
-        supervisor: inner.root.branch().await.map_err(Error::failure)?,
+        supervisor: inner.root.child().await.map_err(Error::failure)?,
         policy: Arc::unwrap_or_clone(inner.models.policies.get(&own, &events).await?)
             .with_date(output.date()),
         base_model: own.name().to_owned(),
         teacher: binding(inner, teacher, &events).await?,
         graders,
-        kept_runs: recipe.keep.runs,
+        max_journal_runs: recipe.keep.runs,
         pauses: Pauses::new(events.adapt(Event::from)),
         method: ResearchConfig { sources: sources.source_infos(), ..method },
         queue: inner.queues.get(TaskKind::Rollouts, &settings, &inner.models, &sources, &events).await?,
@@ -143,18 +143,18 @@ async fn resolve_settings(
     recipe: &mut Recipe,
     mut settings: Settings,
     defaults: &Settings,
-    write: fn(&World, u64, &Path) -> Result<world::Files, training::Error>,
+    write: fn(&World, u64, &Path) -> Result<synthetic::Files, training::Error>,
     folder: PathBuf,
 ) -> Result<Settings, Error> {
     if let Some(world) = recipe.world.clone() {
         let seed = settings.research.seed.or(defaults.research.seed).unwrap_or_default();
-        let world::Files { corpus, data, model } =
+        let synthetic::Files { corpus, data, model } =
             blocking(move || write(&world, seed, &folder).map_err(Error::training)).await?;
         settings = in_world(settings, &corpus, model.as_deref())?;
         recipe.data = data;
     }
     let mut settings = settings.pinned_to(defaults);
-    let own = settings.options_of(settings.research_config()?.author());
+    let own = settings.options_of(settings.research_config()?.writer_role());
     if own.endpoint_name().is_some() {
         return Err(Error::input(
             "only an embedded model can be trained; leave `base_url` to [teacher], [judge] and the other roles",
@@ -223,7 +223,7 @@ pub(crate) async fn worker_settings(inner: &Inner, path: &Path) -> Result<Settin
         &mut recipe,
         settings,
         &Settings::defaults(),
-        world::write_shared,
+        synthetic::write_shared,
         inner.home.join("worlds"),
     )
     .await
@@ -235,8 +235,11 @@ pub(crate) async fn rollout_worker(
     settings: &Settings,
     events: &Sink<Event>,
 ) -> Result<training::RolloutWorker, Error> {
-    let policy =
-        inner.models.policies.get(&settings.options_of(settings.research_config()?.author()), events).await?;
+    let policy = inner
+        .models
+        .policies
+        .get(&settings.options_of(settings.research_config()?.writer_role()), events)
+        .await?;
     let roles = inner.models.policy_roles(settings, events).await?;
     Ok(training::RolloutWorker::new(inner.swarm.clone(), Arc::unwrap_or_clone(policy), roles))
 }
@@ -286,8 +289,9 @@ async fn graders(
     named: [Option<Settings>; 2],
     events: &Sink<Event>,
 ) -> Result<BTreeMap<Role, GraderModel>, Error> {
-    let mut fallback =
-        recipe.is_long_form_world().then(|| GraderModel { binding: world::panel(), context_tokens: None });
+    let mut fallback = recipe
+        .is_long_form_world()
+        .then(|| GraderModel { binding: synthetic::rule_judge(), context_tokens: None });
     let mut graders = BTreeMap::new();
     for (role, settings) in [Role::Judge, Role::Evolver].into_iter().zip(named) {
         let context_tokens = settings.as_ref().and_then(|settings| settings.research.context_tokens);

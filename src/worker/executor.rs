@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use corrobora_agents::swarm::RunResources;
 use corrobora_agents::task_context::WorkerContext;
-use corrobora_cluster::{Link, TaskExecutor, WorkerEvent, WorkerTask};
+use corrobora_cluster::{NatsConnection, TaskExecutor, WorkerEvent, WorkerTask};
 use corrobora_retrieval::corpus::Corpus;
 use corrobora_retrieval::web::Web;
 use corrobora_runtime::events::Sink;
@@ -38,7 +38,7 @@ pub(super) async fn serve(
 ) -> Result<u64, Error> {
     let prepare = async {
         // This comes first, so that a mistyped address is reported before any download.
-        let connection = Link::open(&inner.settings.nats.server()?).await.map_err(Error::failed)?;
+        let connection = NatsConnection::open(&inner.settings.nats.server()?).await.map_err(Error::failed)?;
         let (settings, kind) = match &recipe {
             Some(recipe) => (settings_of(&inner, recipe).await?, TaskKind::Rollouts),
             None => (inner.settings.pinned(), TaskKind::Searchers),
@@ -89,22 +89,29 @@ async fn settings_of(_: &Inner, _: &Path) -> Result<Settings, Error> {
 
 #[async_trait]
 impl TaskExecutor for LocalExecutor {
-    async fn carry_out(
+    async fn execute(
         &self,
-        WorkerTask { remote_scope, order, corpus_roots, line }: WorkerTask,
+        WorkerTask { remote_scope, payload, corpus_roots, client }: WorkerTask,
     ) -> Result<TaskResult, String> {
         let corpus = self.corpus.clone().map(|corpus| corpus.as_copy_of(corpus_roots));
         let registry = &self.inner.sources;
-        let assemble = |web: Web| registry.assemble(&self.settings.sources, &web.under(line.clone()), corpus);
+        let assemble = |web: Web| {
+            registry.assemble(&self.settings.sources, &web.with_shared_limiter(client.clone()), corpus)
+        };
         let (sources, _) =
             registry.web(&self.settings.sources).and_then(assemble).map_err(|error| error.to_string())?;
         let resources = RunResources::in_process(self.models.clone(), Arc::new(sources));
-        let worker_context =
-            WorkerContext { remote_scope, step_store: line.clone(), resources, news: line.news() };
+        let worker_context = WorkerContext {
+            remote_scope,
+            step_store: client.clone(),
+            resources,
+            event_sink: client.event_sink(),
+        };
         #[cfg(feature = "train")]
         if let Some(rollouts) = &self.rollouts {
-            return Box::pin(rollouts.roll_out(worker_context, order, |name| line.attachment(name))).await;
+            return Box::pin(rollouts.roll_out(worker_context, payload, |name| client.attachment(name)))
+                .await;
         }
-        Box::pin(self.inner.swarm.search_on_worker(worker_context, order)).await
+        Box::pin(self.inner.swarm.search_on_worker(worker_context, payload)).await
     }
 }

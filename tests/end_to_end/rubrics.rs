@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use corrobora::{
     Corrobora, Document, Event, RubricFate, SearchRequest, Source, SourceError, Training, async_trait,
 };
-use corrobora_agents::testing::{Shelf, topics};
+use corrobora_agents::testing::{InMemorySource, topics};
 use serde_json::json;
 
 use crate::server::{Reaction, Server};
@@ -37,7 +37,7 @@ fn prepare(site: &Site, judge: &Server, method: &str, keys: &str) {
 }
 
 struct FlakySource {
-    shelf: Shelf,
+    shelf: InMemorySource,
     is_closed: Arc<AtomicBool>,
 }
 
@@ -57,7 +57,8 @@ async fn rubrics_evolve_from_step_to_step_and_a_search_outage_costs_only_time() 
     let (site, judge) = site_and_server();
     let is_closed = Arc::new(AtomicBool::new(false));
     prepare(&site, &judge, "searcher", "evolving_rubrics = 2");
-    let source = FlakySource { shelf: Shelf::new(topics()[..20].to_vec()), is_closed: is_closed.clone() };
+    let source =
+        FlakySource { shelf: InMemorySource::new(topics()[..20].to_vec()), is_closed: is_closed.clone() };
     let corrobora =
         Corrobora::builder().home(site.path("home")).source("library", source).build().await.unwrap();
     let train = |out| corrobora.train(Training::new(site.path("recipe.toml"), site.path(out)));

@@ -42,7 +42,7 @@ impl Batch {
         for micro_batch in MicroBatch::pack(&items, max_tokens).iter().filter(|it| it.scored_tokens > 0) {
             let reference_logprobs = match self {
                 Self::Grpo { reference, config, .. } if config.beta > 0.0 => {
-                    Some(network.log_probabilities(Some(reference), &micro_batch.sequences)?)
+                    Some(network.logprobs(Some(reference), &micro_batch.sequences)?)
                 }
                 _ => None,
             };
@@ -73,7 +73,7 @@ impl Batch {
     ) -> (LossMetrics, Vec<f64>) {
         let Self::Grpo { episodes, config, .. } = self else { return sft_loss(trainer_logprobs, totals) };
         let Episode { advantage, ref calls } = episodes[item];
-        let sampled = calls.iter().flat_map(Sample::log_probabilities);
+        let sampled = calls.iter().flat_map(Sample::logprobs);
         let inference_logprobs = &Vec::from_iter(sampled.map(|&logprob| f64::from(logprob)));
         let inputs = LossInputs { advantage, trainer_logprobs, inference_logprobs, reference_logprobs };
         grpo_loss(inputs, config, totals)

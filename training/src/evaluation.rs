@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use corrobora_agents::rollout::RolloutError;
 use corrobora_agents::swarm::RunResult;
-use corrobora_eval::questions::Question;
-use corrobora_eval::scoring;
+use corrobora_eval::datasets::questions::Question;
+use corrobora_eval::metrics;
 use corrobora_runtime::scope::Models;
 use futures::{StreamExt, stream};
 
@@ -94,12 +94,12 @@ impl Evaluation<'_> {
         let mut error = outage.or(outcome.err().map(RolloutError::Failed));
         let mut scores = Scalars::new();
         if !question.answers.is_empty() {
-            scores.insert("eval_exact_match", scoring::exact_match(&end.answer.short, &question.answers));
-            scores.insert("eval_f1", scoring::f1(&end.answer.short, &question.answers));
+            scores.insert("eval_exact_match", metrics::exact_match(&end.answer.short, &question.answers));
+            scores.insert("eval_f1", metrics::f1(&end.answer.short, &question.answers));
         }
         if !question.facts.is_empty() {
-            scores.insert("eval_coverage", scoring::coverage(&end, &question.facts));
-            scores.insert("eval_citation_precision", scoring::citation_precision(&end));
+            scores.insert("eval_coverage", metrics::coverage(&end, &question.facts));
+            scores.insert("eval_citation_precision", metrics::citation_precision(&end));
         }
         if self.metric != EvalMetric::Rubrics {
             return Ok(QuestionResult { scores, error, buffer: None });

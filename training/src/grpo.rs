@@ -15,7 +15,7 @@ mod summary;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use corrobora_agents::method::{Approach, ResearchConfig};
+use corrobora_agents::config::{Approach, ResearchConfig};
 use corrobora_agents::rollout::{Rollout, RolloutError};
 use corrobora_agents::task_context::TaskContext;
 use corrobora_policy::{Policy, Sample};

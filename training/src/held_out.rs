@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 use corrobora_agents::normalise;
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use corrobora_runtime::conversation::{Conversation, TurnRole};
 use regex::Regex;
 

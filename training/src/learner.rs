@@ -8,8 +8,8 @@
 
 use std::sync::Arc;
 
-use corrobora_policy::{Adapter, Network, Policy};
 use corrobora_policy::vector::{self, AdamW};
+use corrobora_policy::{Adapter, Network, Policy};
 use corrobora_runtime::Failure;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
@@ -115,7 +115,7 @@ pub(crate) fn update(network: &Network, request: &UpdateRequest) -> Result<Updat
         }
         let grad_norm = vector::norm(&gradient);
         let params = optimiser::params(stage, *step);
-let mut optimiser = optimiser.clone();
+        let mut optimiser = optimiser.clone();
         let adapter = Arc::new(adapter.updated(|values| optimiser.update(values, &gradient, &params)));
         if !(metrics.loss + grad_norm + vector::norm(adapter.values())).is_finite() {
             return Ok(UpdateResult { state: state.clone(), metrics, grad_norm, is_skipped: true });

@@ -13,7 +13,7 @@ mod grpo;
 mod held_out;
 mod learner;
 mod loss;
-mod metrics;
+pub mod metrics;
 mod optimiser;
 pub mod output;
 mod pause;
@@ -34,8 +34,6 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::journal::JournalError;
 pub use event::TrainingEvent;
 pub use grpo::RolloutWorker;
-pub use reward::rubrics;
-pub use {sft as teaching, synthetic as world};
 
 /// Tells this process from others, on any machine. No result depends on it.
 static PROCESS_ID: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));

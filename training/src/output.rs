@@ -13,7 +13,6 @@ use serde_json::Value;
 
 use crate::checkpoint::weights::{BEST, Best};
 use crate::checkpoint::{self, Header};
-pub use crate::metrics::{Curve, curves, rubric_history};
 use crate::{Error, metrics};
 
 const LOCK: &str = "training.lock";
@@ -63,7 +62,7 @@ pub(crate) fn write_error(path: &Path) -> impl Fn(std::io::Error) -> Error + '_ 
 }
 
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    corrobora_runtime::files::write_whole(path, bytes).map_err(write_error(path))
+    corrobora_runtime::files::write_atomic(path, bytes).map_err(write_error(path))
 }
 
 pub(crate) fn json_lines(rows: &[impl Serialize]) -> String {
@@ -130,7 +129,7 @@ impl Output {
     }
 
     pub(crate) fn weights_folder(&self, adapter: &Adapter) -> PathBuf {
-        self.folder.join(if adapter.is_whole() { "model" } else { "adapter" })
+        self.folder.join(if adapter.is_full_fine_tune() { "model" } else { "adapter" })
     }
 
     pub(crate) fn stage_folder(&self, stage: &str) -> PathBuf {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use corrobora_agents::method::Approach;
+use corrobora_agents::config::Approach;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use corrobora_agents::cited_answer::CitedAnswer;
 use corrobora_agents::graph::Graph;
 use corrobora_agents::outcome::Answer;
 use corrobora_agents::rollout::RolloutError;
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 
 /// An answer to be scored.
 #[derive(Clone, Debug)]

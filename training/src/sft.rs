@@ -11,8 +11,8 @@ mod teacher;
 use std::path::Path;
 use std::sync::Arc;
 
-use corrobora_agents::lessons::SftExample;
-use corrobora_policy::{Markup, Policy, Token};
+use corrobora_agents::sft::SftExample;
+use corrobora_policy::{Policy, SpecialTokens, Token};
 use corrobora_runtime::conversation::Conversation;
 use corrobora_runtime::journal::Journal;
 use corrobora_runtime::model::{Message, Speaker};
@@ -30,7 +30,7 @@ pub(crate) type SftDataset = Vec<Arc<[Vec<Token>]>>;
 /// Checks that the stage's file or journal can be read.
 pub(crate) fn check_source(config: &Sft) -> Result<(), Error> {
     config.file.as_deref().map(formats::read).transpose().map_err(Error::Input)?;
-    if let Some(folder) = config.journal.as_deref().filter(|folder| !Journal::is_in(folder)) {
+    if let Some(folder) = config.journal.as_deref().filter(|folder| !Journal::exists_in(folder)) {
         return Err(Error::Input(format!("`sft.journal`: there is no journal in {}", folder.display())));
     }
     Ok(())
@@ -40,7 +40,7 @@ pub(crate) fn check_source(config: &Sft) -> Result<(), Error> {
 pub(crate) fn check_tokenisation(policy: &Policy, config: &Sft) -> Result<(), Error> {
     let Some(file) = &config.file else {
         let exchange = [Message::new(Speaker::User, "Who?"), Message::new(Speaker::Assistant, "{}")];
-        let sequences = policy.training_sequences(&Conversation::of(&exchange), Markup::Text);
+        let sequences = policy.training_sequences(&Conversation::of(&exchange), SpecialTokens::Text);
         return sequences.map(drop).map_err(Error::Input);
     };
     for (example, number) in formats::read(file).map_err(Error::Input)?.iter().zip(1..) {
@@ -52,7 +52,7 @@ pub(crate) fn check_tokenisation(policy: &Policy, config: &Sft) -> Result<(), Er
 }
 
 fn tokenise(policy: &Policy, example: &SftExample) -> Result<Vec<Vec<Token>>, String> {
-    let markup = if example.role.is_some() { Markup::Text } else { Markup::Tokens };
+    let markup = if example.role.is_some() { SpecialTokens::Text } else { SpecialTokens::Tokens };
     policy.training_sequences(&example.conversation, markup)
 }
 
@@ -85,7 +85,7 @@ pub(crate) fn write_examples(
     keeps_few_shot: bool,
 ) -> Result<(), Error> {
     if !keeps_few_shot {
-        examples.iter_mut().for_each(SftExample::drop_examples);
+        examples.iter_mut().for_each(SftExample::drop_few_shot_examples);
     }
     let warn = |count: usize, what: &str| {
         if count > 0 {
@@ -119,7 +119,7 @@ pub(crate) async fn load_dataset(
     let examples = formats::read(file).map_err(Error::Input)?;
     let policy = context.policy.clone();
     let mix = config.mix.clone();
-    let max_tokens = config.max_tokens.min(policy.network().window());
+    let max_tokens = config.max_tokens.min(policy.network().context_window());
     let mut rng = seeded_rng(context.method.seed, "mix");
     let (dataset, too_long) = blocking(move || {
         let mut dataset = SftDataset::new();

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use corrobora_agents::method::ResearchConfig;
-use corrobora_eval::questions::{self, Needs, Question};
-use corrobora_eval::scoring::squad;
+use corrobora_agents::config::ResearchConfig;
+use corrobora_eval::datasets::questions::{self, Question, RequiredFields};
+use corrobora_eval::metrics::squad;
 use corrobora_runtime::events::Sink;
 
 use crate::held_out::HeldOut;
@@ -59,18 +59,18 @@ pub fn questions(
 }
 
 /// Returns the fields that the training file must have, and those that the evaluation file must have.
-fn required_fields(recipe: &Recipe) -> (Needs, Needs) {
+fn required_fields(recipe: &Recipe) -> (RequiredFields, RequiredFields) {
     let metric = recipe.eval_metric();
-    let eval_needs = Needs {
+    let eval_needs = RequiredFields {
         answers: matches!(metric, EvalMetric::F1 | EvalMetric::ExactMatch),
         facts: metric == EvalMetric::Facts,
-        ..Needs::default()
+        ..RequiredFields::default()
     };
-    let held_out = if recipe.data.eval.is_none() { eval_needs } else { Needs::default() };
+    let held_out = if recipe.data.eval.is_none() { eval_needs } else { RequiredFields::default() };
     let sft = || recipe.stages.iter().flat_map(|stage| &stage.sft);
     let gold_urls = sft().any(|sft| sft.teacher == Some(Teacher::Gold));
     let is_filtered = sft().any(|sft| sft.file.is_none() && sft.min_f1 > 0.0 && !sft.has_judge());
     let is_matched = recipe.grpo_stages().any(|grpo| grpo.reward != RewardKind::Rubrics);
     let answers = held_out.answers || gold_urls || is_matched;
-    (Needs { answers, answers_or_rubrics: is_filtered, gold_urls, ..held_out }, eval_needs)
+    (RequiredFields { answers, answers_or_rubrics: is_filtered, gold_urls, ..held_out }, eval_needs)
 }

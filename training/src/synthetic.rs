@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use corrobora_policy::scratch;
 use corrobora_runtime::scope::ModelBinding;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ pub(crate) fn max_questions(world: &World) -> [usize; 2] {
 }
 
 /// Returns rules that stand in for the Judge's and the Rubric evolver's model.
-pub fn panel() -> ModelBinding {
+pub fn rule_judge() -> ModelBinding {
     rule_based::binding("world's judge", judge::RuleJudge)
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrobora_policy::{Adapter, Device, Mask, Network, Precision, Sample, SamplingParams, Token};
 use corrobora_policy::vector::AdamW;
+use corrobora_policy::{Adapter, Device, Network, Precision, Sample, SamplingParams, Token, TokenMask};
 use serde::Deserialize;
 
 use crate::batch::{Batch, Episode};
@@ -72,8 +72,10 @@ impl Call {
     fn sample(&self) -> Sample {
         let mut tokens: Vec<Token> = self.ids.iter().map(|&id| Token::plain(id, false)).collect();
         for (&at, allowed) in self.chosen.iter().zip(&self.allowed) {
-            tokens[at].choice =
-                Some(SamplingParams { temperature: 0.7, allowed: Some(Mask(allowed.as_slice().into())) });
+            tokens[at].choice = Some(SamplingParams {
+                temperature: 0.7,
+                allowed: Some(TokenMask(allowed.as_slice().into())),
+            });
         }
         Sample::of(tokens, self.sampled.clone()).unwrap()
     }
@@ -89,7 +91,7 @@ impl Case {
     fn run(&self, precision: Precision, max_tokens: usize) -> (Vec<f32>, LossMetrics) {
         let network = Network::load(&tiny_model(&self.model), Device::Cpu, Some(precision)).unwrap();
         let lora = self.has_adapter.then(|| Adapter::load(&tiny_model("adapter"), &network));
-        let adapter = lora.unwrap_or_else(|| Adapter::whole(&network)).unwrap();
+        let adapter = lora.unwrap_or_else(|| Adapter::full(&network)).unwrap();
         let reference =
             adapter.updated(|values| values.iter_mut().for_each(|value| *value *= REFERENCE_SCALE));
         let batch = Batch::Grpo {
@@ -148,7 +150,7 @@ fn the_gradient_depends_neither_on_how_a_batch_is_split_nor_on_which_calls_are_r
 #[test]
 fn a_token_that_is_not_scored_gets_no_gradient() {
     let network = Network::load(&tiny_model("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap();
-    let adapter = Adapter::whole(&network).unwrap();
+    let adapter = Adapter::full(&network).unwrap();
     let gradient = |ids: [u32; 5], scored: usize| {
         let tokens = (0..).zip(ids).map(|(at, id)| Token::plain(id, at == scored)).collect();
         Batch::Sft(vec![[tokens].into()]).gradient(&network, &adapter, usize::MAX).unwrap()
@@ -183,7 +185,7 @@ fn stage(keys: &str) -> Stage {
 fn two_roles_losses_are_added_and_a_batch_that_is_stale_or_not_finite_changes_nothing() {
     let case = expected().cases.remove(0);
     let network = Network::load(&tiny_model("qwen2"), Device::Cpu, Some(Precision::F32)).unwrap();
-    let adapter = Arc::new(Adapter::whole(&network).unwrap());
+    let adapter = Arc::new(Adapter::full(&network).unwrap());
     let state =
         Arc::new(LearnerState { optimiser: AdamW::new(adapter.values().len()), adapter: adapter.clone() });
     let update = |batches, stage, step, lag| {

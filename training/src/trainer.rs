@@ -12,7 +12,7 @@ mod save;
 use std::sync::Arc;
 use std::time::Instant;
 
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use corrobora_runtime::model::Model;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, instrument};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::outcome::Status;
 use corrobora_agents::swarm::{RunRequest, RunResources, RunResult, Swarm};
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use corrobora_policy::{Adapter, Policy};
 use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::Failure;
@@ -60,7 +60,7 @@ pub struct TrainingContext {
     pub train_digest: String,
     pub eval: Vec<Question>,
     /// How many runs the journal of rollouts and evaluations keeps.
-    pub kept_runs: usize,
+    pub max_journal_runs: usize,
     pub events: Sink<TrainingEvent>,
     pub pauses: Pauses,
 }
@@ -80,8 +80,8 @@ impl TrainingContext {
     /// These roles get a stage's new weights. The policy's other roles keep those that the stage began with.
     pub(crate) fn trained_roles(&self, stage: &Stage) -> Vec<Role> {
         match &stage.grpo {
-            Some(grpo) if grpo.readers => vec![self.method.author(), Role::Reader],
-            Some(_) => vec![self.method.author()],
+            Some(grpo) if grpo.readers => vec![self.method.writer_role(), Role::Reader],
+            Some(_) => vec![self.method.writer_role()],
             None => self.roles.clone(),
         }
     }
@@ -121,7 +121,7 @@ impl Runner {
     }
 
     pub async fn prune_journal(&self) -> Result<(), Error> {
-        Ok(self.journal.keep_newest_runs(self.context.kept_runs).await?)
+        Ok(self.journal.keep_newest_runs(self.context.max_journal_runs).await?)
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) async fn review_sentences(
     let graph = &GraphBuilder::from(&original.graph);
     let ranker = graph.ranker();
     let premises = &Premises::new(graph.evidence());
-    let scopes = support::allot(run, scope, "cite", original.statements.len());
+    let scopes = support::split_budget(run, scope, "cite", original.statements.len());
     let reviews = original.statements.iter().zip(&scopes).map(|(Statement { text, evidence }, scope)| {
         let related = ranker.order(text).into_iter().take(RELATED_SOURCES).collect();
         Review { run, scope, graph, premises, text, content: Content::of(text) }.review(evidence, related)
@@ -103,7 +103,7 @@ impl Review<'_> {
             !cited.contains(&source) && support::is_related(&self.premise(&[source]), &self.content)
         });
         let candidates = [cited, &related].concat();
-        let scopes = support::allot(self.run, self.scope, "source", candidates.len());
+        let scopes = support::split_budget(self.run, self.scope, "source", candidates.len());
         let checks = candidates.chunks(1).zip(&scopes).map(|(source, child)| self.check(child, source));
         let verdicts = try_join_all(checks.collect::<Vec<_>>()).await?;
         let judged = |wanted: Verdict| -> Vec<usize> {

@@ -84,7 +84,7 @@ impl Labeller {
         let claims = BTreeSet::from_iter(pairs.iter().map(|pair| pair.claim));
         run.events.send(RunEvent::Labelling { round, claims: claims.len() });
 
-        let scopes = support::allot(run, scope, "label", pairs.len());
+        let scopes = support::split_budget(run, scope, "label", pairs.len());
         let shown = &**graph;
         let checks = pairs.iter().zip(&scopes).map(|(pair, child)| async move {
             let text = &shown.claims()[pair.claim].text;
@@ -106,7 +106,7 @@ impl Labeller {
         }
 
         let disputes = Vec::from_iter(claims.iter().copied().filter(|&claim| may_be_settled(graph, claim)));
-        let scopes = support::allot(run, scope, "settle", disputes.len());
+        let scopes = support::split_budget(run, scope, "settle", disputes.len());
         let scopes = BTreeMap::from_iter(disputes.into_iter().zip(scopes));
         let statuses = claims.iter().map(|&claim| status(run, scopes.get(&claim), graph.clone(), claim));
         let statuses = try_join_all(statuses.collect::<Vec<_>>()).await?;

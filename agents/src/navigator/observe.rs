@@ -102,7 +102,7 @@ pub(super) async fn keep_grounded(
     let mut graph = GraphBuilder::default();
     let indices = &trace.merge_into(&mut graph);
     let premises = &Premises::new(graph.evidence());
-    let scopes = support::allot(run, scope, "ground", unclear.len());
+    let scopes = support::split_budget(run, scope, "ground", unclear.len());
     let checks = unclear.into_iter().zip(&scopes).map(|(finding, child)| async move {
         let cited =
             Vec::from_iter(finding.supporting.iter().filter_map(|&source| indices.get(source)).copied());

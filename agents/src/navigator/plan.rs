@@ -44,7 +44,7 @@ pub(super) async fn queries(run: &Arc<RunContext>, scope: &Scope) -> Result<Vec<
     let wanted = run.config.k - 1;
     let per_call = builder.max_reply_items(TOKENS_PER_QUERY, QUERIES_PER_CALL);
     let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
-    let scopes = scope.allot("plan", wanted.div_ceil(per_call), useful);
+    let scopes = scope.split_budget("plan", wanted.div_ceil(per_call), useful);
     let calls = scopes.iter().enumerate().map(|(call, child)| async move {
         let count = per_call.min(wanted - call * per_call);
         let task = PlanTask { run: run.clone(), call, count };

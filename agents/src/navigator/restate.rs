@@ -9,7 +9,7 @@ use corrobora_runtime::supervisor::ActorTask;
 use corrobora_runtime::{Failure, tokens};
 use serde::Deserialize;
 
-use crate::method::ParentRun;
+use crate::config::ParentRun;
 use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;

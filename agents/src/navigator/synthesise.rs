@@ -88,7 +88,7 @@ async fn write_sections(
     let outline = run.supervisor.run(&scope.child("outline"), task).await;
     let outline: Arc<[String]> = scope.tolerate("outlining the report", outline)?.unwrap_or_default().into();
     let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
-    let scopes = scope.allot("section", outline.len(), useful);
+    let scopes = scope.split_budget("section", outline.len(), useful);
     let calls = scopes.iter().enumerate().map(|(index, child)| {
         let target = WriteTarget::Section { outline: outline.clone(), index };
         request_draft(child, WriteTask { run: run.clone(), graph: graph.clone(), target })

@@ -94,7 +94,8 @@ impl Reading<'_> {
             scope.warn(format!("only the most relevant parts of {url} were read"));
         }
 
-        let scopes = scope.allot("batch", batches.len(), scope.cost_of(Role::Reader, context_tokens, 0));
+        let scopes =
+            scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, context_tokens, 0));
         let calls = batches.iter().zip(&scopes).map(|(batch, child)| {
             let builder = self.prompt(context_tokens).with_fitted("sentences", &sentence_set.listing(batch));
             let draft = builder.draft(Selection::schema(batch.len()), 0.0);

@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
             };
             let tools = match used {
                 Err(spent @ Failure::Stopped(Stop::ToolCalls)) => {
-                    scope.fall_short("a search", &spent);
+                    scope.record_incomplete("a search", &spent);
                     Tools::Spent
                 }
                 Ok(_) if self.tool_calls >= self.run.config.tool_calls_per_searcher => Tools::Spent,
@@ -173,7 +173,7 @@ impl<'a> Search<'a> {
         self.queries.record(query, source, found.as_ref().err());
         // A failed search is an outage. A failed visit is not, since pages often will not open.
         if let Err(error) = &found {
-            scope.note_outage(error);
+            scope.record_outage(error);
         }
 
         let candidates = self.visit_candidates(found.as_deref().unwrap_or_default(), source);

@@ -61,7 +61,7 @@ impl Pair {
             let builder = self.run.prompt(task, context_tokens, REPLY_TOKENS).with("claim", &self.statement);
             builder.with_lines("evidence", &self.lines).draft(schema.clone(), 0.0)
         };
-        scope.ask(self.run.config.author(), build_draft).await
+        scope.ask(self.run.config.writer_role(), build_draft).await
     }
 }
 

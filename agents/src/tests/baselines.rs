@@ -1,7 +1,7 @@
 //! The baselines, the ablations of Argus, reused steps and checked citations.
 
 use super::*;
-use crate::method::ViewMode;
+use crate::config::ViewMode;
 use crate::outcome::Support;
 
 #[tokio::test(start_paused = true)]

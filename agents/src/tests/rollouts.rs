@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::judge::{JudgeRequest, Judgement};
-use crate::lessons;
-use crate::rollout::Place;
+use crate::rollout::GroupPosition;
+use crate::sft;
 
 async fn judge(model: &Arc<Scripted>, requests: &[JudgeRequest]) -> Vec<Result<Judgement, RolloutError>> {
     let harness = Harness::new().await;
@@ -15,8 +15,10 @@ async fn judge(model: &Arc<Scripted>, requests: &[JudgeRequest]) -> Vec<Result<J
 #[tokio::test(start_paused = true)]
 async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow() {
     let model = Scripted::raw(|asked, request| {
-        let reply = match (asked.task, Place::of(&request.origin.key)) {
-            ("verify", Place::Rollout(2)) => json!({"thought": "Done.", "answered": true, "gaps": []}),
+        let reply = match (asked.task, GroupPosition::of(&request.origin.key)) {
+            ("verify", GroupPosition::Rollout(2)) => {
+                json!({"thought": "Done.", "answered": true, "gaps": []})
+            }
             _ => diligent(asked),
         };
         (SECOND, Ok(reply.to_string()))
@@ -35,8 +37,11 @@ async fn rollouts_share_the_first_trace_and_only_those_that_verify_have_a_shadow
     let requests = lock(&model.requests);
     let steps = Vec::from_iter(requests.iter().map(|request| (request.task, &request.origin.key)));
     let first_round = steps.iter().filter(|(task, key)| *task == "act" && key.contains("round1"));
-    assert_eq!(Vec::from_iter(first_round.map(|(_, key)| Place::of(key))), [Place::Opening; 2]);
-    let shadows = steps.iter().filter(|(_, key)| Place::of(key) == Place::Shadow);
+    assert_eq!(
+        Vec::from_iter(first_round.map(|(_, key)| GroupPosition::of(key))),
+        [GroupPosition::FirstRound; 2]
+    );
+    let shadows = steps.iter().filter(|(_, key)| GroupPosition::of(key) == GroupPosition::Shadow);
     assert_eq!(Vec::from_iter(shadows.map(|(task, _)| *task)), ["answer"; 2]);
 }
 
@@ -45,16 +50,16 @@ async fn a_rollout_whose_searcher_fails_is_left_out_and_so_is_a_group_whose_firs
     let down = ModelError::transient("it is down");
     let rejected = ModelError::Rejected("a Searcher".into());
     for (task, error, place, expected) in [
-        ("act", down.clone(), Place::Rollout(2), ["kept", "outage", "kept"]),
-        ("act", down, Place::Opening, ["outage"; 3]),
-        ("act", rejected.clone(), Place::Rollout(2), ["kept", "failed", "kept"]),
-        ("act", rejected.clone(), Place::Opening, ["failed"; 3]),
-        ("read", rejected.clone(), Place::Rollout(2), ["kept", "failed", "kept"]),
+        ("act", down.clone(), GroupPosition::Rollout(2), ["kept", "outage", "kept"]),
+        ("act", down, GroupPosition::FirstRound, ["outage"; 3]),
+        ("act", rejected.clone(), GroupPosition::Rollout(2), ["kept", "failed", "kept"]),
+        ("act", rejected.clone(), GroupPosition::FirstRound, ["failed"; 3]),
+        ("read", rejected.clone(), GroupPosition::Rollout(2), ["kept", "failed", "kept"]),
         // The Navigator's own failure is what it is trained on, whatever the message says.
-        ("observe", rejected, Place::Rollout(2), ["kept"; 3]),
+        ("observe", rejected, GroupPosition::Rollout(2), ["kept"; 3]),
     ] {
         let model = Scripted::raw(move |asked, request| {
-            let fails = asked.task == task && Place::of(&request.origin.key) == place;
+            let fails = asked.task == task && GroupPosition::of(&request.origin.key) == place;
             (Duration::ZERO, if fails { Err(error.clone()) } else { Ok(diligent(asked).to_string()) })
         });
         let endings = roll_out(&Scenario::new(1, 1), &model).await.into_iter().map(|attempt| match attempt {

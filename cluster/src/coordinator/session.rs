@@ -163,7 +163,7 @@ impl Session {
         let mut state = lock(&self.state);
         let Ok(claim) = state.renew(claim_id) else { return };
         match notification {
-            Notification::Event(event) => self.payload.news.send(event),
+            Notification::Event(event) => self.payload.event_sink.send(event),
             Notification::PermitReleased(id) => drop(claim.permits.remove(&id)),
             Notification::HoldBack(limit, wait) => self.config.sources.hold_back(&limit, wait),
         }
@@ -186,7 +186,7 @@ impl Session {
             Request::ReuseStep(step) => {
                 let _write_lock = self.spent.lock().await;
                 lock(&self.state).renew(claim_id)?;
-                return Ok(Response::StepReused(self.scope.lend(&step).await?));
+                return Ok(Response::StepReused(self.scope.reuse_step(&step).await?));
             }
             Request::StoreAttachment(name) => return self.store_attachment(claim_id, &name).await,
             Request::AcquirePermit(id, limiter) => {
@@ -207,7 +207,7 @@ impl Session {
             Request::RecordStep(step) => {
                 let mut spent = self.spent.lock().await;
                 lock(&self.state).renew(claim_id)?;
-                if let Some(cost) = self.scope.accept(step).await? {
+                if let Some(cost) = self.scope.record_remote_step(step).await? {
                     *spent += cost;
                     lock(&self.state).renew(claim_id)?.has_progressed = true;
                 }
@@ -239,7 +239,7 @@ impl Session {
             !state.renew(claim_id)?.has_progressed && !state.revoked_ids.is_empty()
         };
         if is_redelivered && !self.payload.is_resumable {
-            self.scope.start_afresh().await?;
+            self.scope.retire_steps().await?;
         }
         Ok(Response::Claimed(Box::new(ClaimedTask {
             remote_scope: self.scope.remote_scope(),
@@ -269,7 +269,7 @@ impl Session {
             let permit = match limiter {
                 Limiter::Source(limit) => sources.admit(&limit).await.map(Some),
                 Limiter::Model(role) => {
-                    scope.turn_of(role).await;
+                    scope.wait_for_rate_limit(role).await;
                     Ok(None)
                 }
             };

@@ -77,7 +77,7 @@ impl CoordinatorClient {
     }
 
     /// Returns a sink whose events go to the coordinator.
-    pub fn news(&self) -> Sink<Value> {
+    pub fn event_sink(&self) -> Sink<Value> {
         self.notifications.adapt(Notification::Event)
     }
 
@@ -96,7 +96,7 @@ impl CoordinatorClient {
         let Response::Claimed(mut task) = self.request(Request::Claim(self.nats.name.clone())).await else {
             return self.abandon(RpcError::InvalidClaim).await;
         };
-        let _ = self.rate_limited_roles.set(std::mem::take(&mut task.remote_scope.paced));
+        let _ = self.rate_limited_roles.set(std::mem::take(&mut task.remote_scope.rate_limited_roles));
         *task
     }
 
@@ -252,14 +252,14 @@ impl StepStore for CoordinatorClient {
         Ok(())
     }
 
-    async fn borrow(&self, step: &StepId) -> Result<bool, String> {
+    async fn reuse_step(&self, step: &StepId) -> Result<bool, String> {
         match self.request(Request::ReuseStep(step.clone())).await {
             Response::StepReused(is_reused) => Ok(is_reused),
             _ => self.abandon(RpcError::InvalidClaim).await,
         }
     }
 
-    async fn turn(&self, role: Role) {
+    async fn wait_for_rate_limit(&self, role: Role) {
         if self.rate_limited_roles.get().is_some_and(|roles| roles.contains(&role)) {
             // A model's limiter never refuses.
             let _ = self.acquire_permit(Limiter::Model(role)).await;

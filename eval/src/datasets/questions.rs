@@ -5,12 +5,12 @@ mod rubrics;
 
 use std::path::Path;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::rubric::Rubric;
 use corrobora_runtime::tokens;
 use serde::Serialize;
 
-use crate::rows;
+use crate::datasets::rows;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Question {
@@ -37,23 +37,23 @@ pub struct Question {
 
 /// What each row must have besides its question.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct RequiredFields {
     pub answers: bool,
     pub answers_or_rubrics: bool,
     /// The row must have something that an experiment can score against.
-    pub any_key: bool,
+    pub scorable: bool,
     pub gold_urls: bool,
     pub facts: bool,
 }
 
-impl Needs {
+impl RequiredFields {
     fn first_unmet(self, question: &Question) -> Option<&'static str> {
         let is_ungradable = question.answers.is_empty() && question.rubrics.is_empty();
         if self.answers && question.answers.is_empty() {
             Some("it has no `answers`; only a reward and an `eval.score` by rubrics do without")
         } else if self.answers_or_rubrics && is_ungradable {
             Some("it has no `answers` for `sft.min_f1` to go by, and no `rubrics` to mark it as long-form")
-        } else if self.any_key && is_ungradable {
+        } else if self.scorable && is_ungradable {
             Some("it has no `answer` and no `rubrics` to be scored by")
         } else if self.gold_urls && question.gold_urls.is_empty() {
             Some("it has no `gold_urls`, which the gold teacher needs")
@@ -66,7 +66,7 @@ impl Needs {
 }
 
 /// Reads a question file, and checks that `config` can research every question in it.
-pub fn read(path: &Path, config: &ResearchConfig, needs: Needs) -> Result<Vec<Question>, String> {
+pub fn read(path: &Path, config: &ResearchConfig, needs: RequiredFields) -> Result<Vec<Question>, String> {
     let questions = rows::read(path, &fields::QUESTION_KEYS, |row| {
         let question = fields::parse_question(row)?;
         needs.first_unmet(&question).map_or(Ok(question), |problem| Err(problem.into()))
@@ -84,14 +84,14 @@ pub fn read(path: &Path, config: &ResearchConfig, needs: Needs) -> Result<Vec<Qu
 mod tests {
     use super::*;
 
-    fn read_with(needs: Needs, text: impl AsRef<[u8]>) -> Result<Vec<Question>, String> {
+    fn read_with(needs: RequiredFields, text: impl AsRef<[u8]>) -> Result<Vec<Question>, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
         read(file.path(), &ResearchConfig::default(), needs)
     }
 
     fn read_text(text: impl AsRef<[u8]>) -> Result<Vec<Question>, String> {
-        read_with(Needs { answers: true, ..Needs::default() }, text)
+        read_with(RequiredFields { answers: true, ..RequiredFields::default() }, text)
     }
 
     #[test]
@@ -104,7 +104,7 @@ mod tests {
             ..Question::default()
         };
         assert_eq!(read_text(good), Ok(vec![expected]));
-        let needs_urls = Needs { answers: true, gold_urls: true, ..Needs::default() };
+        let needs_urls = RequiredFields { answers: true, gold_urls: true, ..RequiredFields::default() };
         assert!(read_with(needs_urls, good).unwrap_err().contains("line 1: it has no `gold_urls`"));
         for (row, problem) in [
             (&br#"{"question": "Who?"}"#[..], "it has no `answers`"),
@@ -123,7 +123,10 @@ mod tests {
     fn of_several_questions_that_are_too_long_the_longest_is_named() {
         let rows = [1, 2000, 3000, 1000].map(|words| format!("{},Ann\n", "Who ".repeat(words)));
         let error = read_text(format!("question,answer\n{}", rows.concat())).unwrap_err();
-        assert!(error.contains("question 3: ") && error.contains("raise --context-tokens"), "{error}");
+        assert!(
+            error.contains("question 3: ") && error.contains("raise the setting `context_tokens`"),
+            "{error}"
+        );
     }
 
     #[test]
@@ -186,7 +189,7 @@ mod tests {
     #[test]
     fn rubrics_are_read_in_each_data_sets_own_form() {
         let rubrics = |text: &str| {
-            let [question] = &read_with(Needs::default(), text)?[..] else { panic!("{text}") };
+            let [question] = &read_with(RequiredFields::default(), text)?[..] else { panic!("{text}") };
             assert_eq!(question.question, "Why?");
             let rubrics = question.rubrics.iter().map(|it| format!("{} {}", it.weight, it.text));
             Ok::<_, String>(Vec::from_iter(rubrics).join(", "))

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use corrobora_agents::method::{Approach, ResearchConfig};
+use corrobora_agents::config::{Approach, ResearchConfig};
 use corrobora_agents::prompts::Task;
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT, Price};
 use corrobora_runtime::model::Role;
 use serde::Serialize;
 
 use super::Variant;
-use crate::questions::Question;
+use crate::datasets::questions::Question;
 
 /// These figures are typical of runs on Wikipedia passages.
 const TOKENS_PER_RESULT: usize = 140;
@@ -139,7 +139,7 @@ fn stages(
     for number in (1..=k).filter(|_| approach != Approach::Rag) {
         let plan = (approach == Approach::Argus && number > 1).then_some(k);
         stages.insert(Stage::Searcher(number, plan, mode), (searches, search_calls(searches)));
-        if config.author() == Role::Searcher {
+        if config.writer_role() == Role::Searcher {
             stages.insert(Stage::Compose(number), (0, vec![(Role::Searcher, 1, view_tokens(1))]));
         }
     }
@@ -156,8 +156,8 @@ fn stages(
     let write_tokens = if approach == Approach::Rag { fixed.other + result_tokens } else { view_tokens(k) };
     let citation_checks = 2 * parts * usize::from(config.check_citations);
     let calls = vec![
-        (Role::Navigator, parts * usize::from(config.author() == Role::Navigator), write_tokens),
-        check_calls(config.author(), parts * SENTENCES_PER_PART),
+        (Role::Navigator, parts * usize::from(config.writer_role() == Role::Navigator), write_tokens),
+        check_calls(config.writer_role(), parts * SENTENCES_PER_PART),
         (Role::Judge, judgements + citation_checks, fixed.judge + TOKENS_PER_TRACE),
     ];
     stages.insert(Stage::Answer(variant_index), (usize::from(approach == Approach::Rag), calls));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use corrobora_agents::sharing::digest;
-use corrobora_runtime::files::write_whole;
+use corrobora_runtime::files::write_atomic;
 use corrobora_runtime::fingerprint::{self, Inputs};
 use corrobora_runtime::lock;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::trial::Trial;
 use super::{Comparison, Error, Variant, variant};
-use crate::questions::Question;
+use crate::datasets::questions::Question;
 use crate::report::{self, summary_csv};
 use header::Header;
 pub use header::{SettingValues, Setup, label_paths};
@@ -74,7 +74,8 @@ pub struct Entry {
     /// The trial is absent until the run has ended.
     pub trial: Option<Trial>,
     /// A hash of the answers, rubrics and options that the run was scored with.
-    pub marking: String,
+    #[serde(rename = "marking")]
+    pub scoring_hash: String,
 }
 
 pub struct Folder {
@@ -256,7 +257,7 @@ impl Folder {
         let html = report::render_html(title, &lock(&self.header).terms, &comparison, &counted)
             .map_err(|error| self.write_error(REPORT, error))?;
         for (name, bytes) in [(RESULTS, results.as_bytes()), (SUMMARY, &summary), (REPORT, html.as_bytes())] {
-            write_whole(&self.path.join(name), bytes).map_err(|error| self.write_error(name, error))?;
+            write_atomic(&self.path.join(name), bytes).map_err(|error| self.write_error(name, error))?;
         }
         Ok(comparison)
     }

@@ -9,8 +9,8 @@ use corrobora_retrieval::address;
 use serde::{Deserialize, Serialize};
 
 use super::statistics::mean;
+use crate::datasets::questions::Question;
 use crate::metrics::{self, squad};
-use crate::questions::Question;
 
 pub(super) const CORRECT: Judgement = Judgement { score: 1.0, is_relevant: true };
 

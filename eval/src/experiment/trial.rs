@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::graph::Evidence;
 use corrobora_agents::judge::{JudgeRequest, Judgement};
-use corrobora_agents::method::ResearchConfig;
 use corrobora_agents::outcome::{self, Answer, Outcome, RoleUsage, Status, Usage};
 use corrobora_agents::rollout::RolloutError;
 use corrobora_agents::rubric::Rubric;
@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use super::scores::{CORRECT, Scores, gold_recall};
 use super::{Error, Variant};
+use crate::datasets::questions::Question;
 use crate::metrics;
-use crate::questions::Question;
 
 /// This replaces the text of a sealed question and its answer.
 const SEALED: &str = "(sealed)";
@@ -80,7 +80,7 @@ impl Trial {
 
     /// Takes the question's current answers, and drops the scores that depend on the former ones. Unless
     /// `has_same_rubrics_and_sources`, it drops the rubric score and gold recall too.
-    pub fn replace_key(&mut self, question: &Question, has_same_rubrics_and_sources: bool) {
+    pub fn replace_answers(&mut self, question: &Question, has_same_rubrics_and_sources: bool) {
         let Scores { citation_precision, citation_recall, duplicates, rubric, gold_recall, .. } = self.scores;
         self.scores = Scores { citation_precision, citation_recall, duplicates, ..Scores::default() };
         if has_same_rubrics_and_sources {
@@ -133,7 +133,7 @@ impl TrialSpec<'_> {
     }
 
     /// Runs and scores the trial, and ends its run in the journal. Only a failure that every run would meet is an error.
-    pub async fn carry_out(&self, swarm: &Swarm, lease: &Lease, request: RunRequest) -> Result<Trial, Error> {
+    pub async fn run(&self, swarm: &Swarm, lease: &Lease, request: RunRequest) -> Result<Trial, Error> {
         let started = Instant::now();
         let RunRequest { journal, run_id, reuse_from, .. } = &request;
         let result = Box::pin(swarm.research_in_detail(request.clone())).await;

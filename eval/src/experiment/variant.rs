@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use corrobora_agents::method::{Approach, ResearchConfig, ViewMode};
+use corrobora_agents::config::{Approach, ResearchConfig, ViewMode};
 use serde::{Deserialize, Serialize};
 
 /// A part of Argus that is removed, to measure what it contributes.

@@ -76,7 +76,7 @@ impl TensorSource for FlatWeights<'_> {
 
 impl Adapter {
     /// Makes a full fine-tune that starts from the network's weights, at the precision of their files.
-    pub fn whole(network: &Network) -> Result<Self, LoadError> {
+    pub fn full(network: &Network) -> Result<Self, LoadError> {
         let weights = Weights::open(&network.folder, &network.config)?;
         let layout = ParamLayout::new(&network.config, |name| weights.has(name));
         let mut values = Vec::new();

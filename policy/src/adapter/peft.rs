@@ -35,14 +35,14 @@ fn unusable(folder: &Path, problem: impl std::fmt::Display) -> LoadError {
 }
 
 /// What `adapter_config.json` says about an adapter.
-pub struct Description {
+pub struct PeftConfig {
     /// The base model's Hugging Face name or folder.
     pub base_model: Option<String>,
     pub rank: usize,
     pub alpha: f32,
 }
 
-impl Description {
+impl PeftConfig {
     pub fn read(folder: &Path) -> Result<Self, LoadError> {
         let invalid = |problem: String| unusable(folder, format_args!("{SETTINGS}: {problem}"));
         let text = std::fs::read_to_string(folder.join(SETTINGS))
@@ -82,7 +82,7 @@ impl Description {
 impl Adapter {
     /// Loads a LoRA adapter. A projection that the file leaves out gets zeros, and so is unchanged.
     pub fn load(folder: &Path, network: &Network) -> Result<Self, LoadError> {
-        let Description { base_model, rank, alpha } = Description::read(folder)?;
+        let PeftConfig { base_model, rank, alpha } = PeftConfig::read(folder)?;
         let tensors = Weights::of_files(folder, &[TENSORS.to_owned()]).map_err(|_| {
             unusable(folder, format_args!("{TENSORS} cannot be read, or is damaged or incomplete"))
         })?;
@@ -127,11 +127,11 @@ fn lora_tensors(config: &Config) -> impl Iterator<Item = ([String; 2], [usize; 2
 
 pub(super) fn save(
     folder: &Path,
-    description: &Description,
+    description: &PeftConfig,
     config: &Config,
     mut values: &[f32],
 ) -> std::io::Result<()> {
-    let &Description { ref base_model, rank, alpha } = description;
+    let &PeftConfig { ref base_model, rank, alpha } = description;
     let mut tensors = Vec::new();
     for (names, [outputs, inputs]) in lora_tensors(config) {
         for (name, shape) in names.into_iter().zip([[rank, inputs], [outputs, rank]]) {

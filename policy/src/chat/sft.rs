@@ -21,7 +21,7 @@ const PLACEHOLDER: &str = "Qz7replyX";
 /// How tags such as `<think>` and `<tool_call>` in a conversation are tokenized, if the model has special
 /// tokens for them. The special tokens that frame a turn are always treated as plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Markup {
+pub enum SpecialTokens {
     /// The tags are plain text, as in a run, whose prompts quote sources.
     Text,
     Tokens,
@@ -40,19 +40,19 @@ impl ChatTemplate {
         &self,
         vocabulary: &Vocabulary,
         conversation: &Conversation,
-        markup: Markup,
+        markup: SpecialTokens,
         date: NaiveDate,
     ) -> Result<Vec<Vec<Token>>, String> {
         let mut renderer = self.renderer(date);
         let special_tokens = match markup {
-            Markup::Text => vocabulary.special_tokens.clone(),
-            Markup::Tokens => framing_tokens(&renderer, vocabulary)?,
+            SpecialTokens::Text => vocabulary.special_tokens.clone(),
+            SpecialTokens::Tokens => framing_tokens(&renderer, vocabulary)?,
         };
         let conversation = self.capabilities.adapt(escaped(conversation, &special_tokens));
         let trained =
-            Vec::from_iter((0..conversation.messages.len()).filter(|&at| conversation.is_learned(at)));
+            Vec::from_iter((0..conversation.messages.len()).filter(|&at| conversation.is_in_loss(at)));
         let Conversation { messages: turns, tools, chat_template_kwargs } = conversation;
-        if markup == Markup::Tokens {
+        if markup == SpecialTokens::Tokens {
             let thinks = trained.iter().any(|&at| has_reasoning(&turns[at]));
             renderer.variables.insert("enable_thinking".into(), thinks.into());
         }

@@ -35,7 +35,7 @@ impl Model {
     /// Returns each sequence's text. Scored text is «marked», and a special token is in {braces}.
     fn trained(&self, conversation: Conversation) -> String {
         let sequences =
-            self.template.training_sequences(&self.vocabulary, &conversation, Markup::Tokens, DATE);
+            self.template.training_sequences(&self.vocabulary, &conversation, SpecialTokens::Tokens, DATE);
         let text = |tokens: &[Token]| {
             let piece = |token: &Token| {
                 let special =
@@ -142,8 +142,9 @@ fn replies_share_a_sequence_unless_the_template_rewrites_earlier_ones() {
     conversation.messages[3].weight = Some(0);
     let plain = "{% for m in messages %}{{ m.content }}<s>{% endfor %}";
     assert_eq!(model(plain, &[]).trained(conversation.clone()), "a{<s>}«b{<s>}»c{<s>}d{<s>}e{<s>}«f{<s>}»");
-    let marking = plain.replace("{{ m.c", "{% if loop.last and m.role == 'assistant' %}!{% endif %}{{ m.c");
-    let trained = model(&marking, &[]).trained(conversation);
+    let scoring_hash =
+        plain.replace("{{ m.c", "{% if loop.last and m.role == 'assistant' %}!{% endif %}{{ m.c");
+    let trained = model(&scoring_hash, &[]).trained(conversation);
     assert_eq!(trained, "a{<s>}«!b{<s>}» || a{<s>}b{<s>}c{<s>}d{<s>}e{<s>}«!f{<s>}»");
 }
 

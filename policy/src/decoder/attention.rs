@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use burn::tensor::Tensor;
-use burn::tensor::activation::softmax;
-use burn::tensor::backend::Backend;
+use burn_tensor::Tensor;
+use burn_tensor::activation::softmax;
+use burn_tensor::backend::Backend;
 
 use super::tensor;
 use crate::config::Heads;

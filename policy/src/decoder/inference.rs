@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use burn::tensor::backend::Backend;
+use burn_tensor::backend::Backend;
 
 use super::kv_cache::{AttentionPlan, KvCache, SequenceRows};
 use super::rotary::RotaryEmbedding;
@@ -115,7 +115,8 @@ impl<B: FusedOps> Session for InferenceSession<B> {
     fn run(&mut self, items: &mut [BatchItem]) -> Vec<f32> {
         self.device.run_exclusive(|| {
             self.allocate_pages(items);
-            let base = |item: &BatchItem| item.adapter.filter(|it| it.is_whole()).map(|it| it.version());
+            let base =
+                |item: &BatchItem| item.adapter.filter(|it| it.is_full_fine_tune()).map(|it| it.version());
             let logits = items.chunk_by(|a, b| base(a) == base(b)).map(|items| self.forward(items));
             logits.reduce(|first, next| [first, next].concat()).unwrap_or_default()
         })

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use burn::tensor::backend::Backend;
-use burn::tensor::{DType, IndexingUpdateOp, Int, Tensor};
+use burn_tensor::backend::Backend;
+use burn_tensor::{DType, IndexingUpdateOp, Int, Tensor};
 
 use super::attention::{attend, causal_mask};
 use super::{Decoder, Storage, cast, indices};

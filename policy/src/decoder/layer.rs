@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use burn::backend::Autodiff;
-use burn::tensor::Tensor;
-use burn::tensor::activation::silu;
-use burn::tensor::backend::Backend;
+use burn_autodiff::Autodiff;
+use burn_tensor::Tensor;
+use burn_tensor::activation::silu;
+use burn_tensor::backend::Backend;
 
 use super::linear::{Linear, Loader};
 use super::lora::LayerLora;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use burn::backend::Autodiff;
-use burn::tensor::backend::Backend;
-use burn::tensor::{DType, Tensor, TensorData};
+use burn_autodiff::Autodiff;
+use burn_tensor::backend::Backend;
+use burn_tensor::{DType, Tensor, TensorData};
 
 use super::tracked_params::TrackedParams;
 use super::{Storage, cast, indices, tensor};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use burn::backend::Autodiff;
-use burn::tensor::Tensor;
-use burn::tensor::backend::Backend;
+use burn_autodiff::Autodiff;
+use burn_tensor::Tensor;
+use burn_tensor::backend::Backend;
 
 use super::tensor;
 use super::tracked_params::TrackedParams;

@@ -1,8 +1,8 @@
 //! Rotary position embeddings (RoPE).
 
-use burn::backend::Autodiff;
-use burn::tensor::Tensor;
-use burn::tensor::backend::Backend;
+use burn_autodiff::Autodiff;
+use burn_tensor::Tensor;
+use burn_tensor::backend::Backend;
 
 use super::{Decoder, tensor};
 use crate::fused::FusedOps;

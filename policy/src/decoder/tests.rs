@@ -1,4 +1,4 @@
-use burn::backend::Autodiff;
+use burn_autodiff::Autodiff;
 use burn_flex::Flex;
 
 use super::*;
@@ -67,7 +67,7 @@ fn a_full_fine_tune_shares_a_batch_and_runs_as_the_model_that_it_is_saved_as() {
         let base = network(&checkpoint(layout), Precision::Bf16);
         let folder = tempfile::tempdir().unwrap();
         let perturb = |values: &mut [f32]| values.iter_mut().step_by(3).for_each(|value| *value *= 1.5);
-        let full = Arc::new(Adapter::whole(&base).unwrap().updated(perturb));
+        let full = Arc::new(Adapter::full(&base).unwrap().updated(perturb));
         let tokens = ids(1, 20);
         full.save(folder.path(), &base, "").unwrap();
         let expected =
@@ -105,7 +105,7 @@ fn training_logprobs_match_inference_logits() {
             logits[next.id as usize] - logits.iter().map(|logit| logit.exp()).sum::<f32>().ln()
         };
         let expected: Vec<f32> = rows.filter(|(_, next)| next.choice.is_some()).map(logprob).collect();
-        let packed = network.log_probabilities(Some(&adapter), &[&sequence(2, 3), &tokens]).unwrap();
+        let packed = network.logprobs(Some(&adapter), &[&sequence(2, 3), &tokens]).unwrap();
         assert!(relative_error(&packed[2..], &expected) < 1e-5, "{precision:?}");
     }
 }
@@ -113,7 +113,7 @@ fn training_logprobs_match_inference_logits() {
 /// Returns a LoRA adapter and a full fine-tune.
 fn adapters(layout: &str) -> [Arc<Adapter>; 2] {
     let network = network(&checkpoint(layout), Precision::F32);
-    [adapter(&network, 1), Arc::new(Adapter::whole(&network).unwrap())]
+    [adapter(&network, 1), Arc::new(Adapter::full(&network).unwrap())]
 }
 
 fn summed_gradient(network: &Network, adapter: &Adapter, sequences: &[Vec<Token>]) -> Vec<f32> {
@@ -163,7 +163,7 @@ fn the_plain_gradient_matches_finite_differences() {
             let moved = adapter.updated(|values| {
                 values.iter_mut().zip(direction.clone()).for_each(|(value, sign)| *value += step * sign)
             });
-            let logprobs = network.log_probabilities(Some(&moved), &sequences).unwrap();
+            let logprobs = network.logprobs(Some(&moved), &sequences).unwrap();
             -logprobs.iter().sum::<f32>() / logprobs.len() as f32
         };
         let step = 1e-4;
@@ -222,7 +222,7 @@ fn sequences_that_cannot_be_scored_are_refused() {
         (vec![token(1, false), token(320, true)], "token 320"),
         (sequence(1, 513), "longer"),
     ] {
-        assert!(network.log_probabilities(None, &[&tokens]).unwrap_err().contains(problem), "{problem}");
+        assert!(network.logprobs(None, &[&tokens]).unwrap_err().contains(problem), "{problem}");
     }
     assert!(network.gradient(&adapter(&network, 1), &[&sequence(1, 5)], |_| vec![1.0]).is_err());
 }

@@ -1,8 +1,8 @@
 //! The parameters that a backward pass gives gradients for, each with its offset among the adapter's values.
 
-use burn::backend::Autodiff;
-use burn::tensor::backend::{AutodiffBackend, Backend};
-use burn::tensor::{DType, Tensor};
+use burn_autodiff::Autodiff;
+use burn_tensor::backend::{AutodiffBackend, Backend};
+use burn_tensor::{DType, Tensor};
 
 use super::{cast, into_values};
 use crate::adapter::full::ParamLayout;

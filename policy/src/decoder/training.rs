@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use burn::backend::Autodiff;
-use burn::tensor::Tensor;
-use burn::tensor::activation::log_softmax;
-use burn::tensor::backend::Backend;
+use burn_autodiff::Autodiff;
+use burn_tensor::Tensor;
+use burn_tensor::activation::log_softmax;
+use burn_tensor::backend::Backend;
 
 use super::attention::attend_packed;
 use super::layer::{Layer, RmsNorm};

@@ -166,7 +166,7 @@ impl Journal {
 
     /// Rewrites the database file. Deleting zeroes a row, but not the copies that SQLite left when it moved the row
     /// between pages.
-    pub async fn rewrite(&self) -> Result<()> {
+    pub async fn vacuum(&self) -> Result<()> {
         self.with_connection(|connection| connection.execute_batch("VACUUM")).await?;
         self.truncate_log().await
     }

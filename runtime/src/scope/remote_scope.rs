@@ -19,10 +19,9 @@ pub struct RemoteScope {
     pub run_id: String,
     pub key: String,
     /// The roles whose models have a rate limit.
-    pub paced: BTreeSet<Role>,
+    pub rate_limited_roles: BTreeSet<Role>,
     pub(super) seed: u64,
     pub(super) context_tokens: usize,
-    #[serde(rename = "has_lenders")]
     pub(super) reuses_steps: bool,
     /// The steps already recorded in this scope and its descendants.
     pub(super) recorded: BTreeSet<StepId>,
@@ -35,13 +34,12 @@ pub struct RemoteScope {
 pub struct TaskResult {
     pub result: Result<Value, Failure>,
     spent: Cost,
-    #[serde(rename = "notes")]
     diagnostics: Diagnostics,
 }
 
 /// The worker calls these methods.
 impl Scope {
-    pub fn posted(
+    pub fn on_worker(
         remote_scope: RemoteScope,
         step_store: Arc<dyn StepStore>,
         models: Models,
@@ -52,7 +50,7 @@ impl Scope {
         Self { key, ..Self::root(Run::on_worker(remote_scope, step_store, models, notices), allowance) }
     }
 
-    pub fn report(&self, result: Result<impl Serialize, Failure>) -> TaskResult {
+    pub fn task_result(&self, result: Result<impl Serialize, Failure>) -> TaskResult {
         let result = result.map(|value| serde_json::json!(value));
         TaskResult { result, spent: self.spent(), diagnostics: self.diagnostics() }
     }
@@ -69,7 +67,7 @@ impl Scope {
         RemoteScope {
             run_id: run.id.clone(),
             key: self.key.clone(),
-            paced: rate_limited.map(|(role, _)| role).collect(),
+            rate_limited_roles: rate_limited.map(|(role, _)| role).collect(),
             seed: run.seed,
             context_tokens: run.context_tokens,
             reuses_steps: run.reuses_steps,
@@ -88,12 +86,12 @@ impl Scope {
         self.run.outcome(step).await
     }
 
-    pub async fn lend(&self, step: &StepId) -> Result<bool, Failure> {
+    pub async fn reuse_step(&self, step: &StepId) -> Result<bool, Failure> {
         self.run.reuse_step(step.clone()).await
     }
 
     /// Journals a worker's step and returns its cost, or `None` for a duplicate. Calls must not overlap.
-    pub async fn accept(&self, step: StepRecord) -> Result<Option<Cost>, Failure> {
+    pub async fn record_remote_step(&self, step: StepRecord) -> Result<Option<Cost>, Failure> {
         if !self.contains_key(&step.key) {
             return Err(self.run.abort(format!("the worker at {} sent step {}", self.key, step.key)));
         }
@@ -111,13 +109,13 @@ impl Scope {
     }
 
     /// Retires all of the run's steps. They stay in the journal because they were paid for.
-    pub async fn start_afresh(&self) -> Result<(), Failure> {
+    pub async fn retire_steps(&self) -> Result<(), Failure> {
         self.run.step_store.retire().await.map_err(|error| self.run.abort(error))?;
         lock(&self.run.recorded).clear();
         Ok(())
     }
 
-    pub async fn turn_of(&self, role: Role) {
+    pub async fn wait_for_rate_limit(&self, role: Role) {
         if let Some(binding) = self.run.binding(role) {
             binding.endpoint.wait_for_rate_limit().await;
         }
@@ -128,7 +126,10 @@ impl Scope {
         *self.run.stop.wait().await
     }
 
-    pub fn settle(&self, TaskResult { result, spent, diagnostics }: TaskResult) -> Result<Value, Failure> {
+    pub fn merge_task_result(
+        &self,
+        TaskResult { result, spent, diagnostics }: TaskResult,
+    ) -> Result<Value, Failure> {
         self.merge(spent, diagnostics);
         result
     }

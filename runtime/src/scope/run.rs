@@ -99,7 +99,7 @@ impl Run {
     }
 
     /// Cancels the steps in flight and refuses new ones, except those that write the answer.
-    pub fn wind_down(&self, reason: Stop) {
+    pub fn request_stop(&self, reason: Stop) {
         let _ = self.stop.set(reason);
     }
 
@@ -149,8 +149,8 @@ impl Run {
 
     /// Copies the step from another run if needed, and returns whether this run now has it.
     pub(super) async fn reuse_step(&self, step: StepId) -> Result<bool, Failure> {
-        let is_recorded =
-            self.has_step(&step) || self.step_store.borrow(&step).await.map_err(|error| self.abort(error))?;
+        let is_recorded = self.has_step(&step)
+            || self.step_store.reuse_step(&step).await.map_err(|error| self.abort(error))?;
         if is_recorded {
             lock(&self.recorded).insert(step);
         }

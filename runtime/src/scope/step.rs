@@ -52,7 +52,7 @@ impl Scope {
             prompt_tokens = field::Empty,
             completion_tokens = field::Empty
         );
-        let remote_limit = || self.run.step_store.turn(role);
+        let remote_limit = || self.run.step_store.wait_for_rate_limit(role);
         let call =
             binding.endpoint.complete_with_remote_limit(&*binding.model, request, remote_limit, on_retry);
         let started = Instant::now();

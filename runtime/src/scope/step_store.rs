@@ -14,7 +14,7 @@ pub trait StepStore: Send + Sync {
     async fn record(&self, step: StepRecord) -> Result<(), String>;
 
     /// Copies the step from a run that this one reuses, and returns whether any had it.
-    async fn borrow(&self, step: &StepId) -> Result<bool, String>;
+    async fn reuse_step(&self, step: &StepId) -> Result<bool, String>;
 
     /// Retires every step so far. Only the process that owns the journal does this.
     async fn retire(&self) -> Result<(), String> {
@@ -22,7 +22,7 @@ pub trait StepStore: Send + Sync {
     }
 
     /// Waits until the coordinator's rate limit allows a call to this role's model.
-    async fn turn(&self, _role: Role) {}
+    async fn wait_for_rate_limit(&self, _role: Role) {}
 }
 
 pub(super) struct JournalStepStore {
@@ -41,7 +41,7 @@ impl StepStore for JournalStepStore {
         self.journal.record(step).await.map_err(|error| error.to_string())
     }
 
-    async fn borrow(&self, step: &StepId) -> Result<bool, String> {
+    async fn reuse_step(&self, step: &StepId) -> Result<bool, String> {
         self.journal.reuse_step(&self.run_id, step, &self.reuse_from).await.map_err(|error| error.to_string())
     }
 

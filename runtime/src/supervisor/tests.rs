@@ -125,7 +125,8 @@ async fn an_abandoned_call_leaves_no_actor_and_shutting_down_leaves_no_task() {
 #[tokio::test(start_paused = true)]
 async fn a_service_is_restarted_up_to_the_limit() {
     let fixture = Fixture::new().await;
-    let service = fixture.supervisor.keep("worker", task::TaskActor::<FaultyTask>(std::marker::PhantomData));
+    let service =
+        fixture.supervisor.spawn_service("worker", task::TaskActor::<FaultyTask>(std::marker::PhantomData));
     for _ in 0..4 {
         let actor = service.actor().await.expect("restarted");
         tokio::time::sleep(Duration::from_millis(1)).await;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use corrobora_runtime::files::PARTIAL;
+use corrobora_runtime::files::PARTIAL_EXTENSION;
 
 use super::{Header, ReadError};
 use crate::Error;
@@ -59,8 +59,8 @@ pub(crate) fn newest_intact(out: &Path) -> Result<(Option<Header>, Vec<String>),
 /// Deletes all but the newest `count` checkpoints and the best, and any file that a killed process left half written.
 pub(crate) fn prune(out: &Path, count: usize, best: Option<usize>) -> Result<(), Error> {
     let old = saved_steps(out).into_iter().skip(count).filter(|&step| Some(step) != best);
-    let partial =
-        entries(&out.join(CHECKPOINTS)).filter(|it| it.extension().is_some_and(|end| end == PARTIAL));
+    let partial = entries(&out.join(CHECKPOINTS))
+        .filter(|it| it.extension().is_some_and(|end| end == PARTIAL_EXTENSION));
     let mut files = old.map(|step| path(out, step)).chain(partial);
     files.try_for_each(|file| fs::remove_file(&file).map_err(write_error(&file)))
 }

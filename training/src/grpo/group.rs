@@ -15,7 +15,6 @@ use super::models::{CachedModel, RecordingModel};
 pub(super) struct GroupConfig {
     pub rollouts: usize,
     pub temperature: f32,
-    #[serde(rename = "pupils")]
     pub trained_roles: Vec<Role>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use corrobora_agents::rollout::Place;
+use corrobora_agents::rollout::GroupPosition;
 use corrobora_policy::{Policy, Sample};
 use corrobora_runtime::lock;
 use corrobora_runtime::model::{Model, ModelError, Reply, Request};
@@ -26,7 +26,8 @@ impl RecordingModel {
 
     pub fn take(&self, rollout: usize) -> Vec<Sample> {
         let mut samples = lock(&self.samples);
-        let taken = samples.extract_if(.., |key, _| Place::of(key) == Place::Rollout(rollout));
+        let taken =
+            samples.extract_if(.., |key, _| GroupPosition::of(key) == GroupPosition::Rollout(rollout));
         taken.map(|(_, sample)| sample).collect()
     }
 }
@@ -38,7 +39,7 @@ impl Model for RecordingModel {
     }
 
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
-        let is_shared_round = Place::of(&request.origin.key) == Place::Opening;
+        let is_shared_round = GroupPosition::of(&request.origin.key) == GroupPosition::FirstRound;
         let temperature = if is_shared_round { request.temperature } else { self.temperature };
         let (reply, sample) = self.policy.sample(&Request { temperature, ..request.clone() }).await?;
         lock(&self.samples).insert(request.origin.key.clone(), sample);
@@ -49,8 +50,8 @@ impl Model for RecordingModel {
         self.policy.extra_tokens(request)
     }
 
-    fn last_heard(&self) -> Option<Instant> {
-        self.policy.last_heard()
+    fn last_activity(&self) -> Option<Instant> {
+        self.policy.last_activity()
     }
 }
 
@@ -84,8 +85,8 @@ impl Model for CachedModel {
         self.policy.extra_tokens(request)
     }
 
-    fn last_heard(&self) -> Option<Instant> {
-        self.policy.last_heard()
+    fn last_activity(&self) -> Option<Instant> {
+        self.policy.last_activity()
     }
 }
 
@@ -102,7 +103,7 @@ mod tests {
     async fn a_rollout_is_given_each_of_its_own_calls_once_and_no_shadow() {
         let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
         let options =
-            Options { device: Device::Cpu, precision: None, cache_bytes: 1 << 24, reasoning_tokens: 0 };
+            Options { device: Device::Cpu, precision: None, kv_cache_bytes: 1 << 24, reasoning_tokens: 0 };
         let policy = Policy::load("tiny", crate::tests::tiny_model("llama"), options, &supervisor).await;
         let recorder = RecordingModel::new(policy.unwrap(), 0.7);
         for key in [

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;

@@ -25,7 +25,6 @@ const MAX_CACHED_ADAPTERS: usize = 4;
 #[derive(Serialize, Deserialize)]
 struct GroupTask {
     task_spec: TaskSpec,
-    #[serde(rename = "direction")]
     config: GroupConfig,
     time_limit: Option<Duration>,
     date: NaiveDate,
@@ -43,7 +42,7 @@ pub(super) fn payload(step: &StepSampler, config: &GroupConfig, task: &TaskConte
         weights: attachments.each_ref().map(|attachment| attachment.name.clone()),
     });
     // Samples are not in the journal, so a group cannot resume from there.
-    TaskPayload { body, attachments: attachments.into(), is_resumable: false, news: Sink::discard() }
+    TaskPayload { body, attachments: attachments.into(), is_resumable: false, event_sink: Sink::discard() }
 }
 
 /// The version travels with the weights, so a worker reports the one that it really used.
@@ -90,7 +89,7 @@ impl RolloutWorker {
         }
         worker.resources.sources.tolerate_refusals();
         // Nobody watches a rollout's events.
-        worker.news = Sink::discard();
+        worker.event_sink = Sink::discard();
         let roll_out = |task: TaskContext| async move { sampler.roll_out(&task).await };
         Ok(self.swarm.on_worker(worker, task_spec, time_limit, roll_out).await)
     }

@@ -42,7 +42,7 @@ pub(super) fn summarise(groups: &[ScoredGroup], config: &Grpo) -> Scalars {
         ("score_before", rollout_mean(|it| it.shadow_score.unwrap_or(it.score.value))),
         ("follow_ups", rollout_mean(|it| it.follow_ups as f64)),
         ("tool_calls", rollout_mean(|it| it.tool_calls as f64)),
-        ("entropy", mean(calls.flat_map(Sample::log_probabilities).map(|&logprob| -f64::from(logprob)))),
+        ("entropy", mean(calls.flat_map(Sample::logprobs).map(|&logprob| -f64::from(logprob)))),
         ("flat_groups", mean(groups.iter().map(|group| f64::from(has_zero_variance(group))))),
         ("ungraded", mean(rollouts().map(|rollout| f64::from(rollout.is_err())))),
         ("rubrics_added", rubric_count(&[RubricFate::Added])),

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use corrobora_agents::method::MAX_SEARCHERS;
+use corrobora_agents::config::MAX_SEARCHERS;
 use corrobora_agents::prompts::task_names;
-use corrobora_policy::scratch::HEAD_SIZE;
+use corrobora_policy::scratch::HEAD_DIM;
 use corrobora_runtime::model::Role;
 
 use super::{EvalMetric, Grpo, Recipe, RewardKind, RewardParts, Sft, Stage, Teacher, World};
@@ -67,10 +67,10 @@ impl Recipe {
         let Some(shape) = &world.policy else { return Ok(()) };
         let width = shape.width.get();
         within("world.policy.layers", shape.layers.get(), 1, 32)?;
-        within("world.policy.width", width, HEAD_SIZE, 2048)?;
+        within("world.policy.width", width, HEAD_DIM, 2048)?;
         require(
-            width.is_multiple_of(HEAD_SIZE),
-            format!("`world.policy.width` must be a multiple of {HEAD_SIZE}"),
+            width.is_multiple_of(HEAD_DIM),
+            format!("`world.policy.width` must be a multiple of {HEAD_DIM}"),
         )?;
         require(
             self.data.train.is_none(),

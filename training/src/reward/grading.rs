@@ -7,7 +7,7 @@ use corrobora_agents::evolver::RubricRequest;
 use corrobora_agents::judge::JudgeRequest;
 use corrobora_agents::rollout::{Rollout, RolloutError};
 use corrobora_agents::rubric::Rubric;
-use corrobora_eval::scoring;
+use corrobora_eval::metrics;
 use futures::future::join_all;
 
 use super::judge_client::JudgeClient;
@@ -59,15 +59,15 @@ async fn score_short_answers(
             .await;
     }
     let metric = match kind {
-        RewardKind::F1 => scoring::f1,
-        RewardKind::ExactMatch => scoring::exact_match,
-        RewardKind::Parts => scoring::parts,
+        RewardKind::F1 => metrics::f1,
+        RewardKind::ExactMatch => metrics::exact_match,
+        RewardKind::Parts => metrics::parts,
         RewardKind::Judge | RewardKind::Rubrics => {
             let mut lists = Vec::new();
             for CitedAnswer { answer, .. } in answers {
                 let answer = if answer.short.is_empty() { &answer.text } else { &answer.short }.clone();
                 // An exact match needs no Judge, which could only get it wrong.
-                let is_exact = scoring::exact_match(&answer, &question.answers) > 0.0;
+                let is_exact = metrics::exact_match(&answer, &question.answers) > 0.0;
                 let request = JudgeRequest::Answer { accepted: question.answers.clone(), answer };
                 lists.push(if is_exact { Vec::new() } else { vec![request] });
             }
@@ -117,7 +117,7 @@ async fn score_long_answers(
     let scores = rows.into_iter().zip(judgements).enumerate().map(|(at, (row, judgements))| {
         let tool_calls = rollouts.get(at).map_or(0, |rollout| rollout.tool_calls);
         let parts = RewardParts {
-            rubric: scoring::rubric(known.iter().chain(&new).map(|it| it.weight).zip(row?)),
+            rubric: metrics::rubric(known.iter().chain(&new).map(|it| it.weight).zip(row?)),
             citation: if scores_citations { long_form::citation(answers[at], &judgements?) } else { 0.0 },
             format: long_form::format(answers[at], tool_calls),
             search: long_form::search(tool_calls),
@@ -135,7 +135,7 @@ pub(crate) async fn persistent_rubric_score(
 ) -> Result<f64, RolloutError> {
     let rubrics = client.persistent_rubrics(buffer).await?;
     let scores = rubric_scores(client, "known", &[answer], &rubrics).await.remove(0)?;
-    Ok(scoring::rubric(rubrics.iter().map(|rubric| rubric.weight).zip(scores)))
+    Ok(metrics::rubric(rubrics.iter().map(|rubric| rubric.weight).zip(scores)))
 }
 
 /// Returns each answer's score by each rubric. A blank answer scores 0 by all of them, with no call.

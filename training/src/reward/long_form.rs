@@ -1,8 +1,8 @@
 //! DR Tulu's rewards for a long answer.
 
 use corrobora_agents::cited_answer::CitedAnswer;
+use corrobora_agents::config::Approach;
 use corrobora_agents::judge::Judgement;
-use corrobora_agents::method::Approach;
 
 use crate::mean;
 use crate::recipe::RewardParts;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use corrobora_agents::rubric::Rubric;
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use serde::{Deserialize, Serialize};
 
 use crate::{digest, mean};

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use corrobora_agents::cited_answer::CitedAnswer;
 use corrobora_agents::judge::JudgeRequest;
-use corrobora_agents::lessons::{self, SftExample};
 use corrobora_agents::normalise;
 use corrobora_agents::outcome::Outcome;
 use corrobora_agents::rollout::RolloutError;
-use corrobora_eval::questions::Question;
-use corrobora_eval::scoring;
+use corrobora_agents::sft::{self, SftExample};
+use corrobora_eval::datasets::questions::Question;
+use corrobora_eval::metrics;
 use corrobora_runtime::journal::Journal;
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +64,7 @@ impl Sft {
                     && Some(scores.citation_precision) >= self.min_citation_precision
             }),
             Some(Question { answers, .. }) => {
-                answers.is_empty() || scoring::f1(&run.outcome.answer.short, answers) >= self.min_f1
+                answers.is_empty() || metrics::f1(&run.outcome.answer.short, answers) >= self.min_f1
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use corrobora_agents::lessons::SftExample;
-use corrobora_eval::rows;
+use corrobora_agents::sft::SftExample;
+use corrobora_eval::datasets::rows;
 use corrobora_runtime::conversation::{Conversation, Turn, TurnRole};
 use corrobora_runtime::model::Role;
 use serde::Deserialize;
@@ -212,7 +212,7 @@ mod tests {
         assert_eq!(read(&stored).unwrap(), example, "it is stored as it was read");
         let turns = example.conversation.messages.iter().enumerate().map(|(at, turn)| {
             let calls = String::from_iter(turn.tool_calls.iter().map(|call| call["function"].to_string()));
-            let star = if example.conversation.is_learned(at) { "*" } else { "" };
+            let star = if example.conversation.is_in_loss(at) { "*" } else { "" };
             format!("{star}{:?} {}{}{calls}", turn.role, turn.reasoning_content, turn.content)
         });
         Vec::from_iter(turns).join(" | ")

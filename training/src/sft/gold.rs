@@ -4,7 +4,7 @@
 //! that it does not teach guessing.
 
 use corrobora_agents::normalise::words;
-use corrobora_eval::questions::Question;
+use corrobora_eval::datasets::questions::Question;
 use corrobora_retrieval::relevance::Ranker;
 use corrobora_retrieval::sources::Sources;
 use corrobora_retrieval::{keywords, sentences};

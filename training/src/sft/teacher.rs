@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use corrobora_agents::method::ResearchConfig;
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::outcome::Status;
 use corrobora_agents::swarm::RunResult;
 use corrobora_runtime::journal::Journal;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use corrobora_agents::method::Approach;
+use corrobora_agents::config::Approach;
 use corrobora_agents::rollout::RolloutError;
 use corrobora_policy::Adapter;
 use corrobora_runtime::journal::Journal;
@@ -89,7 +89,7 @@ fn initial_state(recipe: &Recipe, context: &TrainingContext, output: &Output) ->
             return Err(Error::Input("to train on from an adapter, the recipe needs `[lora]`".into()));
         }
         (None, Some(lora)) => Arc::new(Adapter::new(network, lora.rank, lora.alpha, context.method.seed)),
-        (None, None) => Arc::new(Adapter::whole(network).map_err(|error| Error::Input(error.to_string()))?),
+        (None, None) => Arc::new(Adapter::full(network).map_err(|error| Error::Input(error.to_string()))?),
     };
     match &output.resumed {
         Some(header) => {

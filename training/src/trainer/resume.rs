@@ -47,7 +47,7 @@ pub(super) fn check_context(output: &Output, context: &TrainingContext) -> Resul
     }
     // Files with the same contents may have been moved, so their paths are not compared.
     let mut settings = context_settings(context);
-    let author = format!("{}.", context.method.author().name());
+    let author = format!("{}.", context.method.writer_role().name());
     for name in context.inputs.keys().filter(|name| header.fingerprints.contains_key(*name)) {
         settings.remove(&format!("research.{}", name.trim_start_matches(&author)));
     }

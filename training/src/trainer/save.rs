@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use corrobora_eval::scoring;
+use corrobora_eval::metrics;
 use corrobora_runtime::model::Role;
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub struct TrainingResult {
     pub last: Weights,
     pub best: Option<Weights>,
     /// The weights are a full fine-tune, and not a LoRA adapter.
-    pub is_whole: bool,
+    pub is_full_fine_tune: bool,
     pub is_finished: bool,
     /// The releases that made its steps.
     pub releases: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Weights {
     pub steps: usize,
     pub eval_score: Option<f64>,
     /// The roles that were evaluated with these weights.
-    pub pupils: Vec<Role>,
+    pub trained_roles: Vec<Role>,
     /// The earlier stage's weights that the policy's other roles had. `None` stands for the starting weights.
     pub fixed: Option<PathBuf>,
 }
@@ -87,7 +87,7 @@ impl Trainer {
         let judge_model = judge.map(|judge| judge.binding.model.name());
         let mut parts = vec![json!(metric), json!(self.eval_questions()), json!(judge_model)];
         if metric != EvalMetric::Rubrics {
-            parts.push(scoring::RULES_VERSION.into());
+            parts.push(metrics::RULES_VERSION.into());
         }
         digest(parts.into())
     }
@@ -122,7 +122,7 @@ impl Trainer {
             folder,
             steps,
             eval_score,
-            pupils: runner.context.trained_roles(&recipe.stages[stage]),
+            trained_roles: runner.context.trained_roles(&recipe.stages[stage]),
             fixed: stage.checked_sub(1).map(|earlier| output.stage_folder(&recipe.stages[earlier].name)),
         };
         let best = best.and_then(|best| {
@@ -131,7 +131,7 @@ impl Trainer {
         });
         let steps = state.position.steps;
         let last = weights(output.weights_folder(&state.reference), state.position.stage, steps, eval_score);
-        let is_whole = state.reference.is_whole();
-        TrainingResult { last, best, is_whole, is_finished, releases: output.releases(steps) }
+        let is_full_fine_tune = state.reference.is_full_fine_tune();
+        TrainingResult { last, best, is_full_fine_tune, is_finished, releases: output.releases(steps) }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{Question, rubrics};
-use crate::rows::normalise_key;
+use crate::datasets::rows::normalise_key;
 
 pub(super) const QUESTION_KEYS: [&str; 6] =
     ["question", "problem", "query", "initial_prompt", "prompt", "questions"];

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use corrobora_agents::sharing;
-use corrobora_runtime::files::write_whole;
+use corrobora_runtime::files::write_atomic;
 use corrobora_runtime::fingerprint::{self, Fingerprints, Inputs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,7 +62,7 @@ impl Header {
     }
 
     pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        write_whole(&folder.join(HEADER), format!("{:#}\n", json!(self)).as_bytes())
+        write_atomic(&folder.join(HEADER), format!("{:#}\n", json!(self)).as_bytes())
     }
 }
 

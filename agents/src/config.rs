@@ -147,7 +147,7 @@ impl Default for ResearchConfig {
 
 impl ResearchConfig {
     /// The role that writes the answer.
-    pub fn author(&self) -> Role {
+    pub fn writer_role(&self) -> Role {
         match self.approach {
             Approach::Argus | Approach::Rag | Approach::Aggregate => Role::Navigator,
             Approach::Searcher | Approach::Vote => Role::Searcher,

@@ -22,7 +22,7 @@ pub struct SftExample {
 impl SftExample {
     /// Removes the few-shot examples from an example that came from a run. They lie between the system message and the
     /// request.
-    pub fn drop_examples(&mut self) {
+    pub fn drop_few_shot_examples(&mut self) {
         let messages = &mut self.conversation.messages;
         if self.role.is_some() && messages.len() > 3 {
             messages.drain(1..messages.len() - 2);
@@ -30,7 +30,7 @@ impl SftExample {
     }
 
     pub fn has_reply_to_learn(&self) -> bool {
-        (0..self.conversation.messages.len()).any(|index| self.conversation.is_learned(index))
+        (0..self.conversation.messages.len()).any(|index| self.conversation.is_in_loss(index))
     }
 }
 
