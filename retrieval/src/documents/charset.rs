@@ -10,8 +10,7 @@ const BYTES_PER_MALFORMED: usize = 1000;
 /// Text in a legacy encoding almost never begins with this many non-ASCII bytes that are valid UTF-8.
 const UNMISTAKABLE_UTF8_BYTES: usize = 8;
 
-pub(super) const NUL_BYTES: &str =
-    "it has NUL bytes, so it is UTF-16 without a byte-order mark (save it as UTF-8) or it is not text";
+pub(super) const NUL_BYTES: &str = "its NUL bytes suggest UTF-16 without a byte-order mark; save it as UTF-8";
 
 pub(super) fn detect(bytes: &[u8], declared: Option<&'static Encoding>) -> &'static Encoding {
     Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared).unwrap_or_else(|| {

@@ -42,7 +42,7 @@ impl FileKind {
             Some(Self::Docx) => {
                 Err(invalid("it has a password or is in an older format; save it as plain DOCX"))
             }
-            Some(_) if text.contains('\0') => Err(invalid(charset::NUL_BYTES)),
+            Some(_) if text.contains('\0') && !text.contains("\0\0") => Err(invalid(charset::NUL_BYTES)),
             Some(_) => Err(invalid("it is not text")),
             None => Err(ReadError::UnsupportedKind),
         }

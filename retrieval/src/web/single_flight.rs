@@ -1,19 +1,32 @@
 //! Coalesces identical requests that are in flight at the same time.
 
-use std::convert::Infallible;
+use std::sync::Arc;
 
-/// A cache of capacity zero hands a value to the callers that wait for it, and then keeps nothing.
-pub(super) struct SingleFlight<T>(quick_cache::sync::Cache<String, T>);
+use dashmap::DashMap;
+use tokio::sync::OnceCell;
+
+pub(super) struct SingleFlight<T>(DashMap<String, Arc<OnceCell<T>>>);
+
+/// Removes a request's entry once it has a result, or when its last caller is cancelled.
+struct EntryGuard<'a, T>(&'a SingleFlight<T>, &'a str);
+
+impl<T> Drop for EntryGuard<'_, T> {
+    fn drop(&mut self) {
+        let Self(SingleFlight(entries), key) = self;
+        entries.remove_if(*key, |_, cell| cell.initialized() || Arc::strong_count(cell) == 1);
+    }
+}
 
 impl<T: Clone> SingleFlight<T> {
     pub fn new() -> Self {
-        Self(quick_cache::sync::Cache::new(0))
+        Self(DashMap::new())
     }
 
-    /// Runs the first caller's `work` and shares its result. If that caller is cancelled, another one takes over.
+    /// Runs the first caller's `work` and shares its result. If that caller is cancelled, the next one takes over.
     pub async fn run(&self, key: &str, work: impl Future<Output = T>) -> T {
-        let Ok(value) = self.0.get_or_insert_async(key, async { Ok::<_, Infallible>(work.await) }).await;
-        value
+        let _guard = EntryGuard(self, key);
+        let cell = self.0.entry(key.to_owned()).or_default().clone();
+        cell.get_or_init(|| work).await.clone()
     }
 }
 
