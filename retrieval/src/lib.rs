@@ -23,5 +23,4 @@ mod xml;
 
 pub use document::Document;
 pub use source::{SearchRequest, Source, SourceError};
-pub use title_links as names;
-pub use words::{is_telling, keywords, query_terms};
+pub use words::{is_content_word, keywords, query_terms};

@@ -63,7 +63,7 @@ impl Sources {
     }
 
     /// Registers the service's limits, which then override those that other processes ask for.
-    pub fn guard(&mut self, service: &Service) {
+    pub fn register_limits(&mut self, service: &Service) {
         self.limiters.insert(service.account.name.clone(), service.limiter());
     }
 
@@ -81,7 +81,7 @@ impl Sources {
     }
 
     /// Makes a fatal error fail only its own call from now on, since a spent quota comes back during a long job.
-    pub fn tolerate_refusals(&self) {
+    pub fn tolerate_fatal_errors(&self) {
         self.tolerates_fatal_errors.store(true, Ordering::Relaxed);
     }
 

@@ -31,13 +31,13 @@ impl Titles {
     }
 
     /// Returns for each title whether the text mentions it.
-    pub fn named_in(&self, text: &str) -> Vec<bool> {
+    pub fn mentioned_in(&self, text: &str) -> Vec<bool> {
         let Ok(found) = mentions_in(text, |name| Ok::<_, Infallible>(self.all.contains(name)));
         self.names.iter().map(|names| names.iter().any(|name| found.contains(name))).collect()
     }
 
     /// Whether the two titles share a name, so that a mention could mean either.
-    pub fn are_namesakes(&self, one: usize, other: usize) -> bool {
+    pub fn share_a_name(&self, one: usize, other: usize) -> bool {
         self.names[one].iter().any(|name| self.names[other].contains(name))
     }
 }
@@ -81,7 +81,7 @@ fn is_one_word_link(text: &str, Word { range, .. }: &Word) -> bool {
     let is_first_name = after.strip_prefix(' ').is_some_and(|next| next.starts_with(char::is_uppercase));
     let shortest = if range.start == 0 && word.contains(char::is_lowercase) { 4 } else { 2 };
     let is_word = word.chars().count() >= shortest && word.contains(char::is_alphabetic);
-    is_word && !is_first_name && words::is_telling(word)
+    is_word && !is_first_name && words::is_content_word(word)
 }
 
 fn join_terms(words: &[Word]) -> String {
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     fn mentioned<'a>(text: &str, titles: &[&'a str]) -> Vec<&'a str> {
-        let found = titles.iter().zip(Titles::new(titles.iter().copied()).named_in(text));
+        let found = titles.iter().zip(Titles::new(titles.iter().copied()).mentioned_in(text));
         found.filter(|(_, is_named)| *is_named).map(|(title, _)| *title).collect()
     }
 

@@ -55,7 +55,7 @@ pub(crate) fn tokenise(text: &str) -> Vec<Word> {
 }
 
 /// Whether the word is neither a stop word nor a question word.
-pub fn is_telling(word: &str) -> bool {
+pub fn is_content_word(word: &str) -> bool {
     CONTENT_WORDS.with_borrow_mut(|analyzer| analyzer.token_stream(word).advance())
 }
 
@@ -83,7 +83,7 @@ pub fn keywords(query: &str) -> Vec<String> {
     let is_kept = |&(at, word): &(usize, &&str)| {
         // A stop word in capitals is a name, as in "vitamin A" and "the WHO".
         let is_name = !is_all_capitals && !word.contains(char::is_lowercase) && (at > 0 || word.len() > 1);
-        is_name || *word != "s" && is_telling(word)
+        is_name || *word != "s" && is_content_word(word)
     };
     let content: Vec<&str> = words.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect();
     let words = if content.is_empty() { words } else { content };

@@ -11,7 +11,7 @@ pub struct Sink<E>(Arc<dyn Fn(E) + Send + Sync>);
 impl<E: Send + 'static> Sink<E> {
     /// Creates a stream that drops no events. It needs no bound, because a run's events are few and small.
     pub fn channel() -> (Self, mpsc::Receiver<E>) {
-        Self::holding(Semaphore::MAX_PERMITS)
+        Self::bounded(Semaphore::MAX_PERMITS)
     }
 
     /// Creates a bounded stream for long-running work. New events are dropped while `backlog` events are unread.

@@ -98,7 +98,7 @@ impl SourceRegistry {
             {
                 warnings.push(format!("Wikipedia takes {slow} requests a minute from anonymous callers; with your email address or URL in CORROBORA_CONTACT it takes {fast}"));
             }
-            sources.guard(&service);
+            sources.register_limits(&service);
             sources = sources.with(name, Arc::new(service));
         }
         Ok((sources, warnings))

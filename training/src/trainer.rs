@@ -155,7 +155,7 @@ impl Trainer {
             pipeline.fill(&self.runner, stage, steps, &state)?;
             let position = state.position;
             self.state = state;
-            context.sources.tolerate_refusals();
+            context.sources.tolerate_fatal_errors();
             // The step gets its row even if the evaluation fails or is stopped.
             let scores =
                 if self.is_evaluation_due(steps) { self.evaluate(stage).await } else { Ok(Scalars::new()) };

@@ -1,6 +1,6 @@
 //! Makes a search, a visit or a lookup of titles as a journalled step.
 
-use corrobora_retrieval::names::LinkContext;
+use corrobora_retrieval::title_links::LinkContext;
 use corrobora_retrieval::{Document, SourceError};
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use corrobora_retrieval::{is_telling, query_terms};
+use corrobora_retrieval::{is_content_word, query_terms};
 use regex::Regex;
 
 use crate::text::regex;
@@ -187,7 +187,7 @@ pub(crate) fn greedy_cover(
 
 fn words(text: &str) -> BTreeSet<String> {
     let is_content = |word: &&str| {
-        is_telling(word) && !FUNCTION_WORDS.iter().any(|other| other.eq_ignore_ascii_case(word))
+        is_content_word(word) && !FUNCTION_WORDS.iter().any(|other| other.eq_ignore_ascii_case(word))
     };
     let words = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(is_content));
     query_terms(&words.join(" ")).into_iter().collect()

@@ -1,6 +1,6 @@
 //! Orders sources so that the two which best answer a question between them come last, next to it.
 
-use corrobora_retrieval::names::Titles;
+use corrobora_retrieval::title_links::Titles;
 use corrobora_retrieval::relevance::Ranker;
 
 use crate::graph::Evidence;
@@ -16,10 +16,10 @@ pub(super) fn order(sources: &[&Evidence], question: &str) -> Vec<usize> {
     let ranker = Ranker::new(sources.iter().map(|source| source.searchable_text()));
     let titles = Titles::new(sources.iter().map(|source| &*source.title));
     let share = ranker.shares(question);
-    let is_asked = titles.named_in(question);
-    let names = Vec::from_iter(sources.iter().map(|source| titles.named_in(&source.quotes.join("\n"))));
+    let is_asked = titles.mentioned_in(question);
+    let names = Vec::from_iter(sources.iter().map(|source| titles.mentioned_in(&source.quotes.join("\n"))));
     let pair = |one: usize, other: usize| {
-        let are_two = !titles.are_namesakes(one, other);
+        let are_two = !titles.share_a_name(one, other);
         let asked = u32::from(is_asked[one]) + u32::from(is_asked[other] && are_two);
         let is_linked = are_two && (names[one][other] || names[other][one] || asked == 2);
         // Of a pair, the one that is named most likely holds the answer.

@@ -13,6 +13,8 @@ const UNMISTAKABLE_UTF8_BYTES: usize = 8;
 pub(super) const NUL_BYTES: &str = "its NUL bytes suggest UTF-16 without a byte-order mark; save it as UTF-8";
 
 pub(super) fn detect(bytes: &[u8], declared: Option<&'static Encoding>) -> &'static Encoding {
+    // Servers often label UTF-8 with their default charset.
+    let declared = declared.filter(|label| !label.is_ascii_compatible() || str::from_utf8(bytes).is_err());
     Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared).unwrap_or_else(|| {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES)], false);
@@ -35,7 +37,7 @@ pub fn try_decode(bytes: &[u8], declared: Option<&'static Encoding>) -> Result<S
     } else if is_malformed && text.matches('\u{fffd}').count() > bytes.len() / BYTES_PER_MALFORMED {
         Err(format!("it is not valid {name} throughout; save it as UTF-8, and declare no other encoding"))
     } else if encoding != UTF_8 && begins_as_utf8(bytes) {
-        Err(format!("it mixes UTF-8 with {name} in its label or its bytes; save and label it as UTF-8"))
+        Err(format!("it mixes UTF-8 with {name}; save it as UTF-8"))
     } else {
         Ok(text)
     }
@@ -43,8 +45,7 @@ pub fn try_decode(bytes: &[u8], declared: Option<&'static Encoding>) -> Result<S
 
 fn begins_as_utf8(bytes: &[u8]) -> bool {
     let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
-    let needed = if valid.len() == bytes.len() { 1 } else { UNMISTAKABLE_UTF8_BYTES };
-    valid.iter().filter(|byte| !byte.is_ascii()).count() >= needed
+    valid.iter().filter(|byte| !byte.is_ascii()).count() >= UNMISTAKABLE_UTF8_BYTES
 }
 
 /// Removes padding and terminal escapes, and turns line ends into `\n`, so that a quote is the same on every system.

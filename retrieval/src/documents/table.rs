@@ -18,7 +18,7 @@ pub struct Row {
     pub line: u64,
     pub cells: Vec<String>,
     /// Whether the row opens a quote that is never closed, and so takes in the rest of the file.
-    pub is_runaway: bool,
+    pub has_unclosed_quote: bool,
 }
 
 impl Row {
@@ -40,10 +40,10 @@ pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let record = records.next()?;
         let (line, byte) = record.position().map(|at| (at.line(), at.byte() as usize))?;
         let rest = text.get(byte..)?;
-        let is_runaway =
+        let has_unclosed_quote =
             records.peek().is_none() && rest.trim().contains('\n') && rest.matches('"').count() % 2 == 1;
         let blank_lines = rest.bytes().take_while(|&byte| byte == b'\n').count() as u64;
-        Some(Row { line: line + blank_lines, cells: record.iter().map(str::to_owned).collect(), is_runaway })
+        Some(Row { line: line + blank_lines, cells: record.iter().map(str::to_owned).collect(), has_unclosed_quote })
     });
     rows.filter(|row| row.filled() > 0)
 }
@@ -74,7 +74,7 @@ pub(super) fn read(text: &str, origin: &Origin) -> Contents {
     let declared = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
     let delimiter = declared.unwrap_or_else(|| sniff_delimiter(text));
     let mut rows: Vec<Row> = rows(text, delimiter).skip(usize::from(declared.is_some())).collect();
-    let runaway = rows.pop_if(|row| row.is_runaway).map(|row| Skipped {
+    let runaway = rows.pop_if(|row| row.has_unclosed_quote).map(|row| Skipped {
         place: format!("from line {} on", row.line),
         cause: "a quotation mark there is never closed".into(),
     });

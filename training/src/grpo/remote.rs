@@ -87,7 +87,7 @@ impl RolloutWorker {
         for (&role, binding) in worker.resources.models.iter_mut().filter(|it| self.roles.contains(it.0)) {
             binding.model = sampler.model_for(role);
         }
-        worker.resources.sources.tolerate_refusals();
+        worker.resources.sources.tolerate_fatal_errors();
         // Nobody watches a rollout's events.
         worker.event_sink = Sink::discard();
         let roll_out = |task: TaskContext| async move { sampler.roll_out(&task).await };

@@ -50,7 +50,7 @@ impl Trainer {
         }
         // After a first step, a service's refusal is an outage, which is waited out.
         if self.state.position.steps > 0 {
-            context.sources.tolerate_refusals();
+            context.sources.tolerate_fatal_errors();
             return Ok(());
         }
         for &role in context.graders.keys() {

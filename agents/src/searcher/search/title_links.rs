@@ -1,7 +1,7 @@
 //! Follows a name in a query or a quote to the document of that title. This hop needs no model.
 
 use corrobora_retrieval::Document;
-use corrobora_retrieval::names::{LinkContext, Titles};
+use corrobora_retrieval::title_links::{LinkContext, Titles};
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
@@ -23,7 +23,7 @@ impl Search<'_> {
 
     /// Keeps the results that are worth reading, and returns the best result under each title that the query names.
     pub(super) fn shortlist(&mut self, query: &str, results: &mut Vec<Document>) -> Vec<Document> {
-        let is_named = Titles::new(results.iter().map(|result| &*result.title)).named_in(query);
+        let is_named = Titles::new(results.iter().map(|result| &*result.title)).mentioned_in(query);
         // A report needs breadth.
         let best =
             if is_named.contains(&true) && !self.run.config.report { BEST_RESULTS } else { usize::MAX };

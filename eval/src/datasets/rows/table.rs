@@ -52,12 +52,12 @@ fn column_names(row: &Row) -> Vec<String> {
 }
 
 fn to_object(
-    Row { cells, is_runaway, .. }: &Row,
+    Row { cells, has_unclosed_quote, .. }: &Row,
     header: &[String],
     delimiter: char,
 ) -> Result<Value, String> {
     let holds_other_rows = |cell: &String| delimiter == '\t' && cell.contains('\n') && cell.contains('\t');
-    if *is_runaway || cells.iter().any(holds_other_rows) {
+    if *has_unclosed_quote || cells.iter().any(holds_other_rows) {
         return Err("a quotation mark there is never closed".into());
     } else if cells.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
         return Err(format!(
