@@ -253,7 +253,7 @@ impl Worker {
         let ClaimedTask { remote_scope, payload, corpus_roots } = client.claim().await;
         let finished =
             WorkerEvent::Finished { run_id: remote_scope.run_id.clone(), place: remote_scope.key.clone() };
-        let task = WorkerTask { remote_scope, payload: payload, corpus_roots, client: client.clone() };
+        let task = WorkerTask { remote_scope, payload, corpus_roots, client: client.clone() };
         let work = async {
             match client.forward_notifications(&mut notifications, self.executor.execute(task)).await {
                 Ok(TaskResult { result: Err(Failure::Fatal(fault)), .. }) | Err(fault) => {

@@ -124,7 +124,7 @@ async fn an_sft_example_is_the_reply_that_was_used_if_it_kept_to_its_schema() {
     });
     let harness = Harness::new().await;
     let outcome = harness.run(&Scenario::new(1, 1), &model).await.unwrap();
-    let examples = lessons::of_run(&harness.journal, &outcome.run_id).await.unwrap();
+    let examples = sft::of_run(&harness.journal, &outcome.run_id).await.unwrap();
     let replies = |task: &str| {
         let of_task = examples.iter().filter(|example| example.task == task);
         Vec::from_iter(of_task.map(|example| example.conversation.messages.last().unwrap().content.clone()))

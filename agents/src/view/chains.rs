@@ -1,7 +1,7 @@
 //! Orders sources so that the two which best answer a question between them come last, next to it.
 
-use corrobora_retrieval::title_links::Titles;
 use corrobora_retrieval::relevance::Ranker;
+use corrobora_retrieval::title_links::Titles;
 
 use crate::graph::Evidence;
 

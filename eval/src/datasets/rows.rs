@@ -40,7 +40,7 @@ pub fn read<T>(
             _ => parse_lines(bytes, parse),
         },
         [_, ..] if !columns.is_empty() && !is_named_json => {
-            table::read(&charset::decode(bytes, None), columns, parse)
+            charset::try_decode(bytes, None).and_then(|text| table::read(&text, columns, parse))
         }
         _ => parse_lines(bytes, parse),
     };

@@ -43,7 +43,11 @@ pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let has_unclosed_quote =
             records.peek().is_none() && rest.trim().contains('\n') && rest.matches('"').count() % 2 == 1;
         let blank_lines = rest.bytes().take_while(|&byte| byte == b'\n').count() as u64;
-        Some(Row { line: line + blank_lines, cells: record.iter().map(str::to_owned).collect(), has_unclosed_quote })
+        Some(Row {
+            line: line + blank_lines,
+            cells: record.iter().map(str::to_owned).collect(),
+            has_unclosed_quote,
+        })
     });
     rows.filter(|row| row.filled() > 0)
 }

@@ -92,7 +92,7 @@ impl Model for CachedModel {
 
 #[cfg(test)]
 mod tests {
-    use corrobora_policy::{Device, Options};
+    use corrobora_policy::{Device, LoadOptions};
     use corrobora_runtime::model::{Message, Origin, Speaker};
     use corrobora_runtime::schema::Schema;
     use corrobora_runtime::supervisor::{RestartPolicy, Supervisor};
@@ -102,8 +102,12 @@ mod tests {
     #[tokio::test]
     async fn a_rollout_is_given_each_of_its_own_calls_once_and_no_shadow() {
         let supervisor = Supervisor::root(RestartPolicy::default()).await.unwrap();
-        let options =
-            Options { device: Device::Cpu, precision: None, kv_cache_bytes: 1 << 24, reasoning_tokens: 0 };
+        let options = LoadOptions {
+            device: Device::Cpu,
+            precision: None,
+            kv_cache_bytes: 1 << 24,
+            reasoning_tokens: 0,
+        };
         let policy = Policy::load("tiny", crate::tests::tiny_model("llama"), options, &supervisor).await;
         let recorder = RecordingModel::new(policy.unwrap(), 0.7);
         for key in [

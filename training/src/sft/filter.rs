@@ -92,7 +92,7 @@ pub(super) async fn accepted_examples(
     runs.sort_by(|a, b| a.outcome.question.cmp(&b.outcome.question));
     let mut examples = Vec::new();
     for run in &runs {
-        examples.extend(lessons::of_run(journal, &run.outcome.run_id).await?);
+        examples.extend(sft::of_run(journal, &run.outcome.run_id).await?);
     }
     context.events.send(TrainingEvent::Taught { runs: count, kept: runs.len(), lessons: examples.len() });
     Ok(examples)

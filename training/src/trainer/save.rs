@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use corrobora_eval::metrics;
+use corrobora_eval::metrics::RULES_VERSION;
 use corrobora_runtime::model::Role;
 use serde_json::json;
 
@@ -87,7 +87,7 @@ impl Trainer {
         let judge_model = judge.map(|judge| judge.binding.model.name());
         let mut parts = vec![json!(metric), json!(self.eval_questions()), json!(judge_model)];
         if metric != EvalMetric::Rubrics {
-            parts.push(metrics::RULES_VERSION.into());
+            parts.push(RULES_VERSION.into());
         }
         digest(parts.into())
     }
