@@ -1,7 +1,9 @@
 //! Runs one command. Results go to standard output, and progress and errors go to standard error.
 
 mod arguments;
+mod context;
 mod daemon;
+mod error;
 mod experiment;
 mod flags;
 mod http;
@@ -15,54 +17,17 @@ mod telemetry;
 mod training;
 mod worker;
 
-use std::fmt::Display;
-use std::io::{ErrorKind as IoErrorKind, Write};
-use std::path::PathBuf;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use corrobora::{Builder, Corrobora, Error, ErrorKind, Event, Format, Outcome, RunStatus, Work};
-use serde::Serialize;
+use corrobora::{Corrobora, Format, RunStatus};
 
 use arguments::{Arguments, Command};
+use context::{Cli, write_stdout};
+use error::CliError;
 use flags::ApplyFlags;
 use progress::Progress;
-
-/// Why a command did not succeed: its exit code, and the one line that it prints.
-struct CliError {
-    code: u8,
-    message: String,
-}
-
-impl CliError {
-    fn failed(message: impl ToString) -> Self {
-        Self { code: 1, message: message.to_string() }
-    }
-
-    fn bad_input(message: impl ToString) -> Self {
-        Self { code: 2, message: message.to_string() }
-    }
-
-    fn interrupted(message: impl ToString) -> Self {
-        Self { code: 130, message: message.to_string() }
-    }
-
-    fn with_resume_hint(mut self, run_id: Option<&str>) -> Self {
-        if let Some(id) = run_id {
-            self.message += &format!(" (`corrobora resume {id}` takes the run up again)");
-        }
-        self
-    }
-}
-
-impl From<Error> for CliError {
-    fn from(error: Error) -> Self {
-        match error.kind() {
-            ErrorKind::Input => Self::bad_input(&error).with_resume_hint(error.run_id()),
-            _ => Self::failed(&error).with_resume_hint(error.run_id()),
-        }
-    }
-}
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -86,13 +51,6 @@ fn run(Arguments { command, json, quiet, config }: Arguments) -> Result<(), CliE
     // A forward pass or an indexing job may still be running, and nothing needs it to finish.
     runtime.shutdown_background();
     result
-}
-
-/// The flags that every command takes.
-struct Cli {
-    json: bool,
-    quiet: bool,
-    config: Option<PathBuf>,
 }
 
 impl Cli {
@@ -213,96 +171,4 @@ impl Cli {
             }
         }
     }
-
-    /// Returns a builder with only the settings of `--config`.
-    fn config_file(&self) -> Result<Builder, Error> {
-        match &self.config {
-            Some(path) => Corrobora::builder().config_file(path),
-            None => Ok(Corrobora::builder()),
-        }
-    }
-
-    /// Returns a builder with the settings of `--config`, the environment and corrobora.toml.
-    fn settings(&self) -> Result<Builder, Error> {
-        self.config_file()?.environment()
-    }
-
-    async fn print_answer(&self, run: Work<Outcome>) -> Result<(), CliError> {
-        self.print(&self.watch(run).await?, render::outcome)
-    }
-
-    async fn watch<T: Send + 'static>(&self, work: Work<T>) -> Result<T, CliError> {
-        self.watch_until(work, std::future::pending(), |_| ()).await
-    }
-
-    /// Shows the work's progress and returns its result. `shutdown` or a first Ctrl-C stops the work gracefully,
-    /// with the answer, results or weights so far. A second Ctrl-C exits at once.
-    async fn watch_until<T: Send + 'static>(
-        &self,
-        mut work: Work<T>,
-        shutdown: impl Future<Output = ()>,
-        on_event: impl Fn(&Event),
-    ) -> Result<T, CliError> {
-        let mut progress = Progress::new(self.quiet);
-        let mut run_id = None;
-        let mut is_stopping = false;
-        // This says what a graceful stop would do. Until there is something to save, Ctrl-C exits at once.
-        let mut stop_action = None;
-        let mut shutdown = std::pin::pin!(shutdown);
-        let mut interrupt = Box::pin(tokio::signal::ctrl_c());
-        loop {
-            tokio::select! {
-                biased;
-                Ok(()) = &mut interrupt => {
-                    let Some(action) = stop_action.filter(|_| !is_stopping) else {
-                        return Err(CliError::interrupted("interrupted").with_resume_hint(run_id.as_deref()));
-                    };
-                    is_stopping = true;
-                    interrupt = Box::pin(tokio::signal::ctrl_c());
-                    progress.line(&format!("Stopping, to {action}. Press Ctrl-C again to leave at once."));
-                    work.stop();
-                }
-                () = &mut shutdown, if !is_stopping => {
-                    is_stopping = true;
-                    work.stop();
-                }
-                event = work.next_event() => {
-                    let Some(event) = event else { break };
-                    if let Event::Started { run_id: id, .. } = &event {
-                        run_id = Some(id.clone());
-                    }
-                    stop_action = match event {
-                        Event::Started { .. } => Some("write the best answer so far"),
-                        Event::Trained { .. } => Some("save a checkpoint"),
-                        Event::Compared { .. } => Some("write the results so far"),
-                        Event::Ready { .. } => Some("finish the tasks in hand"),
-                        _ => stop_action,
-                    };
-                    progress.show(&event);
-                    on_event(&event);
-                }
-            }
-        }
-        Ok(work.await?)
-    }
-
-    fn print<T: Serialize + ?Sized>(&self, result: &T, render: fn(&T) -> String) -> Result<(), CliError> {
-        let text = match self.json {
-            true => serde_json::to_string_pretty(result).map_err(write_error)?,
-            false => render(result),
-        };
-        write_stdout(&format!("{}\n", text.trim_end()))
-    }
-}
-
-/// A closed pipe is not an error, since a reader such as `head` may want only the first lines.
-fn write_stdout(text: &str) -> Result<(), CliError> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != IoErrorKind::BrokenPipe => Err(write_error(error)),
-        _ => Ok(()),
-    }
-}
-
-fn write_error(error: impl Display) -> CliError {
-    CliError::failed(format!("cannot write the result: {error}"))
 }

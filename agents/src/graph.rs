@@ -8,6 +8,7 @@ pub(crate) use builder::{GraphBuilder, Node, Quote, Sign, evidence_ids};
 
 /// What a run found: sources, the claims drawn from them, and what bears on what. It has no cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Graph {
     /// The sources, with one node for each URL.
@@ -20,6 +21,7 @@ pub struct Graph {
 
 /// A source, with what was quoted from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Evidence {
     /// The id by which answers cite it: `E1`, `E2` and so on.
@@ -49,6 +51,7 @@ impl Evidence {
 
 /// A statement drawn from the evidence, with its status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Claim {
     /// The claim's id: `C1`, `C2` and so on.
@@ -61,6 +64,7 @@ pub struct Claim {
 
 /// How a claim stands against the evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ClaimStatus {
@@ -88,6 +92,7 @@ impl std::fmt::Display for ClaimStatus {
 
 /// An arc by which evidence or a claim supports or contradicts a claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "Arc"))]
 #[non_exhaustive]
 pub struct GraphArc {
     /// The id of evidence or of a claim.

@@ -11,6 +11,7 @@ use crate::graph::{Graph, evidence_ids};
 
 /// An answer, with everything that stands behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Outcome {
     /// The run's id in the journal.
@@ -44,6 +45,7 @@ pub struct Outcome {
 
 /// Whether a run did all its work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -55,6 +57,7 @@ pub enum Status {
 
 /// What the Navigator concluded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Answer {
     /// Sentences with citations such as `[E1]`. A report also has `## ` headings.
@@ -70,6 +73,7 @@ pub struct Answer {
 
 /// A sentence of an answer, tested against the quotes that it cites.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct CheckedSentence {
     /// The sentence without its citations.
@@ -82,6 +86,7 @@ pub struct CheckedSentence {
 
 /// How far quotes support a sentence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Support {
@@ -103,6 +108,7 @@ pub enum Support {
 
 /// The query that one Searcher was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Query {
     /// The round, counted from 1. Rounds after the first are for verification.
@@ -128,6 +134,7 @@ impl Query {
 
 /// A weak place in the graph.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Gap {
     /// What is wrong.
@@ -138,6 +145,7 @@ pub struct Gap {
 
 /// The ways in which a graph can fall short of an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GapKind {
@@ -151,6 +159,7 @@ pub enum GapKind {
 
 /// What a run spent, over all its resumptions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Usage {
     /// The number of replies received.
@@ -174,6 +183,7 @@ pub struct Usage {
 
 /// What one role spent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RoleUsage {
     /// The number of replies received.

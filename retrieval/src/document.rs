@@ -8,6 +8,7 @@ pub(crate) const PAGE_BREAK: char = '\u{c}';
 
 /// A source's text, or a passage of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "Passage"))]
 #[non_exhaustive]
 pub struct Document {
     /// The address at which a person can open it.

@@ -66,7 +66,7 @@ pub enum Command {
     /// Serve a web page and an HTTP API; clients need the token in the link that it prints
     Serve {
         #[command(flatten)]
-        server: super::server::ServerFlags,
+        server: super::server::flags::ServerFlags,
         #[command(flatten)]
         flags: AskFlags,
     },

@@ -4,8 +4,9 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use corrobora::{Comparison, Estimate, Interval, MethodResult, Work};
 use indicatif::HumanCount;
 
+use super::context::Cli;
+use super::error::CliError;
 use super::render::{cost_note, path, pluralize, sanitize};
-use super::{Cli, CliError};
 
 /// The terminal shows only these scores. The report has them all.
 const SCORES: [&str; 9] = [

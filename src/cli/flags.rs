@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use corrobora::{
     Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, ModelOptions, NatsOptions, Precision,
 };
 use serde::de::DeserializeOwned;
-
-use super::arguments::Arguments;
 
 const METHODS: &str = "argus, searcher, rag, vote or aggregate";
 
@@ -356,7 +354,7 @@ pub fn name_flags(message: &str) -> String {
     if !message.contains("the setting `") {
         return message;
     }
-    for argument in Arguments::command().get_subcommands().flat_map(clap::Command::get_arguments) {
+    for argument in AskFlags::augment_args(clap::Command::default()).get_arguments() {
         let flag = match (argument.get_long(), argument.get_short()) {
             (Some(long), _) => format!("--{long}"),
             (None, Some(short)) => format!("-{short}"),

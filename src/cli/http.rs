@@ -9,8 +9,8 @@ use axum::Router;
 use axum::http::Uri;
 use tokio::net::TcpListener;
 
-use super::CliError;
 use super::daemon::sigterm;
+use super::error::CliError;
 use super::progress::Progress;
 pub use error::ApiError;
 pub use guard::{Guard, require_same_origin, require_token};

@@ -16,9 +16,10 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService, stdio};
 use tokio::sync::Semaphore;
 
+use super::context::Cli;
+use super::error::CliError;
 use super::http::{self, Guard, require_token};
 use super::progress::Progress;
-use super::{Cli, CliError};
 use tool::ResearchTool;
 
 const PATH: &str = "/mcp";

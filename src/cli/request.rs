@@ -64,12 +64,16 @@ fn remove_null_type(schema: &mut Schema) {
 
 /// Returns a self-contained JSON Schema of `T`.
 pub fn schema_of<T: JsonSchema>() -> Value {
-    // Integer formats such as `uint` are not standard, and strict validators reject them.
-    let remove_format = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("format")));
-    let mut settings = SchemaSettings::draft2020_12().with_transform(remove_format);
+    let mut settings = schema_settings();
     settings.inline_subschemas = true;
     settings.meta_schema = None;
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.into()
+}
+
+pub fn schema_settings() -> SchemaSettings {
+    // Integer formats such as `uint` are not standard, and strict validators reject them.
+    let remove_format = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("format")));
+    SchemaSettings::draft2020_12().with_transform(remove_format)
 }

@@ -9,9 +9,11 @@ use std::net::SocketAddr;
 
 use corrobora::{Builder, Training};
 
+use super::context::Cli;
 use super::daemon::sigterm;
+use super::error::CliError;
+use super::http;
 use super::progress::Progress;
-use super::{Cli, CliError, http};
 use monitor::Monitor;
 
 const STOP_MESSAGE: &str = "stopped; the same command takes the training up again";

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use corrobora::{Builder, Worker};
 
+use super::context::Cli;
 use super::daemon::sigterm;
+use super::error::CliError;
 use super::flags::set;
-use super::{Cli, CliError};
 
 #[derive(Args)]
 pub struct WorkerFlags {

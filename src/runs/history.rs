@@ -12,6 +12,7 @@ use crate::{Corrobora, Error, Outcome};
 
 /// A run in the journal.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RunSummary {
     /// The run's id.
@@ -22,6 +23,7 @@ pub struct RunSummary {
     pub question: String,
     /// When it began. In JSON, an RFC 3339 time.
     #[serde(serialize_with = "rfc3339")]
+    #[cfg_attr(feature = "cli", schemars(with = "String"))]
     pub started: SystemTime,
     /// Why it failed, if it did.
     pub error: Option<String>,
@@ -29,6 +31,7 @@ pub struct RunSummary {
 
 /// The state of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunStatus {

@@ -1,14 +1,20 @@
-//! The OpenAPI document. `schemas.json` describes the library's types, and an end-to-end test compares it with them.
+//! The OpenAPI document. Its schemas are generated from the types that the routes take and return.
 
+use corrobora::Document;
 use serde_json::{Value, json};
 
+use super::queue::RunView;
 use super::routes::DEFAULT_LIST_LIMIT;
-use super::trainings::ListedTraining;
+use super::trainings::{ListedTraining, Training};
 use crate::cli::http::ApiError;
-use crate::cli::request::{AskRequest, schema_of};
+use crate::cli::request::{AskRequest, schema_of, schema_settings};
 
 pub fn document() -> Value {
-    let mut schemas: Value = serde_json::from_str(include_str!("schemas.json")).expect("the file is JSON");
+    let mut settings = schema_settings().for_serialize();
+    settings.definitions_path = "/components/schemas".into();
+    let mut generator = settings.into_generator();
+    generator.subschema_for::<(RunView, Document, Training)>();
+    let mut schemas = Value::from(generator.take_definitions(true));
     // Generated clients name their types after the components, so `Asking` and `Refusal` must keep their names.
     schemas["Asking"] = schema_of::<AskRequest>();
     let description = "Routes, fields and kinds of event are added to, never changed.";

@@ -10,11 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::http::StatusCode;
 use corrobora::{Corrobora, Error, ErrorKind, Event, Outcome, RunStatus, RunSummary};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::ServerFlags;
+use super::flags::ServerFlags;
 use super::metrics::Metrics;
 use crate::cli::http::ApiError;
 
@@ -59,7 +60,8 @@ pub enum Stage {
     Ended(Option<String>),
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Summary")]
 pub struct ListedRun {
     #[serde(flatten)]
     run: RunSummary,
@@ -67,7 +69,8 @@ pub struct ListedRun {
 }
 
 /// A run's outcome if it has an answer, and otherwise its status.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
 #[serde(untagged)]
 pub enum RunView {
     Answered(Box<Outcome>),

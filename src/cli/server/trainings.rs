@@ -6,12 +6,20 @@ use corrobora::{Corrobora, Error};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ServerFlags;
+use super::flags::ServerFlags;
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct ListedTraining {
     id: usize,
     name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Training {
+    #[cfg(feature = "train")]
+    curves: Vec<corrobora::Curve>,
+    #[cfg(feature = "train")]
+    rubrics: Vec<corrobora::RubricStep>,
 }
 
 #[cfg(feature = "train")]
@@ -39,7 +47,7 @@ pub async fn routes(corrobora: Corrobora, flags: &ServerFlags) -> Result<Router,
         let question = query_parameter(&uri, "question").unwrap_or_default();
         let mut rubrics = corrobora.latest_rubrics(folder, question, MAX_RUBRIC_STEPS).await?;
         rubrics.reverse();
-        Ok(Json(serde_json::json!({"curves": corrobora.curves(folder).await?, "rubrics": rubrics})))
+        Ok(Json(Training { curves: corrobora.curves(folder).await?, rubrics }))
     };
     Ok(Router::new()
         .route("/api/trainings", get(Json(listed)))

@@ -8,7 +8,7 @@ const FLAGS: [&str; 2] = ["-k", "6"];
 
 /// Starts a model that holds each worker's last turn until the file `cue` exists, and counts the held calls. Every
 /// running task then has some steps in the journal and more to make.
-fn bounded(site: &Site) -> (Server, Arc<AtomicUsize>) {
+fn holding(site: &Site) -> (Server, Arc<AtomicUsize>) {
     let cue = site.path("cue");
     let held = Arc::<AtomicUsize>::default();
     let count = held.clone();

@@ -12,6 +12,7 @@ const MAX_POINTS: usize = 200;
 
 /// One metric through one stage of a training.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Curve {
     /// The stage's name in the recipe.

@@ -31,6 +31,7 @@ pub(crate) fn buffer_or_default(buffers: &RubricBuffers, question: &Question) ->
 
 /// The rubrics that a question's answers were scored by in one step of training.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RubricStep {
     /// It counts through all the stages.
@@ -43,6 +44,7 @@ pub struct RubricStep {
 
 /// A rubric, and how a group of answers did by it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ScoredRubric {
     /// A statement that may be true of an answer.
@@ -59,6 +61,7 @@ pub struct ScoredRubric {
 
 /// Whether a rubric is used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RubricFate {
