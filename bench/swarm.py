@@ -85,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="runs for each row, of which the median is shown")
     repeats = parser.parse_args().repeats
-    build = ["cargo", "build", "--release", "--locked", "--no-default-features", "--features=cli", "--bins", "--examples"]
+    build = ["cargo", "build", "--release", "--locked", "--no-default-features", "-Fcli", "--bins", "--examples"]
     subprocess.run(build, cwd=ROOT, check=True)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
