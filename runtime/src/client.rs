@@ -41,6 +41,10 @@ pub struct ServerConfig {
     pub key_variable: String,
     /// How many tokens are added to each reply's limit, for models that reason first.
     pub reasoning_tokens: usize,
+    /// How hard a reasoning model should think, in the server's own words, such as `none`, `low` or `high`.
+    pub reasoning_effort: Option<String>,
+    /// Fields that are merged into the body of every request.
+    pub extra_body: serde_json::Map<String, Value>,
 }
 
 pub struct ServerModel {

@@ -18,6 +18,11 @@ pub trait Model: Send + Sync {
     /// job, and dropping the future cancels the work.
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError>;
 
+    /// The most tokens that the model takes in one request, if its server or its files tell that.
+    async fn context_window(&self) -> Option<usize> {
+        None
+    }
+
     /// The most tokens that reasoning and the schema can add to this request's cost.
     fn extra_tokens(&self, _request: &Request) -> usize {
         0

@@ -96,8 +96,20 @@ impl ModelRegistry {
 
     fn connect(&self, server: ServerConfig) -> Result<Arc<dyn Model>, Error> {
         self.general_key.admit(&server)?;
-        let ServerConfig { api, base_url, key_variable, model, reasoning_tokens, .. } = &server;
-        let identity = format!("{:?}", (api, base_url, key_variable, model, reasoning_tokens));
+        let ServerConfig {
+            api,
+            base_url,
+            key_variable,
+            model,
+            reasoning_tokens,
+            reasoning_effort,
+            extra_body,
+            key: _,
+        } = &server;
+        let identity = format!(
+            "{:?}",
+            (api, base_url, key_variable, model, reasoning_tokens, reasoning_effort, extra_body)
+        );
         Ok(match lock(&self.servers).entry(identity) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(entry) => {

@@ -43,6 +43,8 @@ setting_group! {
         input_price: f64 = (NeedsTrust, MayChange);
         output_price: f64 = (NeedsTrust, MayChange);
         reasoning_tokens: usize = (Harmless, MustMatch);
+        reasoning_effort: String = (Harmless, MustMatch);
+        extra_body: serde_json::Map<String, serde_json::Value> = (NeedsTrust, MustMatch);
         concurrency: usize = (Harmless, MayChange);
         requests_per_minute: u32 = (Harmless, MayChange);
         timeout: HumanDuration = (Harmless, MayChange);
@@ -101,6 +103,17 @@ impl ModelOptions {
         Self { reasoning_tokens: Some(tokens), ..self }
     }
 
+    /// How hard a reasoning model thinks, in its server's words: `none`, `low`, `medium`, `high` and so on.
+    pub fn reasoning_effort(self, effort: impl Into<String>) -> Self {
+        Self { reasoning_effort: Some(effort.into()), ..self }
+    }
+
+    /// Adds a field to the body of every request to the server. It is stored with each run, so it must hold no key.
+    pub fn extra_field(mut self, name: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.extra_body.get_or_insert_default().insert(name.into(), value.into());
+        self
+    }
+
     /// The most calls in flight to the server, over all roles and runs.
     pub fn concurrency(self, calls: usize) -> Self {
         Self { concurrency: Some(calls), ..self }
@@ -137,6 +150,7 @@ impl ModelOptions {
         if self.base_url.is_some() && lower.server().is_some() && self.server() != lower.server() {
             lower.api = None;
             lower.key_variable = None;
+            lower.extra_body = None;
         }
         if self.model.is_some() && lower.model.is_some() && self.model != lower.model {
             lower.input_price = None;

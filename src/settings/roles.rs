@@ -31,6 +31,7 @@ impl Settings {
                 input_price: None,
                 output_price: None,
                 reasoning_tokens: None,
+                reasoning_effort: None,
                 adapter: None,
                 ..shared
             };

@@ -137,6 +137,8 @@ impl Settings {
                 .map_or_else(|| format!("key_variable under [{}]", role.name()), str::to_owned),
             key: found.map(|(_, key)| key),
             reasoning_tokens: options.reasoning(),
+            reasoning_effort: options.reasoning_effort.as_ref().map(|effort| effort.trim().to_lowercase()),
+            extra_body: options.extra_body.clone().unwrap_or_default(),
         }))
     }
 

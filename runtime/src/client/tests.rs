@@ -38,6 +38,8 @@ fn config(api: Api, base_url: String) -> ServerConfig {
         key: Some(KEY.into()),
         key_variable: "MY_KEY".into(),
         reasoning_tokens: 0,
+        reasoning_effort: None,
+        extra_body: Default::default(),
     }
 }
 
