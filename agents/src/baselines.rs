@@ -16,6 +16,7 @@ use crate::outcome::Query;
 use crate::reader::Reading;
 use crate::run_context::RunContext;
 use crate::searcher::{self, Trace};
+use crate::source_text::SourceName;
 use crate::{normalise, single_agent, text};
 
 /// Sends the question once to each source, and answers from the passages that come back.
@@ -37,13 +38,13 @@ pub(crate) async fn rag(run: &Arc<RunContext>, scope: &Scope) -> Result<Research
         documents.extend(child.tolerate("the search", results)?.unwrap_or_default());
     }
     let reading = Reading { run, purpose: &query.text };
-    let sentence_set = reading.without_reader(scope, documents, Vec::new(), scope.context_tokens()).await?;
+    let sentence_set = reading.without_reader(scope, documents, Vec::new(), run.room(Role::Navigator)).await?;
     let mut graph = GraphBuilder::default();
     for (document, quote) in sentence_set.quotes() {
         if let Some(caveat) = &document.caveat {
             scope.warn(format!("{}: {caveat}", document.url));
         }
-        graph.add_evidence(&document.url, &document.title, &[quote]);
+        graph.add_evidence(SourceName::of(document), &[quote]);
     }
     let queries = vec![query.answered_by(&Vec::from_iter(0..graph.evidence().len()))];
     let end = synthesise::write(run, scope, &Arc::new(graph), WriteTarget::Answer).await?;

@@ -16,7 +16,7 @@ use crate::graph::{Claim, ClaimStatus, GraphBuilder, Node, Sign, evidence_ids};
 use crate::outcome::Answer;
 use crate::text::{join, one_line, regex};
 use crate::view;
-pub(crate) use draft::{AnswerDraft, TOKENS_PER_SENTENCE};
+pub(crate) use draft::AnswerDraft;
 
 const NO_EVIDENCE: &str = "No evidence was found, so this question has no answer here.";
 /// The most sources that the fallback answer cites.
@@ -64,6 +64,7 @@ pub(crate) struct Citer<'a> {
     warnings: BTreeSet<String>,
     /// The short answer as the model wrote it.
     short: String,
+    is_unwritten: bool,
 }
 
 impl<'a> Citer<'a> {
@@ -74,6 +75,7 @@ impl<'a> Citer<'a> {
             statements: Vec::new(),
             warnings: BTreeSet::new(),
             short: String::new(),
+            is_unwritten: false,
         }
     }
 
@@ -89,6 +91,7 @@ impl<'a> Citer<'a> {
         }
         self.short = draft.map(|draft| one_line(&draft.short)).unwrap_or_default();
         let text = draft.map(|draft| self.paragraph(draft)).filter(|text| !text.is_empty());
+        self.is_unwritten = text.is_none();
         let short = self.plain(&self.short.clone());
         (text.or_else(|| self.fallback_answer(question)).unwrap_or_default(), short)
     }
@@ -138,7 +141,7 @@ impl<'a> Citer<'a> {
             scope.warn("the answer cites no evidence");
         }
         CitedAnswer {
-            answer: Answer { text, short, citations: evidence_ids(self.cited), checks: Vec::new() },
+            answer: Answer { text, short, citations: evidence_ids(self.cited), checks: Vec::new(), unwritten: self.is_unwritten },
             graph: self.graph.to_graph(),
             statements: self.statements,
             invented_citations: self.warnings.len(),

@@ -2,22 +2,23 @@
 
 mod stored;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use corrobora_retrieval::sources::SourceInfo;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::tokens;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Graph, GraphBuilder};
 use crate::outcome::Outcome;
-use crate::prompts::{DEFAULT_CONTEXT_TOKENS, Prompts};
+use crate::profile::{Profile, Roles};
+use crate::prompts::{PROFILE_FILE, Prompts};
 
 /// The largest `k` that a run may have.
 pub const MAX_SEARCHERS: usize = 4096;
 /// The smallest context that leaves a prompt room for evidence.
 const MIN_CONTEXT_TOKENS: usize = 512;
-/// The context must be this many times as long as the question.
+/// The context must be this many times as long as the question, and as the instructions.
 const CONTEXT_PER_QUESTION_TOKEN: usize = 6;
 
 /// Who researches a question and writes its answer.
@@ -106,7 +107,13 @@ pub struct ResearchConfig {
     /// The most rounds of verification after it.
     pub rounds: usize,
     pub seed: u64,
-    pub context_tokens: usize,
+    pub roles: Roles,
+    /// The day on which the run began, as `2024-03-09`. Training has none.
+    pub today: Option<String>,
+    /// What the user asks of the research and the answer, such as an audience or sources to prefer. It may be empty.
+    pub instructions: String,
+    /// The language of the answer. If it is empty, that is the question's.
+    pub language: String,
     /// Whether to write a report with sections, and not only a short answer.
     pub report: bool,
     pub tool_calls_per_searcher: usize,
@@ -125,27 +132,36 @@ pub struct ResearchConfig {
 
 impl Default for ResearchConfig {
     fn default() -> Self {
+        Self::for_roles(Roles::all(Profile::Small, Profile::Small.limits().default_context))
+    }
+}
+
+impl ResearchConfig {
+    /// Returns the defaults and built-in prompts that suit these roles' profiles.
+    pub fn for_roles(roles: Roles) -> Self {
+        let is_small = |role| roles[role].profile == Profile::Small;
         Self {
             approach: Approach::default(),
             k: 2,
             rounds: 1,
             seed: 0,
-            context_tokens: DEFAULT_CONTEXT_TOKENS,
+            roles,
+            today: None,
+            instructions: String::new(),
+            language: String::new(),
             report: false,
-            tool_calls_per_searcher: 4,
-            results_per_search: 5,
-            follow_names: true,
+            tool_calls_per_searcher: if is_small(Role::Searcher) { 4 } else { 10 },
+            results_per_search: if is_small(Role::Searcher) { 5 } else { 10 },
+            follow_names: is_small(Role::Searcher) && is_small(Role::Reader),
             view: ViewMode::default(),
             without_readers: false,
             check_citations: false,
-            prompts: Prompts::default(),
+            prompts: Prompts::built_in(&roles),
             sources: Vec::new(),
             earlier: None,
         }
     }
-}
 
-impl ResearchConfig {
     /// The role that writes the answer.
     pub fn writer_role(&self) -> Role {
         match self.approach {
@@ -156,9 +172,9 @@ impl ResearchConfig {
 
     /// Says what the user must change before this question can be researched this way.
     pub fn check(&self, question: &str) -> Result<(), String> {
-        let question_tokens = tokens::estimate(question);
-        let needed = question_tokens * CONTEXT_PER_QUESTION_TOKEN;
-        let Self { k, context_tokens, .. } = *self;
+        let k = self.k;
+        let contexts = Role::ALL.map(|role| self.roles[role].context.tokens);
+        let context_tokens = contexts.into_iter().min().unwrap_or_default();
         if !question.contains(char::is_alphanumeric) {
             Err("the question is empty; write it in quotes, as in: corrobora ask \"Who built the mill?\""
                 .into())
@@ -172,12 +188,29 @@ impl ResearchConfig {
             Err("tool_calls_per_searcher and results_per_search must be at least 1".into())
         } else if self.earlier.is_some() && self.approach != Approach::Argus {
             Err(format!("a follow-up needs the method argus, and not {}", self.approach))
-        } else if needed > context_tokens {
-            Err(format!(
-                "the question takes about {question_tokens} tokens; shorten it, or raise the setting `context_tokens` to {needed}"
-            ))
         } else {
-            Ok(())
+            self.check_length("the question takes", question)?;
+            self.check_length("the instructions take", &format!("{} {}", self.instructions, self.language))
         }
+    }
+
+    fn check_length(&self, subject: &str, text: &str) -> Result<(), String> {
+        for role in [Role::Navigator, Role::Searcher] {
+            let context = self.roles[role].context;
+            let tokens = context.rates.estimate(text);
+            let needed = tokens * CONTEXT_PER_QUESTION_TOKEN;
+            if needed > context.tokens {
+                return Err(format!(
+                    "{subject} about {tokens} tokens; shorten that, or raise the setting `context_tokens` to {needed}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes these roles' prompts for the weights that are trained with them, and notes their profile.
+    pub fn save_prompts(&self, folder: &Path, roles: &[Role]) -> std::io::Result<()> {
+        self.prompts.save(folder, roles)?;
+        std::fs::write(folder.join(PROFILE_FILE), self.roles[self.writer_role()].profile.to_string())
     }
 }

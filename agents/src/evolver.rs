@@ -83,8 +83,8 @@ async fn ground(run: &RunContext, scope: &Scope) -> Result<Vec<Rubric>, Failure>
     for (_, result) in ranked.iter().take(GROUNDING_RESULTS) {
         sources.push(source_line(sources.len(), &result.title, &result.text));
     }
-    let build_draft = |context_tokens| {
-        let builder = run.question_prompt(Task::GROUND, context_tokens, TOKENS_PER_RUBRIC * MAX_GROUNDED);
+    let build_draft = |context| {
+        let builder = run.question_prompt(Task::GROUND, context, TOKENS_PER_RUBRIC * MAX_GROUNDED);
         let limit = builder.max_reply_items(TOKENS_PER_RUBRIC, MAX_GROUNDED);
         let rubrics = Schema::list(Schema::Text(RUBRIC_CHARACTERS), 1, limit);
         builder.with_lines("sources", &sources).draft(Schema::object([("rubrics", rubrics)]), 0.0)
@@ -119,8 +119,8 @@ async fn evolve(
         return Ok(Vec::new());
     }
     let rubrics = Vec::from_iter(known.iter().map(|rubric| format!("- {}", one_line(&rubric.text))));
-    let build_draft = |context_tokens| {
-        let builder = run.question_prompt(Task::EVOLVE, context_tokens, TOKENS_PER_RUBRIC * MAX_PROPOSED);
+    let build_draft = |context| {
+        let builder = run.question_prompt(Task::EVOLVE, context, TOKENS_PER_RUBRIC * MAX_PROPOSED);
         let rubrics = clip_lines(&rubrics, builder.room_for("rubrics") / 5);
         let builder = builder.with_fitted("rubrics", &rubrics);
         let sources = clip_lines(&sources, builder.room_for("sources") / 3);

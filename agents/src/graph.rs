@@ -4,6 +4,7 @@ mod builder;
 
 use serde::{Deserialize, Serialize};
 
+use crate::source_text::SourceName;
 pub(crate) use builder::{GraphBuilder, Node, Quote, Sign, evidence_ids};
 
 /// What a run found: sources, the claims drawn from them, and what bears on what. It has no cycle.
@@ -35,12 +36,27 @@ pub struct Evidence {
     /// The page of each quote, counted from the file's first. The list is empty for a source without pages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pages: Vec<Option<u32>>,
+    /// For each quote that is a row of a table, that table's header. The list is empty if no quote has one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<Option<String>>,
+    /// When the source was published, as `2024-03-09`, `2024-03` or `2024`, if it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<String>,
 }
 
 impl Evidence {
     pub(crate) fn new(index: usize, url: &str, title: &str, quotes: Vec<String>) -> Self {
         let id = Node::Evidence(index).to_string();
-        Self { id, url: url.into(), title: title.into(), quotes, pages: Vec::new() }
+        Self { id, url: url.into(), title: title.into(), quotes, pages: Vec::new(), headers: Vec::new(), published: None }
+    }
+
+    pub(crate) fn name(&self) -> SourceName<'_> {
+        SourceName { title: &self.title, url: &self.url, published: self.published.as_deref() }
+    }
+
+    /// Returns a quote's table header, if it has one, and its text.
+    pub(crate) fn quote(&self, index: usize) -> (Option<&str>, &str) {
+        (self.headers.get(index).and_then(Option::as_deref), &self.quotes[index])
     }
 
     /// Returns the text by which the source is ranked against a query.
@@ -60,6 +76,29 @@ pub struct Claim {
     pub text: String,
     /// The Navigator's judgement of the claim.
     pub status: ClaimStatus,
+    /// How sure the Navigator is of that status. Only the large profile gives this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<Confidence>,
+}
+
+/// How sure the evidence makes a claim's status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Confidence {
+    /// The evidence leaves little doubt.
+    High,
+    /// The evidence leaves some doubt.
+    Medium,
+    /// The evidence is thin or unclear.
+    Low,
+}
+
+impl std::fmt::Display for Confidence {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 /// How a claim stands against the evidence.

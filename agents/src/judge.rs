@@ -12,18 +12,20 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
+use corrobora_runtime::tokens::Context;
 use futures::future::join_all;
 use serde::Deserialize;
 
 use crate::cited_answer::{CitedAnswer, Statement};
 use crate::pool::Pool;
-use crate::prompts::{THOUGHT_CHARACTERS, Task};
+use crate::prompts::Task;
 use crate::rollout::RolloutError;
 use crate::run_context::RunContext;
-use crate::text::{clip_lines, join, one_line};
+use crate::source_text::join_quotes;
+use crate::text::{join, one_line};
 
-/// The reply budget for a thought and a grade.
-const REPLY_TOKENS: usize = 160;
+/// The reply budget for a grade, after the thought.
+const GRADE_TOKENS: usize = 60;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JudgeRequest {
@@ -51,7 +53,8 @@ impl JudgeRequest {
     /// Returns one request for each sentence. Quotes come from the graph, and so from journalled tool calls.
     pub fn of_sentences(CitedAnswer { statements, graph, .. }: &CitedAnswer) -> Vec<Self> {
         let quotes_of = |&source: &usize| {
-            format!("{}: {}", graph.evidence[source].title, graph.evidence[source].quotes.join(" "))
+            let source = &graph.evidence[source];
+            format!("{}: {}", source.title, join_quotes((0..source.quotes.len()).map(|index| source.quote(index))))
         };
         let request = |Statement { text, evidence }: &Statement| match evidence.as_slice() {
             [] => Self::Uncited { claim: text.clone() },
@@ -80,10 +83,12 @@ impl JudgeRequest {
 
     /// Returns the draft, and whether it shows all of the quotes. Nothing else may be cut, since the end of an answer
     /// would then earn nothing and hide its flaws.
-    fn draft(&self, run: &RunContext, context_tokens: usize) -> Result<(Draft, bool), Failure> {
+    fn draft(&self, run: &RunContext, context: Context) -> Result<(Draft, bool), Failure> {
+        let limits = run.profile(Role::Judge).limits();
+        let reply_tokens = limits.thought_tokens + GRADE_TOKENS;
         let mut has_all_quotes = true;
-        let builder = |task| run.prompt(task, context_tokens, REPLY_TOKENS);
-        let with_question = |task| run.question_prompt(task, context_tokens, REPLY_TOKENS);
+        let builder = |task| run.prompt(task, context, reply_tokens);
+        let with_question = |task| run.question_prompt(task, context, reply_tokens);
         let comparison = |task, accepted: &[String], answer: &str| {
             let accepted = join(accepted.iter().map(|text| one_line(text)), " | ");
             with_question(task).with("accepted", &accepted).with_fitted("answer", &one_line(answer))
@@ -98,7 +103,7 @@ impl JudgeRequest {
                 let line = |(quote, number): (&String, usize)| format!("[{number}] {}", one_line(quote));
                 let lines = Vec::from_iter(quotes.iter().zip(1..).map(line));
                 let builder = builder(Task::SUPPORT).with("claim", &one_line(claim));
-                let quotes = clip_lines(&lines, builder.room_for("quotes"));
+                let quotes = builder.room_for("quotes").clip_lines(&lines);
                 has_all_quotes = quotes == lines.join("\n");
                 builder.with_fitted("quotes", &quotes)
             }
@@ -109,7 +114,7 @@ impl JudgeRequest {
         }
         has_all_quotes &= builder.clipped.is_empty();
         let grade = Schema::choice(self.grades().iter().map(|(name, ..)| name));
-        let schema = Schema::object([("thought", Schema::Thought(THOUGHT_CHARACTERS)), ("grade", grade)]);
+        let schema = Schema::object([("thought", Schema::Thought(limits.thought_characters)), ("grade", grade)]);
         Ok((builder.draft(schema, 0.0), has_all_quotes))
     }
 }
@@ -140,9 +145,9 @@ struct GradeReply {
 
 async fn judge_one(run: &RunContext, scope: &Scope, request: &JudgeRequest) -> Result<Judgement, Failure> {
     let mut has_all_quotes = true;
-    let build_draft = |context_tokens| {
+    let build_draft = |context| {
         let draft;
-        (draft, has_all_quotes) = request.draft(run, context_tokens)?;
+        (draft, has_all_quotes) = request.draft(run, context)?;
         Ok(draft)
     };
     let GradeReply { grade } = scope.try_ask(Role::Judge, build_draft).await?.value;

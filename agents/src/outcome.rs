@@ -8,6 +8,7 @@ use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Graph, evidence_ids};
+use crate::profile::Profile;
 
 /// An answer, with everything that stands behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Outcome {
     pub queries: Vec<Query>,
     /// What the run spent.
     pub usage: Usage,
+    /// The profile and the context of each role: `navigator`, `searcher` and `reader`, and `judge` if it checked citations.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub profiles: BTreeMap<String, RoleProfile>,
     /// The reasons why the outcome is partial. There are none if it is complete.
     pub shortfalls: Vec<String>,
     /// All that the user should know, starting with the shortfalls.
@@ -41,6 +45,17 @@ pub struct Outcome {
     /// Whether the question comes from a benchmark that is published only in encrypted form. Such a run is not exported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sealed: bool,
+}
+
+/// What one role's prompts were fitted to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RoleProfile {
+    /// The profile that the settings named, or else that the model was given.
+    pub profile: Profile,
+    /// The most tokens that a request could take, with its reply.
+    pub context_tokens: usize,
 }
 
 /// Whether a run did all its work.
@@ -69,6 +84,9 @@ pub struct Answer {
     /// Each of the model's sentences with the Judge's finding, if citations were checked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckedSentence>,
+    /// Whether there was evidence but the model wrote no answer from it. The text then only points to that evidence.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unwritten: bool,
 }
 
 /// A sentence of an answer, tested against the quotes that it cites.

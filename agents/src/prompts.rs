@@ -9,19 +9,15 @@ use std::sync::LazyLock;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
+use crate::config::ResearchConfig;
+use crate::profile::{Profile, Roles};
 pub(crate) use builder::PromptBuilder;
 
 /// The subfolder of a model or an adapter that holds the prompts which it was trained with.
 pub const TRAINED_WITH: &str = "prompts";
 
-/// The default context, which holds every few-shot example of the built-in prompts.
-pub(crate) const DEFAULT_CONTEXT_TOKENS: usize = 4096;
-/// The longest thought that a reply's schema allows.
-pub(crate) const THOUGHT_CHARACTERS: usize = 300;
-/// The longest query that a reply's schema allows.
-pub(crate) const QUERY_CHARACTERS: usize = 200;
-/// The longest claim that a reply's schema allows.
-pub(crate) const CLAIM_CHARACTERS: usize = 300;
+/// The file in that subfolder which names the profile. Where there is none, the profile is `small`.
+pub const PROFILE_FILE: &str = "profile";
 
 pub fn task_names() -> impl Iterator<Item = &'static str> {
     Task::ALL.into_iter().map(|task| task.name)
@@ -33,18 +29,32 @@ pub struct Task {
     name: &'static str,
     role: Role,
     slots: &'static [&'static str],
-    built_in: &'static str,
+    steering: Steering,
+    /// The built-in prompt of the small profile, and that of the large one.
+    built_in: [&'static str; 2],
 }
 
-/// Declares a constant for each task, and the list of them all.
+/// Which of the user's settings a task's system message gains.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Steering {
+    None,
+    Instructions,
+    InstructionsAndLanguage,
+}
+
+/// Declares a constant for each task, and the list of them all. A row ends with the folder of its large prompt.
 macro_rules! tasks {
-    ($($constant:ident = $role:ident $name:literal $slots:tt;)+) => {
+    ($($constant:ident = $role:ident $name:literal $slots:tt $steering:ident $large:literal;)+) => {
         impl Task {
             $(pub const $constant: Self = Self {
                 name: $name,
                 role: Role::$role,
                 slots: &$slots,
-                built_in: include_str!(concat!("../prompts/", $name, ".toml")),
+                steering: Steering::$steering,
+                built_in: [
+                    include_str!(concat!("../prompts/", $name, ".toml")),
+                    include_str!(concat!("../prompts/", $large, $name, ".toml")),
+                ],
             };)+
             const ALL: [Self; [$($name),+].len()] = [$(Self::$constant),+];
         }
@@ -52,32 +62,44 @@ macro_rules! tasks {
 }
 
 tasks! {
-    PLAN = Navigator "plan" ["question", "count", "angle"];
-    ACT = Searcher "act" ["question", "history", "notes"];
-    READ = Reader "read" ["purpose", "sentences"];
-    OBSERVE = Navigator "observe" ["question", "notes"];
-    LABEL = Navigator "label" ["claim", "evidence"];
-    CONFIRM = Navigator "confirm" ["claim", "evidence"];
-    SETTLE = Navigator "settle" ["claim", "evidence"];
-    VERIFY = Navigator "verify" ["question", "history", "graph"];
-    ANSWER = Navigator "answer" ["question", "graph"];
-    OUTLINE = Navigator "outline" ["question", "graph"];
-    SECTION = Navigator "section" ["question", "outline", "heading", "graph"];
-    RESTATE = Navigator "restate" ["earlier", "answer", "question"];
-    COMPOSE = Searcher "compose" ["question", "notes"];
-    JUDGE = Judge "judge" ["question", "accepted", "answer"];
-    VERDICT = Judge "verdict" ["question", "accepted", "answer"];
-    SCORE = Judge "score" ["question", "answer", "rubric"];
-    SUPPORT = Judge "support" ["quotes", "claim"];
-    NEED = Judge "need" ["claim"];
-    GROUND = Evolver "ground" ["question", "sources"];
-    EVOLVE = Evolver "evolve" ["question", "sources", "answers", "rubrics"];
+    PLAN = Navigator "plan" ["question", "count", "angle"] Instructions "large/";
+    ACT = Searcher "act" ["question", "history", "notes"] Instructions "large/";
+    READ = Reader "read" ["purpose", "sentences"] None "large/";
+    OBSERVE = Navigator "observe" ["question", "notes"] Instructions "large/";
+    LABEL = Navigator "label" ["claim", "evidence"] None "";
+    CONFIRM = Navigator "confirm" ["claim", "evidence"] None "";
+    SETTLE = Navigator "settle" ["claim", "evidence"] None "";
+    WEIGH = Navigator "weigh" ["statements", "evidence"] None "";
+    VERIFY = Navigator "verify" ["question", "history", "graph"] Instructions "large/";
+    ANSWER = Navigator "answer" ["question", "graph"] InstructionsAndLanguage "large/";
+    OUTLINE = Navigator "outline" ["question", "graph"] InstructionsAndLanguage "large/";
+    SECTION = Navigator "section" ["question", "outline", "heading", "graph"] InstructionsAndLanguage "large/";
+    RESTATE = Navigator "restate" ["earlier", "answer", "question"] None "large/";
+    COMPOSE = Searcher "compose" ["question", "notes"] InstructionsAndLanguage "large/";
+    JUDGE = Judge "judge" ["question", "accepted", "answer"] None "large/";
+    VERDICT = Judge "verdict" ["question", "accepted", "answer"] None "large/";
+    SCORE = Judge "score" ["question", "answer", "rubric"] None "large/";
+    SUPPORT = Judge "support" ["quotes", "claim"] None "large/";
+    NEED = Judge "need" ["claim"] None "large/";
+    GROUND = Evolver "ground" ["question", "sources"] None "";
+    EVOLVE = Evolver "evolve" ["question", "sources", "answers", "rubrics"] None "";
+}
+
+impl Task {
+    /// Statements are checked by the model that writes the answer, which is not always the Navigator's.
+    fn role_in(self, config: &ResearchConfig) -> Role {
+        let is_check = [Self::LABEL, Self::CONFIRM, Self::WEIGH].iter().any(|check| check.name == self.name);
+        if is_check { config.writer_role() } else { self.role }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Prompt {
     system: String,
+    /// Whether the system message ends with today's date.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    show_date: bool,
     /// The last message, with `{slots}` to fill.
     request: String,
     /// The few-shot examples. Each has values for the slots, and a `reply`.
@@ -101,9 +123,14 @@ impl Prompt {
     }
 }
 
-static BUILT_IN: LazyLock<BTreeMap<String, Prompt>> = LazyLock::new(|| {
-    let parse = |task: Task| Prompt::parse(task, task.built_in).expect("built-in prompts are well formed");
-    Task::ALL.into_iter().map(|task| (task.name.to_owned(), parse(task))).collect()
+/// The prompts of the small profile, and those of the large one.
+static BUILT_IN: LazyLock<[BTreeMap<String, Prompt>; 2]> = LazyLock::new(|| {
+    [Profile::Small, Profile::Large].map(|profile| {
+        let parse = |task: Task| {
+            Prompt::parse(task, task.built_in[profile as usize]).expect("built-in prompts are well formed")
+        };
+        Task::ALL.into_iter().map(|task| (task.name.to_owned(), parse(task))).collect()
+    })
 });
 
 /// The prompt of every task. A run stores them, so that it resumes and replays with the prompts that it began with.
@@ -114,17 +141,22 @@ pub struct Prompts(BTreeMap<String, Prompt>);
 /// Work that was stored before a task existed gets the built-in prompt for it.
 impl From<BTreeMap<String, Prompt>> for Prompts {
     fn from(stored: BTreeMap<String, Prompt>) -> Self {
-        Self(BUILT_IN.clone().into_iter().chain(stored).collect())
+        Self(Self::default().0.into_iter().chain(stored).collect())
     }
 }
 
 impl Default for Prompts {
     fn default() -> Self {
-        Self(BUILT_IN.clone())
+        Self(BUILT_IN[Profile::Small as usize].clone())
     }
 }
 
 impl Prompts {
+    pub fn built_in(roles: &Roles) -> Self {
+        let of = |task: Task| BUILT_IN[roles[task.role].profile as usize][task.name].clone();
+        Self(Task::ALL.into_iter().map(|task| (task.name.to_owned(), of(task))).collect())
+    }
+
     /// Replaces the prompts that `folder` has a file for: all of them, or only one role's.
     pub fn overridden_by(mut self, folder: &Path, only: Option<Role>) -> Result<Self, String> {
         let unreadable = |error| format!("cannot read the prompts folder {}: {error}", folder.display());
@@ -157,6 +189,12 @@ impl Prompts {
         self
     }
 
+    /// Leaves the date out, so that trained weights are later shown the prompts that they were trained on.
+    pub fn without_date(mut self) -> Self {
+        self.0.values_mut().for_each(|prompt| prompt.show_date = false);
+        self
+    }
+
     /// Returns, by name, the prompts that these roles use in an experiment or a training. Neither has follow-ups.
     pub fn used_by(&self, roles: &[Role]) -> BTreeMap<&'static str, serde_json::Value> {
         let is_used = |task: &Task| roles.contains(&task.role) && task.name != Task::RESTATE.name;
@@ -165,18 +203,13 @@ impl Prompts {
     }
 
     /// Writes these roles' prompts as files that [`overridden_by`](Self::overridden_by) reads.
-    pub fn save(&self, folder: &Path, roles: &[Role]) -> std::io::Result<()> {
+    pub(crate) fn save(&self, folder: &Path, roles: &[Role]) -> std::io::Result<()> {
         std::fs::create_dir_all(folder)?;
         for task in Task::ALL.into_iter().filter(|task| roles.contains(&task.role)) {
             let text = toml::to_string(self.of(task)).map_err(std::io::Error::other)?;
             std::fs::write(folder.join(task.name).with_extension("toml"), text)?;
         }
         Ok(())
-    }
-
-    /// The tokens of a task's instructions and examples, in a context of this size.
-    pub fn fixed_tokens(&self, task: Task, context_tokens: usize) -> usize {
-        context_tokens - PromptBuilder::new(self, task, context_tokens, 0).room
     }
 
     fn of(&self, task: Task) -> &Prompt {
@@ -199,6 +232,12 @@ impl Prompts {
     }
 }
 
+/// The tokens of a task's instructions and examples.
+pub fn fixed_tokens(config: &ResearchConfig, task: Task) -> usize {
+    let context = config.roles[task.role_in(config)].context;
+    context.tokens - PromptBuilder::new(config, task, context, 0).room.tokens
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -211,18 +250,18 @@ mod tests {
 
     #[test]
     fn the_default_context_holds_every_example() {
-        let prompts = Prompts::default();
+        let config = ResearchConfig::default();
         for task in Task::ALL {
-            let builder = PromptBuilder::new(&prompts, task, DEFAULT_CONTEXT_TOKENS, 0);
+            let builder = PromptBuilder::new(&config, task, config.roles[task.role].context, 0);
             let draft = builder.draft(corrobora_runtime::schema::Schema::Boolean, 0.0);
-            assert_eq!(draft.messages.len(), 2 + 2 * prompts.of(task).examples.len(), "{}", task.name);
+            assert_eq!(draft.messages.len(), 2 + 2 * config.prompts.of(task).examples.len(), "{}", task.name);
         }
     }
 
     #[test]
     fn a_file_replaces_one_prompt_and_a_wrong_one_is_named() {
         let prompts = overriding("read.toml", "system = 'Pick.'\nrequest = '{purpose} {sentences}'").unwrap();
-        assert_eq!((prompts.0["read"].system.as_str(), &prompts.0["plan"]), ("Pick.", &BUILT_IN["plan"]));
+        assert_eq!((prompts.0["read"].system.as_str(), &prompts.0["plan"]), ("Pick.", &BUILT_IN[0]["plan"]));
 
         let problem = overriding("read.toml", "system = 'Pick.'\nrequest = '{purpose}'").unwrap_err();
         assert!(problem.ends_with("read.toml: its `request` lacks {sentences}"), "{problem}");

@@ -2,9 +2,13 @@
 //!
 //! 1. `sentence_set` splits the results of a tool call into sentences.
 //! 2. `packing` packs the sentences into as few calls as hold them.
-//! 3. `reading` makes the calls in parallel, and has the chosen sentences read again while they are too many.
-//! 4. `selection` corrects the numbers in each reply by the facts that it states.
-//! 5. `rivals` adds the sentences that give another date or figure for what was chosen.
+//! 3. `reading` makes the calls in parallel. Under the large profile, the numbers in the replies are the quotes.
+//!
+//! The small profile goes on to repair them:
+//!
+//! 4. The chosen sentences are read again while they are too many.
+//! 5. `selection` corrects the numbers in each reply by the facts that it states.
+//! 6. `rivals` adds the sentences that give another date or figure for what was chosen.
 
 mod packing;
 mod reading;

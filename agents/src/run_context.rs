@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use corrobora_retrieval::sources::{SourceInfo, Sources};
 use corrobora_runtime::events::Sink;
+use corrobora_runtime::model::Role;
+use corrobora_runtime::tokens::Context;
 use corrobora_runtime::queue::Queue;
 use corrobora_runtime::supervisor::Supervisor;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::config::ResearchConfig;
 use crate::event::RunEvent;
 use crate::pool::Pool;
+use crate::profile::{Profile, RoleConfig};
 use crate::prompts::{PromptBuilder, Task};
+use crate::room::Room;
+use crate::text::one_line;
 
 #[derive(Clone)]
 pub(crate) struct RunContext {
@@ -27,18 +32,31 @@ pub(crate) struct RunContext {
 }
 
 impl RunContext {
-    pub fn prompt(&self, task: Task, context_tokens: usize, reply_tokens: usize) -> PromptBuilder<'_> {
-        PromptBuilder::new(&self.config.prompts, task, context_tokens, reply_tokens)
+    pub fn profile(&self, role: Role) -> Profile {
+        self.config.roles[role].profile
+    }
+
+    pub fn prompt(&self, task: Task, context: Context, reply_tokens: usize) -> PromptBuilder<'_> {
+        PromptBuilder::new(&self.config, task, context, reply_tokens)
     }
 
     /// Starts a prompt whose `question` slot holds the run's question.
-    pub fn question_prompt(
-        &self,
-        task: Task,
-        context_tokens: usize,
-        reply_tokens: usize,
-    ) -> PromptBuilder<'_> {
-        self.prompt(task, context_tokens, reply_tokens).with("question", &self.question)
+    pub fn question_prompt(&self, task: Task, context: Context, reply_tokens: usize) -> PromptBuilder<'_> {
+        self.prompt(task, context, reply_tokens).with("question", &self.question)
+    }
+
+    /// Returns the role's whole context, for text that is chosen before its prompt is written.
+    pub fn room(&self, role: Role) -> Room {
+        let RoleConfig { profile, context } = self.config.roles[role];
+        Room { tokens: context.tokens, rates: context.rates, profile }
+    }
+
+    /// Returns a part of the work together with the run's question, which tells a large model what else matters.
+    pub fn with_question(&self, role: Role, part: &str) -> String {
+        if self.profile(role) == Profile::Small || one_line(&self.question) == part {
+            return part.to_owned();
+        }
+        format!("{part}\nThis serves the research question: {}", self.question)
     }
 
     /// Returns the sources that a Searcher chooses among. There are none if the run has only one.

@@ -1,8 +1,8 @@
 //! The Searcher, which turns one query into one trace. It never sees the graph, and it sees pages only through Readers.
 //!
-//! 1. It searches for its query. If the run has several sources, the model first chooses one.
+//! 1. It searches for its query. A large model first words the search, and any model chooses among several sources.
 //! 2. Readers pick quotes from the results.
-//! 3. In a corpus, it follows the titles that the query and the quotes name (`title_links`).
+//! 3. With `follow_names`, in a corpus, it follows the titles that the query and the quotes name (`title_links`).
 //! 4. The model sees the quotes and takes a `turn`: it searches again, visits a result, answers or gives up.
 //! 5. Steps 2 to 4 repeat until the model stops or the tool calls are spent. `search` holds this loop.
 
@@ -36,8 +36,8 @@ pub(crate) use trace::{Finding, Trace};
 const REPEAT_TEMPERATURE: f32 = 0.8;
 
 /// Returns a task for each query, with its scope. Every approach uses these keys, so runs can reuse each other's steps.
-pub(crate) fn search_tasks(scope: &Scope, queries: &[Query]) -> Vec<(Scope, SearchTask)> {
-    let tokens = scope.context_tokens();
+pub(crate) fn search_tasks(run: &RunContext, scope: &Scope, queries: &[Query]) -> Vec<(Scope, SearchTask)> {
+    let tokens = run.config.roles[Role::Searcher].budgeted_tokens();
     let useful = Cost { tool_calls: 1, ..scope.cost_of(Role::Searcher, 2 * tokens, tokens / 8) };
     let mut asked = HashSet::new();
     let search_tasks = queries.iter().zip(1..).map(|(query, searcher)| {

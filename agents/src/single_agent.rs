@@ -12,7 +12,7 @@ use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
 
-use crate::citations::{AnswerDraft, Citer, TOKENS_PER_SENTENCE};
+use crate::citations::{AnswerDraft, Citer};
 use crate::cited_answer::{CitedAnswer, ResearchResult};
 use crate::event::RunEvent;
 use crate::graph::GraphBuilder;
@@ -23,10 +23,8 @@ use crate::run_context::RunContext;
 use crate::searcher::{self, SearchTask, Trace};
 use crate::view;
 
-/// The most sentences in an answer.
-const ANSWER_SENTENCES: usize = 3;
-/// The most sentences in a report.
-const REPORT_SENTENCES: usize = 24;
+/// A report may be as long as this many sections.
+const SECTIONS_PER_REPORT: usize = 3;
 
 /// What one single agent found and wrote.
 pub(crate) struct SingleAgentRun {
@@ -47,7 +45,7 @@ pub(crate) async fn research(run: &Arc<RunContext>, scope: &Scope) -> Result<Res
 pub(crate) fn dispatch(run: &RunContext, scope: &Scope, count: usize) -> Vec<(Scope, SearchTask)> {
     let queries = vec![Query::new(1, &run.question, None); count];
     run.events.send(RunEvent::Dispatched { round: 1, queries: queries.clone() });
-    searcher::search_tasks(&scope.child("round1"), &queries)
+    searcher::search_tasks(run, &scope.child("round1"), &queries)
 }
 
 pub(crate) async fn search_and_draft(
@@ -56,7 +54,7 @@ pub(crate) async fn search_and_draft(
     task: SearchTask,
 ) -> Result<SingleAgentRun, Failure> {
     let is_first = task.searcher == 1;
-    let tokens = scope.context_tokens();
+    let tokens = run.config.roles[Role::Searcher].budgeted_tokens();
     let search_scope = scope.reserving(scope.cost_of(Role::Searcher, tokens - tokens / 4, tokens / 4));
     let Some(trace) = searcher::submit(run, &search_scope, task).await? else {
         return Ok(SingleAgentRun { trace: None, graph: Arc::default(), draft: None });
@@ -121,14 +119,19 @@ impl ActorTask for ComposeTask {
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph } = &self;
-        let limit = if run.config.report { REPORT_SENTENCES } else { ANSWER_SENTENCES };
-        let sources = Vec::from_iter(0..graph.evidence().len().min(view::MAX_IDS));
-        let build_draft = |context_tokens| {
+        let limits = run.profile(Role::Searcher).limits();
+        let sentences = |(least, most)| graph.quote_count().clamp(least, most);
+        let limit = match run.config.report {
+            true => SECTIONS_PER_REPORT * sentences(limits.section_sentences),
+            false => sentences(limits.answer_sentences),
+        };
+        let sources = Vec::from_iter(0..graph.evidence().len().min(limits.view_ids));
+        let build_draft = |context| {
             let builder =
-                run.question_prompt(Task::COMPOSE, context_tokens, TOKENS_PER_SENTENCE * (limit + 1));
+                run.question_prompt(Task::COMPOSE, context, AnswerDraft::reply_tokens(limits, limit));
             let (notes, shown) = view::quotes(graph, &sources, &run.question, builder.room_for("notes"));
             let sentences = AnswerDraft::sentences_field(&builder, &shown, limit);
-            builder.with_fitted("notes", &notes).draft(Schema::object([sentences, AnswerDraft::SHORT]), 0.0)
+            builder.with_fitted("notes", &notes).draft(Schema::object([sentences, AnswerDraft::short_field(limits)]), 0.0)
         };
         let reply = scope.ask(Role::Searcher, build_draft).await?;
         Ok(AnswerDraft::from_reply(reply, &run.config.prompts, graph))

@@ -1,5 +1,7 @@
 //! Decides whether quotes support a statement. Every arc of the graph, and every citation of an answer, comes from here.
 //!
+//! A large model is simply asked, in `weigh`. A small model's check has these steps:
+//!
 //! 1. A statement that is a quote, word for word, is supported with no call.
 //! 2. The model is shown the statement and the closest quotes, and nothing else.
 //! 3. Its "supported" stands only if the quotes hold the statement's dates and figures.
@@ -14,6 +16,7 @@ mod checker;
 pub(crate) mod content;
 pub(crate) mod grounding;
 pub(crate) mod premise;
+pub(crate) mod weigh;
 
 use std::sync::Arc;
 
@@ -53,7 +56,8 @@ pub enum Verdict {
 
 /// Returns scopes for `count` checks in parallel. A check is of use only if it can afford half a context.
 pub(crate) fn split_budget(run: &RunContext, scope: &Scope, name: &str, count: usize) -> Vec<Scope> {
-    scope.split_budget(name, count, scope.cost_of(run.config.writer_role(), scope.context_tokens() / 2, 0))
+    let role = run.config.writer_role();
+    scope.split_budget(name, count, scope.cost_of(role, run.config.roles[role].budgeted_tokens() / 2, 0))
 }
 
 /// Decides whether the premise's sources, taken together, support a statement. `statement` is `text`, parsed.

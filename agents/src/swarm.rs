@@ -7,6 +7,7 @@
 
 mod grading;
 
+use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use corrobora_retrieval::sources::Sources;
 use corrobora_runtime::budget::Cost;
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::{Journal, JournalError};
+use corrobora_runtime::model::Role;
 use corrobora_runtime::queue::{InProcess, Queue};
 use corrobora_runtime::scope::{Diagnostics, Models, Run, RunSetup, Scope};
 use corrobora_runtime::supervisor::Supervisor;
@@ -26,7 +28,8 @@ use crate::citations::{check, review};
 use crate::cited_answer::{CitedAnswer, ResearchResult};
 use crate::config::{Approach, ResearchConfig};
 use crate::event::{self, RunEvent};
-use crate::outcome::{self, Answer, Outcome, Status};
+use crate::outcome::{self, Answer, Outcome, RoleProfile, Status};
+use crate::profile::RoleConfig;
 use crate::pool::Pool;
 use crate::rollout::RolloutError;
 use crate::run_context::{RunContext, TaskSpec};
@@ -113,6 +116,7 @@ impl Swarm {
         let shortfalls: Vec<String> = stops.into_iter().chain(failures).collect();
         let outcome = Outcome {
             usage: outcome::usage_of(&request.journal.totals(&request.run_id).await.map_err(fatal)?),
+            profiles: profiles_of(&request.method),
             status: if shortfalls.is_empty() { Status::Complete } else { Status::Partial },
             warnings: shortfalls.iter().cloned().chain(warnings).chain(request.warnings).collect(),
             run_id: request.run_id,
@@ -167,7 +171,7 @@ impl Swarm {
             models,
             reuse_from: request.reuse_from,
             seed: request.method.seed,
-            context_tokens: request.method.context_tokens,
+            contexts: request.method.roles.contexts(),
             notices: request.events.adapt(event::of_notice),
         };
         let scope = Scope::root(Run::open(setup).await.map_err(fatal)?, request.budget);
@@ -207,6 +211,14 @@ pub(crate) async fn supervise<T, F: Future<Output = Result<T, Failure>>>(
     };
     run.supervisor.shut_down().await;
     result
+}
+
+fn profiles_of(config: &ResearchConfig) -> BTreeMap<String, RoleProfile> {
+    let of = |role: Role| {
+        let RoleConfig { profile, context } = config.roles[role];
+        (role.name().to_owned(), RoleProfile { profile, context_tokens: context.tokens })
+    };
+    Role::RESEARCH.into_iter().chain(config.check_citations.then_some(Role::Judge)).map(of).collect()
 }
 
 fn fatal(error: JournalError) -> Failure {

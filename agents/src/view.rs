@@ -5,16 +5,15 @@ mod chains;
 use std::collections::{BTreeMap, HashSet};
 
 use corrobora_retrieval::relevance::Ranker;
-use corrobora_runtime::tokens;
+use corrobora_runtime::schema::Schema;
 
 use crate::config::{ResearchConfig, ViewMode};
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
-use crate::text::{join, one_line, source_label, take_room};
+use crate::profile::Profile;
+use crate::room::Room;
+use crate::source_text::join_quotes;
+use crate::text::{join, one_line};
 
-/// The most sources, and the most claims, in a view. Their ids become enums in a schema, and servers limit those.
-pub(crate) const MAX_IDS: usize = 120;
-/// The most ids that a claim lists on each side, for and against.
-const IDS_PER_SIDE: usize = 4;
 /// The tokens of the two headings, and of the line that says what was left out.
 const FRAME_TOKENS: usize = 36;
 
@@ -24,33 +23,38 @@ pub(crate) struct View {
     pub claims: Vec<usize>,
 }
 
-pub(crate) fn of_graph(graph: &GraphBuilder, focus: &str, room: usize) -> View {
+pub(crate) fn of_graph(graph: &GraphBuilder, focus: &str, room: Room) -> View {
     render(ViewMode::Full, false, graph, focus, room)
 }
 
-pub(crate) fn for_writing(config: &ResearchConfig, graph: &GraphBuilder, focus: &str, room: usize) -> View {
+pub(crate) fn for_writing(config: &ResearchConfig, graph: &GraphBuilder, focus: &str, room: Room) -> View {
     render(config.view, config.follow_names, graph, focus, room)
 }
 
 /// Every mode picks the same claims and quotes, so that only their form differs.
-fn render(mode: ViewMode, orders_by_links: bool, graph: &GraphBuilder, focus: &str, room: usize) -> View {
-    let room = room.saturating_sub(FRAME_TOKENS);
-    let mut claim_room = room * 2 / 5;
-    let mut left = room - claim_room;
-    let lines = claims_in_order(graph, focus).into_iter().map(|claim| (claim, claim_line(graph, claim)));
-    let claims: Vec<(usize, String)> =
-        lines.take(MAX_IDS).filter(|(_, line)| take_room(&mut claim_room, line)).collect();
-    left += claim_room;
+fn render(mode: ViewMode, orders_by_links: bool, graph: &GraphBuilder, focus: &str, room: Room) -> View {
+    let room = room.less(FRAME_TOKENS);
+    let limits = room.profile.limits();
+    let mut claim_room = room.of(room.tokens * 2 / 5);
+    let quote_tokens = room.tokens - claim_room.tokens;
+    let lines = claims_in_order(graph, focus).into_iter().map(|claim| (claim, claim_line(graph, claim, limits.ids_per_list)));
+    let mut claims: Vec<(usize, String)> =
+        lines.take(limits.view_ids).filter(|(_, line)| claim_room.take(line)).collect();
+    let left = room.of(quote_tokens + claim_room.tokens);
 
-    let side = |claim, sign| graph.sources_of(claim, sign).take(IDS_PER_SIDE);
+    let side = |claim, sign| graph.sources_of(claim, sign).take(limits.ids_per_list);
     let linked =
         claims.iter().flat_map(|&(claim, _)| side(claim, Sign::For).chain(side(claim, Sign::Against)));
     let ranked = graph.ranker().order(focus);
     let mut seen = HashSet::new();
-    let sources = Vec::from_iter(linked.chain(ranked).filter(|&source| seen.insert(source)).take(MAX_IDS));
+    let sources = Vec::from_iter(linked.chain(ranked).filter(|&source| seen.insert(source)).take(limits.view_ids));
     let wider_focus = join(claims.iter().map(|(claim, _)| &graph.claims()[*claim].text), " ") + " " + focus;
     let (quotes, evidence) = quotes(graph, &sources, &wider_focus, left);
 
+    if room.profile == Profile::Large {
+        // A view that leaves nothing out is then the same for any focus, and a server's prefix cache can hold it.
+        claims.sort_unstable();
+    }
     // The quotes come last, next to the question, since small models answer from what is nearest.
     let (claims, lines): (Vec<usize>, Vec<String>) = claims.into_iter().unzip();
     let orders_by_links = orders_by_links && mode != ViewMode::Text;
@@ -59,7 +63,7 @@ fn render(mode: ViewMode, orders_by_links: bool, graph: &GraphBuilder, focus: &s
         ViewMode::Full => with_headings("Claims", &lines, &quotes),
         ViewMode::Bare => with_headings(
             "Claims",
-            &Vec::from_iter(claims.iter().map(|&claim| bare_line(graph, claim))),
+            &Vec::from_iter(claims.iter().map(|&claim| bare_line(graph, claim, limits.ids_per_list))),
             &quotes,
         ),
         ViewMode::Text => in_order_found(graph, &claims, &evidence, &quotes),
@@ -77,15 +81,15 @@ pub(crate) fn of_traces(
     graph: &GraphBuilder,
     answers: &[String],
     question: &str,
-    room: usize,
+    room: Room,
 ) -> View {
-    let room = room.saturating_sub(FRAME_TOKENS);
-    let mut answer_room = room / 2;
-    let lines = Vec::from_iter(answers.iter().take_while(|line| take_room(&mut answer_room, line)).cloned());
+    let room = room.less(FRAME_TOKENS);
+    let mut answer_room = room.divided_by(2);
+    let lines = Vec::from_iter(answers.iter().take_while(|line| answer_room.take(line)).cloned());
     let focus = format!("{} {question}", lines.join(" "));
     let mut sources = graph.ranker().order(&focus);
-    sources.truncate(MAX_IDS);
-    let (quotes, evidence) = quotes(graph, &sources, &focus, room / 2 + answer_room);
+    sources.truncate(room.profile.limits().view_ids);
+    let (quotes, evidence) = quotes(graph, &sources, &focus, room.of(room.tokens / 2 + answer_room.tokens));
     let quotes =
         if config.follow_names { best_pair_last(graph, &evidence, &quotes, question) } else { quotes };
     View { text: with_headings("Answers", &lines, &quotes), evidence, claims: Vec::new() }
@@ -103,10 +107,10 @@ fn with_headings(heading: &str, lines: &[String], quotes: &str) -> String {
     format!("{above}Evidence:\n{}", if quotes.is_empty() { "none\n" } else { quotes })
 }
 
-fn bare_line(graph: &GraphBuilder, claim: usize) -> String {
+fn bare_line(graph: &GraphBuilder, claim: usize, max_ids: usize) -> String {
     let node = &graph.claims()[claim];
     let summary = if node.status == ClaimStatus::Supported { "settled" } else { "open" };
-    let linked = join(graph.arcs_into(claim).map(|(from, _)| from).take(IDS_PER_SIDE), ", ");
+    let linked = join(graph.arcs_into(claim).map(|(from, _)| from).take(max_ids), ", ");
     let links = if linked.is_empty() { linked } else { format!("; see: {linked}") };
     format!("{} ({summary}{links}): {}", node.id, node.text)
 }
@@ -136,16 +140,17 @@ pub(crate) fn claims_in_order(graph: &GraphBuilder, focus: &str) -> Vec<usize> {
     keyed.into_iter().map(|(.., claim)| claim).collect()
 }
 
-fn claim_line(graph: &GraphBuilder, claim: usize) -> String {
+fn claim_line(graph: &GraphBuilder, claim: usize, max_ids: usize) -> String {
     let node = &graph.claims()[claim];
     let mut summary = node.status.to_string();
+    summary.extend(node.confidence.map(|confidence| format!(", {confidence} confidence")));
     for (sign, side) in [(Sign::For, "for"), (Sign::Against, "against")] {
         let nodes: Vec<Node> = graph.arcs_into(claim).filter(|arc| arc.1 == sign).map(|arc| arc.0).collect();
         if !nodes.is_empty() {
-            summary += &format!("; {side}: {}", join(nodes.iter().take(IDS_PER_SIDE), ", "));
+            summary += &format!("; {side}: {}", join(nodes.iter().take(max_ids), ", "));
         }
-        if nodes.len() > IDS_PER_SIDE {
-            summary += &format!(" and {} more", nodes.len() - IDS_PER_SIDE);
+        if nodes.len() > max_ids {
+            summary += &format!(" and {} more", nodes.len() - max_ids);
         }
     }
     format!("{} ({summary}): {}", node.id, node.text)
@@ -157,7 +162,7 @@ pub(crate) fn quotes(
     graph: &GraphBuilder,
     sources: &[usize],
     focus: &str,
-    mut room: usize,
+    mut room: Room,
 ) -> (String, Vec<usize>) {
     let all = sources.iter().flat_map(|&source| graph.evidence()[source].quotes.iter());
     let mut scores = Ranker::new(all).scores(focus).into_iter();
@@ -170,19 +175,32 @@ pub(crate) fn quotes(
     }
     wanted.sort_unstable();
 
-    let label = |source: usize| source_label(&graph.evidence()[source].id, &graph.evidence()[source].title);
-    let mut shown: BTreeMap<usize, BTreeMap<usize, String>> = BTreeMap::new();
+    let evidence = graph.evidence();
+    let label = move |source: usize| evidence[source].name().label(&evidence[source].id, room);
+    let mut shown: BTreeMap<usize, BTreeMap<usize, (Option<&str>, String)>> = BTreeMap::new();
+    let mut shown_headers = HashSet::new();
     for (.., source, index) in wanted {
-        let prefix = if shown.contains_key(&source) { String::new() } else { label(source) };
-        let mut quote = one_line(&graph.evidence()[source].quotes[index]);
+        let (header, quote) = evidence[source].quote(index);
+        let mut prefix = if shown.contains_key(&source) { String::new() } else { label(source) };
+        prefix += &join_quotes([(header.filter(|_| !shown_headers.contains(&(source, header))), "")]);
+        let mut quote = one_line(quote);
         if shown.is_empty() {
-            quote.truncate(tokens::clip(&quote, room.saturating_sub(tokens::estimate(&prefix) + 1)).len());
+            quote.truncate(room.less(room.rates.estimate(&prefix) + 1).clip(&quote).len());
         }
-        if take_room(&mut room, &(prefix + &quote)) {
-            shown.entry(source).or_default().insert(index, quote);
+        if room.take(&(prefix + &quote)) {
+            shown_headers.insert((source, header));
+            shown.entry(source).or_default().insert(index, (header, quote));
         }
     }
-    let lines =
-        shown.iter().map(|(&source, quotes)| format!("{} {}\n", label(source), join(quotes.values(), " ")));
+    let lines = shown.iter().map(|(&source, quotes)| {
+        format!("{} {}\n", label(source), join_quotes(quotes.values().map(|(header, quote)| (*header, &**quote))))
+    });
     (lines.collect(), shown.into_keys().collect())
+}
+
+/// Returns the schema of a list of up to `limit` of the sources that a view shows.
+pub(crate) fn id_list(shown: &[usize], limit: usize) -> Schema {
+    // An enum must not be empty.
+    let id = if shown.is_empty() { Schema::Text(8) } else { Schema::choice(shown.iter().copied().map(Node::Evidence)) };
+    Schema::list(id, 0, shown.len().min(limit))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::schema::Schema;
-use crate::tokens;
+use crate::tokens::{self, TokenRates};
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -20,6 +20,11 @@ pub trait Model: Send + Sync {
 
     /// The most tokens that the model takes in one request, if its server or its files tell that.
     async fn context_window(&self) -> Option<usize> {
+        None
+    }
+
+    /// Counts the text's tokens, if the model's tokenizer is in this process.
+    fn count_tokens(&self, _text: &str) -> Option<usize> {
         None
     }
 
@@ -48,6 +53,7 @@ pub enum Role {
 }
 
 impl Role {
+    pub const ALL: [Role; 5] = [Role::Navigator, Role::Searcher, Role::Reader, Role::Judge, Role::Evolver];
     /// The roles that take part in research.
     pub const RESEARCH: [Role; 3] = [Role::Navigator, Role::Searcher, Role::Reader];
 
@@ -105,6 +111,8 @@ pub struct Origin {
     pub key: String,
     /// The value of each slot in the prompt template.
     pub slots: Vec<(&'static str, String)>,
+    /// How the prompt's tokens were estimated.
+    pub rates: TokenRates,
 }
 
 impl Origin {
@@ -116,7 +124,7 @@ impl Origin {
 
 impl Request {
     pub fn estimated_prompt_tokens(&self) -> usize {
-        tokens::estimate_messages(&self.messages)
+        self.origin.rates.estimate_messages(&self.messages)
     }
 }
 
@@ -137,10 +145,11 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Makes a complete reply with estimated token counts, for a model that reports none.
+    /// Makes a complete reply with estimated token counts, for a model that reports none. They are base counts, which
+    /// [`TokenRates::from_usage`] can tell from measured ones.
     pub fn estimated(request: &Request, text: String) -> Self {
         Self {
-            prompt_tokens: request.estimated_prompt_tokens() as u64,
+            prompt_tokens: TokenRates::default().estimate_messages(&request.messages) as u64,
             completion_tokens: tokens::estimate(&text) as u64,
             cached_tokens: 0,
             cut_off: false,

@@ -18,6 +18,7 @@ use crate::Failure;
 use crate::budget::Cost;
 use crate::events::Notice;
 use crate::model::Role;
+use crate::tokens::Context;
 
 pub use crate::journal::StepId;
 pub use ask::{Draft, Typed};
@@ -56,8 +57,8 @@ impl Scope {
         &self.run
     }
 
-    pub fn context_tokens(&self) -> usize {
-        self.run.context_tokens
+    pub fn context(&self, role: Role) -> Context {
+        self.run.contexts[role as usize]
     }
 
     /// Returns a child scope that shares this budget, for sequential work.

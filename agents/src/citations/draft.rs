@@ -4,18 +4,13 @@ use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Typed;
 use serde::{Deserialize, Deserializer};
 
-use crate::graph::{GraphBuilder, Node};
+use crate::graph::GraphBuilder;
+use crate::profile::Limits;
 use crate::prompts::{PromptBuilder, Prompts};
-use crate::text;
+use crate::{text, view};
 
 /// The reply budget for one sentence with its ids.
-pub(crate) const TOKENS_PER_SENTENCE: usize = 120;
-/// The longest sentence that the schema allows.
-const SENTENCE_CHARACTERS: usize = 400;
-/// The longest short answer that the schema allows.
-const SHORT_CHARACTERS: usize = 120;
-/// The most sources that one sentence may cite.
-const IDS_PER_SENTENCE: usize = 4;
+const TOKENS_PER_SENTENCE: usize = 120;
 
 #[derive(Deserialize)]
 pub(crate) struct AnswerDraft {
@@ -41,14 +36,20 @@ pub(super) struct Sentence {
 }
 
 impl AnswerDraft {
-    pub const SHORT: (&'static str, Schema) = ("short", Schema::Thought(SHORT_CHARACTERS));
+    pub fn short_field(limits: &Limits) -> (&'static str, Schema) {
+        ("short", Schema::Thought(limits.short_answer_characters))
+    }
+
+    /// The reply budget for this many sentences and the other fields.
+    pub fn reply_tokens(limits: &Limits, sentences: usize) -> usize {
+        TOKENS_PER_SENTENCE * sentences + limits.thought_tokens.max(TOKENS_PER_SENTENCE)
+    }
 
     /// Returns the schema field for up to `limit` sentences, which may cite the evidence that is `shown`.
     pub fn sentences_field(builder: &PromptBuilder, shown: &[usize], limit: usize) -> (&'static str, Schema) {
-        let ids = shown.iter().copied().map(Node::Evidence);
-        let id = if shown.is_empty() { Schema::Text(8) } else { Schema::choice(ids) };
-        let evidence = Schema::list(id, 0, shown.len().min(IDS_PER_SENTENCE));
-        let sentence = Schema::object([("text", Schema::Text(SENTENCE_CHARACTERS)), ("evidence", evidence)]);
+        let limits = builder.limits();
+        let evidence = view::id_list(shown, limits.ids_per_list);
+        let sentence = Schema::object([("text", Schema::Text(limits.sentence_characters)), ("evidence", evidence)]);
         // One sentence's room is kept for the other fields.
         let limit = builder.max_reply_items(TOKENS_PER_SENTENCE, limit + 1).saturating_sub(1).max(1);
         ("sentences", Schema::list(sentence, 1, limit))

@@ -12,9 +12,11 @@ use super::{Citer, render};
 use crate::cited_answer::{CitedAnswer, Statement};
 use crate::graph::{GraphBuilder, Node, Sign};
 use crate::outcome::Answer;
+use crate::profile::Profile;
 use crate::run_context::RunContext;
 use crate::support::content::{Content, greedy_cover};
 use crate::support::premise::{Premise, Premises};
+use crate::support::weigh::{self, Candidate, Standing, Weighing};
 use crate::support::{self, Verdict};
 
 /// Besides the sources that a sentence cites, this many that share most words with it are checked.
@@ -40,15 +42,30 @@ pub(crate) async fn review_sentences(
     scope: &Scope,
     original: &CitedAnswer,
 ) -> Result<Vec<Reviewed>, Failure> {
-    let graph = &GraphBuilder::from(&original.graph);
+    let graph = &Arc::new(GraphBuilder::from(&original.graph));
     let ranker = graph.ranker();
     let premises = &Premises::new(graph.evidence());
-    let scopes = support::split_budget(run, scope, "cite", original.statements.len());
-    let reviews = original.statements.iter().zip(&scopes).map(|(Statement { text, evidence }, scope)| {
-        let related = ranker.order(text).into_iter().take(RELATED_SOURCES).collect();
-        Review { run, scope, graph, premises, text, content: Content::of(text) }.review(evidence, related)
+    let statements = &original.statements;
+    let scopes = support::split_budget(run, scope, "cite", statements.len());
+    let reviews = statements.iter().zip(&scopes).map(|(Statement { text, evidence }, scope)| {
+        let related = Vec::from_iter(ranker.order(text).into_iter().take(RELATED_SOURCES));
+        (Review { run, scope, graph, premises, text, content: Content::of(text) }, &evidence[..], related)
     });
-    let mut reviewed = try_join_all(reviews.collect::<Vec<_>>()).await?;
+    let reviews = Vec::from_iter(reviews);
+    let mut reviewed = match run.profile(run.config.writer_role()) {
+        Profile::Small => {
+            let reviews = reviews.into_iter().map(|(review, cited, related)| review.review(cited, related));
+            try_join_all(reviews.collect::<Vec<_>>()).await?
+        }
+        Profile::Large => {
+            let candidates = Vec::from_iter(reviews.iter().map(|(review, cited, related)| Candidate {
+                text: review.text.to_owned(),
+                sources: [cited, &related[..]].concat(),
+            }));
+            let weighings = weigh::weigh(run, scope, "cite", graph, &candidates).await?;
+            reviews.into_iter().zip(weighings).map(|((review, cited, _), it)| review.apply(cited, it)).collect()
+        }
+    };
     // A dispute is named once, at the first sentence that takes a side in it.
     let already_says = |earlier: &Statement, dissent: &Statement| {
         earlier.evidence.contains(&dissent.evidence[0])
@@ -98,6 +115,23 @@ struct Review<'a> {
 }
 
 impl Review<'_> {
+    /// Takes a large model's finding as it stands. Without one, the sentence keeps its citations and is marked.
+    fn apply(self, cited: &[usize], weighing: Option<Weighing>) -> Reviewed {
+        let statement = |evidence| Statement { text: self.text.to_owned(), evidence };
+        let Some(Weighing { supporting, contradicting, standing, .. }) = weighing else {
+            return Reviewed { statement: statement(cited.to_vec()), mark: " [unverified]".into(), dissent: Vec::new() };
+        };
+        let mark = match standing {
+            Standing::Supported | Standing::Derived | Standing::NoClaim => "",
+            _ if supporting.is_empty() => " [unsupported]",
+            Standing::Contradicted if !contradicting.is_empty() => "",
+            Standing::Contradicted | Standing::Unverified => " [unverified]",
+        };
+        let against = contradicting.into_iter().filter(|source| !supporting.contains(source));
+        let dissent = against.filter_map(|source| self.dissent(source)).take(MAX_DISSENTING).collect();
+        Reviewed { statement: statement(supporting), mark: mark.into(), dissent }
+    }
+
     async fn review(self, cited: &[usize], mut related: Vec<usize>) -> Result<Reviewed, Failure> {
         related.retain(|&source| {
             !cited.contains(&source) && support::is_related(&self.premise(&[source]), &self.content)

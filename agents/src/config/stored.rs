@@ -1,13 +1,17 @@
 //! A [`ResearchConfig`] as journals and checkpoints hold it. These names are part of those formats, so they stay when
 //! the working type changes. A new field needs a default that gives older work the behaviour that it had.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use corrobora_retrieval::sources::SourceInfo;
+use corrobora_runtime::model::Role;
+use corrobora_runtime::tokens::{Context, TokenRates};
 use serde::{Deserialize, Serialize};
 
 use super::{Approach, ParentRun, ResearchConfig, ViewMode};
 use crate::graph::Graph;
+use crate::profile::{Profile, RoleConfig, Roles};
 use crate::prompts::Prompts;
 
 #[derive(Serialize, Deserialize)]
@@ -16,7 +20,16 @@ pub(super) struct StoredConfig {
     k: usize,
     rounds: usize,
     seed: u64,
+    /// A role that `roles` leaves out has this context, the small profile and the base token count.
     context_tokens: usize,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    roles: BTreeMap<Role, StoredRole>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    today: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    instructions: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    language: String,
     report: bool,
     tool_calls_per_searcher: usize,
     results_per_search: usize,
@@ -29,6 +42,13 @@ pub(super) struct StoredConfig {
     sources: Vec<StoredSource>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     earlier: Option<StoredParent>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredRole {
+    profile: Profile,
+    context_tokens: usize,
+    token_rates: TokenRates,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,12 +80,24 @@ impl From<ResearchConfig> for StoredConfig {
             graph,
             is_checked,
         };
+        let context_tokens = config.roles[Role::Navigator].context.tokens;
+        let mut roles = BTreeMap::new();
+        for role in Role::ALL {
+            let RoleConfig { profile, context } = config.roles[role];
+            if config.roles[role] != RoleConfig::new(Profile::Small, context_tokens) {
+                roles.insert(role, StoredRole { profile, context_tokens: context.tokens, token_rates: context.rates });
+            }
+        }
         Self {
             method: config.approach,
             k: config.k,
             rounds: config.rounds,
             seed: config.seed,
-            context_tokens: config.context_tokens,
+            context_tokens,
+            roles,
+            today: config.today,
+            instructions: config.instructions,
+            language: config.language,
             report: config.report,
             tool_calls_per_searcher: config.tool_calls_per_searcher,
             results_per_search: config.results_per_search,
@@ -91,12 +123,19 @@ impl From<StoredConfig> for ResearchConfig {
             graph,
             is_checked,
         };
+        let mut roles = Roles::all(Profile::Small, stored.context_tokens);
+        for (role, StoredRole { profile, context_tokens, token_rates }) in stored.roles {
+            roles[role] = RoleConfig { profile, context: Context { tokens: context_tokens, rates: token_rates } };
+        }
         Self {
             approach: stored.method,
             k: stored.k,
             rounds: stored.rounds,
             seed: stored.seed,
-            context_tokens: stored.context_tokens,
+            roles,
+            today: stored.today,
+            instructions: stored.instructions,
+            language: stored.language,
             report: stored.report,
             tool_calls_per_searcher: stored.tool_calls_per_searcher,
             results_per_search: stored.results_per_search,

@@ -8,7 +8,8 @@ use corrobora_retrieval::address;
 use corrobora_retrieval::relevance::Ranker;
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
+use super::{Claim, ClaimStatus, Confidence, Evidence, Graph, GraphArc};
+use crate::source_text::SourceName;
 use crate::text;
 
 /// An index into the evidence or the claims. It is shown as an id, which counts from one.
@@ -55,12 +56,14 @@ pub(crate) enum Sign {
 pub(crate) struct Quote {
     pub text: String,
     pub page: Option<u32>,
+    /// The header of the table that it is a row of.
+    pub header: Option<String>,
 }
 
 #[cfg(test)]
 impl Quote {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), page: None }
+        Self { text: text.into(), page: None, header: None }
     }
 }
 
@@ -81,6 +84,10 @@ impl GraphBuilder {
         &self.evidence
     }
 
+    pub fn quote_count(&self) -> usize {
+        self.evidence.iter().map(|source| source.quotes.len()).sum()
+    }
+
     /// Returns a ranker over the evidence.
     pub fn ranker(&self) -> Ranker {
         Ranker::new(self.evidence.iter().map(Evidence::searchable_text))
@@ -98,17 +105,23 @@ impl GraphBuilder {
         self.evidence_by_url.get(&address::identity(url)).copied()
     }
 
-    pub fn add_evidence(&mut self, url: &str, title: &str, quotes: &[Quote]) -> usize {
+    pub fn add_evidence(&mut self, name: SourceName, quotes: &[Quote]) -> usize {
+        let SourceName { url, title, published } = name;
         let index = *self.evidence_by_url.entry(address::identity(url)).or_insert(self.evidence.len());
         if index == self.evidence.len() {
             self.evidence.push(Evidence::new(index, url, title, Vec::new()));
         }
-        let Evidence { quotes: kept, pages, .. } = &mut self.evidence[index];
+        let Evidence { quotes: kept, pages, headers, published: date, .. } = &mut self.evidence[index];
+        *date = date.take().or(published.map(str::to_owned));
         for quote in quotes {
             if !kept.contains(&quote.text) {
                 if quote.page.is_some() || !pages.is_empty() {
                     pages.resize(kept.len(), None);
                     pages.push(quote.page);
+                }
+                if quote.header.is_some() || !headers.is_empty() {
+                    headers.resize(kept.len(), None);
+                    headers.push(quote.header.clone());
                 }
                 kept.push(quote.text.clone());
             }
@@ -120,7 +133,7 @@ impl GraphBuilder {
         let index = *self.claims_by_key.entry(text::dedup_key(claim)).or_insert(self.claims.len());
         if index == self.claims.len() {
             let id = Node::Claim(index).to_string();
-            self.claims.push(Claim { id, text: text::one_line(claim), status: ClaimStatus::Unverified });
+            self.claims.push(Claim { id, text: text::one_line(claim), status: ClaimStatus::Unverified, confidence: None });
             self.arcs.push(BTreeMap::new());
             self.evidence_before.push(self.evidence.len());
         }
@@ -162,7 +175,7 @@ impl GraphBuilder {
         let mut positions = HashMap::new();
         let quoted = self.evidence.iter().enumerate().filter(|(_, source)| !source.quotes.is_empty());
         for (index, source) in quoted {
-            let new = kept.add_evidence(&source.url, &source.title, &[]);
+            let new = kept.add_evidence(source.name(), &[]);
             kept.evidence[new] = Evidence { id: Node::Evidence(new).to_string(), ..source.clone() };
             positions.insert(Node::Evidence(index), Node::Evidence(new));
         }
@@ -187,6 +200,10 @@ impl GraphBuilder {
             ClaimStatus::Contradicted if has(Sign::Against) => status,
             _ => ClaimStatus::Unverified,
         };
+    }
+
+    pub fn set_confidence(&mut self, claim: usize, confidence: Confidence) {
+        self.claims[claim].confidence = Some(confidence);
     }
 
     /// Whether `start`, or a node that leads to it along arcs that `follows` allows, is wanted.
@@ -258,7 +275,7 @@ mod tests {
         assert_eq!(graph.to_graph().arcs.len(), 1);
         assert_eq!(graph.claims()[second].status, ClaimStatus::Unverified);
 
-        let source = graph.add_evidence("https://example.org/fire", "Fire", &[]);
+        let source = graph.add_evidence(SourceName::undated("https://example.org/fire", "Fire"), &[]);
         graph.link(Node::Evidence(source), first, Sign::For);
         graph.label(second, ClaimStatus::Supported);
         assert_eq!(graph.claims()[second].status, ClaimStatus::Supported);

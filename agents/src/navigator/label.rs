@@ -1,5 +1,7 @@
-//! Label: each claim is checked against each source that may bear on it, one pair to a call. Its status follows from
-//! the arcs that this gives.
+//! Label: each claim is checked against each source that may bear on it.
+//!
+//! A small model checks one pair in a call, and a claim's status follows from the arcs that this gives. A large model sees
+//! several claims with all their sources, and gives the statuses too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,17 +15,15 @@ use futures::future::try_join_all;
 
 use crate::event::RunEvent;
 use crate::graph::{ClaimStatus, GraphBuilder, Node, Sign};
+use crate::profile::Profile;
 use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::support::content::Content;
 use crate::support::premise::{Premise, Premises};
+use crate::support::weigh::{self, Candidate, Standing};
 use crate::support::{self, StatusReply, Verdict};
 use crate::view;
 
-/// A round checks this many of the latest sources that were cited for a claim or fetched to settle it.
-const MAX_PROPOSED: usize = 8;
-/// It also checks this many sources, from any Searcher, that share most words with the claim.
-const RELATED_SOURCES: usize = 4;
 /// The most sources of each side that the model sees when it settles a dispute.
 const SETTLING_SOURCES_PER_SIDE: usize = 6;
 /// A model that reports its probability must be this sure to call a dispute settled.
@@ -52,8 +52,8 @@ impl Labeller {
     }
 
     /// Takes an earlier run's graph as it stands, so that only new evidence is checked.
-    pub async fn accept(&mut self, graph: &Arc<GraphBuilder>) -> Result<(), Failure> {
-        for Pair { claim, source, premise, .. } in self.open_pairs(graph).await? {
+    pub async fn accept(&mut self, run: &RunContext, graph: &Arc<GraphBuilder>) -> Result<(), Failure> {
+        for Pair { claim, source, premise, .. } in self.open_pairs(run, graph).await? {
             self.checked.insert((claim, source), premise.lines);
         }
         Ok(())
@@ -80,10 +80,67 @@ impl Labeller {
         graph: &mut Arc<GraphBuilder>,
         round: usize,
     ) -> Result<(), Failure> {
-        let pairs = self.open_pairs(graph).await?;
+        let pairs = self.open_pairs(run, graph).await?;
         let claims = BTreeSet::from_iter(pairs.iter().map(|pair| pair.claim));
         run.events.send(RunEvent::Labelling { round, claims: claims.len() });
+        match run.profile(Role::Navigator) {
+            Profile::Small => self.check_pairs(run, scope, graph, pairs, &claims).await?,
+            Profile::Large => self.weigh_claims(run, scope, graph, &pairs).await?,
+        }
+        for claim in claims {
+            run.events.send(RunEvent::Labelled { claim: graph.claims()[claim].clone() });
+        }
+        Ok(())
+    }
 
+    async fn weigh_claims(
+        &mut self,
+        run: &Arc<RunContext>,
+        scope: &Scope,
+        graph: &mut Arc<GraphBuilder>,
+        pairs: &[Pair],
+    ) -> Result<(), Failure> {
+        let by_claim = Vec::from_iter(pairs.chunk_by(|one, other| one.claim == other.claim));
+        let candidates = Vec::from_iter(by_claim.iter().map(|pairs| {
+            let claim = pairs[0].claim;
+            // The status depends on the sources that have an arc already, so they are shown again.
+            let linked = graph.sources_of(claim, Sign::Against).chain(graph.sources_of(claim, Sign::For));
+            let proposed = self.proposed.get(&claim).into_iter().flatten().copied();
+            let sources = linked.chain(proposed).chain(pairs.iter().map(|pair| pair.source)).collect();
+            Candidate { text: graph.claims()[claim].text.clone(), sources }
+        }));
+        let weighings = weigh::weigh(run, scope, "label", graph, &candidates).await?;
+        let graph = Arc::make_mut(graph);
+        for (pairs, weighing) in by_claim.into_iter().zip(weighings) {
+            let Some(weighing) = weighing else { continue };
+            let claim = pairs[0].claim;
+            let status = match weighing.standing {
+                Standing::Supported | Standing::Derived => ClaimStatus::Supported,
+                Standing::Contradicted => ClaimStatus::Contradicted,
+                Standing::Unverified | Standing::NoClaim => ClaimStatus::Unverified,
+            };
+            // Sources that state only a part of a claim do not support it.
+            for source in weighing.supporting.into_iter().filter(|_| status != ClaimStatus::Unverified) {
+                graph.link(Node::Evidence(source), claim, Sign::For);
+            }
+            for source in weighing.contradicting {
+                graph.link(Node::Evidence(source), claim, Sign::Against);
+            }
+            graph.label(claim, status);
+            graph.set_confidence(claim, weighing.confidence);
+            self.checked.extend(pairs.iter().map(|pair| ((claim, pair.source), pair.premise.lines.clone())));
+        }
+        Ok(())
+    }
+
+    async fn check_pairs(
+        &mut self,
+        run: &Arc<RunContext>,
+        scope: &Scope,
+        graph: &mut Arc<GraphBuilder>,
+        pairs: Vec<Pair>,
+        claims: &BTreeSet<usize>,
+    ) -> Result<(), Failure> {
         let scopes = support::split_budget(run, scope, "label", pairs.len());
         let shown = &**graph;
         let checks = pairs.iter().zip(&scopes).map(|(pair, child)| async move {
@@ -111,32 +168,33 @@ impl Labeller {
         let statuses = claims.iter().map(|&claim| status(run, scopes.get(&claim), graph.clone(), claim));
         let statuses = try_join_all(statuses.collect::<Vec<_>>()).await?;
         let graph = Arc::make_mut(graph);
-        for (claim, status) in claims.into_iter().zip(statuses) {
+        for (&claim, status) in claims.iter().zip(statuses) {
             graph.label(claim, status);
-            run.events.send(RunEvent::Labelled { claim: graph.claims()[claim].clone() });
         }
         Ok(())
     }
 
-    async fn open_pairs(&self, graph: &Arc<GraphBuilder>) -> Result<Vec<Pair>, Failure> {
+    async fn open_pairs(&self, run: &RunContext, graph: &Arc<GraphBuilder>) -> Result<Vec<Pair>, Failure> {
+        let profile = run.profile(Role::Navigator);
         let labeller = self.clone();
         let graph = graph.clone();
-        let pairs = tokio::task::spawn_blocking(move || labeller.find_open_pairs(&graph)).await;
+        let pairs = tokio::task::spawn_blocking(move || labeller.find_open_pairs(&graph, profile)).await;
         pairs.map_err(|error| Failure::Transient(error.to_string()))
     }
 
-    fn find_open_pairs(&self, graph: &GraphBuilder) -> Vec<Pair> {
+    fn find_open_pairs(&self, graph: &GraphBuilder, profile: Profile) -> Vec<Pair> {
+        let (max_proposed, max_related) = profile.limits().checked_sources;
         let ranker = graph.ranker();
         let premises = Premises::new(graph.evidence());
         let mut pairs = Vec::new();
         for (claim, node) in graph.claims().iter().enumerate() {
             let statement = Content::of(&node.text);
-            let proposed = self.proposed.get(&claim).into_iter().flatten().rev().take(MAX_PROPOSED);
+            let proposed = self.proposed.get(&claim).into_iter().flatten().rev().take(max_proposed);
             let proposed = BTreeSet::from_iter(proposed.copied());
-            let related = BTreeSet::from_iter(ranker.order(&node.text).into_iter().take(RELATED_SOURCES));
+            let related = BTreeSet::from_iter(ranker.best(&node.text, max_related));
             for &source in proposed.union(&related) {
                 let premise = premises.of(&[source], &statement);
-                let may_bear = proposed.contains(&source) || support::is_related(&premise, &statement);
+                let may_bear = proposed.contains(&source) || profile == Profile::Large || support::is_related(&premise, &statement);
                 if may_bear && self.checked.get(&(claim, source)) != Some(&premise.lines) {
                     pairs.push(Pair { claim, source, statement: statement.clone(), premise });
                 }
@@ -189,9 +247,9 @@ impl ActorTask for SettleTask {
         let side = |sign| graph.sources_of(claim, sign).take(SETTLING_SOURCES_PER_SIDE);
         let sources = Vec::from_iter(side(Sign::For).chain(side(Sign::Against)));
         let claim = &graph.claims()[claim].text;
-        let build_draft = |context_tokens| {
+        let build_draft = |context| {
             let builder =
-                run.prompt(Task::SETTLE, context_tokens, support::REPLY_TOKENS).with("claim", claim);
+                run.prompt(Task::SETTLE, context, support::REPLY_TOKENS).with("claim", claim);
             let (evidence, _) = view::quotes(&graph, &sources, claim, builder.room_for("evidence"));
             let status = Schema::choice([ClaimStatus::Supported, ClaimStatus::Contradicted]);
             builder.with_fitted("evidence", &evidence).draft(Schema::object([("status", status)]), 0.0)

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
-use corrobora_runtime::scope::Scope;
+use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
+use corrobora_runtime::tokens::Context;
 use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::graph::GraphBuilder;
-use crate::prompts::{CLAIM_CHARACTERS, Task};
+use crate::profile::Profile;
+use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::searcher::{Finding, Trace};
 use crate::support::content::Content;
@@ -20,12 +22,12 @@ use crate::support::premise::Premises;
 use crate::support::{self, Verdict};
 use crate::text::{parse_source_ids, source_id};
 
-/// The most claims that one call draws from its window of quotes.
+/// The most claims that a small model draws from its window of quotes.
 const CLAIMS_PER_WINDOW: usize = 3;
 /// The same limit for a report.
 const CLAIMS_PER_REPORT_WINDOW: usize = 6;
-/// The most sources that one claim may cite.
-const SOURCES_PER_CLAIM: usize = 3;
+/// The most quotes in a large model's window. It may draw two claims from each.
+const QUOTES_PER_LARGE_WINDOW: usize = 40;
 /// The reply budget for one claim with its sources.
 const TOKENS_PER_CLAIM: usize = 110;
 
@@ -47,28 +49,53 @@ pub(super) struct ObserveTask {
     pub trace: Arc<Trace>,
 }
 
+impl ObserveTask {
+    /// Returns the draft for the window that begins with this quote, and the number of quotes in it.
+    fn draft(&self, start: usize, context: Context) -> (Draft, usize) {
+        let Self { run, trace } = self;
+        let profile = run.profile(Role::Navigator);
+        let limits = profile.limits();
+        let quotes = &trace.quotes[start..];
+        let limit = match profile {
+            Profile::Small if run.config.report => CLAIMS_PER_REPORT_WINDOW,
+            Profile::Small => CLAIMS_PER_WINDOW,
+            Profile::Large => 2 * quotes.len().min(QUOTES_PER_LARGE_WINDOW),
+        };
+        // A long question needs a context of its own size.
+        let context = context.at_most(limits.max_batch_context.max(6 * context.rates.estimate(&run.question)));
+        let builder = run.question_prompt(Task::OBSERVE, context, TOKENS_PER_CLAIM * limit);
+        let limit = builder.max_reply_items(TOKENS_PER_CLAIM, limit);
+        // A large model's window holds no more quotes than its reply has room for claims.
+        let window = if profile == Profile::Large { limit.min(QUOTES_PER_LARGE_WINDOW) } else { usize::MAX };
+        let notes = trace.notes(quotes.iter().copied().take(window), builder.room_for("notes"));
+
+        let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
+        let sources = Schema::list(ids, 1, notes.sources.len().min(limits.sources_per_claim));
+        let claim = Schema::object([("claim", Schema::Text(limits.claim_characters)), ("sources", sources)]);
+        let most = match profile {
+            Profile::Small if run.config.report => notes.quote_count.min(limit),
+            // Small models fill a list to its limit, with whatever is at hand.
+            Profile::Small => notes.sources.len().max(2).min(limit),
+            Profile::Large => 2 * notes.quote_count,
+        };
+        let schema = Schema::object([("claims", Schema::list(claim, 0, most))]);
+        (builder.with_fitted("notes", &notes.text).draft(schema, 0.0), notes.quote_count)
+    }
+}
+
 impl ActorTask for ObserveTask {
     type Output = Vec<Finding>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run, trace } = &self;
-        let limit = if run.config.report { CLAIMS_PER_REPORT_WINDOW } else { CLAIMS_PER_WINDOW };
+        let trace = &self.trace;
         let mut findings = Vec::new();
         let mut start = 0;
         while start < trace.quotes.len() {
             let mut quotes_shown = 0;
-            let build_draft = |context_tokens| {
-                let builder = run.question_prompt(Task::OBSERVE, context_tokens, TOKENS_PER_CLAIM * limit);
-                let notes = trace.notes(trace.quotes[start..].iter().copied(), builder.room_for("notes"));
-                quotes_shown = notes.quote_count;
-                let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
-                let sources = Schema::list(ids, 1, notes.sources.len().min(SOURCES_PER_CLAIM));
-                let claim = Schema::object([("claim", Schema::Text(CLAIM_CHARACTERS)), ("sources", sources)]);
-                // Small models fill a list to its limit, with whatever is at hand.
-                let useful = if run.config.report { notes.quote_count } else { notes.sources.len().max(2) };
-                let claims =
-                    Schema::list(claim, 0, builder.max_reply_items(TOKENS_PER_CLAIM, limit.min(useful)));
-                Ok(builder.with_fitted("notes", &notes.text).draft(Schema::object([("claims", claims)]), 0.0))
+            let build_draft = |context| {
+                let draft;
+                (draft, quotes_shown) = self.draft(start, context);
+                Ok(draft)
             };
             let child = scope.child(format_args!("from{start}"));
             let reply = child.try_ask::<ObserveReply>(Role::Navigator, build_draft).await;
@@ -83,13 +110,17 @@ impl ActorTask for ObserveTask {
     }
 }
 
-/// Of these findings and the Searcher's own answer, keeps those that come from the trace's quotes.
+/// Of these findings and the Searcher's own answer, keeps those that come from the trace's quotes. A large model's
+/// findings are all kept, and are weighed against the evidence later.
 pub(super) async fn keep_grounded(
     run: &Arc<RunContext>,
     scope: &Scope,
     trace: &Trace,
     findings: Vec<Finding>,
 ) -> Result<Vec<Finding>, Failure> {
+    if !run.profile(Role::Navigator).has_repairs() {
+        return Ok(findings);
+    }
     let mut grounded = Vec::new();
     let mut unclear = Vec::new();
     for finding in findings.into_iter().chain(trace.answer.clone()) {

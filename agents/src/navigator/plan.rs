@@ -11,14 +11,11 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use crate::outcome::Query;
-use crate::prompts::{QUERY_CHARACTERS, Task};
+use crate::profile::Limits;
+use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
 
-/// The most queries that one call writes.
-const QUERIES_PER_CALL: usize = 8;
-/// The reply budget for one query.
-const TOKENS_PER_QUERY: usize = 64;
 /// A call that reuses an angle samples at this temperature, so that it writes other queries.
 const REPEATED_ANGLE_TEMPERATURE: f32 = 0.9;
 /// Parallel calls cannot see each other's queries, so each is given a different angle on the question.
@@ -38,12 +35,16 @@ struct PlanReply {
     questions: Vec<String>,
 }
 
-/// The first Searcher gets the question itself, as does any for which planning gave nothing.
+/// A Searcher for which planning gave nothing gets the question itself. So does the first one of a small Navigator,
+/// which often loses a part of the question when it rewrites it.
 pub(super) async fn queries(run: &Arc<RunContext>, scope: &Scope) -> Result<Vec<Query>, Failure> {
-    let builder = run.prompt(Task::PLAN, scope.context_tokens(), TOKENS_PER_QUERY * QUERIES_PER_CALL);
-    let wanted = run.config.k - 1;
-    let per_call = builder.max_reply_items(TOKENS_PER_QUERY, QUERIES_PER_CALL);
-    let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
+    let navigator = run.config.roles[Role::Navigator];
+    let Limits { tokens_per_query, queries_per_plan, .. } = *navigator.profile.limits();
+    let builder = run.prompt(Task::PLAN, navigator.context, tokens_per_query * queries_per_plan);
+    let unplanned = usize::from(navigator.profile.has_repairs());
+    let wanted = run.config.k - unplanned;
+    let per_call = builder.max_reply_items(tokens_per_query, queries_per_plan);
+    let useful = scope.cost_of(Role::Navigator, navigator.budgeted_tokens(), 0);
     let scopes = scope.split_budget("plan", wanted.div_ceil(per_call), useful);
     let calls = scopes.iter().enumerate().map(|(call, child)| async move {
         let count = per_call.min(wanted - call * per_call);
@@ -57,7 +58,7 @@ pub(super) async fn queries(run: &Arc<RunContext>, scope: &Scope) -> Result<Vec<
     });
 
     let question = || run.question.clone();
-    let texts = [question()].into_iter().chain(planned).chain(std::iter::repeat_with(question));
+    let texts = std::iter::repeat_with(question).take(unplanned).chain(planned).chain(std::iter::repeat_with(question));
     Ok(texts.take(run.config.k).map(|query| Query::new(1, &query, None)).collect())
 }
 
@@ -75,9 +76,10 @@ impl ActorTask for PlanTask {
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, call, count } = self;
         let temperature = if call < ANGLES.len() { 0.0 } else { REPEATED_ANGLE_TEMPERATURE };
-        let build_draft = |context_tokens| {
-            let questions = Schema::list(Schema::Text(QUERY_CHARACTERS), count, count);
-            run.question_prompt(Task::PLAN, context_tokens, TOKENS_PER_QUERY * (count + 1))
+        let limits = run.profile(Role::Navigator).limits();
+        let build_draft = |context| {
+            let questions = Schema::list(Schema::Text(limits.query_characters), count, count);
+            run.question_prompt(Task::PLAN, context, limits.tokens_per_query * (count + 1))
                 .with("count", &count.to_string())
                 .with("angle", ANGLES[call % ANGLES.len()])
                 .draft(Schema::object([("questions", questions)]), temperature)

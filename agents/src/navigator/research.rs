@@ -77,7 +77,7 @@ pub(crate) async fn roll_out(
 
 async fn run_first_round(run: &Arc<RunContext>, scope: &Scope) -> Result<SharedFirstRound, Failure> {
     let queries = plan::queries(run, scope).await?;
-    let traces = searcher::submit_all(run, &search_tasks(&scope.child("round1"), &queries)).await?;
+    let traces = searcher::submit_all(run, &search_tasks(run, &scope.child("round1"), &queries)).await?;
     Ok(SharedFirstRound { queries, traces })
 }
 
@@ -133,7 +133,7 @@ impl<'a> Research<'a> {
     async fn inherit(&mut self, earlier: &ParentRun) -> Result<(), Failure> {
         self.graph = Arc::new((&earlier.graph).into());
         if earlier.is_checked {
-            self.labeller.accept(&self.graph).await?;
+            self.labeller.accept(self.run, &self.graph).await?;
         } else {
             self.labeller.reopen(Arc::make_mut(&mut self.graph));
         }
@@ -203,7 +203,7 @@ impl<'a> Research<'a> {
     }
 
     async fn dispatch(&self, scope: &Scope, queries: &[Query]) -> Result<Vec<Option<Observed>>, Failure> {
-        let tasks = search_tasks(scope, queries);
+        let tasks = search_tasks(self.run, scope, queries);
         let searches = tasks.iter().map(|(child, task)| {
             let span = info_span!("searcher", searcher = task.searcher);
             self.search_and_observe(child, task.clone()).instrument(span)

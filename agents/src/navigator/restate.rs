@@ -6,7 +6,8 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::{Failure, tokens};
+use corrobora_runtime::Failure;
+use corrobora_runtime::tokens::Context;
 use serde::Deserialize;
 
 use crate::config::ParentRun;
@@ -58,8 +59,8 @@ impl ActorTask for RestateTask {
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, earlier } = &self;
         let max_characters = run.question.chars().count() + ADDED_CHARACTERS;
-        let build_draft = |context_tokens| {
-            run.question_prompt(Task::RESTATE, context_tokens, tokens::estimate(&run.question) + ADDED_TOKENS)
+        let build_draft = |context: Context| {
+            run.question_prompt(Task::RESTATE, context, context.rates.estimate(&run.question) + ADDED_TOKENS)
                 .with("earlier", &earlier.question)
                 .with("answer", &earlier.answer)
                 .draft(Schema::object([("question", Schema::Text(max_characters))]), 0.0)

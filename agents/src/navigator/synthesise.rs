@@ -6,29 +6,25 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::{Failure, tokens};
+use corrobora_runtime::Failure;
+use corrobora_runtime::tokens::Context;
 use futures::future::try_join_all;
 use serde::Deserialize;
 
-use crate::citations::{AnswerDraft, Citer, TOKENS_PER_SENTENCE};
+use crate::citations::{AnswerDraft, Citer};
 use crate::cited_answer::CitedAnswer;
 use crate::event::RunEvent;
 use crate::graph::GraphBuilder;
-use crate::prompts::{THOUGHT_CHARACTERS, Task};
+use crate::profile::Profile;
+use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::{text, view};
 
-/// The most sentences in an answer, or in a report's summary.
-const ANSWER_SENTENCES: usize = 3;
-/// The most sentences in one section of a report.
-const SECTION_SENTENCES: usize = 8;
-/// The most sections in a report.
-const MAX_SECTIONS: usize = 6;
 /// The longest heading that the schema allows.
 const HEADING_CHARACTERS: usize = 80;
 /// The reply budget for one heading.
 const TOKENS_PER_HEADING: usize = 32;
-/// An answer is written even when the budget is spent. Its context is then this, plus twice the question's tokens.
+/// An answer is written even when the budget is spent. Its context is then this, plus twice the tokens of the user's text.
 const MIN_ANSWER_CONTEXT: usize = 768;
 
 #[derive(Clone)]
@@ -49,7 +45,9 @@ struct OutlineReply {
 
 /// Returns a scope for research that leaves enough of the budget to write the answer.
 pub(crate) fn reserve_budget(run: &RunContext, scope: &Scope) -> Scope {
-    let tokens = scope.context_tokens() * if run.config.report { 2 + MAX_SECTIONS } else { 1 };
+    let navigator = run.config.roles[Role::Navigator];
+    let sections = if run.config.report { 1 + navigator.profile.limits().sections } else { 0 };
+    let tokens = navigator.budgeted_tokens() * (1 + sections);
     scope.reserving(scope.cost_of(Role::Navigator, tokens - tokens / 8, tokens / 8))
 }
 
@@ -87,7 +85,7 @@ async fn write_sections(
     let task = OutlineTask { run: run.clone(), graph: graph.clone() };
     let outline = run.supervisor.run(&scope.child("outline"), task).await;
     let outline: Arc<[String]> = scope.tolerate("outlining the report", outline)?.unwrap_or_default().into();
-    let useful = scope.cost_of(Role::Navigator, scope.context_tokens(), 0);
+    let useful = scope.cost_of(Role::Navigator, run.config.roles[Role::Navigator].budgeted_tokens(), 0);
     let scopes = scope.split_budget("section", outline.len(), useful);
     let calls = scopes.iter().enumerate().map(|(index, child)| {
         let target = WriteTarget::Section { outline: outline.clone(), index };
@@ -114,11 +112,14 @@ impl ActorTask for OutlineTask {
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph } = &self;
-        let build_draft = |context_tokens| {
-            let builder =
-                run.question_prompt(Task::OUTLINE, context_tokens, TOKENS_PER_HEADING * MAX_SECTIONS);
+        let profile = run.profile(Role::Navigator);
+        let sections = profile.limits().sections;
+        // Small models fill a list to its limit.
+        let topics = if profile.has_repairs() { graph.evidence().len() } else { graph.quote_count() };
+        let build_draft = |context| {
+            let builder = run.question_prompt(Task::OUTLINE, context, TOKENS_PER_HEADING * sections);
             let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
-            let limit = builder.max_reply_items(TOKENS_PER_HEADING, MAX_SECTIONS.min(graph.evidence().len()));
+            let limit = builder.max_reply_items(TOKENS_PER_HEADING, sections.min(topics));
             let headings = Schema::list(Schema::Text(HEADING_CHARACTERS), 1, limit);
             builder.with_fitted("graph", &view.text).draft(Schema::object([("headings", headings)]), 0.0)
         };
@@ -140,30 +141,40 @@ impl ActorTask for WriteTask {
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph, target } = &self;
-        let least = MIN_ANSWER_CONTEXT + 2 * tokens::estimate(&run.question);
+        let profile = run.profile(Role::Navigator);
+        let limits = profile.limits();
+        let rates = scope.context(Role::Navigator).rates;
+        let least = MIN_ANSWER_CONTEXT + 2 * (rates.estimate(&run.question) + rates.estimate(&run.config.instructions));
         let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(least);
-        let reply_tokens = |sentences| TOKENS_PER_SENTENCE * (sentences + 1);
-        let build_draft = |context_tokens: usize| {
-            let mut fields = Vec::new();
-            let (builder, focus, limit) = if let WriteTarget::Section { outline, index } = target {
-                let builder = run
-                    .question_prompt(Task::SECTION, context_tokens, reply_tokens(SECTION_SENTENCES))
-                    .with("heading", &outline[*index])
-                    .with("outline", &outline.join("; "));
-                (builder, &outline[*index], SECTION_SENTENCES)
-            } else {
-                fields.extend([("thought", Schema::Thought(THOUGHT_CHARACTERS)), AnswerDraft::SHORT]);
-                let context_tokens = context_tokens.min(affordable);
-                let builder =
-                    run.question_prompt(Task::ANSWER, context_tokens, reply_tokens(ANSWER_SENTENCES));
-                (builder, &run.question, ANSWER_SENTENCES)
+        let build_draft = |context: Context| {
+            let section = match target {
+                WriteTarget::Section { outline, index } => Some((outline, &outline[*index])),
+                _ => None,
+            };
+            let (least, most) = if section.is_some() { limits.section_sentences } else { limits.answer_sentences };
+            let limit = graph.quote_count().clamp(least, most);
+            let reply_tokens = AnswerDraft::reply_tokens(limits, limit);
+            let (builder, focus) = match section {
+                Some((outline, heading)) => {
+                    let builder = run.question_prompt(Task::SECTION, context, reply_tokens);
+                    (builder.with("heading", heading).with("outline", &outline.join("; ")), heading)
+                }
+                None => (run.question_prompt(Task::ANSWER, context.at_most(affordable), reply_tokens), &run.question),
             };
             let room = builder.room_for("graph");
             let view = match target {
                 WriteTarget::Traces(answers) => view::of_traces(&run.config, graph, answers, focus, room),
                 _ => view::for_writing(&run.config, graph, focus, room),
             };
-            fields.push(AnswerDraft::sentences_field(&builder, &view.evidence, limit));
+            let sentences = AnswerDraft::sentences_field(&builder, &view.evidence, limit);
+            let thought = ("thought", Schema::Thought(limits.thought_characters));
+            let short = AnswerDraft::short_field(limits);
+            let fields = match profile {
+                _ if section.is_some() => vec![sentences],
+                // A small model strays in its sentences, so it commits to the short answer first.
+                Profile::Small => vec![thought, short, sentences],
+                Profile::Large => vec![thought, sentences, short],
+            };
             builder.with_fitted("graph", &view.text).draft(Schema::object(fields), 0.0)
         };
         let reply = scope.ask(Role::Navigator, build_draft).await?;

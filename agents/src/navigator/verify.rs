@@ -7,24 +7,16 @@ use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::{Failure, tokens};
+use corrobora_runtime::Failure;
+use corrobora_runtime::tokens::Context;
 use serde::Deserialize;
 
 use crate::graph::{ClaimStatus, GraphBuilder};
 use crate::outcome::{Gap, GapKind, Query};
-use crate::prompts::{QUERY_CHARACTERS, THOUGHT_CHARACTERS, Task};
+use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
 use crate::{text, view};
-
-/// The most gaps that one round may name, however large `k` is.
-const MAX_GAPS: usize = 8;
-/// The reply budget for one gap with its query.
-const TOKENS_PER_GAP: usize = 64;
-/// The reply budget for the thought that comes before the gaps.
-const THOUGHT_TOKENS: usize = 100;
-/// How many of the latest queries the model is shown, so that it does not repeat them.
-const RECENT_QUERIES: usize = 8;
 
 #[derive(Deserialize)]
 struct VerifyReply {
@@ -49,18 +41,20 @@ pub(super) struct VerifyTask {
 }
 
 impl VerifyTask {
-    fn draft(&self, context_tokens: usize) -> Draft {
+    fn draft(&self, context: Context) -> Draft {
         let Self { run, graph, sent } = self;
-        let limit = run.config.k.clamp(2, MAX_GAPS);
+        let limits = run.profile(Role::Navigator).limits();
+        let limit = run.config.k.clamp(limits.gaps.0, limits.gaps.1);
+        let query = Schema::Text(limits.query_characters);
         let builder =
-            run.question_prompt(Task::VERIFY, context_tokens, THOUGHT_TOKENS + TOKENS_PER_GAP * limit);
-        let history = text::join(sent.iter().rev().take(RECENT_QUERIES).map(|query| &query.text), "\n");
-        let history = tokens::clip(&history, builder.room_for("history") / 6);
+            run.question_prompt(Task::VERIFY, context, limits.thought_tokens + limits.tokens_per_query * limit);
+        let history = text::join(sent.iter().rev().take(limits.recent_queries).map(|query| &query.text), "\n");
+        let history = builder.room_for("history").divided_by(6).clip(&history);
         let builder = builder.with_fitted("history", history);
         let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
 
         let searched: HashSet<&Gap> = sent.iter().filter_map(|query| query.gap.as_ref()).collect();
-        let mut forms = vec![Schema::object([("missing", Schema::Text(QUERY_CHARACTERS))])];
+        let mut forms = vec![Schema::object([("missing", query.clone())])];
         for (key, status, kind) in [
             ("unverified", ClaimStatus::Unverified, GapKind::Unverified),
             ("contradicted", ClaimStatus::Contradicted, GapKind::Contradicted),
@@ -73,14 +67,14 @@ impl VerifyTask {
                 }
             }
             if !ids.is_empty() {
-                let question = ("question", Schema::Text(QUERY_CHARACTERS));
+                let question = ("question", query.clone());
                 forms.push(Schema::object([(key, Schema::choice(ids)), question]));
             }
         }
         let schema = Schema::object([
-            ("thought", Schema::Thought(THOUGHT_CHARACTERS)),
+            ("thought", Schema::Thought(limits.thought_characters)),
             ("answered", Schema::Boolean),
-            ("gaps", Schema::list(Schema::any_of(forms), 0, builder.max_reply_items(TOKENS_PER_GAP, limit))),
+            ("gaps", Schema::list(Schema::any_of(forms), 0, builder.max_reply_items(limits.tokens_per_query, limit))),
         ]);
         builder.with_fitted("graph", &view.text).draft(schema, 0.0)
     }
@@ -91,7 +85,7 @@ impl ActorTask for VerifyTask {
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph, sent } = &self;
-        let reply = scope.ask::<VerifyReply>(Role::Navigator, |tokens| self.draft(tokens)).await?.value;
+        let reply = scope.ask::<VerifyReply>(Role::Navigator, |context| self.draft(context)).await?.value;
 
         let round = sent.last().map_or(1, |query| query.round + 1);
         let quoted = graph.evidence().iter().flat_map(|source| source.quotes.iter().chain([&source.title]));
@@ -107,7 +101,7 @@ impl ActorTask for VerifyTask {
                     (GapKind::Contradicted, Some(id), question)
                 }
                 // A small model lists a missing fact even after it has said that none is missing.
-                GapReply::Missing { .. } if reply.answered => continue,
+                GapReply::Missing { .. } if reply.answered && run.profile(Role::Navigator).has_repairs() => continue,
                 GapReply::Missing { missing } => (GapKind::Missing, None, missing),
             };
             let query = Query::new(round, &question, Some(Gap { kind, claim }));

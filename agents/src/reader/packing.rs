@@ -2,33 +2,33 @@
 
 use std::cmp::Reverse;
 
-/// Consecutive sentences of one document, as indices into the list that was cut.
+/// Consecutive sentences of one section, as indices into the list that was cut.
 #[derive(Clone)]
 pub(super) struct Piece {
     pub sentences: std::ops::Range<usize>,
     pub tokens: usize,
 }
 
-/// The tokens of a sentence, and of its document's heading.
+/// The tokens of a sentence, and of the heading of its section: a document, or a table in one.
 pub(super) struct Size {
-    pub document: usize,
+    pub section: usize,
     pub heading: usize,
     pub tokens: usize,
 }
 
-/// Makes one piece of each document, or several of one that is larger than `room`.
+/// Makes one piece of each section, or several of one that is larger than `room`.
 pub(super) fn cut(sizes: impl IntoIterator<Item = Size>, room: usize) -> Vec<Piece> {
     let mut pieces = Vec::<Piece>::new();
-    let mut last_document = None;
-    for (index, Size { document, heading, tokens }) in sizes.into_iter().enumerate() {
+    let mut last_section = None;
+    for (index, Size { section, heading, tokens }) in sizes.into_iter().enumerate() {
         match pieces.last_mut() {
-            Some(piece) if last_document == Some(document) && piece.tokens + tokens <= room => {
+            Some(piece) if last_section == Some(section) && piece.tokens + tokens <= room => {
                 piece.sentences.end += 1;
                 piece.tokens += tokens;
             }
             _ => pieces.push(Piece { sentences: index..index + 1, tokens: heading + tokens }),
         }
-        last_document = Some(document);
+        last_section = Some(section);
     }
     pieces
 }
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     fn batches(sentences: &[(usize, usize)]) -> Vec<Vec<usize>> {
-        pack(cut(sentences.iter().map(|&(document, tokens)| Size { document, heading: 1, tokens }), 10), 10)
+        pack(cut(sentences.iter().map(|&(section, tokens)| Size { section, heading: 1, tokens }), 10), 10)
     }
 
     #[test]

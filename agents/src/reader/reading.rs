@@ -7,18 +7,18 @@ use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
+use corrobora_runtime::tokens::Context;
 use futures::future::join_all;
 
 use super::rivals;
 use super::selection::Selection;
 use super::sentence_set::{Batches, SentenceSet};
 use crate::prompts::{PromptBuilder, Task};
+use crate::room::Room;
 use crate::run_context::RunContext;
 
-/// The most quotes that Readers keep from one tool call, not counting rivals.
+/// The most quotes that small Readers keep from one tool call, not counting rivals.
 const MAX_QUOTES: usize = 12;
-/// The reply budget for the facts and the sentence numbers.
-const REPLY_TOKENS: usize = 160;
 /// Less text than this is quicker to process in place than on another thread.
 const HEAVY_BYTES: usize = 32 << 10;
 
@@ -36,20 +36,24 @@ impl Reading<'_> {
         known: Vec<(String, String)>,
     ) -> Result<SentenceSet, Failure> {
         if self.run.config.without_readers {
-            return self.without_reader(scope, documents, known, scope.context_tokens() / 3).await;
+            return self.without_reader(scope, documents, known, self.run.room(Role::Searcher).divided_by(3)).await;
         }
         let bytes = documents.iter().map(|document| document.text.len()).sum();
         let mut sentence_set = compute(scope, bytes, move || SentenceSet::new(documents, &known)).await?;
-        let mut context_tokens = scope.context_tokens();
+        let profile = self.run.profile(Role::Reader);
+        let mut context = scope.context(Role::Reader).at_most(profile.limits().max_batch_context);
         for pass in 1.. {
             let child = scope.child(format_args!("read{pass}"));
-            let chosen = match self.read_once(&child, &sentence_set, context_tokens).await {
+            let chosen = match self.read_once(&child, &sentence_set, context).await {
                 Err(Failure::Overflow { window }) => {
-                    context_tokens = scope.shrink(Role::Reader, context_tokens, window)?;
+                    context = scope.shrink(Role::Reader, context, window)?;
                     continue;
                 }
                 chosen => chosen?,
             };
+            if !profile.has_repairs() {
+                return Ok(sentence_set.keep(chosen));
+            }
             // Many calls choose many sentences, so their choices are read again while that helps.
             if chosen.len() <= MAX_QUOTES || chosen.len() * 4 > sentence_set.sentences().len() * 3 {
                 let mut chosen = BTreeSet::from_iter(chosen.into_iter().take(MAX_QUOTES));
@@ -72,7 +76,7 @@ impl Reading<'_> {
         scope: &Scope,
         documents: Vec<Document>,
         known: Vec<(String, String)>,
-        room: usize,
+        room: Room,
     ) -> Result<SentenceSet, Failure> {
         let bytes = documents.iter().map(|document| document.text.len()).sum();
         let purpose = self.purpose.to_owned();
@@ -83,9 +87,9 @@ impl Reading<'_> {
         &self,
         scope: &Scope,
         sentence_set: &SentenceSet,
-        context_tokens: usize,
+        context: Context,
     ) -> Result<BTreeSet<usize>, Failure> {
-        let room = self.prompt(context_tokens).room_for("sentences");
+        let room = self.prompt(context, usize::MAX).room_for("sentences");
         let whole = sentence_set.clone();
         let purpose = self.purpose.to_owned();
         let Batches { batches, partly_read } =
@@ -94,12 +98,12 @@ impl Reading<'_> {
             scope.warn(format!("only the most relevant parts of {url} were read"));
         }
 
-        let scopes =
-            scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, context_tokens, 0));
+        let tokens = context.tokens.min(room.profile.limits().budgeted_context);
+        let scopes = scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, tokens, 0));
         let calls = batches.iter().zip(&scopes).map(|(batch, child)| {
-            let builder = self.prompt(context_tokens).with_fitted("sentences", &sentence_set.listing(batch));
-            let draft = builder.draft(Selection::schema(batch.len()), 0.0);
-            self.run.readers.run(child, SelectTask { draft, context_tokens })
+            let builder = self.prompt(context, batch.len()).with_fitted("sentences", &sentence_set.listing(batch, room));
+            let draft = builder.draft(Selection::schema(room.profile, batch.len()), 0.0);
+            self.run.readers.run(child, SelectTask { draft, context })
         });
         let mut chosen = BTreeSet::new();
         for (batch, selection) in batches.iter().zip(join_all(calls).await) {
@@ -109,14 +113,21 @@ impl Reading<'_> {
             let Some(selection) = scope.tolerate_role(Role::Reader, selection)? else { continue };
             let shown = batch.iter().map(|&index| sentence_set.sentence(index));
             let shown = Vec::from_iter(shown.map(|(document, text)| (&*document.url, text)));
-            let positions = selection.positions(self.purpose, &shown);
+            let positions = match room.profile.has_repairs() {
+                true => selection.repaired_positions(self.purpose, &shown),
+                false => selection.positions(shown.len()),
+            };
             chosen.extend(positions.into_iter().map(|index| batch[index]));
         }
         Ok(chosen)
     }
 
-    fn prompt(&self, context_tokens: usize) -> PromptBuilder<'_> {
-        self.run.prompt(Task::READ, context_tokens, REPLY_TOKENS).with("purpose", self.purpose)
+    fn prompt(&self, context: Context, sentences: usize) -> PromptBuilder<'_> {
+        let reply_tokens = Selection::reply_tokens(self.run.profile(Role::Reader), sentences);
+        let purpose = self.run.with_question(Role::Reader, self.purpose);
+        // The purpose takes the same room whatever the reply's budget is, so that a batch always fits.
+        let purpose = context.rates.clip(&purpose, context.tokens / 5);
+        self.run.prompt(Task::READ, context, reply_tokens).with("purpose", purpose)
     }
 }
 
@@ -136,13 +147,13 @@ async fn compute<T: Send + 'static>(
 #[derive(Clone)]
 struct SelectTask {
     draft: Draft,
-    context_tokens: usize,
+    context: Context,
 }
 
 impl ActorTask for SelectTask {
     type Output = Selection;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        Ok(scope.ask_within(Role::Reader, self.draft, self.context_tokens).await?.value)
+        Ok(scope.ask_within(Role::Reader, self.draft, self.context).await?.value)
     }
 }

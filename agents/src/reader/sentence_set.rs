@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use corrobora_retrieval::relevance::Ranker;
-use corrobora_retrieval::{Document, sentences};
-use corrobora_runtime::tokens;
+use corrobora_retrieval::Document;
 
 use super::packing::{self, Piece, Size};
 use crate::graph::Quote;
-use crate::text::{join, one_line, short_title, take_room};
+use crate::room::Room;
+use crate::source_text::{SourceName, table_header};
+use crate::text::{join, one_line};
 
 /// The most Reader calls in one pass. If documents need more, the parts that share most words with the purpose are read.
 const MAX_BATCHES: usize = 16;
@@ -38,9 +39,9 @@ impl SentenceSet {
     pub(super) fn new(documents: Vec<Document>, known: &[(String, String)]) -> Self {
         let known: HashSet<(&str, &str)> = known.iter().map(|(url, text)| (&**url, &**text)).collect();
         let mut sentences = Vec::new();
-        for (index, Document { url, text, .. }) in documents.iter().enumerate() {
-            for range in sentences::ranges(text) {
-                if !known.contains(&(url, &text[range.clone()])) {
+        for (index, document) in documents.iter().enumerate() {
+            for range in document.sentence_ranges() {
+                if !known.contains(&(&document.url, &document.text[range.clone()])) {
                     sentences.push((index, range));
                 }
             }
@@ -54,13 +55,20 @@ impl SentenceSet {
 
     pub fn quotes(&self) -> impl Iterator<Item = (&Document, Quote)> {
         self.sentences.iter().zip(self.sentences()).map(|((_, range), (document, text))| {
-            (document, Quote { text: text.to_owned(), page: document.page_at(range.start) })
+            let header = document.table_header_at(range.start).map(str::to_owned);
+            (document, Quote { text: text.to_owned(), page: document.page_at(range.start), header })
         })
     }
 
     pub(super) fn sentence(&self, index: usize) -> (&Document, &str) {
         let (document, range) = &self.sentences[index];
         (&self.documents[*document], &self.documents[*document].text[range.clone()])
+    }
+
+    /// Returns the sentence's document, and its table's header if it is a row.
+    fn place(&self, index: usize) -> (usize, Option<&str>) {
+        let (document, range) = &self.sentences[index];
+        (*document, self.documents[*document].table_header_at(range.start))
     }
 
     /// Summarises a document with no model. The gist has the first sentence, which says what the document is about, and
@@ -87,20 +95,25 @@ impl SentenceSet {
     }
 
     /// Keeps as many sentences as fit in `room`, preferring those that share most words with the purpose.
-    pub(super) fn within(&self, mut room: usize, purpose: &str) -> Self {
+    pub(super) fn within(&self, mut room: Room, purpose: &str) -> Self {
         let titled = self.sentences().map(|(document, text)| format!("{} {text}", document.title));
         let ranked = Ranker::new(titled).order(purpose).into_iter();
-        self.keep(ranked.filter(|&index| take_room(&mut room, self.sentence(index).1)).collect())
+        self.keep(ranked.filter(|&index| room.take(self.sentence(index).1)).collect())
     }
 
-    pub(super) fn batches(&self, purpose: &str, room: usize) -> Batches {
-        let headings: Vec<usize> =
-            self.documents.iter().map(|document| tokens::estimate(&heading(document))).collect();
-        let sizes = self.sentences.iter().zip(self.sentences()).map(|(&(document, _), (_, text))| Size {
-            document,
-            heading: headings[document],
-            tokens: tokens::estimate(text) + NUMBER_TOKENS,
-        });
+    pub(super) fn batches(&self, purpose: &str, room: Room) -> Batches {
+        // Any piece may start a call, so each pays for its document's heading and its table's header.
+        let mut sizes = Vec::new();
+        let mut section = 0;
+        let mut heading = 0;
+        for (index, (_, text)) in self.sentences().enumerate() {
+            if index == 0 || self.place(index) != self.place(index - 1) {
+                section += 1;
+                heading = room.rates.estimate(&self.heading(index, None, room));
+            }
+            sizes.push(Size { section, heading, tokens: room.rates.estimate(text) + NUMBER_TOKENS });
+        }
+        let room = room.tokens;
         let mut pieces = packing::cut(sizes, room);
         let mut left = room * MAX_BATCHES;
         let mut partly_read = BTreeSet::new();
@@ -122,21 +135,27 @@ impl SentenceSet {
     }
 
     /// Lists the batch's sentences, numbered from one, under their documents' titles.
-    pub(super) fn listing(&self, batch: &[usize]) -> String {
+    pub(super) fn listing(&self, batch: &[usize], room: Room) -> String {
         let mut listing = String::new();
-        let mut last_document = None;
+        let mut previous = None;
         for (&index, number) in batch.iter().zip(1..) {
-            let (document, text) = self.sentence(index);
-            let document_index = self.sentences[index].0;
-            if last_document.replace(document_index) != Some(document_index) {
-                listing += &heading(document);
-            }
-            listing += &format!("[{number}] {}\n", one_line(text));
+            listing += &self.heading(index, previous.replace(index), room);
+            listing += &format!("[{number}] {}\n", one_line(self.sentence(index).1));
         }
         listing
     }
-}
 
-fn heading(document: &Document) -> String {
-    format!("# {}\n", short_title(&document.title))
+    /// Returns the lines that name a sentence's document and table, where those differ from the previous sentence's.
+    fn heading(&self, index: usize, previous: Option<usize>, room: Room) -> String {
+        let (document, header) = self.place(index);
+        let previous = previous.map(|previous| self.place(previous));
+        let mut lines = String::new();
+        if previous.is_none_or(|(other, _)| other != document) {
+            lines += &format!("# {}\n", SourceName::of(&self.documents[document]).shown(room));
+        }
+        if let Some(header) = header.filter(|_| previous != Some((document, header))) {
+            lines += &format!("{}\n", table_header(room.divided_by(4).clip(header)));
+        }
+        lines
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use corrobora_retrieval::Document;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::Scope;
-use corrobora_runtime::{Failure, Stop, tokens};
+use corrobora_runtime::{Failure, Stop};
 use serde::{Deserialize, Serialize};
 
 use super::query_history::QueryHistory;
@@ -17,11 +17,10 @@ use super::turn::{Action, TurnTask, candidate_id};
 use crate::event::RunEvent;
 use crate::reader::{Reading, SentenceSet};
 use crate::run_context::RunContext;
+use crate::source_text::short_title;
 use crate::support::grounding::is_copied_query;
 use crate::text::{self, parse_source_id, parse_source_ids};
 
-/// The most results without a quote that a turn may visit.
-const MAX_CANDIDATES: usize = 3;
 /// The model is shown this much of a tool's error.
 const ERROR_TOKENS: usize = 40;
 
@@ -80,17 +79,19 @@ impl<'a> Search<'a> {
     }
 
     async fn run_turns(&mut self, scope: &Scope) -> Result<(), Failure> {
-        // A model already wrote the query, so the first search needs a call only to choose a source.
+        // A small model loses parts of a query when it rewords it, so it is first asked only to choose a source.
         let mut action = match self.run.source_choices() {
-            [] => self.first_search(0),
-            _ => self.act(&scope.child("turn0/act"), true).await?,
+            [] if self.has_repairs() => self.first_search(0),
+            _ => self.act(&scope.child("turn0/act"), Tools::Open).await?,
         };
         for turn in 1.. {
             let child = scope.child(format_args!("turn{turn}"));
             self.tool_calls += 1;
             let used = match action {
-                Action::Search { search, source } => {
-                    self.search(&child, &text::one_line(&search), source).await
+                Action::Search { search, source, purpose } => {
+                    let query = text::one_line(&search);
+                    let purpose = purpose.map_or(query.clone(), |purpose| text::one_line(&purpose));
+                    self.search(&child, &query, &purpose, source).await
                 }
                 Action::Visit { visit, purpose } => {
                     self.visit(&child, visit, &text::one_line(&purpose)).await
@@ -110,21 +111,17 @@ impl<'a> Search<'a> {
                 Ok(_) if self.tool_calls >= self.run.config.tool_calls_per_searcher => Tools::Spent,
                 used => used?,
             };
-            let may_use_tools = tools == Tools::Open;
-            if !may_use_tools && self.trace.sources.is_empty() {
+            if tools != Tools::Open && self.trace.sources.is_empty() {
                 break;
             }
-            if tools == Tools::Spent {
-                self.history.insert(0, "No search or visit is left: answer or give up.".into());
-            }
-            action = match self.act(&child.child("act"), may_use_tools).await {
+            action = match self.act(&child.child("act"), tools).await {
                 // On a server that ignores schemas, a model that loops goes on asking to search.
                 Err(Failure::Permanent(reason)) if tools == Tools::Looping => {
                     scope.warn(format!("a Searcher that repeated itself gave no answer: {reason}"));
                     break;
                 }
-                // A Searcher with no quote may not give up while a source is untried.
-                Ok(Action::GiveUp {}) if self.trace.sources.is_empty() => {
+                // A small model with no quote may not give up while a source is untried.
+                Ok(Action::GiveUp {}) if self.has_repairs() && self.trace.sources.is_empty() => {
                     self.queries.untried().map_or(Action::GiveUp {}, |source| self.first_search(source))
                 }
                 action => action?,
@@ -136,31 +133,45 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn first_search(&self, source: usize) -> Action {
-        let source = self.run.source_name(source).map(str::to_owned);
-        Action::Search { search: self.task.query.clone(), source }
+    fn has_repairs(&self) -> bool {
+        self.run.profile(Role::Searcher).has_repairs()
     }
 
-    async fn act(&self, scope: &Scope, may_use_tools: bool) -> Result<Action, Failure> {
+    fn first_search(&self, source: usize) -> Action {
+        let source = self.run.source_name(source).map(str::to_owned);
+        Action::Search { search: self.task.query.clone(), source, purpose: None }
+    }
+
+    async fn act(&self, scope: &Scope, tools: Tools) -> Result<Action, Failure> {
+        let mut history = self.history.clone();
+        if tools == Tools::Spent {
+            history.insert(0, "No search or visit is left: answer or give up.".into());
+        } else if !self.has_repairs() {
+            let left = self.run.config.tool_calls_per_searcher - self.tool_calls;
+            history.insert(0, format!("Searches and visits left: {left}"));
+        }
         let turn = TurnTask {
             run: self.run.clone(),
             trace: self.trace.clone(),
-            history: self.history.clone(),
+            history,
             candidates: self.candidates.clone(),
-            may_use_tools,
+            may_use_tools: tools == Tools::Open,
             temperature: self.task.temperature,
         };
         self.run.supervisor.run(scope, turn).await
     }
 
-    async fn search(&mut self, scope: &Scope, query: &str, wanted: Option<String>) -> Result<Tools, Failure> {
+    async fn search(&mut self, scope: &Scope, query: &str, purpose: &str, wanted: Option<String>) -> Result<Tools, Failure> {
         let run = self.run;
         let known = self.trace.texts().chain([&*self.task.query, &*run.question]);
         if is_copied_query(query, known, &run.config.prompts) {
             return Ok(Tools::Looping);
         }
         let wanted = run.source_choices().iter().position(|info| Some(&info.name) == wanted.as_ref());
-        let Some(source) = self.queries.route(query, wanted.unwrap_or(0)) else { return Ok(Tools::Looping) };
+        let wanted = wanted.unwrap_or(0);
+        // A large model may search again with another purpose.
+        let source = if self.has_repairs() { self.queries.route(query, wanted) } else { Some(wanted) };
+        let Some(source) = source else { return Ok(Tools::Looping) };
         let SearchTask { round, searcher, .. } = self.task;
         let name = run.source_name(source).map(str::to_owned);
         let entry = match &name {
@@ -185,20 +196,23 @@ impl<'a> Search<'a> {
             let named = self.shortlist(query, results);
             self.quote_gists(scope, query, source, named);
         }
-        let error = self.read(scope, query, source, found, known).await?;
+        let error = self.read(scope, purpose, source, found, known).await?;
         if follows_titles {
             self.follow_titles(scope, query, source, first_new).await?;
         }
-        self.candidates = if self.record_call(entry, first_new, error) { Vec::new() } else { candidates };
+        let has_quoted = self.record_call(entry, first_new, error);
+        self.candidates = if has_quoted && self.has_repairs() { Vec::new() } else { candidates };
+        self.candidates.retain(|candidate| self.trace.source_at(&candidate.url).is_none());
         Ok(Tools::Open)
     }
 
     fn visit_candidates(&self, results: &[Document], origin: usize) -> Vec<VisitCandidate> {
+        let limit = self.run.profile(Role::Searcher).limits().visit_candidates;
         let mut candidates: Vec<VisitCandidate> = Vec::new();
         for Document { url, title, is_excerpt, .. } in results {
             let is_new =
                 self.trace.source_at(url).is_none() && candidates.iter().all(|other| other.url != *url);
-            if *is_excerpt && is_new && candidates.len() < MAX_CANDIDATES {
+            if *is_excerpt && is_new && candidates.len() < limit {
                 candidates.push(VisitCandidate { url: url.clone(), title: title.clone(), origin });
             }
         }
@@ -211,7 +225,7 @@ impl<'a> Search<'a> {
             (self.trace.sources[source].start_visit(), id)
         } else if let Some(index) = (0..self.candidates.len()).find(|&index| candidate_id(index) == id) {
             let candidate = self.candidates.remove(index);
-            let title = text::short_title(&candidate.title);
+            let title = short_title(&candidate.title, self.run.room(Role::Searcher));
             (candidate, title)
         } else {
             return Ok(Tools::Looping);
@@ -272,7 +286,7 @@ impl<'a> Search<'a> {
     fn record_call(&mut self, entry: String, first_new: usize, error: Option<String>) -> bool {
         if let Some(error) = error {
             let error = text::one_line(&error);
-            self.history.push(format!("{entry} (failed: {})", tokens::clip(&error, ERROR_TOKENS)));
+            self.history.push(format!("{entry} (failed: {})", self.run.room(Role::Searcher).of(ERROR_TOKENS).clip(&error)));
             return false;
         }
         let quotes = self.trace.quotes.len() - first_new;

@@ -4,7 +4,9 @@ use corrobora_retrieval::{Document, address};
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{GraphBuilder, Quote};
-use crate::text::{join, one_line, source_id, source_label, take_room};
+use crate::room::Room;
+use crate::source_text::{SourceName, join_quotes};
+use crate::text::source_id;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trace {
@@ -20,6 +22,7 @@ pub(crate) struct Trace {
 pub(crate) struct QuotedSource {
     pub url: String,
     pub title: String,
+    pub published: Option<String>,
     pub quotes: Vec<Quote>,
     /// Whether a visit would show text that no Reader has seen.
     pub has_more: bool,
@@ -37,6 +40,10 @@ pub(super) struct VisitCandidate {
 }
 
 impl QuotedSource {
+    fn name(&self) -> SourceName<'_> {
+        SourceName { title: &self.title, url: &self.url, published: self.published.as_deref() }
+    }
+
     /// Marks the source as read in full, and returns what is needed to visit it.
     pub(super) fn start_visit(&mut self) -> VisitCandidate {
         self.has_more = false;
@@ -80,6 +87,7 @@ impl Trace {
             self.sources.push(QuotedSource {
                 url: document.url.clone(),
                 title: document.title.clone(),
+                published: document.published.clone(),
                 quotes: Vec::new(),
                 has_more: document.is_excerpt,
                 origin,
@@ -95,26 +103,31 @@ impl Trace {
 
     /// Adds the trace's sources to the graph, and returns their indices among its evidence.
     pub fn merge_into(&self, graph: &mut GraphBuilder) -> Vec<usize> {
-        let add = |source: &QuotedSource| graph.add_evidence(&source.url, &source.title, &source.quotes);
+        let add = |source: &QuotedSource| graph.add_evidence(source.name(), &source.quotes);
         self.sources.iter().map(add).collect()
     }
 
-    /// Returns every title and quote.
+    /// Returns every title, quote and table header.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.sources
-            .iter()
-            .flat_map(|source| source.quotes.iter().map(|quote| &*quote.text).chain([&*source.title]))
+        let quotes = self.sources.iter().flat_map(|source| &source.quotes);
+        let texts = quotes.flat_map(|quote| quote.header.iter().chain([&quote.text]));
+        texts.chain(self.sources.iter().map(|source| &source.title)).map(String::as_str)
     }
 
     /// Shows as many of `wanted` as fit in `room`, from its start. The first is always shown, and may be clipped later.
-    pub fn notes(&self, wanted: impl Iterator<Item = (usize, usize)>, mut room: usize) -> Notes {
-        let label = |source: usize| source_label(&source_id(source), &self.sources[source].title);
-        let quote = |(source, index): (usize, usize)| one_line(&self.sources[source].quotes[index].text);
+    pub fn notes(&self, wanted: impl Iterator<Item = (usize, usize)>, mut room: Room) -> Notes {
+        let label = move |source: usize| self.sources[source].name().label(&source_id(source), room);
+        let quote = |(source, index): (usize, usize)| {
+            let Quote { header, text, .. } = &self.sources[source].quotes[index];
+            (header.as_deref(), &**text)
+        };
         let mut shown: Vec<(usize, usize)> = Vec::new();
         for key in wanted {
-            let is_new_source = !shown.iter().any(|(source, _)| *source == key.0);
-            let cost = if is_new_source { label(key.0) + &quote(key) } else { quote(key) };
-            let fits = take_room(&mut room, &cost);
+            let (header, text) = quote(key);
+            let of_source = || shown.iter().filter(|other| other.0 == key.0);
+            let mut cost = if of_source().next().is_none() { label(key.0) } else { String::new() };
+            cost += &join_quotes([(header.filter(|_| of_source().all(|&other| quote(other).0 != header)), text)]);
+            let fits = room.take(&cost);
             if fits || shown.is_empty() {
                 shown.push(key);
             }
@@ -126,7 +139,7 @@ impl Trace {
         let mut notes = Notes { text: String::new(), sources: Vec::new(), quote_count: shown.len() };
         for quotes in shown.chunk_by(|a, b| a.0 == b.0) {
             let source = quotes[0].0;
-            notes.text += &format!("{} {}\n", label(source), join(quotes.iter().copied().map(quote), " "));
+            notes.text += &format!("{} {}\n", label(source), join_quotes(quotes.iter().copied().map(quote)));
             notes.sources.push(source);
         }
         notes

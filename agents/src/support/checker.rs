@@ -57,8 +57,8 @@ impl Pair {
         task: Task,
         schema: Schema,
     ) -> Result<Typed<T>, Failure> {
-        let build_draft = |context_tokens| {
-            let builder = self.run.prompt(task, context_tokens, REPLY_TOKENS).with("claim", &self.statement);
+        let build_draft = |context| {
+            let builder = self.run.prompt(task, context, REPLY_TOKENS).with("claim", &self.statement);
             builder.with_lines("evidence", &self.lines).draft(schema.clone(), 0.0)
         };
         scope.ask(self.run.config.writer_role(), build_draft).await

@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 
 use super::content::{Content, Kind, Value, greedy_cover};
 use crate::graph::Evidence;
-use crate::text::{self, join, one_line, source_label};
+use crate::profile::Profile;
+use crate::room::Room;
+use crate::source_text::{join_quotes, short_title};
+use crate::text;
 
 /// The most quotes of one source that are chosen for holding the statement's words.
 const MAX_COVERING: usize = 3;
@@ -54,9 +57,11 @@ impl<'a> Premises<'a> {
                 (Content::of(&source.title), source.quotes.iter().map(|quote| Content::of(quote)).collect())
             });
             let chosen = choose_quotes(contents, title, statement);
-            let quotes = join(chosen.iter().map(|&index| one_line(&source.quotes[index])), " ");
-            premise.lines.push(format!("{} {quotes}", source_label(&source.id, &source.title)));
-            premise.passages.push(match text::short_title(&source.title) {
+            let quotes = join_quotes(chosen.iter().map(|&index| source.quote(index)));
+            // The date is left out, since a small model would take it for the date of what the quotes tell.
+            let shown_title = short_title(&source.title, Room { tokens: 0, rates: Default::default(), profile: Profile::Small });
+            premise.lines.push(format!("{} ({shown_title}): {quotes}", source.id));
+            premise.passages.push(match shown_title {
                 title if title.is_empty() => quotes,
                 title => format!("{title}. {quotes}"),
             });
@@ -64,6 +69,9 @@ impl<'a> Premises<'a> {
             premise.terms.extend(title.iter().cloned());
             for index in chosen {
                 premise.terms.extend(contents[index].terms.iter().cloned());
+                let header = source.quote(index).0.map(|header| Content::of(header).terms).unwrap_or_default();
+                premise.all_terms.extend(header.iter().cloned());
+                premise.terms.extend(header);
                 premise.quotes.push((source.quotes[index].clone(), contents[index].clone()));
             }
         }

@@ -45,7 +45,7 @@ mod tests {
             ("Tarn Mill", "Its builder lived in York."),
             ("Ferry", "It carries cars."),
         ] {
-            graph.add_evidence(title, title, &[Quote::new(text)]);
+            graph.add_evidence(crate::source_text::SourceName::undated(title, title), &[Quote::new(text)]);
         }
         let sources = Vec::from_iter(graph.evidence());
         assert_eq!(super::order(&sources, "Where was the home of the builder of Dunmore Mill?")[2..], [1, 0]);

@@ -138,6 +138,18 @@ impl Journal {
         .await
     }
 
+    /// Returns the longest of the prompts that this model was lately sent, each with the tokens that it was charged.
+    pub async fn recent_prompts(&self, model: &str) -> Result<Vec<(Vec<Message>, usize)>> {
+        let sql = "SELECT request -> '$.messages', prompt_tokens FROM steps
+                   WHERE rowid > (SELECT max(rowid) - 2000 FROM steps) AND model = ?1 AND kind = 'model' AND state = 'done'
+                   ORDER BY prompt_tokens DESC, rowid DESC LIMIT 32";
+        self.query_run(sql, model, |row| {
+            let (messages, tokens): (String, u32) = row.try_into()?;
+            Ok((serde_json::from_str(&messages).unwrap_or_default(), tokens as usize))
+        })
+        .await
+    }
+
     /// Returns the outcomes of a run's successful tool calls, oldest first.
     pub async fn tool_outcomes(&self, run_id: &str) -> Result<Vec<String>> {
         let sql =

@@ -9,6 +9,7 @@ use crate::journal::StepState;
 use crate::model::{Message, Origin, Reply, Request, Role};
 use crate::reply;
 use crate::schema::Schema;
+use crate::tokens::Context;
 
 const MAX_ATTEMPTS: usize = 3;
 /// Retries are sampled, because a greedy retry would repeat the same reply.
@@ -37,12 +38,12 @@ pub struct Typed<T> {
 }
 
 impl Scope {
-    /// Asks for one decision. `write_draft` must fit its draft in the number of tokens that it is given, and is
-    /// called again with fewer if the model's context window proves smaller.
+    /// Asks for one decision. `write_draft` must fit its draft in the context that it is given, and is
+    /// called again with a smaller one if the model's context window proves smaller.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         role: Role,
-        write_draft: impl Fn(usize) -> Draft,
+        write_draft: impl Fn(Context) -> Draft,
     ) -> Result<Typed<T>, Failure> {
         self.try_ask(role, |context| Ok(write_draft(context))).await
     }
@@ -51,32 +52,34 @@ impl Scope {
     pub async fn try_ask<T: DeserializeOwned>(
         &self,
         role: Role,
-        mut write_draft: impl FnMut(usize) -> Result<Draft, Failure>,
+        mut write_draft: impl FnMut(Context) -> Result<Draft, Failure>,
     ) -> Result<Typed<T>, Failure> {
         let mut scope = self.clone();
-        let mut context = self.context_tokens();
+        let mut context = self.context(role);
         loop {
             match scope.ask_within(role, write_draft(context)?, context).await {
                 Err(Failure::Overflow { window }) => context = self.shrink(role, context, window)?,
                 outcome => return outcome,
             }
-            scope = self.child(format_args!("within{context}"));
+            scope = self.child(format_args!("within{}", context.tokens));
         }
     }
 
-    /// Returns the context size to try after `context` tokens overflowed, and warns the user.
-    pub fn shrink(&self, role: Role, context: usize, window: Option<usize>) -> Result<usize, Failure> {
+    /// Returns the context to try after this one overflowed, and warns the user.
+    pub fn shrink(&self, role: Role, context: Context, window: Option<usize>) -> Result<Context, Failure> {
+        let Context { tokens, rates } = context;
         let role = role.name();
-        if context <= MIN_CONTEXT_TOKENS {
+        if tokens <= MIN_CONTEXT_TOKENS {
             return Err(Failure::Permanent(format!(
-                "the {role}'s model has too small a window, even for {context} tokens"
+                "the {role}'s model has too small a window, even for {tokens} tokens"
             )));
         }
         let size = window.map(|window| format!(" of {window} tokens")).unwrap_or_default();
         self.warn(format!(
             "prompts were shrunk to fit the {role} model's window{size}; lower the setting `context_tokens`, or raise the server's limit"
         ));
-        Ok(window.filter(|&window| window < context).unwrap_or(context * 2 / 3).max(MIN_CONTEXT_TOKENS))
+        let tokens = window.filter(|&window| window < tokens).unwrap_or(tokens * 2 / 3);
+        Ok(Context { tokens: tokens.max(MIN_CONTEXT_TOKENS), rates })
     }
 
     /// Does what [`ask`](Self::ask) does, but leaves [`Failure::Overflow`] to the caller.
@@ -84,10 +87,10 @@ impl Scope {
         &self,
         role: Role,
         draft: Draft,
-        context_tokens: usize,
+        Context { tokens: context_tokens, rates }: Context,
     ) -> Result<Typed<T>, Failure> {
         let Draft { task, messages, schema, max_tokens, temperature, slots } = draft;
-        let origin = Origin { key: String::new(), slots };
+        let origin = Origin { key: String::new(), slots, rates };
         let mut request =
             Request { task, messages, schema, max_tokens, context_tokens, temperature, seed: 0, origin };
         if request.estimated_prompt_tokens() + max_tokens > context_tokens {

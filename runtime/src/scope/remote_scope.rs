@@ -11,6 +11,7 @@ use crate::budget::{Cost, Price};
 use crate::events::{Notice, Sink};
 use crate::journal::{StepKind, StepRecord};
 use crate::model::Role;
+use crate::tokens::Contexts;
 use crate::{Failure, Stop, lock};
 
 /// What a worker needs to rebuild a scope. It uses the coordinator's prices and allowance, so that budgets hold.
@@ -21,7 +22,7 @@ pub struct RemoteScope {
     /// The roles whose models have a rate limit.
     pub rate_limited_roles: BTreeSet<Role>,
     pub(super) seed: u64,
-    pub(super) context_tokens: usize,
+    pub(super) contexts: Contexts,
     pub(super) reuses_steps: bool,
     /// The steps already recorded in this scope and its descendants.
     pub(super) recorded: BTreeSet<StepId>,
@@ -69,7 +70,7 @@ impl Scope {
             key: self.key.clone(),
             rate_limited_roles: rate_limited.map(|(role, _)| role).collect(),
             seed: run.seed,
-            context_tokens: run.context_tokens,
+            contexts: run.contexts,
             reuses_steps: run.reuses_steps,
             recorded: with_prefix.filter(|(key, _)| self.contains_key(key)).cloned().collect(),
             prices: run.bindings().map(|(role, binding)| (role, binding.price)).collect(),

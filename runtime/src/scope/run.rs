@@ -12,6 +12,7 @@ use crate::endpoint::Endpoint;
 use crate::events::{Notice, Sink};
 use crate::journal::{Journal, JournalError, StepRecord};
 use crate::model::{Model, Role};
+use crate::tokens::Contexts;
 use crate::{Failure, Stop, lock};
 
 /// A role's model, with its endpoint and price.
@@ -32,7 +33,7 @@ pub struct RunSetup {
     /// Runs with the same models and sources, whose finished steps this run may reuse.
     pub reuse_from: Vec<String>,
     pub seed: u64,
-    pub context_tokens: usize,
+    pub contexts: Contexts,
     pub notices: Sink<Notice>,
 }
 
@@ -43,7 +44,7 @@ pub struct Run {
     pub(super) reuses_steps: bool,
     is_on_worker: bool,
     pub(super) seed: u64,
-    pub(super) context_tokens: usize,
+    pub(super) contexts: Contexts,
     pub(super) notices: Sink<Notice>,
     /// The recorded steps are listed in memory, so that a new step needs no journal read.
     pub(super) recorded: Mutex<BTreeSet<StepId>>,
@@ -53,7 +54,7 @@ pub struct Run {
 
 impl Run {
     pub async fn open(setup: RunSetup) -> Result<Arc<Self>, JournalError> {
-        let RunSetup { journal, run_id, models, reuse_from, seed, context_tokens, notices } = setup;
+        let RunSetup { journal, run_id, models, reuse_from, seed, contexts, notices } = setup;
         Ok(Arc::new(Self {
             recorded: Mutex::new(journal.step_keys(&run_id).await?.into_iter().collect()),
             id: run_id.clone(),
@@ -62,7 +63,7 @@ impl Run {
             step_store: Arc::new(JournalStepStore { journal, run_id, reuse_from }),
             models,
             seed,
-            context_tokens,
+            contexts,
             notices,
             stop: SetOnce::new(),
             fatal: SetOnce::new(),
@@ -75,7 +76,7 @@ impl Run {
         mut models: Models,
         notices: Sink<Notice>,
     ) -> Arc<Self> {
-        let RemoteScope { run_id, seed, context_tokens, reuses_steps, recorded, prices, .. } = remote_scope;
+        let RemoteScope { run_id, seed, contexts, reuses_steps, recorded, prices, .. } = remote_scope;
         for (role, binding) in &mut models {
             binding.price = prices.get(role).copied().unwrap_or_default();
         }
@@ -87,7 +88,7 @@ impl Run {
             step_store,
             models: Some(models),
             seed,
-            context_tokens,
+            contexts,
             notices,
             stop: SetOnce::new(),
             fatal: SetOnce::new(),

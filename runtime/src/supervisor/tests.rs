@@ -66,7 +66,7 @@ impl Fixture {
             models,
             reuse_from: Vec::new(),
             seed: 0,
-            context_tokens: 1000,
+            contexts: [crate::tokens::Context { tokens: 1000, ..Default::default() }; _],
             notices,
         });
         Scope::root(run.await.unwrap(), Cost::UNLIMITED).child("worker")
