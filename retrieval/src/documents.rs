@@ -7,6 +7,7 @@ mod isolation;
 mod json;
 mod kind;
 mod markdown;
+mod paragraph;
 mod pdf;
 mod record;
 pub mod table;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Document;
+use crate::tables::TableRows;
 pub(crate) use html::{fragment_text, title_text};
 use isolation::Parser;
 pub use isolation::isolate_parsers;
@@ -70,6 +72,8 @@ struct Article {
     text: String,
     published: Option<String>,
     caveat: Option<String>,
+    /// The tables, if the file marks them. Otherwise they are found in the text.
+    tables: Option<Vec<TableRows>>,
 }
 
 impl Origin {
@@ -138,7 +142,7 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let bytes = read_whole(Cursor::new(head).chain(input)).map_err(invalid)?;
     let text = || charset::try_decode(&bytes, origin.charset()).map_err(invalid);
-    let Article { title, text, published, caveat } = match kind {
+    let Article { title, text, published, caveat, tables } = match kind {
         FileKind::JsonLines => return Ok(json::lines(Cursor::new(text()?), encoding_rs::UTF_8, origin)),
         FileKind::Json => return json::read(&text()?, origin).map_err(invalid),
         FileKind::Table => return Ok(table::read(&text()?, &origin)),
@@ -153,7 +157,8 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
     let page = (kind == FileKind::Pdf).then_some(1);
-    let document = Document { page, published, caveat, ..Document::new(origin.url, title, text) };
+    let mut document = Document { page, published, caveat, ..Document::new(origin.url, title, text) };
+    document.tables = tables.unwrap_or(document.tables);
     Ok(Box::new(std::iter::once(Ok(document))))
 }
 

@@ -14,6 +14,7 @@ pub mod sentences;
 pub mod services;
 mod source;
 pub mod sources;
+mod tables;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod title_links;

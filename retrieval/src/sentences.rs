@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::tables::TableRows;
+
 /// Longer sentences are split, so that text without punctuation can still be quoted.
 const MAX_SENTENCE_BYTES: usize = 600;
 const PASSAGE_BYTES: usize = 1200;
@@ -17,39 +19,61 @@ pub fn split(text: &str) -> Vec<&str> {
     ranges(text).into_iter().map(|range| &text[range]).collect()
 }
 
-/// Groups whole sentences into passages, whose concatenation is exactly `text`.
-pub fn passages(text: &str) -> Vec<&str> {
+/// Groups whole sentences into passages, whose ranges cover `text` exactly.
+pub(crate) fn passages(text: &str, tables: &[TableRows]) -> Vec<Range<usize>> {
     let mut passages = Vec::new();
     let mut start = 0;
     if text.len() > PASSAGE_BYTES {
-        for sentence in ranges(text).into_iter().skip(1) {
+        for sentence in ranges_with_rows(text, tables).into_iter().skip(1) {
             if sentence.end - start > PASSAGE_BYTES {
-                passages.push(&text[start..sentence.start]);
+                passages.push(start..sentence.start);
                 start = sentence.start;
             }
         }
     }
-    passages.push(&text[start..]);
+    passages.push(start..text.len());
     passages
 }
 
-/// Returns the byte range of each sentence of `text`.
+/// Returns the byte range of each sentence of prose. For a document, use
+/// [`Document::sentence_ranges`](crate::Document::sentence_ranges), which keeps a table's rows whole.
 pub fn ranges(text: &str) -> Vec<Range<usize>> {
-    let unwrapped = unwrap_lines(text);
+    ranges_with_rows(text, &[])
+}
+
+/// Makes each row one sentence, since a part of a row does not say what it is about. A row that is too long is cut as prose.
+pub(crate) fn ranges_with_rows(text: &str, tables: &[TableRows]) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
     let mut start = 0;
+    for rows in tables {
+        // A program may have changed the text since its tables were found.
+        let Some(lines) = text.get(rows.start..rows.end).filter(|_| rows.start >= start) else { continue };
+        push_prose(text, start..rows.start, &mut ranges);
+        start = rows.start;
+        for line in lines.split_inclusive('\n') {
+            let push = if line.trim().len() > MAX_SENTENCE_BYTES { push_prose } else { push_trimmed };
+            push(text, start..start + line.len(), &mut ranges);
+            start += line.len();
+        }
+    }
+    push_prose(text, start..text.len(), &mut ranges);
+    ranges
+}
+
+fn push_prose(text: &str, prose: Range<usize>, ranges: &mut Vec<Range<usize>>) {
+    let unwrapped = unwrap_lines(&text[prose.clone()]);
+    let mut start = prose.start;
     for (at, piece) in unwrapped.split_sentence_bound_indices() {
-        let end = at + piece.len();
-        let rest = &text[end..];
+        let end = prose.start + at + piece.len();
+        let rest = &text[end..prose.end];
         let continues = ends_in_abbreviation(piece)
             || is_reported_speech(piece, rest)
             || is_within_url(&text[start..end], rest);
         if rest.is_empty() || !continues {
-            push_trimmed(text, start..end, &mut ranges);
+            push_trimmed(text, start..end, ranges);
             start = end;
         }
     }
-    ranges
 }
 
 /// Turns the line breaks of wrapped prose into spaces. Every byte keeps its offset.
@@ -149,12 +173,14 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn nothing_is_lost_and_nothing_is_too_long(text in "(word |Dr\\. |A\\. |\\. B|é|长{0,300}|。|\r?\n| {0,9}|- ){0,150}") {
+        fn nothing_is_lost_and_nothing_is_too_long(text in "(word |Dr\\. |A\\. |\\. B|é|长{0,300}|。|\r?\n| {0,9}|- | \\| |\n\\|-\\|\n){0,150}") {
             let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
-            let sentences = split(&text);
+            let tables = crate::tables::find(&text);
+            let sentences = Vec::from_iter(ranges_with_rows(&text, &tables).into_iter().map(|range| &text[range]));
             prop_assert_eq!(letters(&sentences.concat()), letters(&text));
             prop_assert!(sentences.iter().all(|sentence| sentence.len() <= MAX_SENTENCE_BYTES && *sentence == sentence.trim()));
-            prop_assert_eq!(passages(&text).concat(), text);
+            let passages = passages(&text, &tables);
+            prop_assert_eq!(String::from_iter(passages.into_iter().map(|range| &text[range])), text);
         }
     }
 }

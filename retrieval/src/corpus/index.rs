@@ -15,10 +15,10 @@ use super::manifest::{self, Entry, Manifest};
 use super::{CorpusError, Summary, credentials};
 use crate::document::PAGE_BREAK;
 use crate::documents::{self, Contents, ReadError};
-use crate::{Document, address, sentences, title_links, words};
+use crate::{Document, address, tables, title_links, words};
 
 /// This is part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 6;
+pub(super) const FORMAT: u32 = 7;
 const ANALYZER: &str = "words";
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
@@ -44,6 +44,8 @@ struct Fields {
     words: Field,
     page: Field,
     published: Field,
+    /// The rows of tables in the passage, with their headers, as JSON.
+    tables: Field,
     /// The number of the document within its file, then of the passage within its document.
     record: Field,
     part: Field,
@@ -64,6 +66,7 @@ fn schema() -> (Schema, Fields) {
         words: schema.add_text_field("words", searched),
         page: schema.add_u64_field("page", STORED),
         published: schema.add_text_field("published", STORED),
+        tables: schema.add_text_field("tables", STORED),
         record: schema.add_u64_field("record", STORED),
         part: schema.add_u64_field("part", STORED),
     };
@@ -207,7 +210,8 @@ impl Index {
         let identity = address::identity(&document.url);
         let mut page = document.page;
         let names = title_links::names_of(&document.title);
-        for (passage, part) in sentences::passages(&document.text).into_iter().zip(0u64..) {
+        for (range, part) in document.passage_ranges().into_iter().zip(0u64..) {
+            let passage = &document.text[range.clone()];
             let mut entry = doc!(
                 fields.file => file,
                 fields.identity => identity.as_str(),
@@ -215,7 +219,7 @@ impl Index {
                 fields.title => document.title.as_str(),
                 fields.text => passage,
                 fields.words => document.title.as_str(),
-                fields.words => passage,
+                fields.words => document.searched_text(range.clone()),
                 fields.record => record,
                 fields.part => part,
             );
@@ -228,6 +232,10 @@ impl Index {
             }
             if let Some(published) = &document.published {
                 entry.add_text(fields.published, published);
+            }
+            let tables = tables::of_slice(&document.tables, range);
+            if !tables.is_empty() {
+                entry.add_text(fields.tables, serde_json::to_string(&tables)?);
             }
             writer.add_document(entry)?;
         }

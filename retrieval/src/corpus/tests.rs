@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::fs;
 
 use super::*;
-use crate::documents::tests::utf16;
+use crate::documents::tests::{docx, utf16};
 
 struct Folder(tempfile::TempDir);
 
@@ -140,4 +140,47 @@ async fn following_gives_one_passage_for_each_new_name_chosen_by_the_words_aroun
     };
     assert_eq!(followed(9).await, ["Ada Keel", "Tarn (river)"]);
     assert_eq!(followed(1).await, ["Ada Keel"]);
+}
+
+#[tokio::test]
+async fn a_row_far_down_a_table_is_found_by_its_column_and_comes_with_its_header() {
+    let names = ["Pier", "Length (m)", "Passengers a day"].map(String::from);
+    let body = (0..600).map(|n| [format!("Pier P{n}"), (10_000 + n).to_string(), (20_000 + n).to_string()]);
+    let rows = Vec::from_iter([names].into_iter().chain(body));
+    let written = |before: &str, between: &str, after: &str| {
+        String::from_iter(rows.iter().map(|row| format!("{before}{}{after}", row.join(between))))
+    };
+    let markdown = written("", " | ", "\n").replacen('\n', "\n-|-|-\n", 1);
+    let html =
+        format!("<!doctype html><title>Piers</title><table>{}</table>", written("<tr><td>", "<td>", ""));
+    let word = written("<w:tr><w:tc><w:t>", "</w:t></w:tc><w:tc><w:t>", "</w:t></w:tc></w:tr>");
+    let word = docx(&format!("<w:tbl>{word}</w:tbl>"));
+    for (name, bytes) in [("a.md", markdown.into_bytes()), ("a.html", html.into_bytes()), ("a.docx", word)] {
+        let folder = Folder::with(&[(name, &bytes)]);
+        let (corpus, _) = folder.open().unwrap();
+        let request = SearchRequest::new("Which has 20555 passengers a day?", 1);
+        let passage = corpus.search(&request).await.unwrap().remove(0);
+        assert!(passage.text.contains("Pier P555 | 10555 | 20555"), "{name}: {}", passage.text);
+        for sentence in passage.sentence_ranges() {
+            assert_eq!(passage.table_header_at(sentence.start), Some("Pier | Length (m) | Passengers a day"));
+        }
+        let whole = corpus.open(&passage.url).await.unwrap().unwrap();
+        assert!(whole.text.contains(&passage.text));
+        assert_eq!(whole, crate::documents::read_file(&folder.path(name)).unwrap().0);
+    }
+}
+
+#[tokio::test]
+async fn an_index_in_an_older_format_is_built_anew() {
+    let folder = Folder::with(&[("mill.txt", b"It grinds oats.")]);
+    let roots = [folder.path("").canonicalize().unwrap()];
+    for format in 1..index::FORMAT {
+        let name = blake3::hash(format!("{format} {roots:?}").as_bytes()).to_hex();
+        let older = folder.0.path().join("indexes").join(&name[..16]);
+        fs::create_dir_all(&older).unwrap();
+        let mut schema = tantivy::schema::Schema::builder();
+        schema.add_text_field("text", tantivy::schema::STORED);
+        tantivy::Index::create_in_dir(older, schema.build()).unwrap();
+    }
+    assert_eq!(titles(&folder.open().unwrap().0, "oats").await, ["mill"]);
 }

@@ -9,6 +9,7 @@ use std::panic::catch_unwind;
 use dom_query::Document as Dom;
 use encoding_rs::{Encoding, WINDOWS_1252, X_USER_DEFINED};
 
+use super::paragraph::{self, Paragraph};
 use super::{Article, ReadError, charset, invalid, paragraphs};
 use crate::words::one_line;
 use crate::xml::MAX_DEPTH;
@@ -102,19 +103,22 @@ pub(super) fn parse(html: &str) -> Article {
     let (blocks, root) = blocks::of(page.root());
     let is_forum = extracted.metadata.page_type.as_deref() == Some("forum");
     let main = selection::main_text(&blocks, &root, &extracted.content_text, is_forum);
-    let text = if main.iter().map(|text| text.len()).sum::<usize>() * 20 > extracted.content_text.len() {
-        main.join("\n\n")
+    let main_bytes: usize = main.iter().map(|&at| blocks[at].text.len()).sum();
+    let all = Vec::from_iter(blocks.into_iter().map(|block| Paragraph { text: block.text, row: block.row }));
+    let (text, tables) = if main_bytes * 20 > extracted.content_text.len() {
+        paragraph::join(&all, main)
     } else if extracted.content_text.trim().is_empty() {
-        blocks.iter().map(|block| &*block.text).collect::<Vec<_>>().join("\n\n")
+        paragraph::join(&all, 0..all.len())
     } else {
         // The text came from data in a script, which a browser would have turned into the page.
-        paragraphs(&extracted.content_text)
+        (paragraphs(&extracted.content_text), Vec::new())
     };
     Article {
         title: extracted.metadata.title.or_else(|| Some(one_line(&page.select_single("title").text()))),
         text,
         published: extracted.metadata.date.map(|time| time.date_naive().to_string()),
         caveat: None,
+        tables: Some(tables),
     }
 }
 

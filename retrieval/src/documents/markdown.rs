@@ -25,7 +25,7 @@ pub(super) fn read(text: &str) -> Article {
         title: field("title").or(heading).map(str::to_owned),
         text: body.trim().to_owned(),
         published: field("date").and_then(filter::published),
-        caveat: None,
+        ..Article::default()
     }
 }
 

@@ -62,7 +62,7 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     ];
     let caveat = caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"));
     let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
-    Ok(Article { title: pages.first().and_then(title), text, published: None, caveat })
+    Ok(Article { title: pages.first().and_then(title), text, caveat, ..Article::default() })
 }
 
 /// Writes page numbers as `page 2` or `pages 2, 5`.

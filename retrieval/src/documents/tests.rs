@@ -3,6 +3,7 @@ use std::io::Write;
 use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
 
 use super::*;
+use crate::tables::tests::headed_sentences;
 use crate::testing::pdf;
 
 fn origin(name: &str, content_type: &str) -> Origin {
@@ -29,7 +30,7 @@ pub(crate) fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn docx(body: &str) -> Vec<u8> {
+pub(crate) fn docx(body: &str) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
     write!(archive, "<w:document xmlns:w='w'><w:body>{body}</w:body></w:document>").unwrap();
@@ -236,4 +237,85 @@ fn a_body_column_holds_documents_only_if_it_is_prose() {
     let indexed = records("a.csv", ",text\n0,One\n1,Two\n");
     assert_eq!(indexed, ["a|file:///a.csv?line=2|One", "a|file:///a.csv?line=3|Two"]);
     assert_eq!(read("a.csv", "make,body\nFiat,sedan\n").unwrap().text, "make: Fiat; body: sedan");
+}
+
+/// Reads the same tables as a page and as a Word document. A row that starts with `*` is marked as a header.
+fn headed_rows(tables: &[&[&str]]) -> Vec<String> {
+    let mut html = String::new();
+    let mut word = String::new();
+    for table in tables {
+        html += "<table>";
+        word += "<w:tbl>";
+        for row in *table {
+            let (tag, mark) = if row.starts_with('*') { ("th", "<w:tblHeader/>") } else { ("td", "") };
+            html += "<tr>";
+            word += &format!("<w:tr><w:trPr>{mark}</w:trPr>");
+            for cell in row.trim_start_matches('*').split(',') {
+                html += &format!("<{tag}>{cell}</{tag}>");
+                word += &format!("<w:tc><w:p><w:r><w:t>{cell}</w:t></w:r></w:p></w:tc>");
+            }
+            word += "</w:tr>";
+        }
+        html += "</table>";
+        word += "</w:tbl>";
+    }
+    let story =
+        "The piers of the islands were built over two hundred years, mostly of local stone. ".repeat(3);
+    let page =
+        read("a.html", format!("<html><body><article><p>{story}</p>{html}<p>{story} So.</p>")).unwrap();
+    let mut rows = headed_sentences(&page);
+    rows.retain(|sentence| sentence.contains('|'));
+    assert_eq!(headed_sentences(&read("a.docx", docx(&word)).unwrap()), rows);
+    rows
+}
+
+#[test]
+fn tables_that_touch_keep_their_own_headers_and_a_row_is_one_sentence() {
+    let marked = ["*Pier,Note", "Holm,It is old. It leans.", "*Total,12", "*Ship,Flag", "Ada,red"];
+    let expected = [
+        "Pier | Note",
+        "Holm | It is old. It leans. <- Pier | Note",
+        "Total | 12 <- Pier | Note",
+        "Ship | Flag",
+        "Ada | red <- Ship | Flag",
+        "Owner | Keel",
+        "Pier | Size",
+        "Name | Metres",
+        "Holm | 90 <- Pier | Size / Name | Metres",
+    ];
+    assert_eq!(
+        headed_rows(&[&marked, &["Owner,Keel"], &["*Pier,Size", "*Name,Metres", "Holm,90"]]),
+        expected
+    );
+}
+
+#[test]
+fn an_unmarked_first_row_is_a_header_only_above_a_column_of_numbers() {
+    let last = |rows: &[&str]| headed_rows(&[rows]).pop().unwrap();
+    assert_eq!(last(&["Pier,Berths", "Holm,4", "Keel,9"]), "Keel | 9 <- Pier | Berths");
+    assert_eq!(last(&["Pier,2023,2024", "Holm,410,388"]), "Holm | 410 | 388 <- Pier | 2023 | 2024");
+    for headless in [
+        ["Ulvay,7", "Holm,4", "Keel,9"],
+        ["Ulvay,1790", "Holm,1802", "Keel,1811"],
+        ["Owner,Keel", "Stone,granite", "Built,1790"],
+    ] {
+        assert!(!last(&headless).contains("<-"), "{headless:?}");
+    }
+}
+
+#[test]
+fn a_first_row_in_bold_is_a_header_and_labels_down_the_side_are_not() {
+    let last = |name, bytes: Vec<u8>| headed_sentences(&read(name, bytes).unwrap()).pop().unwrap();
+    let bold = "<html><table><tr><td><b>Pier</b><td><b>Owner</b><tr><td>Holm pier<td>Ada Keel</table>";
+    assert_eq!(last("a.html", bold.into()), "Holm pier | Ada Keel <- Pier | Owner");
+    let labels = "<html><table><tr><th>Name<td>Holm pier<tr><th>Built<td>1790<tr><th>Berths<td>12</table>";
+    assert_eq!(last("a.html", labels.into()), "Berths | 12");
+
+    let row = |cells: [&str; 2], bold: u8| {
+        let cell =
+            |text| format!("<w:tc><w:r><w:rPr><w:b w:val='{bold}'/></w:rPr><w:t>{text}</w:t></w:r></w:tc>");
+        format!("<w:tr>{}</w:tr>", cells.map(cell).concat())
+    };
+    let table = format!("<w:tbl>{}{}</w:tbl>", row(["Pier", "Owner"], 1), row(["Holm", "Keel"], 0));
+    assert_eq!(last("a.docx", docx(&table)), "Holm | Keel <- Pier | Owner");
 }

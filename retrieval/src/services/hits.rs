@@ -9,7 +9,7 @@ use super::{list, text};
 use crate::documents::title_text;
 use crate::relevance::Ranker;
 use crate::web::Web;
-use crate::{Document, SearchRequest, SourceError, address, filter, sentences};
+use crate::{Document, SearchRequest, SourceError, address, filter};
 
 const SNIPPET_CAVEAT: &str = "this is a search service's snippet, and the page may word it differently";
 
@@ -63,8 +63,8 @@ async fn fetch_excerpt(web: &Web, hit: &Document, query: &str) -> Result<Documen
 /// Picks the passage that best fits the query, with the snippet to break ties, and adds the better of its neighbours if
 /// that is relevant too. Returns `None` for a page that matches neither, such as a consent form.
 fn best_excerpt(page: &Document, query: &str, snippet: &str) -> Option<Document> {
-    let passages = sentences::passages(&page.text);
-    let ranker = Ranker::new(&passages);
+    let passages = page.passage_ranges();
+    let ranker = Ranker::new(passages.iter().map(|range| page.searched_text(range.clone())));
     let by_query = ranker.scores(query);
     let by_snippet = ranker.scores(snippet);
     let rank = |&at: &usize| (4 * by_query[at] + by_snippet[at], std::cmp::Reverse(at));
@@ -72,6 +72,5 @@ fn best_excerpt(page: &Document, query: &str, snippet: &str) -> Option<Document>
     let neighbours = [best.checked_sub(1), Some(best + 1).filter(|&next| next < passages.len())];
     let is_relevant = |&at: &usize| by_query[at] * 2 > by_query[best];
     let other = neighbours.into_iter().flatten().filter(is_relevant).max_by_key(rank).unwrap_or(best);
-    let start_of = |at: usize| passages[..at].iter().map(|passage| passage.len()).sum();
-    Some(page.excerpt(start_of(best.min(other))..start_of(best.max(other) + 1)))
+    Some(page.excerpt(passages[best.min(other)].start..passages[best.max(other)].end))
 }

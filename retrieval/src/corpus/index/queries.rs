@@ -114,8 +114,7 @@ impl Index {
         }
         passages.sort_by(|a, b| a.position.cmp(&b.position));
         let whole = passages.into_iter().reduce(|mut whole, Passage { position: (.., part), document }| {
-            whole.document.text += if part == 0 { "\n\n" } else { "" };
-            whole.document.text += &document.text;
+            whole.document.append(if part == 0 { "\n\n" } else { "" }, &document);
             whole
         });
         Ok(whole.map(|whole| whole.document))
@@ -132,8 +131,9 @@ impl Index {
                 for id in segment.doc_ids_alive() {
                     let Passage { position: (.., part), document } =
                         self.passage(&searcher, DocAddress::new(number, id))?;
-                    let Document { url, title, text, page, published, .. } = document;
-                    let head = serde_json::json!([url_of(&url), title, part, page, published]).to_string();
+                    let Document { url, title, text, page, published, tables, .. } = document;
+                    let head =
+                        serde_json::json!([url_of(&url), title, part, page, published, tables]).to_string();
                     let hash =
                         blake3::Hasher::new().update(head.as_bytes()).update(text.as_bytes()).finalize();
                     sum = sum.wrapping_add(u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]));
@@ -158,6 +158,7 @@ impl Index {
             document: Document {
                 page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
                 published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),
+                tables: serde_json::from_str(text(fields.tables)).unwrap_or_default(),
                 ..Document::new(text(fields.url), text(fields.title), text(fields.text))
             },
         })

@@ -5,6 +5,7 @@ use std::ops::Range;
 use dom_query::NodeRef;
 
 use super::role::Role;
+use crate::documents::paragraph::Row;
 use crate::words::{is_unspaced_script, power_sign};
 
 const INVISIBLE: &str = "head script style noscript template svg iframe object canvas select button textarea rt rp annotation del";
@@ -26,6 +27,7 @@ pub(super) struct Block {
     pub shape: Shape,
     /// How many bytes of the text are in links.
     pub linked: usize,
+    pub row: Option<Row>,
 }
 
 /// An element, with the range of the blocks within it.
@@ -40,20 +42,24 @@ struct Context {
     shape: Shape,
     is_link: bool,
     is_preformatted: bool,
-    is_row: bool,
+    /// The number of the innermost table.
+    table: usize,
+    row: Option<Row>,
 }
 
 #[derive(Default)]
 struct Writer {
     blocks: Vec<Block>,
     open: Option<Block>,
+    tables_seen: usize,
     /// This is `Some` if white space came since the last word, and `Some(true)` if that included a line break.
     gap: Option<bool>,
 }
 
 pub(super) fn of(root: NodeRef) -> (Vec<Block>, Section) {
     let mut writer = Writer::default();
-    let context = Context { shape: Shape::Plain, is_link: false, is_preformatted: false, is_row: false };
+    let context =
+        Context { shape: Shape::Plain, is_link: false, is_preformatted: false, table: 0, row: None };
     let whole = writer.section(root, context);
     (writer.blocks, whole)
 }
@@ -64,6 +70,19 @@ pub(super) fn is_among(names: &str, name: &str) -> bool {
 
 fn is_data_row(row: NodeRef) -> bool {
     !dom_query::Selection::from(row).select(LAYOUT).exists() && row.element_children().len() > 1
+}
+
+/// Whether the row is in the table's head, or has text only in header cells or in bold.
+fn is_marked_as_header(row: NodeRef) -> bool {
+    let is_marked = |cell: &NodeRef| {
+        let bold = cell.first_element_child().filter(|child| child.has_name("b") || child.has_name("strong"));
+        cell.has_name("th") || bold.is_some_and(|bold| bold.text().trim() == cell.text().trim())
+    };
+    let mut filled = row.element_children();
+    filled.retain(|cell| cell.has_name("th") || !cell.text().trim().is_empty());
+    // One such cell is the label of a row whose values are missing.
+    row.parent().is_some_and(|parent| parent.has_name("thead"))
+        || filled.len() > 1 && filled.iter().all(is_marked)
 }
 
 fn is_hidden(element: &NodeRef) -> bool {
@@ -104,7 +123,7 @@ impl Writer {
                     self.contents(node, context, sections);
                 }
                 name if is_among(INLINE, name) => self.contents(node, context, sections),
-                name if context.is_row => {
+                name if context.row.is_some() => {
                     // An empty cell keeps its place, or the next would seem to be in its column.
                     let is_next_cell = matches!(name, "td" | "th") && node.prev_element_sibling().is_some();
                     self.write(if is_next_cell { " | " } else { " " }, context);
@@ -112,8 +131,16 @@ impl Writer {
                     self.write(" ", context);
                 }
                 "br" => self.close(),
+                "table" => {
+                    self.tables_seen += 1;
+                    sections.push(self.section(node, Context { table: self.tables_seen, ..context }));
+                }
                 "tr" if is_data_row(node) => {
-                    sections.push(self.section(node, Context { is_row: true, ..listed }));
+                    let is_marked = is_marked_as_header(node);
+                    let is_labelled =
+                        !is_marked && node.first_element_child().is_some_and(|cell| cell.has_name("th"));
+                    let row = Some(Row { table: context.table, is_marked, is_labelled });
+                    sections.push(self.section(node, Context { row, ..listed }));
                 }
                 "li" | "dt" | "dd" => sections.push(self.section(node, listed)),
                 "pre" => sections.push(self.section(node, Context { is_preformatted: true, ..listed })),
@@ -131,8 +158,12 @@ impl Writer {
                 self.gap = Some(self.gap == Some(true) || character == '\n');
                 continue;
             }
-            let block =
-                self.open.get_or_insert(Block { text: String::new(), shape: context.shape, linked: 0 });
+            let block = self.open.get_or_insert(Block {
+                text: String::new(),
+                shape: context.shape,
+                linked: 0,
+                row: context.row,
+            });
             let before = block.text.len();
             let is_unspaced = || block.text.ends_with(is_unspaced_script) && is_unspaced_script(character);
             if self.gap.take().is_some_and(|is_line_break| before > 0 && !(is_line_break && is_unspaced())) {

@@ -19,12 +19,8 @@ const CORE_SHARE: f64 = 0.7;
 /// Outside the article, an element with less prose in it than this is a box of teasers or tools.
 const MIN_PROSE_SHARE: f64 = 0.7;
 
-pub(super) fn main_text<'a>(
-    blocks: &'a [Block],
-    root: &Section,
-    proposal: &str,
-    is_forum: bool,
-) -> Vec<&'a str> {
+/// Returns the indices of the blocks that are the main text.
+pub(super) fn main_text(blocks: &[Block], root: &Section, proposal: &str, is_forum: bool) -> Vec<usize> {
     let mut selection = Selection { blocks, kept: proposed(blocks, proposal) };
     let mut page = Selection { blocks, kept: vec![true; blocks.len()] };
     page.drop_clutter(root, page.prose(root), is_forum);
@@ -40,7 +36,8 @@ pub(super) fn main_text<'a>(
         selection.trim(selection.densest(root).1);
     }
     let mut seen = HashSet::new();
-    selection.texts().filter(|text| text.len() < PARAGRAPH_BYTES || seen.insert(*text)).collect()
+    let is_new = |&at: &usize| blocks[at].text.len() < PARAGRAPH_BYTES || seen.insert(&blocks[at].text);
+    (0..blocks.len()).filter(|&at| selection.kept[at]).filter(is_new).collect()
 }
 
 struct Selection<'a> {

@@ -107,7 +107,11 @@ fn parse_labelled(content: &str) -> Vec<Document> {
             _ => last.text += &format!("{line}\n"),
         }
     }
-    let trimmed = |document: Document| Document { text: document.text.trim().to_owned(), ..document };
+    let trimmed = |Document { url, title, text, is_excerpt, published, .. }| Document {
+        is_excerpt,
+        published,
+        ..Document::new(url, title, text.trim())
+    };
     found.into_iter().map(trimmed).filter(|document| !document.text.is_empty()).collect()
 }
 

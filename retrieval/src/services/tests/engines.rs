@@ -92,3 +92,19 @@ async fn pages_are_quoted_in_place_of_snippets_and_a_kept_search_never_changes()
     assert_eq!(search(CacheMode::On).await[1].text, "The page of the snippet.");
     assert_eq!([search(CacheMode::Keep).await, search(CacheMode::Frozen).await], [first.clone(), first]);
 }
+
+#[tokio::test]
+async fn an_excerpt_from_far_down_a_table_is_found_by_its_column_and_has_its_header() {
+    let rows = String::from_iter((0..600).map(|n| format!("<tr><td>Pier P{n}<td>{}", 20_000 + n)));
+    let page = format!("<!doctype html><table><tr><th>Pier<th>Passengers a day{rows}</table>");
+    let server = Loopback::start(move |call| match &*call.path {
+        "/search" => Answer::json(json!({"results": [{"url": own_url(call, "/piers")}]})),
+        "/piers" => Answer::new(200, page.clone()),
+        _ => Answer::new(404, ""),
+    });
+    let service = service_with(Kind::Searxng, &server, config(Path::new(""), CacheMode::Off, &[&server]));
+    let request = SearchRequest::new("Which has 20555 passengers a day?", 1);
+    let excerpt = service.search(&request).await.unwrap().remove(0);
+    assert!(excerpt.is_excerpt && excerpt.text.contains("Pier P555 | 20555"), "{}", excerpt.text);
+    assert_eq!(excerpt.table_header_at(0), Some("Pier | Passengers a day"));
+}
