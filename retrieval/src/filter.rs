@@ -1,10 +1,10 @@
 //! Restricts the sites and dates that a run may draw on.
 
-use chrono::{DateTime, Months, NaiveDate};
 use serde::Serialize;
 use url::{Host, Url};
 
 use crate::Document;
+use crate::dates::day_range;
 
 /// Limits on where and when results come from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -35,10 +35,14 @@ impl Filter {
         self.since.is_some() || self.until.is_some()
     }
 
-    /// Lets an undated document pass, because its date is checked at another point. That holds for a result before its
-    /// page is fetched, and for the page of a result that was admitted.
-    pub(crate) fn admits_if_undated(&self, document: &Document) -> bool {
-        if document.published.is_some() { self.admits(document) } else { self.admits_url(&document.url) }
+    /// Lets a document pass unless its date rules it out, because an exact date is checked at another point. That holds
+    /// for a result before its page is fetched, and for the page of a result that was admitted.
+    pub(crate) fn may_admit(&self, document: &Document) -> bool {
+        let overlaps = document.published.as_deref().and_then(day_range).is_none_or(|(first, last)| {
+            self.since.as_ref().is_none_or(|since| last.to_string() >= *since)
+                && self.until.as_ref().is_none_or(|until| first.to_string() <= *until)
+        });
+        overlaps && self.admits_url(&document.url)
     }
 
     /// Whether the domains allow this address.
@@ -92,36 +96,6 @@ fn domain(written: &str) -> Result<String, String> {
     host.ok_or_else(|| format!("`{written}` is not a domain; give one such as example.org, with no path"))
 }
 
-/// Returns the first and last day of a year, a month or a day.
-fn day_range(date: &str) -> Option<(NaiveDate, NaiveDate)> {
-    let (padding, months) = match date.len() {
-        4 => ("-01-01", 12),
-        7 => ("-01", 1),
-        10 => ("", 0),
-        _ => return None,
-    };
-    let padded = format!("{date}{padding}");
-    let first = padded.parse::<NaiveDate>().ok().filter(|first| first.to_string() == padded)?;
-    let last = if months == 0 { first } else { first.checked_add_months(Months::new(months))?.pred_opt()? };
-    Some((first, last))
-}
-
-/// Converts a date as services and files write it to the form of [`Document::published`].
-pub(crate) fn published(written: &str) -> Option<String> {
-    let written = written.trim();
-    let date = match written.split_at_checked(10) {
-        Some((date, time)) if time.starts_with(['T', ' ']) && day_range(date).is_some() => date,
-        _ => written,
-    };
-    if day_range(date).is_some() {
-        return Some(date.to_owned());
-    }
-    let formats = ["%B %d, %Y", "%d %B %Y", "%Y %B %d", "%Y/%m/%d"];
-    let day = formats.iter().find_map(|format| NaiveDate::parse_from_str(written, format).ok());
-    let day = day.or_else(|| Some(DateTime::parse_from_rfc2822(written).ok()?.date_naive()));
-    day.map(|day| day.to_string()).filter(|day| !day.starts_with('0'))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,8 +116,9 @@ mod tests {
     fn a_date_is_admitted_only_if_all_its_days_are_known_to_be_in_range() {
         let filter = parse(&[], &[], Some("2020-06"), Some("2024-02")).unwrap();
         assert_eq!(filter.dates("%Y%m%d"), Some(("20200601".into(), "20240229".into())));
-        let admits =
-            |date| filter.admits(&Document { published: published(date), ..Document::new("u", "", "") });
+        let admits = |date| {
+            filter.admits(&Document { published: crate::dates::parse(date), ..Document::new("u", "", "") })
+        };
         assert!(["2021", "2024-02-29T23:00:00Z", "Jun 1, 2020"].into_iter().all(admits));
         let outside =
             ["2019", "2020", "3 days ago", "2020-05", "1 March 2024", "Fri, 01 Mar 2024 10:00:00 GMT"];

@@ -5,6 +5,7 @@
 
 pub mod address;
 pub mod corpus;
+mod dates;
 mod document;
 pub mod documents;
 pub mod filter;

@@ -124,7 +124,7 @@ impl Sources {
             (None, Some(web)) => Box::pin(web.fetch(url)).await?,
             (None, None) => return Err(SourceError::new(format!("{} cannot open {url}", entry.name))),
         };
-        if !self.filter.admits_if_undated(&document) {
+        if !self.filter.may_admit(&document) {
             let message = format!("{url} is outside the domains or dates that were asked for");
             return Err(SourceError::new(message));
         }

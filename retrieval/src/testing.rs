@@ -122,6 +122,11 @@ impl Loopback {
 
 /// Makes a PDF in ten-point Helvetica. Each page lists its text with x and y, in the order of drawing.
 pub fn pdf(pages: &[&[(u32, u32, &str)]]) -> Vec<u8> {
+    pdf_with_metadata(pages, None)
+}
+
+/// Makes a [`pdf`] that may have a packet of XMP metadata.
+pub(crate) fn pdf_with_metadata(pages: &[&[(u32, u32, &str)]], xmp: Option<&str>) -> Vec<u8> {
     let kids: Vec<String> = (0..pages.len()).map(|page| format!("{} 0 R", 4 + 2 * page)).collect();
     let mut objects = vec![
         "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
@@ -137,6 +142,10 @@ pub fn pdf(pages: &[&[(u32, u32, &str)]]) -> Vec<u8> {
             "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F 3 0 R >> >> /Contents {contents} 0 R >>"
         ));
         objects.push(format!("<< /Length {} >>\nstream\n{drawn}\nendstream", drawn.len()));
+    }
+    if let Some(xmp) = xmp {
+        objects.push(format!("<< /Type /Metadata /Length {} >>\nstream\n{xmp}\nendstream", xmp.len()));
+        objects[0] = format!("<< /Type /Catalog /Pages 2 0 R /Metadata {} 0 R >>", objects.len());
     }
     let mut file = "%PDF-1.4\n".to_owned();
     let mut table = "0000000000 65535 f \n".to_owned();

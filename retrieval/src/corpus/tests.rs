@@ -184,3 +184,17 @@ async fn an_index_in_an_older_format_is_built_anew() {
     }
     assert_eq!(titles(&folder.open().unwrap().0, "oats").await, ["mill"]);
 }
+
+#[tokio::test]
+async fn records_that_differ_by_their_dates_are_found_and_opened_with_them() {
+    let record =
+        |url: &str, date: &str| format!(r#"{{"url": "{url}", "date": "{date}", "text": "The fare rose."}}"#);
+    let records =
+        [record("https://a.test/", "2019-04-01"), record("https://b.test/", "02.11.2024")].join("\n");
+    let folder = Folder::with(&[("fares.jsonl", records.as_bytes())]);
+    let (corpus, _) = folder.open().unwrap();
+    let found = corpus.search(&SearchRequest::new("fare", 5)).await.unwrap();
+    let dates = Vec::from_iter(found.iter().map(|notice| notice.published.as_deref()));
+    assert_eq!(dates, [Some("2019-04-01"), Some("2024-11-02")]);
+    assert_eq!(corpus.open("https://b.test/").await.unwrap().unwrap().published, found[1].published);
+}

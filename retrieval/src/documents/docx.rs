@@ -8,9 +8,10 @@ use zip::ZipArchive;
 use super::paragraph::{self, Paragraph, Row};
 use super::{Article, charset, read_whole};
 use crate::words::{one_line, power_sign};
-use crate::xml;
+use crate::{dates, xml};
 
 const NOTES: [&str; 2] = ["word/footnotes.xml", "word/endnotes.xml"];
+const MAX_CUSTOM_PARTS: usize = 8;
 /// These elements hold paragraphs, tables or rows.
 const CONTAINERS: [&str; 10] = [
     "document",
@@ -48,8 +49,13 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     }
     let properties = read_part("docProps/core.xml").ok().flatten().unwrap_or_default();
     let title = xml::parse(&properties).ok().map(|tree| xml::text_at(tree.root_element(), "title"));
+    // Word's "Publish Date" is in one of these parts. The date of creation is often the template's.
+    let mut custom_parts =
+        (1..=MAX_CUSTOM_PARTS).map_while(|number| read_part(&format!("customXml/item{number}.xml")).ok()?);
+    let published = custom_parts
+        .find_map(|part| dates::parse(&xml::text_at(xml::parse(&part).ok()?.root_element(), "PublishDate")));
     let (text, tables) = paragraph::join(&paragraphs, 0..paragraphs.len());
-    Ok(Article { title, text, tables: Some(tables), ..Article::default() })
+    Ok(Article { title, text, published, tables: Some(tables), ..Article::default() })
 }
 
 /// A table's number is the index of its first paragraph.

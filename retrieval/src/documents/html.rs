@@ -1,6 +1,7 @@
 //! Extracts the main text of a web page.
 
 mod blocks;
+mod date;
 mod role;
 mod selection;
 
@@ -11,6 +12,7 @@ use encoding_rs::{Encoding, WINDOWS_1252, X_USER_DEFINED};
 
 use super::paragraph::{self, Paragraph};
 use super::{Article, ReadError, charset, invalid, paragraphs};
+use crate::dates;
 use crate::words::one_line;
 use crate::xml::MAX_DEPTH;
 
@@ -116,7 +118,8 @@ pub(super) fn parse(html: &str) -> Article {
     Article {
         title: extracted.metadata.title.or_else(|| Some(one_line(&page.select_single("title").text()))),
         text,
-        published: extracted.metadata.date.map(|time| time.date_naive().to_string()),
+        // The extractor also takes the date of an edit, or one in the text, so it comes second.
+        published: date::declared(&page).or_else(|| dates::parse(&extracted.metadata.date?.to_rfc3339())),
         caveat: None,
         tables: Some(tables),
     }

@@ -1,34 +1,53 @@
 //! Reads Markdown. The markup stays in the text, so that a quote can be found in the file.
 
 use super::Article;
-use crate::filter;
+use crate::dates;
 
-/// The title is the front matter's, or else the opening heading. Front matter is read as `key: value` lines and not as
-/// YAML, whose aliases can expand a small untrusted page without limit.
+/// The line around front matter and the sign between a key and its value, in YAML and in TOML.
+const SYNTAXES: [(&str, char); 2] = [("---", ':'), ("+++", '=')];
+
+/// The title is the front matter's, or else the opening heading.
 pub(super) fn read(text: &str) -> Article {
-    let front_matter = after_delimiter(text).and_then(|rest| {
-        rest.match_indices('\n').find_map(|(at, _)| Some((&rest[..at], after_delimiter(&rest[at + 1..])?)))
-    });
-    let (front_matter, body) = front_matter
-        .filter(|(front_matter, _)| front_matter.contains(':') && !front_matter.contains("\n\n"))
-        .unwrap_or(("", text));
-    let field = |key: &str| {
-        let pairs = front_matter.lines().filter_map(|line| line.split_once(':'));
-        let mut values = pairs.filter(|(name, _)| name.eq_ignore_ascii_case(key));
-        values.next().map(|(_, value)| value.trim().trim_matches(['"', '\'']))
-    };
+    let found = SYNTAXES.into_iter().find_map(|(delimiter, sign)| front_matter(text, delimiter, sign));
+    let (fields, body) = found.unwrap_or((Vec::new(), text));
+    let title = fields.iter().find(|(name, _)| name.eq_ignore_ascii_case("title")).map(|(_, title)| *title);
     let (heading, body) = match body.trim_start().strip_prefix("# ").and_then(|rest| rest.split_once('\n')) {
         Some((heading, body)) => (Some(heading.trim()), body),
         None => (None, body),
     };
     Article {
-        title: field("title").or(heading).map(str::to_owned),
+        title: title.or(heading).map(str::to_owned),
         text: body.trim().to_owned(),
-        published: field("date").and_then(filter::published),
+        published: dates::in_fields(fields),
         ..Article::default()
     }
 }
 
-fn after_delimiter(text: &str) -> Option<&str> {
-    text.split_once('\n').filter(|(line, _)| line.trim_end() == "---").map(|(_, rest)| rest)
+/// Returns the top-level fields, and the text after them. They are read line by line and not as YAML, whose aliases can
+/// expand a small untrusted page without limit.
+fn front_matter<'a>(
+    text: &'a str,
+    delimiter: &str,
+    sign: char,
+) -> Option<(Vec<(&'a str, &'a str)>, &'a str)> {
+    let after_delimiter = |text: &'a str| {
+        text.split_once('\n').filter(|(line, _)| line.trim_end() == delimiter).map(|(_, rest)| rest)
+    };
+    let rest = after_delimiter(text)?;
+    let (head, body) = rest
+        .match_indices('\n')
+        .find_map(|(at, _)| Some((&rest[..at], after_delimiter(&rest[at + 1..])?)))?;
+    let lines = head.lines().take_while(|line| !line.starts_with('['));
+    let pairs = lines
+        .filter(|line| !line.starts_with([' ', '\t', '-', '#']))
+        .filter_map(|line| line.split_once(sign));
+    let fields =
+        Vec::from_iter(pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))));
+    // Prose between two horizontal rules has paragraphs, where front matter has at most a blank line between its fields.
+    let is_field = |paragraph: &str| {
+        let name = paragraph.trim_start().split_once(sign).map(|(name, _)| name.trim_end());
+        name.is_some_and(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+    };
+    let is_prose = head.contains("\n\n") && !head.split("\n\n").all(is_field);
+    (head.contains(sign) && !is_prose).then_some((fields, body))
 }

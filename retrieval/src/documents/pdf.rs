@@ -6,10 +6,12 @@ mod prose;
 mod streams;
 
 use pdf_oxide::PdfDocument;
+use pdf_oxide::extractors::XmpExtractor;
 use pdf_oxide::layout::TextSpan;
 
 use super::Article;
 use crate::document::PAGE_BREAK;
+use crate::{dates, xml};
 use lines::Line;
 
 /// A complete file has its `%%EOF` marker within this many bytes of its end.
@@ -62,7 +64,27 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     ];
     let caveat = caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"));
     let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
-    Ok(Article { title: pages.first().and_then(title), text, caveat, ..Article::default() })
+    Ok(Article {
+        title: pages.first().and_then(title),
+        text,
+        published: published(&file),
+        caveat,
+        ..Article::default()
+    })
+}
+
+/// Reads the date that a publisher gave in PRISM's terms. The date of creation is only when the file was exported.
+fn published(file: &PdfDocument) -> Option<String> {
+    let metadata = XmpExtractor::extract(file).ok()??.raw_xml?;
+    let tree = xml::parse(metadata.trim_end_matches('\0')).ok()?;
+    ["publicationDate", "coverDate"].into_iter().find_map(|name| {
+        tree.descendants().find_map(|node| {
+            let attribute = node.attributes().find(|attribute| attribute.name() == name);
+            let written =
+                if node.has_tag_name(name) { xml::text(node) } else { attribute?.value().to_owned() };
+            dates::parse(&written)
+        })
+    })
 }
 
 /// Writes page numbers as `page 2` or `pages 2, 5`.

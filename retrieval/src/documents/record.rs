@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Document, filter};
+use crate::{Document, dates};
 
 const TEXT_KEYS: [&str; 6] = ["text", "contents", "content", "body", "passage", "page_content"];
 const URL_KEYS: [&str; 4] = ["url", "link", "uri", "href"];
-const DATE_KEYS: [&str; 3] = ["published", "date", "published_date"];
+/// Document loaders keep a record's date in an object of one of these names.
+const METADATA_KEYS: [&str; 2] = ["metadata", "meta"];
 
 pub(crate) struct Record<'a>(pub &'a Map<String, Value>);
 
@@ -23,8 +24,15 @@ impl Record<'_> {
     pub fn with_text(&self, text: String, url: &str, title: &str) -> Document {
         let url = self.url().unwrap_or_else(|| url.to_owned());
         let title = self.field(&["title"]).unwrap_or_else(|| title.to_owned());
-        let published = self.field(&DATE_KEYS).as_deref().and_then(filter::published);
-        Document { published, ..Document::new(url, title, text) }
+        Document { published: self.published(), ..Document::new(url, title, text) }
+    }
+
+    fn published(&self) -> Option<String> {
+        let metadata = METADATA_KEYS.iter().filter_map(|key| self.0.get(*key)?.as_object());
+        std::iter::once(self.0).chain(metadata).find_map(|fields| {
+            let dated = fields.iter().filter(|(name, _)| dates::is_field(name));
+            dates::in_fields(dated.map(|(name, value)| (name.as_str(), as_text(value))))
+        })
     }
 
     pub fn url(&self) -> Option<String> {

@@ -4,7 +4,7 @@ use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
 
 use super::*;
 use crate::tables::tests::headed_sentences;
-use crate::testing::pdf;
+use crate::testing::{pdf, pdf_with_metadata};
 
 fn origin(name: &str, content_type: &str) -> Origin {
     Origin { url: format!("file:///{name}"), name: name.into(), content_type: content_type.into() }
@@ -318,4 +318,64 @@ fn a_first_row_in_bold_is_a_header_and_labels_down_the_side_are_not() {
     };
     let table = format!("<w:tbl>{}{}</w:tbl>", row(["Pier", "Owner"], 1), row(["Holm", "Keel"], 0));
     assert_eq!(last("a.docx", docx(&table)), "Holm | Keel <- Pier | Owner");
+}
+
+#[test]
+fn a_text_is_dated_by_its_metadata() {
+    let page = |head: &str| format!("<html><head>{head}</head><body><p>It burned.</p></body></html>");
+    let linked_data = r#"<script type="application/ld+json">{"@graph": [{"@type": "Book", "datePublished": "1901-01-01"},
+        {"@type": "WebPage", "datePublished": "2021-05-06T23:00:00-08:00"}]}</script>"#;
+    let edited = "<meta property=article:modified_time content=2024-01-01><meta property=article:published_time content=2021-05-06>";
+    for (name, text) in [
+        ("a.html", page(linked_data)),
+        ("a.html", page(edited)),
+        ("a.html", page("<meta name=citation_publication_date content=2021/05/06>")),
+        (
+            "a.md",
+            "---\npublished: true\nevent:\n  date: 1901-01-01\n\npubDate: 'May 6 2021'\n---\nIt burned."
+                .into(),
+        ),
+        ("a.md", "+++\ntitle = \"Mill\"\ndate = 2021-05-06T07:00:00Z\n+++\nIt burned.".into()),
+        ("a.jsonl", r#"{"text": "It burned.", "year": 2021, "publishedAt": "2021-05-06T07:00:00Z"}"#.into()),
+        ("a.jsonl", r#"{"page_content": "It burned.", "metadata": {"date": 1620284400}}"#.into()),
+        ("a.csv", "Publication date,text\n06.05.2021,It burned.\n".into()),
+    ] {
+        let document = read(name, text.clone()).unwrap();
+        assert_eq!(
+            (&*document.text, document.published.as_deref()),
+            ("It burned.", Some("2021-05-06")),
+            "{text}"
+        );
+    }
+    let ruled = "---\nNote: it burned.\n\nDate: 1901\n---\nIt was never rebuilt.";
+    assert_eq!(read("a.md", ruled).unwrap().text, ruled);
+}
+
+#[test]
+fn a_word_document_or_a_pdf_is_dated_by_its_publication_and_not_by_its_creation() {
+    let word = |name: &str, part: &str| {
+        let file = Cursor::new(docx("<w:p><w:t>It burned.</w:t></w:p>"));
+        let mut archive = zip::ZipWriter::new_append(file).unwrap();
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(part.as_bytes()).unwrap();
+        read("a.docx", archive.finish().unwrap().into_inner()).unwrap().published
+    };
+    let cover = "<CoverPageProperties><PublishDate>2021-05-06T00:00:00</PublishDate></CoverPageProperties>";
+    assert_eq!(word("customXml/item1.xml", cover).as_deref(), Some("2021-05-06"));
+    assert_eq!(
+        word("docProps/core.xml", "<coreProperties><created>2013-12-23</created></coreProperties>"),
+        None
+    );
+
+    let paper = |description: &str| {
+        let metadata = format!(
+            "<?xpacket begin='\u{feff}'?><x:xmpmeta xmlns:x='x' xmlns:rdf='r' xmlns:prism='p' xmlns:xmp='m'>\
+             <rdf:RDF>{description}</rdf:RDF></x:xmpmeta><?xpacket end='w'?>"
+        );
+        read("a.pdf", pdf_with_metadata(&[&[(72, 700, "It burned.")]], Some(&metadata))).unwrap().published
+    };
+    let element = "<rdf:Description><prism:coverDate>2021-05-06</prism:coverDate></rdf:Description>";
+    assert_eq!(paper(element).as_deref(), Some("2021-05-06"));
+    assert_eq!(paper("<rdf:Description prism:publicationDate='2021-05'/>").as_deref(), Some("2021-05"));
+    assert_eq!(paper("<rdf:Description xmp:CreateDate='2024-01-01'/>"), None);
 }

@@ -7,7 +7,7 @@ use roxmltree::Node;
 use super::{SearchResult, query};
 use crate::web::{Api, AttemptError, Reply};
 use crate::xml::{self, find_all, text_at};
-use crate::{Document, SearchRequest, filter};
+use crate::{Document, SearchRequest, dates};
 
 /// arXiv throttles without saying for how long, and short waits only prolong it.
 const COOLDOWN: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ fn read(reply: &Reply) -> Result<Vec<Document>, AttemptError> {
     let document = |entry: Node| {
         let url = text_at(entry, "id").replace("http://arxiv.org/", "https://arxiv.org/");
         let paper = Document::new(url, text_at(entry, "title"), text_at(entry, "summary"));
-        Document { is_excerpt: true, published: filter::published(&text_at(entry, "published")), ..paper }
+        Document { is_excerpt: true, published: dates::parse(&text_at(entry, "published")), ..paper }
     };
     let entries = entries.ok_or_else(|| reply.unexpected())?;
     Ok(entries.into_iter().map(document).filter(|paper| !paper.url.is_empty()).collect())
@@ -57,5 +57,6 @@ fn read(reply: &Reply) -> Result<Vec<Document>, AttemptError> {
 /// Returns the PDF's text under the abstract's link, so that a paper is one source.
 pub(super) async fn paper(api: Api<'_>, url: &str) -> SearchResult {
     let paper = api.web.fetch(&url.replacen("/abs/", "/pdf/", 1)).await?;
-    Ok(vec![Document { url: url.into(), ..paper }])
+    // A date in the PDF is a journal's, and may differ from the one that the search gave.
+    Ok(vec![Document { url: url.into(), published: None, ..paper }])
 }

@@ -9,7 +9,7 @@ use super::{list, text};
 use crate::documents::title_text;
 use crate::relevance::Ranker;
 use crate::web::Web;
-use crate::{Document, SearchRequest, SourceError, address, filter};
+use crate::{Document, SearchRequest, SourceError, address, dates};
 
 const SNIPPET_CAVEAT: &str = "this is a search service's snippet, and the page may word it differently";
 
@@ -19,7 +19,8 @@ pub(super) fn parse(results: &Value, keys: [&str; 4], to_text: fn(&str) -> Strin
         let [url, title, snippet, date] = keys.map(|key| text(&result[key]));
         let title = title_text(title);
         let document = Document::new(url, if title.is_empty() { url } else { &title }, to_text(snippet));
-        Document { is_excerpt: true, published: filter::published(date), ..document }
+        let published = dates::parse(date).or_else(|| dates::from_age(date, chrono::Utc::now()));
+        Document { is_excerpt: true, published, ..document }
     };
     let is_web_page = |hit: &Document| hit.url.starts_with("http://") || hit.url.starts_with("https://");
     list(results).map(hit).filter(is_web_page).collect()
@@ -28,7 +29,7 @@ pub(super) fn parse(results: &Value, keys: [&str; 4], to_text: fn(&str) -> Strin
 /// Replaces each snippet with the best passages of its page, if the page can be fetched.
 pub(super) async fn open(web: &Web, mut hits: Vec<Document>, request: &SearchRequest) -> Vec<Document> {
     let mut seen = HashSet::new();
-    hits.retain(|hit| request.filter.admits_if_undated(hit) && seen.insert(address::identity(&hit.url)));
+    hits.retain(|hit| request.filter.may_admit(hit) && seen.insert(address::identity(&hit.url)));
     hits.truncate(request.limit);
     let open = async |hit: Document| {
         if !web.config.opens_results {
@@ -52,7 +53,7 @@ async fn fetch_excerpt(web: &Web, hit: &Document, query: &str) -> Result<Documen
     let timed_out = |_| SourceError::new(format!("{} took too long", hit.url));
     let page =
         tokio::time::timeout(web.config.timeout * 2, web.fetch(&hit.url)).await.map_err(timed_out)??;
-    let page = Document { published: hit.published.clone().or(page.published), ..page };
+    let page = Document { published: dates::refined(hit.published.clone(), page.published), ..page };
     let query = query.to_owned();
     let snippet = hit.text.clone();
     let part = tokio::task::spawn_blocking(move || best_excerpt(&page, &query, &snippet)).await;

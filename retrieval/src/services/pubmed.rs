@@ -6,7 +6,7 @@ use super::{SearchResult, id, list, query};
 use crate::web::{Api, AttemptError, Reply};
 use crate::words::one_line;
 use crate::xml::{self, find_all, text_at};
-use crate::{Document, SearchRequest, SourceError, filter};
+use crate::{Document, SearchRequest, SourceError, dates};
 
 pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
     let send = |terms: String| async move {
@@ -77,13 +77,21 @@ fn document(citation: Node, article: Node, date: &str) -> Document {
     let sections = find_all(article, "Abstract/AbstractText");
     let sections = Vec::from_iter(sections.into_iter().map(|section| one_line(&xml::text(section))));
     let text = if sections.is_empty() { title.clone() } else { sections.join("\n\n") };
-    // Only the year is used, since the rest may be a season or a range. An online date must agree with it.
-    let printed =
-        text_at(article, &format!("{date}/Year")) + &text_at(article, &format!("{date}/MedlineDate"));
-    let online = text_at(article, "ArticleDate/Year");
-    let year = printed.get(..4).filter(|year| online.is_empty() || online == *year);
-    let published = year.and_then(filter::published);
+    // A paper is usually online before it is in print, but old issues were put online later.
+    let published = match (date_at(article, "ArticleDate"), date_at(article, date)) {
+        (Some(online), Some(printed)) => dates::refined(Some(printed.min(online.clone())), Some(online)),
+        (online, printed) => online.or(printed),
+    };
     Document { published, ..Document::new(link(&text_at(citation, "PMID")), title, text) }
+}
+
+/// A date has a year, and may have a month and a day. Of a season or a range, only the year is used.
+fn date_at(article: Node, path: &str) -> Option<String> {
+    let [year, month, day, range] =
+        ["Year", "Month", "Day", "MedlineDate"].map(|part| text_at(article, &format!("{path}/{part}")));
+    let separator = if month.starts_with(|c: char| c.is_ascii_digit()) { "-" } else { " " };
+    let parts = Vec::from_iter([&*year, &*month, &*day].into_iter().take_while(|part| !part.is_empty()));
+    dates::parse(&parts.join(separator)).or_else(|| dates::parse(range.get(..4).unwrap_or(&year)))
 }
 
 fn link(id: &str) -> String {

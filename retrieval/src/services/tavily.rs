@@ -13,6 +13,7 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResul
         "query": query::truncated(&request.query, usize::MAX, 399),
         "max_results": request.limit.min(20),
         "search_depth": "basic",
+        "include_published_date": true,
         "include_domains": domains,
         "exclude_domains": excluded_domains,
         "start_date": since,

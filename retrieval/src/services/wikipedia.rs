@@ -6,12 +6,13 @@ use serde_json::Value;
 use super::{SearchResult, query, text};
 use crate::documents::paragraphs;
 use crate::web::{Api, AttemptError, Reply};
-use crate::{Document, SearchRequest, SourceError, address};
+use crate::{Document, SearchRequest, SourceError, address, dates};
 
-const COMMON_PARAMETERS: [(&str, &str); 6] = [
+const COMMON_PARAMETERS: [(&str, &str); 7] = [
     ("action", "query"),
     ("format", "json"),
-    ("prop", "extracts|info"),
+    ("prop", "extracts|info|revisions"),
+    ("rvprop", "timestamp"),
     ("inprop", "url"),
     ("explaintext", "1"),
     ("redirects", "1"),
@@ -48,7 +49,10 @@ async fn pages(api: Api<'_>, parameters: &[(&str, &str)]) -> SearchResult {
         let mut link = base.clone();
         link.set_path(&format!("/wiki/{}", title.replace('%', "%25").replace(' ', "_")));
         let link = page["fullurl"].as_str().unwrap_or(link.as_str());
-        Some(Document::new(link, title, paragraphs(text(&page["extract"])))).filter(|it| !it.text.is_empty())
+        let article = Document::new(link, title, paragraphs(text(&page["extract"])));
+        // The text is that of the latest revision.
+        let published = dates::parse(text(&page["revisions"][0]["timestamp"]));
+        (!article.text.is_empty()).then_some(Document { published, ..article })
     };
     let read = |reply: &Reply| {
         let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();

@@ -3,7 +3,7 @@
 use url::{Position, Url};
 
 use super::{Api, AttemptError, Reply};
-use crate::{Document, SourceError, filter};
+use crate::{Document, SourceError, dates};
 
 pub(super) async fn read(api: Api<'_>, page: &Url) -> Result<Document, SourceError> {
     let url =
@@ -26,7 +26,7 @@ fn parse_reply(reply: &Reply, page: &Url) -> Result<Document, AttemptError> {
         return Err(AttemptError::Permanent(format!("could not read {page}: {cause}")));
     }
     let title = field("Title:").find(|title| !title.is_empty()).unwrap_or(page.as_str());
-    let published = field("Published Time:").find_map(filter::published);
+    let published = field("Published Time:").find_map(dates::parse);
     let final_url = field("URL Source:").find(|url| url.starts_with("http") && Url::parse(url).is_ok());
     Ok(Document { published, ..Document::new(final_url.unwrap_or(page.as_str()), title, text.trim()) })
 }

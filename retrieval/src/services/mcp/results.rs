@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::documents::Record;
 use crate::services::{list, text};
 use crate::web::AttemptError;
-use crate::{Document, address};
+use crate::{Document, address, dates};
 
 const SUMMARY_KEYS: [&str; 5] = ["snippet", "abstract", "summary", "description", "excerpt"];
 
@@ -100,7 +100,12 @@ fn parse_labelled(content: &str) -> Vec<Document> {
             found.push(Document::new("", "", ""));
         }
         let Some(last) = found.last_mut() else { break };
+        // Further down, a line such as `Date: 1901` is a part of the text.
+        let is_head = last.text.trim().is_empty() || label.starts_with("published");
+        let may_be_date = is_head && last.published.is_none() && dates::is_field(&label);
         match &*label {
+            _ if may_be_date && value == "N/A" => {}
+            _ if may_be_date && dates::parse(value).is_some() => last.published = dates::parse(value),
             "title" => last.title = value.into(),
             "url" => (last.url, last.is_excerpt) = (value.into(), value.starts_with("http")),
             "content" | "text" | "description" | "snippet" => last.text += &format!("{value}\n"),
@@ -145,5 +150,14 @@ mod tests {
         assert!(read_text(r#"{"results": [], "error": "index offline"}"#).is_err());
         assert_eq!(read_text(r#"{"hits": ["One."], "notes": []}"#).unwrap().len(), 1);
         assert!(read_text("Plain words.").unwrap()[0].url.starts_with("urn:mcp:"));
+    }
+
+    #[test]
+    fn a_published_line_dates_its_result_and_is_not_quoted() {
+        let lines = "Title: A\nURL: https://a.test\nPublished: 2021-05-06T00:00:00.000Z\nText: One.\n\n\
+            Title: B\nURL: https://b.test\nPublished: N/A\nText: The fire.\nDate: 1901";
+        let found = read(&json!({"content": [{"type": "text", "text": lines}]}), "search").unwrap();
+        let found = Vec::from_iter(found.iter().map(|it| (it.published.as_deref(), &*it.text)));
+        assert_eq!(found, [(Some("2021-05-06"), "One."), (None, "The fire.\nDate: 1901")]);
     }
 }

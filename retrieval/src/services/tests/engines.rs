@@ -59,7 +59,7 @@ async fn tavily() {
     let (hits, call) = exchange(Kind::Tavily, json!({"results": results})).await;
     assert_eq!((hits, call.headers["authorization"].as_bytes()), (vec![HIT.into()], &b"Bearer s3cret"[..]));
     let sent = json!({"query": question().query, "max_results": 2, "search_depth": "basic", "include_domains": ["mills.invalid"],
-        "exclude_domains": ["ads.mills.invalid"], "start_date": "2020-03-01", "end_date": "2024-12-31"});
+        "exclude_domains": ["ads.mills.invalid"], "start_date": "2020-03-01", "end_date": "2024-12-31", "include_published_date": true});
     assert_eq!(call.body, sent);
 }
 
@@ -107,4 +107,22 @@ async fn an_excerpt_from_far_down_a_table_is_found_by_its_column_and_has_its_hea
     let excerpt = service.search(&request).await.unwrap().remove(0);
     assert!(excerpt.is_excerpt && excerpt.text.contains("Pier P555 | 20555"), "{}", excerpt.text);
     assert_eq!(excerpt.table_header_at(0), Some("Pier | Passengers a day"));
+}
+
+#[tokio::test]
+async fn a_result_is_dated_by_its_age_or_more_exactly_by_its_page() {
+    let server = Loopback::start(|call| match &*call.path {
+        "/search" => Answer::json(json!({"organic": [
+            {"link": own_url(call, "/a"), "date": "2020"}, {"link": own_url(call, "/b"), "date": "2 days ago"}]})),
+        "/a" => Answer::new(200, "<!doctype html><meta name=date content=2020-05-06><p>The mill burned."),
+        "/b" => Answer::new(200, "The mill burned."),
+        _ => Answer::new(404, ""),
+    });
+    let service = service_with(Kind::Serper, &server, config(Path::new(""), CacheMode::Off, &[&server]));
+    let filter = filter::parse(&[], &[], Some("2020-03"), None).unwrap();
+    let two_days_ago = || Some((chrono::Utc::now() - chrono::TimeDelta::days(2)).date_naive().to_string());
+    let before = two_days_ago();
+    let pages = service.search(&SearchRequest { filter, ..question() }).await.unwrap();
+    assert_eq!(pages[0].published.as_deref(), Some("2020-05-06"));
+    assert!([before, two_days_ago()].contains(&pages[1].published));
 }

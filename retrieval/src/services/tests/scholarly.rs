@@ -14,16 +14,17 @@ async fn wikipedia_loosens_a_query_that_finds_nothing_and_opens_whole_articles()
             ["", title] => json!({"-1": {"title": title, "missing": ""}}),
             [terms, _] if terms.contains("AND") => return Answer::json(json!({"batchcomplete": ""})),
             _ => json!({"3": {"title": "Fire", "index": 2, "extract": "Heat."},
-                "7": {"title": "Ulvay Mill?", "index": 1, "extract": "A mill."}}),
+                "7": {"title": "Ulvay Mill?", "index": 1, "extract": "A mill.", "revisions": [{"timestamp": "2023-02-01T09:00:00Z"}]}}),
         };
         Answer::json(json!({"batchcomplete": "", "query": {"pages": pages}}))
     });
     let wikipedia = service(Kind::Wikipedia, &server);
     let mill = server.at("/wiki/Ulvay_Mill%3F");
-    let expected = [format!("{mill}|Ulvay Mill?|A mill.|"), server.at("/wiki/Fire|Fire|Heat.|")];
+    let expected = [format!("{mill}|Ulvay Mill?|A mill.|2023-02-01"), server.at("/wiki/Fire|Fire|Heat.|")];
     assert_eq!(found(&wikipedia, &question()).await, expected);
     let calls = server.calls();
     assert_eq!(calls[0].path, "/w/api.php");
+    assert_eq!(parameters(&calls[0], ["prop", "rvprop"]), ["extracts|info|revisions", "timestamp"]);
     assert_eq!(calls[0].parameters["gsrsearch"], "ulvay AND water AND mill AND burn");
     assert_eq!(parameters(&calls[1], ["gsrsearch", "exintro"]), ["ulvay OR water OR mill OR burn", "1"]);
 
@@ -42,8 +43,11 @@ async fn semantic_scholar_gives_a_paper_one_link_and_opens_its_copy() {
         "/snippet/search" => Answer::json(
             json!({"data": [{"snippet": {"text": "Dust ignites."}, "paper": {"corpusId": "42", "title": "Mills"}}]}),
         ),
+        "/paper/batch" => {
+            Answer::json(json!([{"corpusId": 42, "year": 2021, "publicationDate": "2021-05-06"}]))
+        }
         "/paper/CorpusId:42" => Answer::json(
-            json!({"paperId": "a", "title": "Mills", "openAccessPdf": {"url": own_url(call, "/copy")}}),
+            json!({"paperId": "a", "title": "Mills", "year": 2021, "openAccessPdf": {"url": own_url(call, "/copy")}}),
         ),
         "/copy" => Answer::new(200, pdf(&[&[(72, 700, "In full.")]])),
         _ => Answer::new(404, ""),
@@ -53,13 +57,18 @@ async fn semantic_scholar_gives_a_paper_one_link_and_opens_its_copy() {
     let papers = service(Kind::SemanticScholar, &server);
     let snippets = service(Kind::SemanticScholarSnippets, &server);
     assert_eq!(found(&papers, &dated).await, [format!("{link}|Mills|They burn.|2021")]);
-    assert_eq!(found(&snippets, &dated).await, [format!("{link}|Mills|Dust ignites.|")]);
+    assert_eq!(found(&snippets, &dated).await, [format!("{link}|Mills|Dust ignites.|2021-05-06")]);
     let calls = server.calls();
     assert_eq!(calls[0].parameters["query"], "When did the Ulvay water mill burn?");
     assert_eq!(calls[0].parameters["publicationDateOrYear"], "2020-03-01:2024-12-31");
-    assert_eq!(parameters(&calls[1], ["year", "fields"]), ["2020-2024", ""]);
+    assert_eq!(parameters(&calls[1], ["publicationDateOrYear", "fields"]), ["2020-03-01:2024-12-31", ""]);
+    assert_eq!(calls[2].body, json!({"ids": ["CorpusId:42"]}));
     assert_eq!(calls[1].headers["x-api-key"], "s3cret");
-    let copy = Document { page: Some(1), ..Document::new(link, "Mills", "In full.") };
+    let copy = Document {
+        page: Some(1),
+        published: Some("2021".into()),
+        ..Document::new(link, "Mills", "In full.")
+    };
     assert_eq!(papers.open(link).await.unwrap(), Some(copy));
 }
 
@@ -115,4 +124,28 @@ async fn search_r1_passages_are_labelled_by_title_with_or_without_scores() {
     let call = server.calls().remove(0);
     assert_eq!(call.path, "/retrieve");
     assert_eq!(call.body, json!({"queries": [question().query], "topk": 2, "return_scores": true}));
+}
+
+#[tokio::test]
+async fn pubmed_dates_a_paper_by_its_first_appearance() {
+    let online = "<ArticleDate><Year>2020</Year><Month>12</Month><Day>04</Day></ArticleDate>";
+    for (printed, online, expected) in [
+        ("<Year>2021</Year><Month>Mar</Month>", "", "2021-03"),
+        ("<Year>2021</Year><Season>Spring</Season>", "", "2021"),
+        ("<Year>2021</Year><Month>Mar</Month><Day>9</Day>", online, "2020-12-04"),
+        ("<Year>2020</Year>", online, "2020-12-04"),
+        ("<Year>1998</Year><Month>Mar</Month><Day>9</Day>", online, "1998-03-09"),
+    ] {
+        let papers = format!(
+            "<PubmedArticleSet><PubmedArticle><MedlineCitation><PMID>4</PMID><Article><Journal><JournalIssue>\
+             <PubDate>{printed}</PubDate></JournalIssue></Journal><ArticleTitle>Dust</ArticleTitle>{online}\
+             </Article></MedlineCitation></PubmedArticle></PubmedArticleSet>"
+        );
+        let server = Loopback::start(move |call| match &*call.path {
+            "/esearch.fcgi" => Answer::json(json!({"esearchresult": {"idlist": ["4"]}})),
+            _ => Answer::new(200, papers.clone()),
+        });
+        let paper = service(Kind::Pubmed, &server).search(&question()).await.unwrap().remove(0);
+        assert_eq!(paper.published.as_deref(), Some(expected), "{printed}");
+    }
 }
