@@ -79,6 +79,12 @@ impl Document {
         searched
     }
 
+    /// Adds a caveat to any that the document has.
+    pub(crate) fn with_caveat(self, caveat: &str) -> Self {
+        let caveat = self.caveat.map_or_else(|| caveat.to_owned(), |earlier| format!("{earlier}; {caveat}"));
+        Self { caveat: Some(caveat), ..self }
+    }
+
     /// Adds the text of another document, with its tables, after a separator.
     pub(crate) fn append(&mut self, separator: &str, other: &Self) {
         self.text += separator;

@@ -11,6 +11,7 @@ mod search_r1;
 mod searxng;
 mod semantic_scholar;
 mod serper;
+mod shorten;
 mod tavily;
 mod wikipedia;
 
@@ -26,6 +27,7 @@ use crate::web::{Account, Api, HostLimiter, Web};
 use crate::{Document, SearchRequest, Source, SourceError};
 pub use kind::{JINA, Kind, Profile};
 pub use mcp::Tool;
+use query::Query;
 
 pub struct Service {
     pub kind: Kind,
@@ -64,19 +66,24 @@ impl Service {
 
     async fn search_uncached(&self, request: &SearchRequest) -> SearchResult {
         let api = self.api();
-        match self.kind {
-            Kind::Wikipedia => wikipedia::search(api, request).await,
-            Kind::Searxng => searxng::search(api, request).await,
-            Kind::Serper => serper::search(api, request).await,
-            Kind::Brave => brave::search(api, request).await,
-            Kind::Tavily => tavily::search(api, request).await,
+        let query = Query::new(self.kind, request);
+        let mut found = match self.kind {
+            Kind::Wikipedia => wikipedia::search(api, &query, request).await,
+            Kind::Searxng => searxng::search(api, &query).await,
+            Kind::Serper => serper::search(api, &query, request).await,
+            Kind::Brave => brave::search(api, &query, request).await,
+            Kind::Tavily => tavily::search(api, &query, request).await,
             Kind::SemanticScholar => semantic_scholar::papers(api, request).await,
             Kind::SemanticScholarSnippets => semantic_scholar::snippets(api, request).await,
-            Kind::Arxiv => arxiv::search(api, request).await,
-            Kind::Pubmed => pubmed::search(api, request).await,
+            Kind::Arxiv => arxiv::search(api, &query, request).await,
+            Kind::Pubmed => pubmed::search(api, &query, request).await,
             Kind::SearchR1 => search_r1::search(api, request).await,
             Kind::Mcp => mcp::search(api, &self.tool, request).await,
+        }?;
+        if let Some(warning) = query.warning(self.kind.profile().name) {
+            found = found.into_iter().map(|document| document.with_caveat(&warning)).collect();
         }
+        Ok(found)
     }
 
     /// Checks that the service works by searching without the cache, and returns the number of results.
@@ -116,6 +123,11 @@ impl Source for Service {
     fn description(&self) -> &str {
         &self.description
     }
+}
+
+/// Returns the caveat that this service's results get if the query is too long for it.
+pub(crate) fn query_warning(kind: Kind, request: &SearchRequest) -> Option<String> {
+    Query::new(kind, request).warning(kind.profile().name)
 }
 
 // Any service may omit a field or make it null, so these accessors never fail.

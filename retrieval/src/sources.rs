@@ -10,7 +10,7 @@ use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
 use crate::filter::Filter;
-use crate::services::Service;
+use crate::services::{self, Kind, Service};
 use crate::source::SearchResult;
 use crate::title_links::LinkContext;
 use crate::web::{HostLimiter, Limit, Permit, SharedRateLimiter, Web};
@@ -41,6 +41,8 @@ pub struct Sources {
     web: Option<Web>,
     /// The limiter of each service, by the service's name.
     limiters: HashMap<String, Arc<HostLimiter>>,
+    /// The kind of each service, by the service's name.
+    kinds: HashMap<String, Kind>,
     tolerates_fatal_errors: AtomicBool,
 }
 
@@ -65,6 +67,7 @@ impl Sources {
     /// Registers the service's limits, which then override those that other processes ask for.
     pub fn register_limits(&mut self, service: &Service) {
         self.limiters.insert(service.account.name.clone(), service.limiter());
+        self.kinds.insert(service.account.name.clone(), service.kind);
     }
 
     pub fn corpus(&self) -> Option<&Corpus> {
@@ -102,6 +105,16 @@ impl Sources {
         found.retain(|document| self.filter.admits(document) && !document.text.trim().is_empty());
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// Says how the query is shortened, if it is too long for the source. Each result has this among its caveats, but a
+    /// search may have no results.
+    pub fn query_warning(&self, source: usize, query: &str) -> Option<String> {
+        let kind = *self.kinds.get(&self.entries.get(source)?.name)?;
+        services::query_warning(
+            kind,
+            &SearchRequest { filter: self.filter.clone(), ..SearchRequest::new(query, 0) },
+        )
     }
 
     /// Follows title links. The result is empty unless the source [supports them](SourceInfo::knows_names).

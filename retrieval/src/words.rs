@@ -75,6 +75,10 @@ pub fn query_terms(query: &str) -> Vec<String> {
 
 /// Returns a question's content words in lower case and unstemmed, for services that match every word.
 pub fn keywords(query: &str) -> Vec<String> {
+    keywords_as_written(query).into_iter().map(str::to_lowercase).collect()
+}
+
+pub(crate) fn keywords_as_written(query: &str) -> Vec<&str> {
     // Unicode word boundaries keep a combining mark with its letter, and split unspaced scripts into characters.
     let parts =
         query.unicode_words().flat_map(|word| word.split(|c: char| c.is_ascii_punctuation() || c == '’'));
@@ -86,8 +90,7 @@ pub fn keywords(query: &str) -> Vec<String> {
         is_name || *word != "s" && is_content_word(word)
     };
     let content: Vec<&str> = words.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect();
-    let words = if content.is_empty() { words } else { content };
-    words.into_iter().map(str::to_lowercase).collect()
+    if content.is_empty() { words } else { content }
 }
 
 /// Returns the sign that goes before a superscript, so that ten to the sixth does not read as 106.

@@ -198,3 +198,11 @@ async fn records_that_differ_by_their_dates_are_found_and_opened_with_them() {
     assert_eq!(dates, [Some("2019-04-01"), Some("2024-11-02")]);
     assert_eq!(corpus.open("https://b.test/").await.unwrap().unwrap().published, found[1].published);
 }
+
+#[tokio::test]
+async fn every_word_of_a_long_query_counts() {
+    let folder = Folder::with(&[("mill.txt", b"It grinds oats."), ("ferry.txt", b"It carries zinc.")]);
+    let (corpus, _) = folder.open().unwrap();
+    let filler = String::from_iter((0..3000).map(|number| format!("word{number} ")));
+    assert_eq!(titles(&corpus, &format!("{filler} zinc")).await, ["ferry"]);
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use roxmltree::Node;
 
-use super::{SearchResult, query};
+use super::{Query, SearchResult};
 use crate::web::{Api, AttemptError, Reply};
 use crate::xml::{self, find_all, text_at};
 use crate::{Document, SearchRequest, dates};
@@ -12,7 +12,7 @@ use crate::{Document, SearchRequest, dates};
 /// arXiv throttles without saying for how long, and short waits only prolong it.
 const COOLDOWN: Duration = Duration::from_secs(30);
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
     let send = |terms: String| async move {
         let terms = match request.filter.dates("%Y%m%d") {
             Some((since, until)) => format!("({terms}) AND submittedDate:[{since}0000 TO {until}2359]"),
@@ -25,7 +25,7 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResul
         ];
         api.call(|client| client.get(api.url("/api/query")).query(&parameters), read).await
     };
-    query::all_then_any(&request.query, "all:", send).await
+    query.all_then_any("all:", send).await
 }
 
 fn read(reply: &Reply) -> Result<Vec<Document>, AttemptError> {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{SearchResult, hits, query};
+use super::{Query, SearchResult, hits};
 use crate::SearchRequest;
 use crate::documents::fragment_text;
 use crate::web::{Api, AttemptError, Reply};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
     let mut parameters = vec![
-        ("q", query::with_sites(request)),
+        ("q", query.text()),
         ("count", request.limit.min(20).to_string()),
         ("text_decorations", "false".into()),
     ];

@@ -33,13 +33,17 @@ pub(super) async fn open(web: &Web, mut hits: Vec<Document>, request: &SearchReq
     hits.truncate(request.limit);
     let open = async |hit: Document| {
         if !web.config.opens_results {
-            return Document { caveat: Some(SNIPPET_CAVEAT.into()), ..hit };
+            return hit.with_caveat(SNIPPET_CAVEAT);
         }
-        fetch_excerpt(web, &hit, &request.query).await.unwrap_or_else(|error| Document {
-            is_excerpt: false,
-            caveat: Some(format!("{SNIPPET_CAVEAT}: {error}")),
-            ..hit
-        })
+        match fetch_excerpt(web, &hit, &request.query).await {
+            Ok(page) => match &hit.caveat {
+                Some(caveat) => page.with_caveat(caveat),
+                None => page,
+            },
+            Err(error) => {
+                Document { is_excerpt: false, ..hit }.with_caveat(&format!("{SNIPPET_CAVEAT}: {error}"))
+            }
+        }
     };
     let mut found = join_all(hits.into_iter().map(open)).await;
     let mut seen = HashSet::new();

@@ -2,13 +2,13 @@
 
 use roxmltree::Node;
 
-use super::{SearchResult, id, list, query};
+use super::{Query, SearchResult, id, list};
 use crate::web::{Api, AttemptError, Reply};
 use crate::words::one_line;
 use crate::xml::{self, find_all, text_at};
 use crate::{Document, SearchRequest, SourceError, dates};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
     let send = |terms: String| async move {
         let mut parameters = vec![
             ("term", terms),
@@ -21,7 +21,7 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResul
         }
         get(api, "/esearch.fcgi", &parameters, read_ids).await
     };
-    let ids = query::all_then_any(&request.query, "", send).await?;
+    let ids = query.all_then_any("", send).await?;
     if ids.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,13 +1,12 @@
 //! SearXNG, with `json` among its `search.formats`.
 
-use super::{SearchResult, hits, list, query};
-use crate::SearchRequest;
+use super::{Query, SearchResult, hits, list};
 use crate::documents::fragment_text;
 use crate::web::{Api, AttemptError, Reply};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query) -> SearchResult {
     // At the start of a word, these characters choose engines, languages and timeouts, or redirect to another site.
-    let query = query::with_sites(request);
+    let query = query.text();
     let words: Vec<&str> =
         query.split(' ').map(|word| word.trim_start_matches(['!', ':', '<', '?'])).collect();
     let parameters = [("q", words.join(" ")), ("format", "json".into())];

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::{SearchResult, hits, query};
+use super::{Query, SearchResult, hits};
 use crate::SearchRequest;
 use crate::web::{Api, Reply};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
-    let mut body = json!({"q": query::with_sites(request), "num": request.limit.clamp(10, 100)});
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
+    let mut body = json!({"q": query.text(), "num": request.limit.clamp(10, 100)});
     if let Some((since, until)) = request.filter.dates("%-m/%-d/%Y") {
         body["tbs"] = format!("cdr:1,cd_min:{since},cd_max:{until}").into();
     }

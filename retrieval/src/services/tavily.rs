@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use super::{SearchResult, hits, query};
+use super::{Query, SearchResult, hits};
 use crate::SearchRequest;
 use crate::filter::Filter;
 use crate::web::{Api, Reply};
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
     let Filter { domains, excluded_domains, since, until } = &request.filter;
     let mut body = json!({
-        "query": query::truncated(&request.query, usize::MAX, 399),
+        "query": query.text(),
         "max_results": request.limit.min(20),
         "search_depth": "basic",
         "include_published_date": true,

@@ -2,6 +2,7 @@
 
 mod engines;
 mod failures;
+mod long_queries;
 mod scholarly;
 
 use std::path::Path;

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{SearchResult, query, text};
+use super::{Query, SearchResult, text};
 use crate::documents::paragraphs;
 use crate::web::{Api, AttemptError, Reply};
 use crate::{Document, SearchRequest, SourceError, address, dates};
@@ -18,7 +18,7 @@ const COMMON_PARAMETERS: [(&str, &str); 7] = [
     ("redirects", "1"),
 ];
 
-pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResult {
+pub(super) async fn search(api: Api<'_>, query: &Query, request: &SearchRequest) -> SearchResult {
     let limit = &request.limit.min(20).to_string();
     let send = |terms: String| async move {
         let search = [
@@ -30,7 +30,7 @@ pub(super) async fn search(api: Api<'_>, request: &SearchRequest) -> SearchResul
         ];
         pages(api, &search).await
     };
-    let introductions = query::all_then_any(&request.query, "", send).await?;
+    let introductions = query.all_then_any("", send).await?;
     Ok(introductions.into_iter().map(|introduction| Document { is_excerpt: true, ..introduction }).collect())
 }
 

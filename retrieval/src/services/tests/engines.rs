@@ -49,8 +49,6 @@ async fn brave() {
     assert_eq!(call.headers["x-subscription-token"], "s3cret");
     assert_eq!(parameters(&call, ["q", "count", "text_decorations"]), [WITH_SITES, "2", "false"]);
     assert_eq!(call.parameters["freshness"], "2020-03-01to2024-12-31");
-    let long = query::with_sites(&SearchRequest { query: "磨坊 mill ".repeat(99), ..filtered_question() });
-    assert!(long.len() < 400 && long.split(' ').count() <= 50 && long.contains("site:mills.invalid"));
 }
 
 #[tokio::test]
