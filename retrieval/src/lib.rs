@@ -5,6 +5,7 @@
 
 pub mod address;
 pub mod corpus;
+mod dates;
 mod document;
 pub mod documents;
 pub mod filter;
@@ -14,6 +15,7 @@ pub mod sentences;
 pub mod services;
 mod source;
 pub mod sources;
+mod tables;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod title_links;

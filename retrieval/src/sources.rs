@@ -10,7 +10,7 @@ use tokio::sync::SetOnce;
 
 use crate::corpus::Corpus;
 use crate::filter::Filter;
-use crate::services::Service;
+use crate::services::{self, Kind, Service};
 use crate::source::SearchResult;
 use crate::title_links::LinkContext;
 use crate::web::{HostLimiter, Limit, Permit, SharedRateLimiter, Web};
@@ -41,6 +41,8 @@ pub struct Sources {
     web: Option<Web>,
     /// The limiter of each service, by the service's name.
     limiters: HashMap<String, Arc<HostLimiter>>,
+    /// The kind of each service, by the service's name.
+    kinds: HashMap<String, Kind>,
     tolerates_fatal_errors: AtomicBool,
 }
 
@@ -65,6 +67,7 @@ impl Sources {
     /// Registers the service's limits, which then override those that other processes ask for.
     pub fn register_limits(&mut self, service: &Service) {
         self.limiters.insert(service.account.name.clone(), service.limiter());
+        self.kinds.insert(service.account.name.clone(), service.kind);
     }
 
     pub fn corpus(&self) -> Option<&Corpus> {
@@ -104,6 +107,16 @@ impl Sources {
         Ok(found)
     }
 
+    /// Says how the query is shortened, if it is too long for the source. Each result has this among its caveats, but a
+    /// search may have no results.
+    pub fn query_warning(&self, source: usize, query: &str) -> Option<String> {
+        let kind = *self.kinds.get(&self.entries.get(source)?.name)?;
+        services::query_warning(
+            kind,
+            &SearchRequest { filter: self.filter.clone(), ..SearchRequest::new(query, 0) },
+        )
+    }
+
     /// Follows title links. The result is empty unless the source [supports them](SourceInfo::knows_names).
     pub async fn follow(
         &self,
@@ -124,7 +137,7 @@ impl Sources {
             (None, Some(web)) => Box::pin(web.fetch(url)).await?,
             (None, None) => return Err(SourceError::new(format!("{} cannot open {url}", entry.name))),
         };
-        if !self.filter.admits_if_undated(&document) {
+        if !self.filter.may_admit(&document) {
             let message = format!("{url} is outside the domains or dates that were asked for");
             return Err(SourceError::new(message));
         }
