@@ -9,7 +9,7 @@ use crate::registry::sources::HostSources;
 use crate::settings::durations::{Age, HumanDuration};
 use crate::settings::research::with_research_settings;
 use crate::settings::{Settings, load};
-use crate::{Approach, CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Source, home};
+use crate::{Approach, CacheMode, Corrobora, Error, ModelOptions, NatsOptions, Profile, Source, home};
 
 /// Settings for a [`Corrobora`]. Those set by method outrank a [file's](Self::config_file). Both outrank the
 /// [environment's](Self::environment), and those stored with a run that is resumed, other than its sources.
@@ -26,12 +26,15 @@ pub struct Builder {
 
 /// Makes a method for each row of the research settings.
 macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident => $field:ident: $type:ty = $properties:tt;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident => $field:ident: $type:ty $(as $argument:ty)? = $properties:tt;)+) => {
+        $(setters!($(#[$doc])* fn $name($($argument,)? $type));)+
+    };
+    ($(#[$doc:meta])* fn $name:ident($argument:ty $(, $type:ty)?)) => {
         $(#[$doc])*
-        pub fn $name(self, value: $type) -> Self {
-            self.with(|settings| settings.research.$name = Some(value))
+        pub fn $name(self, value: $argument) -> Self {
+            self.with(|settings| settings.research.$name = Some(value.into()))
         }
-    )+};
+    };
 }
 
 impl Builder {
@@ -141,6 +144,16 @@ impl Builder {
     /// Short for [`every_role`](Self::every_role) with [`ModelOptions::base_url`].
     pub fn base_url(self, url: impl Into<String>) -> Self {
         self.every_role(ModelOptions::default().base_url(url))
+    }
+
+    /// Short for [`every_role`](Self::every_role) with [`ModelOptions::profile`].
+    pub fn profile(self, profile: Profile) -> Self {
+        self.every_role(ModelOptions::default().profile(profile))
+    }
+
+    /// Short for [`every_role`](Self::every_role) with [`ModelOptions::context_tokens`].
+    pub fn context_tokens(self, tokens: usize) -> Self {
+        self.every_role(ModelOptions::default().context_tokens(tokens))
     }
 
     /// The model for each role that has none of its own.

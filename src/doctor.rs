@@ -66,10 +66,8 @@ fn settings(inner: &Inner) -> Result<String, Error> {
     inner.settings.budget()?;
     inner.settings.sources.filter()?;
     inner.settings.sources.web_config(&inner.home)?;
-    Ok(format!(
-        "k = {}, rounds = {}, context_tokens = {}",
-        research.k, research.rounds, research.context_tokens
-    ))
+    let profiles = Role::RESEARCH.map(|role| format!("{} {}", research.roles[role].profile, role.name()));
+    Ok(format!("k = {}, rounds = {}, profiles: {}", research.k, research.rounds, profiles.join(", ")))
 }
 
 /// The default service is only named, so that nothing is sent where the user did not ask.

@@ -51,10 +51,11 @@ mod worker;
 pub use async_trait::async_trait;
 pub use builder::Builder;
 pub use corrobora_agents::config::Approach;
-pub use corrobora_agents::graph::{Claim, ClaimStatus, Evidence, Graph, GraphArc};
+pub use corrobora_agents::graph::{Claim, ClaimStatus, Confidence, Evidence, Graph, GraphArc};
 pub use corrobora_agents::outcome::{
-    Answer, CheckedSentence, Gap, GapKind, Outcome, Query, RoleUsage, Status, Support, Usage,
+    Answer, CheckedSentence, Gap, GapKind, Outcome, Query, RoleProfile, RoleUsage, Status, Support, Usage,
 };
+pub use corrobora_agents::profile::Profile;
 pub use corrobora_eval::experiment::{
     Ablation, Comparison, Costs, Difference, Estimate, Interval, MethodResult, Scores, Variant,
 };

@@ -11,6 +11,7 @@ pub(crate) mod layer;
 pub(crate) mod load;
 pub(crate) mod models;
 pub(crate) mod nats;
+mod profiles;
 pub(crate) mod research;
 pub(crate) mod roles;
 pub(crate) mod servers;

@@ -38,7 +38,8 @@ pub(crate) async fn rag(run: &Arc<RunContext>, scope: &Scope) -> Result<Research
         documents.extend(child.tolerate("the search", results)?.unwrap_or_default());
     }
     let reading = Reading { run, purpose: &query.text };
-    let sentence_set = reading.without_reader(scope, documents, Vec::new(), run.room(Role::Navigator)).await?;
+    let sentence_set =
+        reading.without_reader(scope, documents, Vec::new(), run.room(Role::Navigator)).await?;
     let mut graph = GraphBuilder::default();
     for (document, quote) in sentence_set.quotes() {
         if let Some(caveat) = &document.caveat {

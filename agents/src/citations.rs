@@ -141,7 +141,13 @@ impl<'a> Citer<'a> {
             scope.warn("the answer cites no evidence");
         }
         CitedAnswer {
-            answer: Answer { text, short, citations: evidence_ids(self.cited), checks: Vec::new(), unwritten: self.is_unwritten },
+            answer: Answer {
+                text,
+                short,
+                citations: evidence_ids(self.cited),
+                checks: Vec::new(),
+                unwritten: self.is_unwritten,
+            },
             graph: self.graph.to_graph(),
             statements: self.statements,
             invented_citations: self.warnings.len(),

@@ -121,9 +121,9 @@ async fn evolve(
     let rubrics = Vec::from_iter(known.iter().map(|rubric| format!("- {}", one_line(&rubric.text))));
     let build_draft = |context| {
         let builder = run.question_prompt(Task::EVOLVE, context, TOKENS_PER_RUBRIC * MAX_PROPOSED);
-        let rubrics = clip_lines(&rubrics, builder.room_for("rubrics") / 5);
+        let rubrics = builder.room_for("rubrics").divided_by(5).clip_lines(&rubrics);
         let builder = builder.with_fitted("rubrics", &rubrics);
-        let sources = clip_lines(&sources, builder.room_for("sources") / 3);
+        let sources = builder.room_for("sources").divided_by(3).clip_lines(&sources);
         let builder = builder.with_fitted("sources", &sources).with_lines("answers", &distinct);
         let list = || Schema::list(Schema::Text(RUBRIC_CHARACTERS), 0, MAX_PROPOSED);
         builder.draft(Schema::object([("good", list()), ("bad", list())]), 0.0)

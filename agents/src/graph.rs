@@ -47,7 +47,15 @@ pub struct Evidence {
 impl Evidence {
     pub(crate) fn new(index: usize, url: &str, title: &str, quotes: Vec<String>) -> Self {
         let id = Node::Evidence(index).to_string();
-        Self { id, url: url.into(), title: title.into(), quotes, pages: Vec::new(), headers: Vec::new(), published: None }
+        Self {
+            id,
+            url: url.into(),
+            title: title.into(),
+            quotes,
+            pages: Vec::new(),
+            headers: Vec::new(),
+            published: None,
+        }
     }
 
     pub(crate) fn name(&self) -> SourceName<'_> {

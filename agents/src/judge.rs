@@ -54,7 +54,11 @@ impl JudgeRequest {
     pub fn of_sentences(CitedAnswer { statements, graph, .. }: &CitedAnswer) -> Vec<Self> {
         let quotes_of = |&source: &usize| {
             let source = &graph.evidence[source];
-            format!("{}: {}", source.title, join_quotes((0..source.quotes.len()).map(|index| source.quote(index))))
+            format!(
+                "{}: {}",
+                source.title,
+                join_quotes((0..source.quotes.len()).map(|index| source.quote(index)))
+            )
         };
         let request = |Statement { text, evidence }: &Statement| match evidence.as_slice() {
             [] => Self::Uncited { claim: text.clone() },
@@ -114,7 +118,8 @@ impl JudgeRequest {
         }
         has_all_quotes &= builder.clipped.is_empty();
         let grade = Schema::choice(self.grades().iter().map(|(name, ..)| name));
-        let schema = Schema::object([("thought", Schema::Thought(limits.thought_characters)), ("grade", grade)]);
+        let schema =
+            Schema::object([("thought", Schema::Thought(limits.thought_characters)), ("grade", grade)]);
         Ok((builder.draft(schema, 0.0), has_all_quotes))
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use corrobora_retrieval::sources::{SourceInfo, Sources};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::model::Role;
-use corrobora_runtime::tokens::Context;
 use corrobora_runtime::queue::Queue;
 use corrobora_runtime::supervisor::Supervisor;
+use corrobora_runtime::tokens::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::config::ResearchConfig;

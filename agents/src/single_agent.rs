@@ -131,7 +131,9 @@ impl ActorTask for ComposeTask {
                 run.question_prompt(Task::COMPOSE, context, AnswerDraft::reply_tokens(limits, limit));
             let (notes, shown) = view::quotes(graph, &sources, &run.question, builder.room_for("notes"));
             let sentences = AnswerDraft::sentences_field(&builder, &shown, limit);
-            builder.with_fitted("notes", &notes).draft(Schema::object([sentences, AnswerDraft::short_field(limits)]), 0.0)
+            builder
+                .with_fitted("notes", &notes)
+                .draft(Schema::object([sentences, AnswerDraft::short_field(limits)]), 0.0)
         };
         let reply = scope.ask(Role::Searcher, build_draft).await?;
         Ok(AnswerDraft::from_reply(reply, &run.config.prompts, graph))

@@ -27,7 +27,9 @@ impl<'a> SourceName<'a> {
     pub fn shown(&self, room: Room) -> String {
         let mut parts = vec![short_title(self.title, room)];
         parts.extend(address::host(self.url).filter(|_| room.profile == Profile::Large));
-        parts.extend(self.published.map(|date| format!("published {}", room.of(DATE_TOKENS).clip(&one_line(date)))));
+        parts.extend(
+            self.published.map(|date| format!("published {}", room.of(DATE_TOKENS).clip(&one_line(date)))),
+        );
         parts.join(", ")
     }
 

@@ -90,6 +90,9 @@ pub fn diligent(asked: &Asked) -> Value {
         "read" => json!({"facts": "The wall was measured.", "sentences": [1, 7]}),
         "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {
             let mut action = json!({"search": question(0)});
+            if asked.field("purpose").is_some() {
+                action["purpose"] = "What was measured.".into();
+            }
             if let Some(sources) = asked.field("in") {
                 action["in"] = sources["enum"][0].clone();
             }
@@ -103,6 +106,11 @@ pub fn diligent(asked: &Asked) -> Value {
         }
         "observe" => json!({"claims": [{"claim": finding, "sources": first("sources")}]}),
         "label" | "settle" => json!({"status": "supported"}),
+        "weigh" => {
+            let count = asked.schema["properties"]["statements"]["maxItems"].as_u64().unwrap_or(1);
+            let weighing = |id| json!({"id": id, "supporting": first("supporting"), "contradicting": [], "status": "supported", "confidence": "high"});
+            json!({"statements": Vec::from_iter((1..=count).map(weighing))})
+        }
         "verify" => {
             json!({"thought": "One fact is missing.", "answered": false, "gaps": [{"missing": question(0)}]})
         }

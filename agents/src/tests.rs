@@ -3,8 +3,11 @@
 mod any_reply;
 mod baselines;
 mod faults;
+mod large;
 mod limits;
 mod long_form;
+mod monotonic;
+mod prompt_context;
 mod research;
 mod rollouts;
 mod sources;
@@ -32,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Approach, ResearchConfig};
 use crate::graph::ClaimStatus;
 use crate::outcome::{Outcome, Status};
+use crate::profile::{Profile, Roles};
 use crate::rollout::{Attempt, RolloutError};
 use crate::swarm::{RunRequest, RunResources, Swarm};
 use crate::testing::{self, Asked, InMemorySource, diligent};
@@ -147,6 +151,13 @@ impl Scenario {
             time_limit: None,
             reuse_from: Vec::new(),
         }
+    }
+
+    /// Gives every role this profile and context, with the defaults and prompts that go with them.
+    fn with_profile(self, profile: Profile, context_tokens: usize) -> Self {
+        let ResearchConfig { approach, k, rounds, seed, report, .. } = self.config;
+        let defaults = ResearchConfig::for_roles(Roles::all(profile, context_tokens));
+        Self { config: ResearchConfig { approach, k, rounds, seed, report, ..defaults }, ..self }
     }
 
     fn by(approach: Approach, k: usize) -> Self {

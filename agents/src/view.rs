@@ -37,7 +37,9 @@ fn render(mode: ViewMode, orders_by_links: bool, graph: &GraphBuilder, focus: &s
     let limits = room.profile.limits();
     let mut claim_room = room.of(room.tokens * 2 / 5);
     let quote_tokens = room.tokens - claim_room.tokens;
-    let lines = claims_in_order(graph, focus).into_iter().map(|claim| (claim, claim_line(graph, claim, limits.ids_per_list)));
+    let lines = claims_in_order(graph, focus)
+        .into_iter()
+        .map(|claim| (claim, claim_line(graph, claim, limits.ids_per_list)));
     let mut claims: Vec<(usize, String)> =
         lines.take(limits.view_ids).filter(|(_, line)| claim_room.take(line)).collect();
     let left = room.of(quote_tokens + claim_room.tokens);
@@ -47,7 +49,8 @@ fn render(mode: ViewMode, orders_by_links: bool, graph: &GraphBuilder, focus: &s
         claims.iter().flat_map(|&(claim, _)| side(claim, Sign::For).chain(side(claim, Sign::Against)));
     let ranked = graph.ranker().order(focus);
     let mut seen = HashSet::new();
-    let sources = Vec::from_iter(linked.chain(ranked).filter(|&source| seen.insert(source)).take(limits.view_ids));
+    let sources =
+        Vec::from_iter(linked.chain(ranked).filter(|&source| seen.insert(source)).take(limits.view_ids));
     let wider_focus = join(claims.iter().map(|(claim, _)| &graph.claims()[*claim].text), " ") + " " + focus;
     let (quotes, evidence) = quotes(graph, &sources, &wider_focus, left);
 
@@ -193,7 +196,11 @@ pub(crate) fn quotes(
         }
     }
     let lines = shown.iter().map(|(&source, quotes)| {
-        format!("{} {}\n", label(source), join_quotes(quotes.values().map(|(header, quote)| (*header, &**quote))))
+        format!(
+            "{} {}\n",
+            label(source),
+            join_quotes(quotes.values().map(|(header, quote)| (*header, &**quote)))
+        )
     });
     (lines.collect(), shown.into_keys().collect())
 }
@@ -201,6 +208,10 @@ pub(crate) fn quotes(
 /// Returns the schema of a list of up to `limit` of the sources that a view shows.
 pub(crate) fn id_list(shown: &[usize], limit: usize) -> Schema {
     // An enum must not be empty.
-    let id = if shown.is_empty() { Schema::Text(8) } else { Schema::choice(shown.iter().copied().map(Node::Evidence)) };
+    let id = if shown.is_empty() {
+        Schema::Text(8)
+    } else {
+        Schema::choice(shown.iter().copied().map(Node::Evidence))
+    };
     Schema::list(id, 0, shown.len().min(limit))
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::Profile;
 
 /// Raise this with any change to these messages, to a task's payload or to its result.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub const STREAM: &str = "CORROBORA_TASKS";
 pub const BUCKET: &str = "corrobora";

@@ -233,6 +233,14 @@ impl Model for Policy {
         &self.name
     }
 
+    async fn context_window(&self) -> Option<usize> {
+        Some(self.network().context_window())
+    }
+
+    fn count_tokens(&self, text: &str) -> Option<usize> {
+        self.chat.vocabulary.encode(text).ok().map(|ids| ids.len())
+    }
+
     fn extra_tokens(&self, _: &Request) -> usize {
         self.chat.reasoning_tokens
     }

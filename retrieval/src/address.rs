@@ -11,6 +11,12 @@ const TRACKING_PARAMETERS: [&str; 12] = [
     "ref_src",
 ];
 
+/// Returns the name of a web page's site. Other URLs have none.
+pub fn host(url: &str) -> Option<String> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    Some(url.host_str()?.trim_start_matches("www.").to_owned())
+}
+
 /// Returns a canonical form that all variants of a page's URL share. Use it to compare URLs, not to open them.
 pub fn identity(url: &str) -> String {
     let Some(mut url) = Url::parse(url).ok().filter(|url| !url.cannot_be_a_base()) else {

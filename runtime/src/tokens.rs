@@ -120,7 +120,10 @@ impl Counter {
             }
             '\u{370}'..='\u{52f}' => Script::CyrillicOrGreek,
             '\u{590}'..='\u{6ff}' => Script::ArabicOrHebrew,
-            '\u{3000}'..='\u{30ff}' | '\u{4e00}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{ff00}'..='\u{ff1f}' => Script::Cjk,
+            '\u{3000}'..='\u{30ff}'
+            | '\u{4e00}'..='\u{9fff}'
+            | '\u{ac00}'..='\u{d7af}'
+            | '\u{ff00}'..='\u{ff1f}' => Script::Cjk,
             '\u{900}'..='\u{e7f}' => Script::IndicOrThai,
             _ => return (None, character.len_utf8()),
         };

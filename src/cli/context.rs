@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind as IoErrorKind, Write};
 use std::path::PathBuf;
 
-use corrobora::{Builder, Corrobora, Error, Event, Outcome, Work};
+use corrobora::{Builder, Corrobora, Error, Event, Outcome, Status, Work};
 use serde::Serialize;
 
 use super::error::CliError;
@@ -33,7 +33,13 @@ impl Cli {
     }
 
     pub async fn print_answer(&self, run: Work<Outcome>) -> Result<(), CliError> {
-        self.print(&self.watch(run).await?, render::outcome)
+        let outcome = self.watch(run).await?;
+        self.print(&outcome, render::outcome)?;
+        if outcome.answer.unwritten {
+            let run_id = (outcome.status == Status::Partial).then_some(&*outcome.run_id);
+            return Err(CliError::failed("the model wrote no answer").with_resume_hint(run_id));
+        }
+        Ok(())
     }
 
     pub async fn watch<T: Send + 'static>(&self, work: Work<T>) -> Result<T, CliError> {

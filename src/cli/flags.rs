@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use corrobora::{
     Ablation, Api, Approach, Builder, CacheMode, Device, Experiment, ModelOptions, NatsOptions, Precision,
+    Profile,
 };
 use serde::de::DeserializeOwned;
 
@@ -224,9 +225,18 @@ pub struct ResearchFlags {
     /// The random seed for all sampling [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// The context window: the maximum tokens in a request and its reply [default: 4096]
+    /// small or large: the prompts, limits and repairs that suit the model [default: small under about 3B parameters]
+    #[arg(long, value_name = "NAME", value_parser = one_of::<Profile>("small or large"))]
+    profile: Option<Profile>,
+    /// The maximum tokens in a request and its reply [default: 4096 if small; the model's window, or 32768, if large]
     #[arg(long, value_name = "N")]
     context_tokens: Option<usize>,
+    /// What the research and the answer should heed: an audience, a scope, or what to prefer or leave out
+    #[arg(long, value_name = "TEXT")]
+    instructions: Option<String>,
+    /// The language to answer in [default: the question's]
+    #[arg(long, value_name = "NAME")]
+    language: Option<String>,
     /// Follow the short answer with a report in sections
     #[arg(long)]
     report: bool,
@@ -238,7 +248,7 @@ pub struct ResearchFlags {
 impl ApplyFlags<ResearchFlags> for Builder {
     fn apply(self, flags: ResearchFlags) -> Self {
         let builder = if flags.report { self.report(true) } else { self };
-        set_each!(builder, flags: rounds, seed, context_tokens, prompts)
+        set_each!(builder, flags: rounds, seed, profile, context_tokens, instructions, language, prompts)
     }
 }
 
@@ -257,6 +267,9 @@ pub struct ModelFlags {
     /// The server's protocol: openai or anthropic [default: inferred from its address]
     #[arg(long, value_parser = one_of::<Api>("openai or anthropic"))]
     api: Option<Api>,
+    /// How hard a served reasoning model thinks, in its server's words: none, low, medium, high and so on
+    #[arg(long, value_name = "LEVEL")]
+    reasoning_effort: Option<String>,
     /// The maximum number of concurrent model calls [default: 128 to a server, 16 on the CPU, 64 on a GPU]
     #[arg(long, value_name = "N")]
     concurrency: Option<usize>,
@@ -273,7 +286,8 @@ pub struct ModelFlags {
 
 impl ApplyFlags<ModelFlags> for Builder {
     fn apply(self, flags: ModelFlags) -> Self {
-        let options = set_each!(ModelOptions::default(), flags: model, adapter, base_url, api);
+        let options =
+            set_each!(ModelOptions::default(), flags: model, adapter, base_url, api, reasoning_effort);
         self.every_role(set_each!(options, flags: concurrency, timeout, device, precision))
     }
 }

@@ -1,10 +1,11 @@
 //! Formats results for the terminal.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
 use console::style;
-use corrobora::{Check, ClaimStatus, Document, Graph, Outcome, RoleUsage, RunSummary, Status};
+use corrobora::{Check, ClaimStatus, Document, Graph, Outcome, RoleProfile, RoleUsage, RunSummary, Status};
 
 use super::flags::name_flags;
 
@@ -78,9 +79,15 @@ pub fn outcome(outcome: &Outcome) -> String {
 
     let mut sources = Vec::new();
     for source in graph.evidence.iter().filter(|source| answer.citations.contains(&source.id)) {
-        sources.push(format!("[{}] {}", source.id, sanitize(&source.title)));
+        let date = source.published.as_ref().map(|date| format!(" ({})", sanitize(date))).unwrap_or_default();
+        sources.push(format!("[{}] {}{date}", source.id, sanitize(&source.title)));
         sources.push(format!("     {}", style(sanitize(&source.url)).dim()));
+        let mut last_header = None;
         for (index, quote) in source.quotes.iter().enumerate() {
+            let header = source.headers.get(index).and_then(Option::as_ref);
+            if let Some(header) = header.filter(|&header| last_header.replace(header) != Some(header)) {
+                sources.push(format!("       {}", style(sanitize(header)).dim()));
+            }
             let page = source.pages.get(index).copied().flatten();
             sources.push(format!("     > {}{}", sanitize(quote), page_note(page)));
         }
@@ -109,10 +116,22 @@ fn claims_with_status(graph: &Graph, status: ClaimStatus) -> Vec<String> {
     entries
 }
 
-fn footer(Outcome { run_id, graph, usage, .. }: &Outcome) -> String {
+/// Names the profile and the context once if all roles share them, and otherwise for each role.
+fn profile_note(profiles: &BTreeMap<String, RoleProfile>) -> String {
+    let describe =
+        |it: &RoleProfile| format!("{} profile with {} tokens of context", it.profile, it.context_tokens);
+    match profiles.values().next() {
+        None => String::new(),
+        Some(first) if profiles.values().all(|other| other == first) => format!("; {}", describe(first)),
+        Some(_) => profiles.iter().map(|(role, it)| format!("; {role}: {}", describe(it))).collect(),
+    }
+}
+
+fn footer(Outcome { run_id, graph, usage, profiles, .. }: &Outcome) -> String {
+    let profiles = profile_note(profiles);
     let cost = cost_note(usage.cost);
     format!(
-        "Run {run_id}: {}, {}, {}, {}, {}{cost}",
+        "Run {run_id}: {}, {}, {}, {}, {}{cost}{profiles}",
         pluralize(graph.evidence.len(), "source"),
         pluralize(graph.claims.len(), "claim"),
         pluralize(usage.model_calls, "model call"),

@@ -76,11 +76,11 @@ impl Plan {
         }
         let fresh = || humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
         let out = out.unwrap_or_else(|| home.join("experiments").join(fresh()));
-        let snapshot = Snapshot::of(folder::snapshot(&out).map_err(Error::experiment)?)?;
+        let snapshot = Snapshot::of(folder::snapshot(&out).map_err(Error::experiment)?, &settings)?;
         let asked_report = settings.research.report;
         let mut settings = settings.pinned_to(&snapshot.defaults);
         settings.budget()?;
-        let mut research = settings.research_config_with(snapshot.prompts.clone())?;
+        let mut research = snapshot.research_config(&settings)?;
         methods.extend(methods.is_empty().then_some(research.approach));
         sizes.extend(sizes.is_empty().then_some(research.k));
         for &k in &sizes {
@@ -272,6 +272,7 @@ fn terms(
     for key in Settings::keys().filter(|key| key.on_resume == OnResume::MustMatch) {
         terms.insert(key.name.into(), values[key.name].clone());
     }
+    terms.insert("context_tokens".into(), values["context_tokens"].clone());
     // If it is not set, the questions decide it.
     terms.insert("report".into(), research.report.into());
     // A report is passed around, and an address or a command may hold a secret.

@@ -60,12 +60,20 @@ pub(super) async fn run(
         if plan.estimate.runs == 0 {
             return Ok(());
         }
-        let (config, mut resources) = inner.prepare(&plan.settings, plan.research.clone(), &events).await?;
+        let (mut config, mut resources) =
+            inner.prepare(&plan.settings, plan.research.clone(), &events).await?;
         send_warnings(&events, config.source_warnings.clone());
         if plan.roles.contains(&Role::Judge) {
-            resources
-                .models
-                .insert(Role::Judge, inner.models.binding(&config.settings, Role::Judge, &events).await?);
+            let judge = inner.models.bindings(&config.settings, &[Role::Judge], &events).await?;
+            inner.fit_to_models(&mut config.research, &config.settings, &judge).await?;
+            resources.models.extend(judge);
+        }
+        // All runs have one date and the same contexts, so that they can be compared and can share their steps.
+        if let Some(earlier) = stored_config(inner, &folder).await? {
+            config.research.today = earlier.research.today;
+            for role in Role::RESEARCH {
+                config.research.roles[role] = earlier.research.roles[role];
+            }
         }
         plan.record_inputs(&folder, plan.settings.clone(), plan.roles.clone()).await?;
         let runner = ExperimentRunner {
@@ -90,6 +98,16 @@ pub(super) async fn run(
     let published = blocking(move || publish(&plan, &folder, is_finished)).await;
     ended.transpose()?;
     published
+}
+
+/// Returns the config of one of the experiment's runs, if the journal still has any.
+async fn stored_config(inner: &Inner, folder: &Folder) -> Result<Option<RunConfig>, Error> {
+    for entry in folder.entries().into_values() {
+        if let Some(config) = inner.config_of(&entry.run_id).await? {
+            return Ok(Some(config));
+        }
+    }
+    Ok(None)
 }
 
 fn publish(plan: &Plan, folder: &Folder, is_finished: bool) -> Result<Comparison, Error> {

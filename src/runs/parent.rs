@@ -61,6 +61,8 @@ pub(crate) async fn drop_stale_quotes(
             source.quotes.retain(|_| keeps.next() == Some(&true));
             let mut keeps = is_held.iter();
             source.pages.retain(|_| keeps.next() == Some(&true));
+            let mut keeps = is_held.iter();
+            source.headers.retain(|_| keeps.next() == Some(&true));
             warnings.push(format!(
                 "quotes of the earlier run were dropped, since the corpus no longer has them in {}",
                 source.url

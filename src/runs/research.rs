@@ -16,6 +16,8 @@ impl Corrobora {
         self.0.tasks.spawn(|events, stop| async move {
             let research = inner.research_config_for(&question)?;
             let (config, resources) = inner.prepare(&inner.settings, research, &events).await?;
+            // The model's window may be smaller than was assumed.
+            config.research.check(&question).map_err(Error::input)?;
             let (lease, config) = inner.start_run(&question, config).await?;
             let request = inner.run_request(lease.run_id(), &question, &config)?;
             let request =

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use corrobora_agents::config::ResearchConfig;
+use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
 
 use super::group::Key;
@@ -62,26 +63,38 @@ impl Settings {
         self
     }
 
-    /// This release's defaults for the settings that decide a result.
-    pub fn defaults() -> Self {
-        Self {
-            research: ResearchSettings::of(ResearchConfig::default()),
+    /// This release's defaults for the settings that decide a result. Some of them follow these settings' models.
+    pub fn defaults(&self) -> Self {
+        let mut defaults = Self {
+            research: ResearchSettings::of(ResearchConfig::for_roles(self.roles())),
             sources: SourceSettings::defaults(),
             every_role: ModelOptions::default().model(DEFAULT_MODEL),
             ..Self::default()
+        };
+        for role in Role::ALL {
+            defaults.own_options(role).profile = Some(self.profile_of(role));
         }
+        defaults
     }
 
     /// Fills in this release's defaults and makes paths absolute, so that stored work resumes with the same settings.
     pub fn pinned(&self) -> Self {
-        self.pinned_to(&Self::defaults())
+        self.pinned_to(&self.defaults())
     }
 
     pub fn pinned_to(&self, defaults: &Self) -> Self {
         let mut settings = self.clone();
         // The default model is an embedded one, so a server must not be asked for it.
         settings.name_embedded_models(&defaults.every_role);
-        settings = settings.over(&Self { every_role: ModelOptions::default(), ..defaults.clone() });
+        settings.sources = settings.sources.over(&defaults.sources);
+        settings.research.fill_from(&defaults.research);
+        settings.every_role.context_tokens =
+            settings.every_role.context_tokens.or(defaults.every_role.context_tokens);
+        for role in Role::ALL {
+            if settings.options_of(role).profile.is_none() {
+                settings.own_options(role).profile = defaults.options_of(role).profile;
+            }
+        }
         settings.sources.command_folder = settings.sources.command_folder.or(std::env::current_dir().ok());
         settings.with_absolute_paths()
     }

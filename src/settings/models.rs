@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use corrobora_agents::profile::Profile;
 use corrobora_runtime::budget::Price;
 use corrobora_runtime::model;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,8 @@ setting_group! {
         key_variable: String = (NeedsTrust, MayChange);
         input_price: f64 = (NeedsTrust, MayChange);
         output_price: f64 = (NeedsTrust, MayChange);
+        profile: Profile = (Harmless, MustMatch);
+        context_tokens: usize = (Harmless, MustMatch);
         reasoning_tokens: usize = (Harmless, MustMatch);
         reasoning_effort: String = (Harmless, MustMatch);
         extra_body: serde_json::Map<String, serde_json::Value> = (NeedsTrust, MustMatch);
@@ -96,6 +99,16 @@ impl ModelOptions {
     /// The price of a million prompt tokens, and of a million completion tokens.
     pub fn prices(self, input: f64, output: f64) -> Self {
         Self { input_price: Some(input), output_price: Some(output), ..self }
+    }
+
+    /// The prompts, limits and repairs that suit the model. By default, one of under about 3B parameters is small.
+    pub fn profile(self, profile: Profile) -> Self {
+        Self { profile: Some(profile), ..self }
+    }
+
+    /// The most tokens that a request may take, with its reply. By default, this follows the profile and the model's window.
+    pub fn context_tokens(self, tokens: usize) -> Self {
+        Self { context_tokens: Some(tokens), ..self }
     }
 
     /// How many tokens a reasoning model may think for before each reply.

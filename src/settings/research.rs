@@ -10,6 +10,7 @@ use super::group::setting_group;
 /// Passes the table of research settings to the macro `$receiver`.
 ///
 /// Each row names the field of [`ResearchConfig`] that it sets. It also becomes a method of the builder, with the row's comment.
+/// That method's argument has the type after `as`, if the row has one.
 macro_rules! with_research_settings {
     ($receiver:ident) => {
         $receiver! {
@@ -21,8 +22,10 @@ macro_rules! with_research_settings {
             rounds => rounds: usize = (Harmless, MustMatch);
             /// Each step's sampling seed is derived from this and the step's key.
             seed => seed: u64 = (Harmless, MayChange);
-            /// The most tokens that any request may take, with its reply.
-            context_tokens => context_tokens: usize = (Harmless, MustMatch);
+            /// What the research and the answer should heed: an audience, a scope, or what to prefer or leave out.
+            instructions => instructions: String as impl Into<String> = (Harmless, MustMatch);
+            /// The language to answer in, such as `German`. By default, the question's.
+            language => language: String as impl Into<String> = (Harmless, MustMatch);
             /// Whether a report with sections follows the short answer.
             report => report: bool = (Harmless, MustMatch);
             /// Whether the Judge tests each sentence of the answer against its quotes, and marks those that fail.
@@ -39,7 +42,7 @@ macro_rules! with_research_settings {
 pub(crate) use with_research_settings;
 
 macro_rules! declare_research_settings {
-    ($($(#[$doc:meta])* $name:ident => $field:ident: $type:ty = ($trust:ident, $on_resume:ident);)+) => {
+    ($($(#[$doc:meta])* $name:ident => $field:ident: $type:ty $(as $argument:ty)? = ($trust:ident, $on_resume:ident);)+) => {
         setting_group! {
             pub(crate) struct ResearchSettings { $($name: $type = ($trust, $on_resume);)+ }
         }
@@ -47,12 +50,12 @@ macro_rules! declare_research_settings {
         impl ResearchSettings {
             pub fn of(config: ResearchConfig) -> Self {
                 // The pattern is exhaustive, so a new field does not compile until it has a row or is listed here.
-                let ResearchConfig { $($field,)+ view: _, without_readers: _, prompts: _, sources: _, earlier: _ } = config;
+                let ResearchConfig { $($field,)+ roles: _, today: _, view: _, without_readers: _, prompts: _, sources: _, earlier: _ } = config;
                 Self { $($name: Some($field)),+ }
             }
 
             pub fn apply_to(&self, mut config: ResearchConfig) -> ResearchConfig {
-                $(config.$field = self.$name.unwrap_or(config.$field);)+
+                $(config.$field = self.$name.clone().unwrap_or(config.$field);)+
                 config
             }
         }

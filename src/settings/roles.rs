@@ -24,8 +24,15 @@ impl Settings {
         // An adapter is tuned for the roles that research.
         shared.adapter.take_if(|_| !Role::RESEARCH.contains(&role));
         if own.base_url.is_some() && own.server() != shared.server() {
-            let ModelOptions { device, precision, kv_cache_mb, .. } = shared;
-            shared = ModelOptions { device, precision, kv_cache_mb, ..ModelOptions::default() };
+            let ModelOptions { profile, context_tokens, device, precision, kv_cache_mb, .. } = shared;
+            shared = ModelOptions {
+                profile,
+                context_tokens,
+                device,
+                precision,
+                kv_cache_mb,
+                ..ModelOptions::default()
+            };
         } else if own.model.is_some() && own.model != shared.model {
             shared = ModelOptions {
                 input_price: None,
@@ -39,7 +46,6 @@ impl Settings {
         own.clone().over(&shared)
     }
 
-    #[cfg(feature = "train")]
     pub fn own_options(&mut self, role: Role) -> &mut ModelOptions {
         match role {
             Role::Navigator => &mut self.navigator,
@@ -50,12 +56,14 @@ impl Settings {
     }
 
     pub fn research_config(&self) -> Result<ResearchConfig, Error> {
-        self.research_config_with(Prompts::default())
+        self.research_config_with(None)
     }
 
-    /// `prompts` replace the built-in ones. The prompts of a trained model or adapter replace those for its role, and the
+    /// `stored` prompts replace the built-in ones. The prompts of a trained model or adapter replace those for its role, and the
     /// user's own replace both.
-    pub fn research_config_with(&self, mut prompts: Prompts) -> Result<ResearchConfig, Error> {
+    pub fn research_config_with(&self, stored: Option<Prompts>) -> Result<ResearchConfig, Error> {
+        let defaults = ResearchConfig::for_roles(self.roles());
+        let mut prompts = stored.unwrap_or(defaults.prompts);
         for role in Role::RESEARCH {
             let options = self.options_of(role);
             for weights in
@@ -70,7 +78,7 @@ impl Settings {
         if let Some(folder) = &self.files.prompts {
             prompts = prompts.overridden_by(folder, None).map_err(Error::input)?;
         }
-        Ok(self.research.apply_to(ResearchConfig { prompts, ..ResearchConfig::default() }))
+        Ok(self.research.apply_to(ResearchConfig { prompts, ..defaults }))
     }
 
     pub fn budget(&self) -> Result<Cost, Error> {

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use corrobora_agents::config::ResearchConfig;
 use corrobora_agents::prompts::Prompts;
 use corrobora_runtime::model::Role;
 use serde::{Deserialize, Serialize};
@@ -22,10 +23,11 @@ const FORMAT_1_PROMPTS: [&str; 10] =
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub defaults: Settings,
-    pub prompts: Prompts,
+    /// New work has none yet.
+    prompts: Option<Prompts>,
     /// The defaults of a recipe's keys, once a training has stored them.
     pub recipe: Value,
-    is_format_1: bool,
+    pub is_format_1: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,11 +40,11 @@ struct Record {
 
 impl Snapshot {
     /// `stored` is what the output folder holds: `None` for new work, and `Some(None)` for work in format 1.
-    pub fn of(stored: Option<Option<Value>>) -> Result<Self, Error> {
+    pub fn of(stored: Option<Option<Value>>, settings: &Settings) -> Result<Self, Error> {
         match stored {
             None => Ok(Self {
-                defaults: Settings::defaults(),
-                prompts: Prompts::default(),
+                defaults: settings.defaults(),
+                prompts: None,
                 recipe: Value::Null,
                 is_format_1: false,
             }),
@@ -63,7 +65,21 @@ impl Snapshot {
     }
 
     fn load(Record { defaults, prompts, recipe }: Record) -> serde_json::Result<Self> {
-        Ok(Self { defaults: StoredSettings::load(defaults)?, prompts, recipe, is_format_1: false })
+        Ok(Self {
+            defaults: StoredSettings::load(defaults)?,
+            prompts: Some(prompts),
+            recipe,
+            is_format_1: false,
+        })
+    }
+
+    /// `settings` must be pinned to this snapshot's defaults.
+    pub fn research_config(&self, settings: &Settings) -> Result<ResearchConfig, Error> {
+        let mut research = settings.research_config_with(self.prompts.clone())?;
+        for role in Role::ALL.into_iter().filter(|_| self.is_format_1) {
+            research.roles[role].context.rates = Default::default();
+        }
+        Ok(research)
     }
 
     /// What to store for work that uses these `prompts`.

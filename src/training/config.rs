@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use corrobora_agents::prompts::{Prompts, TRAINED_WITH};
+use corrobora_agents::config::ResearchConfig;
+use corrobora_agents::prompts::TRAINED_WITH;
 use corrobora_runtime::model::Role;
 use corrobora_training::output::write_file;
 use corrobora_training::trainer::{TrainingResult, Weights};
@@ -15,13 +16,13 @@ use crate::{Error, home};
 pub(super) fn write(
     settings: Settings,
     roles: &[Role],
-    prompts: &Prompts,
+    research: &ResearchConfig,
     TrainingResult { last, best, is_full_fine_tune, is_finished, releases }: TrainingResult,
     out: &Path,
 ) -> Result<Trained, Error> {
     let folder = out.join(TRAINED_WITH);
-    prompts
-        .save(&folder, &Role::RESEARCH)
+    research
+        .save_prompts(&folder, &Role::RESEARCH)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", folder.display())))?;
     let config = |name: &str, weights: &Weights| {
         let mut settings =

@@ -10,7 +10,7 @@ use corrobora_runtime::fingerprint::Inputs;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::scope::ModelBinding;
 use corrobora_training::output::Output;
-use corrobora_training::recipe::{Recipe, World};
+use corrobora_training::recipe::{Recipe, Teacher, World};
 use corrobora_training::split::Split;
 use corrobora_training::training_context::{GraderModel, Pauses, TrainingContext};
 use corrobora_training::{self as training, split, synthetic, trainer};
@@ -19,11 +19,12 @@ use tokio_util::sync::CancellationToken;
 use super::{Trained, Training, config};
 use crate::event::send_warnings;
 use crate::handle::Inner;
+use crate::registry::contexts;
 use crate::registry::queues::TaskKind;
 use crate::settings::{Settings, load};
 use crate::stored::snapshot::Snapshot;
 use crate::work::blocking;
-use crate::{Approach, Device, Error, Event, ModelOptions, Precision, inputs};
+use crate::{Approach, Device, Error, Event, ModelOptions, Precision, Profile, inputs};
 
 pub(super) async fn train(
     inner: &Inner,
@@ -50,7 +51,8 @@ pub(super) async fn train(
     inner.queues.connect(&settings.nats).await?;
 
     let output = Output::open(&out).map_err(Error::training)?;
-    let mut snapshot = Snapshot::of(output.snapshot())?;
+    let mut snapshot =
+        Snapshot::of(output.snapshot(), &for_defaults(&recipe, &settings, grader_settings[0].as_ref()))?;
     if snapshot.recipe.is_null() {
         snapshot.recipe = training::recipe::defaults::current();
     }
@@ -62,7 +64,7 @@ pub(super) async fn train(
     let settings =
         resolve_settings(&mut recipe, settings, &snapshot.defaults, synthetic::write, world_folder.clone())
             .await?;
-    let mut method = settings.research_config_with(snapshot.prompts.clone())?;
+    let mut method = snapshot.research_config(&settings)?;
     let budget = settings.budget()?;
     let author = method.writer_role();
     let own = settings.options_of(author);
@@ -72,6 +74,7 @@ pub(super) async fn train(
         ));
     }
     method.check("the recipe").map_err(Error::input)?;
+    method.prompts = method.prompts.without_date();
     method.prompts = if recipe.examples { method.prompts } else { method.prompts.without_examples() };
     let Split { train, eval, train_digest } =
         split::questions(&recipe, &method, &events.adapt(Event::from)).map_err(Error::training)?;
@@ -86,6 +89,9 @@ pub(super) async fn train(
     let (sources, warnings) = inner.sources.open(&settings.sources, &events).await?;
     send_warnings(&events, withheld.into_iter().chain(warnings));
     let bindings = inner.models.bindings(&settings, &Role::RESEARCH, &events).await?;
+    if !snapshot.is_format_1 {
+        contexts::fit_token_rates(&mut method.roles, &bindings, None).await?;
+    }
     let inputs = inputs(&settings, &world_folder).await?;
     let roles = inner.models.policy_roles(&settings, &events).await?;
     let sources = Arc::new(sources);
@@ -106,7 +112,7 @@ pub(super) async fn train(
         graders,
         max_journal_runs: recipe.keep.runs,
         pauses: Pauses::new(events.adapt(Event::from)),
-        method: ResearchConfig { sources: sources.source_infos(), ..method },
+        method: ResearchConfig { sources: sources.source_infos(), ..method.clone() },
         queue: inner.queues.get(TaskKind::Rollouts, &settings, &inner.models, &sources, &events).await?,
         sources,
         origins,
@@ -125,7 +131,21 @@ pub(super) async fn train(
     let result = trainer::train(recipe, training_context, output.clone(), steps, stop)
         .await
         .map_err(Error::training)?;
-    config::write(settings, &roles, &prompts, result, output.folder())
+    config::write(settings, &roles, &method, result, output.folder())
+}
+
+/// Returns the settings that a new training's default profiles follow from.
+fn for_defaults(recipe: &Recipe, settings: &Settings, judge: Option<&Settings>) -> Settings {
+    let mut settings = settings.clone();
+    let mut teachers = recipe.stages.iter().filter_map(|stage| stage.sft.as_ref()?.teacher.as_ref());
+    // Teachers that follow rules write the small profile's replies.
+    if recipe.world.is_some() || teachers.any(|teacher| matches!(teacher, Teacher::Gold | Teacher::Formats)) {
+        settings.every_role.profile.get_or_insert(Profile::Small);
+    }
+    if let Some(judge) = judge {
+        settings.judge.profile = Some(judge.profile_of(Role::Navigator));
+    }
+    settings
 }
 
 fn check_sources(recipe: &Recipe, settings: &Settings) -> Result<(), Error> {
@@ -219,14 +239,9 @@ pub(crate) async fn worker_settings(inner: &Inner, path: &Path) -> Result<Settin
         inner.explicit.clone().over(&load::from_table(recipe.research.clone(), path, "research.")?);
     recipe.world.take_if(|world| world.policy.is_none() && !settings.sources.are_unnamed());
     check_sources(&recipe, &settings)?;
-    resolve_settings(
-        &mut recipe,
-        settings,
-        &Settings::defaults(),
-        synthetic::write_shared,
-        inner.home.join("worlds"),
-    )
-    .await
+    let defaults = for_defaults(&recipe, &settings, None).defaults();
+    resolve_settings(&mut recipe, settings, &defaults, synthetic::write_shared, inner.home.join("worlds"))
+        .await
 }
 
 #[cfg(feature = "nats")]
@@ -294,7 +309,7 @@ async fn graders(
         .then(|| GraderModel { binding: synthetic::rule_judge(), context_tokens: None });
     let mut graders = BTreeMap::new();
     for (role, settings) in [Role::Judge, Role::Evolver].into_iter().zip(named) {
-        let context_tokens = settings.as_ref().and_then(|settings| settings.research.context_tokens);
+        let context_tokens = settings.as_ref().and_then(|settings| settings.every_role.context_tokens);
         fallback = binding(inner, settings, events)
             .await?
             .map(|binding| GraderModel { binding, context_tokens })

@@ -49,7 +49,8 @@ impl AnswerDraft {
     pub fn sentences_field(builder: &PromptBuilder, shown: &[usize], limit: usize) -> (&'static str, Schema) {
         let limits = builder.limits();
         let evidence = view::id_list(shown, limits.ids_per_list);
-        let sentence = Schema::object([("text", Schema::Text(limits.sentence_characters)), ("evidence", evidence)]);
+        let sentence =
+            Schema::object([("text", Schema::Text(limits.sentence_characters)), ("evidence", evidence)]);
         // One sentence's room is kept for the other fields.
         let limit = builder.max_reply_items(TOKENS_PER_SENTENCE, limit + 1).saturating_sub(1).max(1);
         ("sentences", Schema::list(sentence, 1, limit))

@@ -63,7 +63,11 @@ pub(crate) async fn review_sentences(
                 sources: [cited, &related[..]].concat(),
             }));
             let weighings = weigh::weigh(run, scope, "cite", graph, &candidates).await?;
-            reviews.into_iter().zip(weighings).map(|((review, cited, _), it)| review.apply(cited, it)).collect()
+            reviews
+                .into_iter()
+                .zip(weighings)
+                .map(|((review, cited, _), it)| review.apply(cited, it))
+                .collect()
         }
     };
     // A dispute is named once, at the first sentence that takes a side in it.
@@ -119,7 +123,11 @@ impl Review<'_> {
     fn apply(self, cited: &[usize], weighing: Option<Weighing>) -> Reviewed {
         let statement = |evidence| Statement { text: self.text.to_owned(), evidence };
         let Some(Weighing { supporting, contradicting, standing, .. }) = weighing else {
-            return Reviewed { statement: statement(cited.to_vec()), mark: " [unverified]".into(), dissent: Vec::new() };
+            return Reviewed {
+                statement: statement(cited.to_vec()),
+                mark: " [unverified]".into(),
+                dissent: Vec::new(),
+            };
         };
         let mark = match standing {
             Standing::Supported | Standing::Derived | Standing::NoClaim => "",

@@ -85,7 +85,10 @@ impl From<ResearchConfig> for StoredConfig {
         for role in Role::ALL {
             let RoleConfig { profile, context } = config.roles[role];
             if config.roles[role] != RoleConfig::new(Profile::Small, context_tokens) {
-                roles.insert(role, StoredRole { profile, context_tokens: context.tokens, token_rates: context.rates });
+                roles.insert(
+                    role,
+                    StoredRole { profile, context_tokens: context.tokens, token_rates: context.rates },
+                );
             }
         }
         Self {
@@ -125,7 +128,8 @@ impl From<StoredConfig> for ResearchConfig {
         };
         let mut roles = Roles::all(Profile::Small, stored.context_tokens);
         for (role, StoredRole { profile, context_tokens, token_rates }) in stored.roles {
-            roles[role] = RoleConfig { profile, context: Context { tokens: context_tokens, rates: token_rates } };
+            roles[role] =
+                RoleConfig { profile, context: Context { tokens: context_tokens, rates: token_rates } };
         }
         Self {
             approach: stored.method,

@@ -133,7 +133,12 @@ impl GraphBuilder {
         let index = *self.claims_by_key.entry(text::dedup_key(claim)).or_insert(self.claims.len());
         if index == self.claims.len() {
             let id = Node::Claim(index).to_string();
-            self.claims.push(Claim { id, text: text::one_line(claim), status: ClaimStatus::Unverified, confidence: None });
+            self.claims.push(Claim {
+                id,
+                text: text::one_line(claim),
+                status: ClaimStatus::Unverified,
+                confidence: None,
+            });
             self.arcs.push(BTreeMap::new());
             self.evidence_before.push(self.evidence.len());
         }

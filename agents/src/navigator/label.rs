@@ -194,7 +194,9 @@ impl Labeller {
             let related = BTreeSet::from_iter(ranker.best(&node.text, max_related));
             for &source in proposed.union(&related) {
                 let premise = premises.of(&[source], &statement);
-                let may_bear = proposed.contains(&source) || profile == Profile::Large || support::is_related(&premise, &statement);
+                let may_bear = proposed.contains(&source)
+                    || profile == Profile::Large
+                    || support::is_related(&premise, &statement);
                 if may_bear && self.checked.get(&(claim, source)) != Some(&premise.lines) {
                     pairs.push(Pair { claim, source, statement: statement.clone(), premise });
                 }
@@ -248,8 +250,7 @@ impl ActorTask for SettleTask {
         let sources = Vec::from_iter(side(Sign::For).chain(side(Sign::Against)));
         let claim = &graph.claims()[claim].text;
         let build_draft = |context| {
-            let builder =
-                run.prompt(Task::SETTLE, context, support::REPLY_TOKENS).with("claim", claim);
+            let builder = run.prompt(Task::SETTLE, context, support::REPLY_TOKENS).with("claim", claim);
             let (evidence, _) = view::quotes(&graph, &sources, claim, builder.room_for("evidence"));
             let status = Schema::choice([ClaimStatus::Supported, ClaimStatus::Contradicted]);
             builder.with_fitted("evidence", &evidence).draft(Schema::object([("status", status)]), 0.0)

@@ -58,7 +58,10 @@ pub(super) async fn queries(run: &Arc<RunContext>, scope: &Scope) -> Result<Vec<
     });
 
     let question = || run.question.clone();
-    let texts = std::iter::repeat_with(question).take(unplanned).chain(planned).chain(std::iter::repeat_with(question));
+    let texts = std::iter::repeat_with(question)
+        .take(unplanned)
+        .chain(planned)
+        .chain(std::iter::repeat_with(question));
     Ok(texts.take(run.config.k).map(|query| Query::new(1, &query, None)).collect())
 }
 

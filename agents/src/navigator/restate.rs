@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::Failure;
 use corrobora_runtime::tokens::Context;
 use serde::Deserialize;
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::Failure;
 use corrobora_runtime::tokens::Context;
 use futures::future::try_join_all;
 use serde::Deserialize;
@@ -144,14 +144,16 @@ impl ActorTask for WriteTask {
         let profile = run.profile(Role::Navigator);
         let limits = profile.limits();
         let rates = scope.context(Role::Navigator).rates;
-        let least = MIN_ANSWER_CONTEXT + 2 * (rates.estimate(&run.question) + rates.estimate(&run.config.instructions));
+        let least = MIN_ANSWER_CONTEXT
+            + 2 * (rates.estimate(&run.question) + rates.estimate(&run.config.instructions));
         let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(least);
         let build_draft = |context: Context| {
             let section = match target {
                 WriteTarget::Section { outline, index } => Some((outline, &outline[*index])),
                 _ => None,
             };
-            let (least, most) = if section.is_some() { limits.section_sentences } else { limits.answer_sentences };
+            let (least, most) =
+                if section.is_some() { limits.section_sentences } else { limits.answer_sentences };
             let limit = graph.quote_count().clamp(least, most);
             let reply_tokens = AnswerDraft::reply_tokens(limits, limit);
             let (builder, focus) = match section {
@@ -159,7 +161,10 @@ impl ActorTask for WriteTask {
                     let builder = run.question_prompt(Task::SECTION, context, reply_tokens);
                     (builder.with("heading", heading).with("outline", &outline.join("; ")), heading)
                 }
-                None => (run.question_prompt(Task::ANSWER, context.at_most(affordable), reply_tokens), &run.question),
+                None => (
+                    run.question_prompt(Task::ANSWER, context.at_most(affordable), reply_tokens),
+                    &run.question,
+                ),
             };
             let room = builder.room_for("graph");
             let view = match target {

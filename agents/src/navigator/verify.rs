@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::Failure;
 use corrobora_runtime::tokens::Context;
 use serde::Deserialize;
 
@@ -46,9 +46,13 @@ impl VerifyTask {
         let limits = run.profile(Role::Navigator).limits();
         let limit = run.config.k.clamp(limits.gaps.0, limits.gaps.1);
         let query = Schema::Text(limits.query_characters);
-        let builder =
-            run.question_prompt(Task::VERIFY, context, limits.thought_tokens + limits.tokens_per_query * limit);
-        let history = text::join(sent.iter().rev().take(limits.recent_queries).map(|query| &query.text), "\n");
+        let builder = run.question_prompt(
+            Task::VERIFY,
+            context,
+            limits.thought_tokens + limits.tokens_per_query * limit,
+        );
+        let history =
+            text::join(sent.iter().rev().take(limits.recent_queries).map(|query| &query.text), "\n");
         let history = builder.room_for("history").divided_by(6).clip(&history);
         let builder = builder.with_fitted("history", history);
         let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
@@ -74,7 +78,14 @@ impl VerifyTask {
         let schema = Schema::object([
             ("thought", Schema::Thought(limits.thought_characters)),
             ("answered", Schema::Boolean),
-            ("gaps", Schema::list(Schema::any_of(forms), 0, builder.max_reply_items(limits.tokens_per_query, limit))),
+            (
+                "gaps",
+                Schema::list(
+                    Schema::any_of(forms),
+                    0,
+                    builder.max_reply_items(limits.tokens_per_query, limit),
+                ),
+            ),
         ]);
         builder.with_fitted("graph", &view.text).draft(schema, 0.0)
     }
@@ -101,7 +112,9 @@ impl ActorTask for VerifyTask {
                     (GapKind::Contradicted, Some(id), question)
                 }
                 // A small model lists a missing fact even after it has said that none is missing.
-                GapReply::Missing { .. } if reply.answered && run.profile(Role::Navigator).has_repairs() => continue,
+                GapReply::Missing { .. } if reply.answered && run.profile(Role::Navigator).has_repairs() => {
+                    continue;
+                }
                 GapReply::Missing { missing } => (GapKind::Missing, None, missing),
             };
             let query = Query::new(round, &question, Some(Gap { kind, claim }));

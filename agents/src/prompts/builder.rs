@@ -138,11 +138,15 @@ fn system_message(config: &ResearchConfig, task: Task, prompt: &Prompt) -> Strin
     }
     if task.steering != Steering::None && !config.instructions.is_empty() {
         let instructions = without_markup(&config.instructions);
-        paragraphs.push(format!("The user has these instructions for the research and its answer:\n{instructions}"));
+        paragraphs.push(format!(
+            "The user has these instructions for the research and its answer:\n{instructions}"
+        ));
     }
     if task.steering == Steering::InstructionsAndLanguage && !config.language.is_empty() {
         let language = without_markup(&one_line(&config.language));
-        paragraphs.push(format!("Whatever the language of the question and the evidence, write in this one: {language}."));
+        paragraphs.push(format!(
+            "Whatever the language of the question and the evidence, write in this one: {language}."
+        ));
     }
     paragraphs.join("\n\n")
 }

@@ -36,7 +36,9 @@ impl Reading<'_> {
         known: Vec<(String, String)>,
     ) -> Result<SentenceSet, Failure> {
         if self.run.config.without_readers {
-            return self.without_reader(scope, documents, known, self.run.room(Role::Searcher).divided_by(3)).await;
+            return self
+                .without_reader(scope, documents, known, self.run.room(Role::Searcher).divided_by(3))
+                .await;
         }
         let bytes = documents.iter().map(|document| document.text.len()).sum();
         let mut sentence_set = compute(scope, bytes, move || SentenceSet::new(documents, &known)).await?;
@@ -101,7 +103,9 @@ impl Reading<'_> {
         let tokens = context.tokens.min(room.profile.limits().budgeted_context);
         let scopes = scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, tokens, 0));
         let calls = batches.iter().zip(&scopes).map(|(batch, child)| {
-            let builder = self.prompt(context, batch.len()).with_fitted("sentences", &sentence_set.listing(batch, room));
+            let builder = self
+                .prompt(context, batch.len())
+                .with_fitted("sentences", &sentence_set.listing(batch, room));
             let draft = builder.draft(Selection::schema(room.profile, batch.len()), 0.0);
             self.run.readers.run(child, SelectTask { draft, context })
         });

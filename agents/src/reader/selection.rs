@@ -25,11 +25,13 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn schema(profile: Profile, sentences: usize) -> Schema {
-        let numbers = |limit| ("sentences", Schema::list(Schema::Integer { min: 1, max: sentences as i64 }, 0, limit));
+        let numbers =
+            |limit| ("sentences", Schema::list(Schema::Integer { min: 1, max: sentences as i64 }, 0, limit));
         match profile {
-            Profile::Small => {
-                Schema::object([("facts", Schema::Thought(FACTS_CHARACTERS)), numbers(MAX_NUMBERS.min(sentences))])
-            }
+            Profile::Small => Schema::object([
+                ("facts", Schema::Thought(FACTS_CHARACTERS)),
+                numbers(MAX_NUMBERS.min(sentences)),
+            ]),
             Profile::Large => Schema::object([numbers(sentences)]),
         }
     }

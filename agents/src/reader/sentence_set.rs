@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use corrobora_retrieval::relevance::Ranker;
 use corrobora_retrieval::Document;
+use corrobora_retrieval::relevance::Ranker;
 
 use super::packing::{self, Piece, Size};
 use crate::graph::Quote;

@@ -161,7 +161,13 @@ impl<'a> Search<'a> {
         self.run.supervisor.run(scope, turn).await
     }
 
-    async fn search(&mut self, scope: &Scope, query: &str, purpose: &str, wanted: Option<String>) -> Result<Tools, Failure> {
+    async fn search(
+        &mut self,
+        scope: &Scope,
+        query: &str,
+        purpose: &str,
+        wanted: Option<String>,
+    ) -> Result<Tools, Failure> {
         let run = self.run;
         let known = self.trace.texts().chain([&*self.task.query, &*run.question]);
         if is_copied_query(query, known, &run.config.prompts) {
@@ -286,7 +292,10 @@ impl<'a> Search<'a> {
     fn record_call(&mut self, entry: String, first_new: usize, error: Option<String>) -> bool {
         if let Some(error) = error {
             let error = text::one_line(&error);
-            self.history.push(format!("{entry} (failed: {})", self.run.room(Role::Searcher).of(ERROR_TOKENS).clip(&error)));
+            self.history.push(format!(
+                "{entry} (failed: {})",
+                self.run.room(Role::Searcher).of(ERROR_TOKENS).clip(&error)
+            ));
             return false;
         }
         let quotes = self.trace.quotes.len() - first_new;

@@ -126,7 +126,8 @@ impl Trace {
             let (header, text) = quote(key);
             let of_source = || shown.iter().filter(|other| other.0 == key.0);
             let mut cost = if of_source().next().is_none() { label(key.0) } else { String::new() };
-            cost += &join_quotes([(header.filter(|_| of_source().all(|&other| quote(other).0 != header)), text)]);
+            cost +=
+                &join_quotes([(header.filter(|_| of_source().all(|&other| quote(other).0 != header)), text)]);
             let fits = room.take(&cost);
             if fits || shown.is_empty() {
                 shown.push(key);

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use corrobora_runtime::Failure;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::{Draft, Scope};
 use corrobora_runtime::supervisor::ActorTask;
-use corrobora_runtime::Failure;
 use corrobora_runtime::tokens::Context;
 use serde::Deserialize;
 
 use super::trace::{Trace, VisitCandidate};
 use crate::prompts::Task;
-use crate::run_context::RunContext;
 use crate::room::Room;
+use crate::run_context::RunContext;
 use crate::source_text::short_title;
 use crate::text::{join, one_line, source_id};
 
@@ -86,7 +86,8 @@ fn draft(turn: &TurnTask, context: Context) -> Draft {
     if !notes.sources.is_empty() {
         let ids = Schema::choice(notes.sources.iter().copied().map(source_id));
         let sources = Schema::list(ids, 1, notes.sources.len().min(limits.ids_per_list));
-        actions.push(Schema::object([("answer", Schema::Text(limits.claim_characters)), ("sources", sources)]));
+        actions
+            .push(Schema::object([("answer", Schema::Text(limits.claim_characters)), ("sources", sources)]));
     }
     if turn.may_use_tools {
         let mut fields = vec![("search", query.clone())];
@@ -124,8 +125,8 @@ fn options(TurnTask { run, candidates, may_use_tools, .. }: &TurnTask, room: Roo
         description => format!("{} ({})", source.name, one_line(description)),
     });
     let results = candidates.iter().enumerate();
-    let results =
-        results.map(|(index, result)| format!("{} ({})", candidate_id(index), short_title(&result.title, room)));
+    let results = results
+        .map(|(index, result)| format!("{} ({})", candidate_id(index), short_title(&result.title, room)));
     let lists = [
         ("Search as {\"search\", \"in\"}, where \"in\" is one of", join(sources, ", ")),
         ("Results that you may visit", join(results, ", ")),

@@ -59,7 +59,10 @@ impl<'a> Premises<'a> {
             let chosen = choose_quotes(contents, title, statement);
             let quotes = join_quotes(chosen.iter().map(|&index| source.quote(index)));
             // The date is left out, since a small model would take it for the date of what the quotes tell.
-            let shown_title = short_title(&source.title, Room { tokens: 0, rates: Default::default(), profile: Profile::Small });
+            let shown_title = short_title(
+                &source.title,
+                Room { tokens: 0, rates: Default::default(), profile: Profile::Small },
+            );
             premise.lines.push(format!("{} ({shown_title}): {quotes}", source.id));
             premise.passages.push(match shown_title {
                 title if title.is_empty() => quotes,
@@ -69,7 +72,8 @@ impl<'a> Premises<'a> {
             premise.terms.extend(title.iter().cloned());
             for index in chosen {
                 premise.terms.extend(contents[index].terms.iter().cloned());
-                let header = source.quote(index).0.map(|header| Content::of(header).terms).unwrap_or_default();
+                let header =
+                    source.quote(index).0.map(|header| Content::of(header).terms).unwrap_or_default();
                 premise.all_terms.extend(header.iter().cloned());
                 premise.terms.extend(header);
                 premise.quotes.push((source.quotes[index].clone(), contents[index].clone()));

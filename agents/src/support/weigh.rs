@@ -73,7 +73,8 @@ pub(crate) async fn weigh(
     candidates: &[Candidate],
 ) -> Result<Vec<Option<Weighing>>, Failure> {
     let context_tokens = scope.context(run.config.writer_role()).tokens;
-    let batches = candidates.chunks((context_tokens / CONTEXT_PER_STATEMENT).clamp(1, MAX_STATEMENTS_PER_CALL));
+    let batches =
+        candidates.chunks((context_tokens / CONTEXT_PER_STATEMENT).clamp(1, MAX_STATEMENTS_PER_CALL));
     let scopes = super::split_budget(run, scope, name, batches.len());
     let calls = batches.zip(&scopes).map(|(batch, child)| async move {
         let task = WeighTask { run: run.clone(), graph: graph.clone(), candidates: batch.to_vec() };
@@ -96,22 +97,31 @@ impl ActorTask for WeighTask {
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph, candidates } = &self;
         let count = candidates.len();
-        let lines = candidates.iter().zip(1..).map(|(candidate, number)| format!("{number}. {}", candidate.text));
+        let lines =
+            candidates.iter().zip(1..).map(|(candidate, number)| format!("{number}. {}", candidate.text));
         let lines = join(lines, "\n");
         // The statements take turns, so that each has its most likely source shown if room is short.
-        let mut ranked = Vec::from_iter(candidates.iter().flat_map(|candidate| (0..).zip(&candidate.sources)));
+        let mut ranked =
+            Vec::from_iter(candidates.iter().flat_map(|candidate| (0..).zip(&candidate.sources)));
         ranked.sort_unstable();
         let mut seen = HashSet::new();
-        let sources = Vec::from_iter(ranked.into_iter().map(|(_, &source)| source).filter(|&source| seen.insert(source)));
+        let sources = Vec::from_iter(
+            ranked.into_iter().map(|(_, &source)| source).filter(|&source| seen.insert(source)),
+        );
         let build_draft = |context| {
-            let builder = run.prompt(Task::WEIGH, context, TOKENS_PER_STATEMENT * (count + 1)).with("statements", &lines);
+            let builder = run
+                .prompt(Task::WEIGH, context, TOKENS_PER_STATEMENT * (count + 1))
+                .with("statements", &lines);
             let sources = &sources[..sources.len().min(builder.limits().view_ids)];
             let (quotes, shown) = view::quotes(graph, sources, &lines, builder.room_for("evidence"));
             let weighing = Schema::object([
                 ("id", Schema::Integer { min: 1, max: count as i64 }),
                 ("supporting", view::id_list(&shown, usize::MAX)),
                 ("contradicting", view::id_list(&shown, usize::MAX)),
-                ("status", Schema::choice(["supported", "derived", "contradicted", "unverified", "no_claim"])),
+                (
+                    "status",
+                    Schema::choice(["supported", "derived", "contradicted", "unverified", "no_claim"]),
+                ),
                 ("confidence", Schema::choice([Confidence::High, Confidence::Medium, Confidence::Low])),
             ]);
             let schema = Schema::object([("statements", Schema::list(weighing, count, count))]);
@@ -154,5 +164,6 @@ fn has_figures(run: &RunContext, graph: &GraphBuilder, sources: &[usize], statem
         texts.extend(source.published.iter().chain([&source.title]));
     }
     let terms = texts.into_iter().flat_map(|text| Content::of(text).terms).collect();
-    !sources.is_empty() && Content::of(statement).values_missing_from(&terms).all(|value| value.kind == Kind::Name)
+    !sources.is_empty()
+        && Content::of(statement).values_missing_from(&terms).all(|value| value.kind == Kind::Name)
 }

@@ -114,9 +114,11 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_graph_is_sound_and_no_quote_or_citation_is_invented(seed: u64, k in 1..5usize, context_tokens in 512..2000usize, report: bool) {
+    fn the_graph_is_sound_and_no_quote_or_citation_is_invented(seed: u64, k in 1..5usize, context_tokens in 512..2000usize, report: bool, is_large: bool) {
         let mut scenario = Scenario::about("When did the mill burn?", &PAGES, 2);
-        scenario.config = ResearchConfig { k, seed, context_tokens, report, ..scenario.config };
+        scenario.config = ResearchConfig { k, seed, report, ..scenario.config };
+        let (profile, context_tokens) = if is_large { (Profile::Large, 1000 + context_tokens) } else { (Profile::Small, context_tokens) };
+        let scenario = scenario.with_profile(profile, context_tokens);
         let model = Scripted::new(|asked| noise(asked.schema, &mut Rng::with_seed(asked.seed)));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         match runtime.block_on(async { Harness::new().await.run(&scenario, &model).await }) {

@@ -9,7 +9,7 @@ async fn every_method_cites_quotes_keeps_to_its_context_and_replays() {
     for approach in [Approach::Rag, Approach::Vote, Approach::Aggregate] {
         let model = Scripted::new(diligent);
         let mut scenario = Scenario::by(approach, 24);
-        scenario.config.context_tokens = 1024;
+        scenario.config.roles = Roles::all(Profile::Small, 1024);
         let outcome = run_and_replay(&scenario, &model).await;
         assert_eq!((outcome.status, outcome.answer.citations.len()), (Status::Complete, 1), "{approach}");
         let topics = testing::topics();

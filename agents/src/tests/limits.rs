@@ -7,10 +7,12 @@ use super::*;
 
 #[tokio::test(start_paused = true)]
 async fn no_request_exceeds_the_context_however_large_the_swarm() {
-    for (k, context_tokens) in [1, 8, 64, 256].into_iter().flat_map(|k| [(k, 512), (k, 2048)]) {
-        let mut scenario = Scenario::new(k, 1);
+    let sizes = [(Profile::Small, 512), (Profile::Small, 2048), (Profile::Large, 2048)];
+    for (k, (profile, context_tokens)) in
+        [1, 8, 64, 256].into_iter().flat_map(|k| sizes.map(|size| (k, size)))
+    {
+        let mut scenario = Scenario::new(k, 1).with_profile(profile, context_tokens);
         let model = Scripted::new(diligent);
-        scenario.config.context_tokens = context_tokens;
         scenario.config.report = true;
         let outcome = run(&scenario, &model).await;
 

@@ -55,7 +55,7 @@ async fn rubrics_rest_on_ten_results_or_on_every_answer_and_at_most_five_are_new
     let answers: Vec<_> =
         roll_out(&scenario, &model).await.into_iter().map(|attempt| attempt.unwrap().end).collect();
     scenario.question = "What was measured along the wall?";
-    scenario.config.context_tokens = 1200;
+    scenario.config.roles = Roles::all(Profile::Small, 1200);
     let lease = harness.start(&scenario).await;
     let write = async |key, request| {
         let run_request = harness.request(lease.run_id(), &scenario, Some(&model));

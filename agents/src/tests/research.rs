@@ -105,7 +105,7 @@ async fn a_fact_at_the_end_of_a_two_megabyte_page_is_quoted() {
     });
     let outcome = run(&Scenario::about("What is the mill's history?", &[("mill", &page)], 0), &model).await;
     assert_eq!(outcome.graph.evidence[0].quotes[1], FACT);
-    assert!(model.largest_request() <= ResearchConfig::default().context_tokens);
+    assert!(model.largest_request() <= Profile::Small.limits().default_context);
     assert_eq!(outcome.warnings, ["only the most relevant parts of https://example.org/mill were read"]);
 }
 

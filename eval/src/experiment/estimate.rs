@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use corrobora_agents::config::{Approach, ResearchConfig};
-use corrobora_agents::prompts::Task;
+use corrobora_agents::profile::Profile;
+use corrobora_agents::prompts::{self, Task};
 use corrobora_runtime::budget::{Cost, NANOS_PER_UNIT, Price};
 use corrobora_runtime::model::Role;
 use serde::Serialize;
@@ -16,6 +17,7 @@ const TOKENS_PER_RESULT: usize = 140;
 const TOKENS_PER_TRACE: usize = 200;
 const REPLY_TOKENS: u64 = 60;
 const SEARCHES: usize = 2;
+const LARGE_SEARCHES: usize = 4;
 const CLAIMS_PER_SEARCHER: usize = 2;
 /// How many sources a claim, or a sentence of the answer, is checked against.
 const CHECKS_PER_STATEMENT: usize = 1;
@@ -85,8 +87,8 @@ pub fn estimate<'a>(
         estimate.model_calls += count as u64;
         cost += price(role).cost(count as u64 * prompt_tokens as u64, count as u64 * REPLY_TOKENS);
     };
-    let [read, label, judge, other] = [Task::READ, Task::LABEL, Task::SCORE, Task::ACT]
-        .map(|task| base.prompts.fixed_tokens(task, base.context_tokens));
+    let [read, label, judge, other] =
+        [Task::READ, Task::LABEL, Task::SCORE, Task::ACT].map(|task| prompts::fixed_tokens(base, task));
     let fixed = FixedTokens { read, label, judge, other };
     let judgements = |it: &Question| it.rubrics.len() + usize::from(is_judged && !it.answers.is_empty());
     for question in rescorings {
@@ -100,7 +102,7 @@ pub fn estimate<'a>(
         for (searches, calls) in shared_stages.into_values() {
             estimate.tool_calls += searches as u64;
             for (role, count, prompt_tokens) in calls {
-                add_calls(role, count, prompt_tokens.min(base.context_tokens * 3 / 4));
+                add_calls(role, count, prompt_tokens.min(base.roles[role].context.tokens * 3 / 4));
             }
         }
         estimate.runs += variants.len() as u64;
@@ -118,7 +120,8 @@ fn stages(
     let &ResearchConfig { approach, k, rounds, .. } = config;
     let has_readers = !config.without_readers;
     let mode = (has_readers, config.follow_names);
-    let searches = SEARCHES.min(config.tool_calls_per_searcher);
+    let is_large = config.roles[Role::Searcher].profile == Profile::Large;
+    let searches = if is_large { LARGE_SEARCHES } else { SEARCHES }.min(config.tool_calls_per_searcher);
     let result_tokens = TOKENS_PER_RESULT * config.results_per_search;
     let trace_tokens = if has_readers { TOKENS_PER_TRACE } else { result_tokens };
     let view_tokens = |traces: usize| fixed.other + traces * trace_tokens;
@@ -135,16 +138,18 @@ fn stages(
         ]
     };
 
+    // A large Navigator plans every query, and a small one all but the first.
+    let unplanned = usize::from(config.roles[Role::Navigator].profile == Profile::Small);
     let mut stages = BTreeMap::new();
     for number in (1..=k).filter(|_| approach != Approach::Rag) {
-        let plan = (approach == Approach::Argus && number > 1).then_some(k);
+        let plan = (approach == Approach::Argus && number > unplanned).then_some(k);
         stages.insert(Stage::Searcher(number, plan, mode), (searches, search_calls(searches)));
         if config.writer_role() == Role::Searcher {
             stages.insert(Stage::Compose(number), (0, vec![(Role::Searcher, 1, view_tokens(1))]));
         }
     }
     if approach == Approach::Argus {
-        let plan_calls = vec![(Role::Navigator, usize::from(k > 1), fixed.other)];
+        let plan_calls = vec![(Role::Navigator, usize::from(k > unplanned), fixed.other)];
         stages.insert(Stage::Graph(k, mode), (0, [plan_calls, observe_calls(k)].concat()));
         if rounds > 0 {
             let verify_calls = vec![(Role::Navigator, rounds, view_tokens(k + 1))];

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::runs::now_ms;
 use super::{Inner, Journal, Result, describe_error, read_total, storage_error};
 use crate::lock;
-use crate::model::Role;
+use crate::model::{Message, Role};
 
 /// A step's key and the hash of its request.
 pub type StepId = (String, String);

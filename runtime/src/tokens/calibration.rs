@@ -22,7 +22,10 @@ const SAMPLES: [(Script, &str); 4] = [
         Script::ArabicOrHebrew,
         "تقع الطاحونة القديمة على ضفة النهر قرب جسر السكة الحديدية، ويعتقد الباحثون أن المهاجرين بنوها. הטחנה הישנה עומדת ליד הנהר.",
     ),
-    (Script::Cjk, "旧磨坊坐落在河边，离铁路桥不远。研究者认为它是北方移民修建的。古い水車小屋は川のそばにあります。오래된 방앗간은 강가에 있습니다."),
+    (
+        Script::Cjk,
+        "旧磨坊坐落在河边，离铁路桥不远。研究者认为它是北方移民修建的。古い水車小屋は川のそばにあります。오래된 방앗간은 강가에 있습니다.",
+    ),
     (
         Script::IndicOrThai,
         "पुरानी चक्की नदी के किनारे रेलवे पुल के पास है। शोधकर्ताओं का मानना है कि इसे प्रवासियों ने बनाया था। โรงสีเก่าตั้งอยู่ริมแม่น้ำ",
@@ -75,7 +78,8 @@ impl TokenRates {
         // Latin comes first, since every prompt has instructions in it.
         for script in 0..SCRIPTS {
             let is_main_script = |it: &&Measurement| {
-                let others: usize = (1..SCRIPTS).filter(|&other| other != script).map(|other| it.by_script[other]).sum();
+                let others: usize =
+                    (1..SCRIPTS).filter(|&other| other != script).map(|other| it.by_script[other]).sum();
                 it.by_script[script] >= MIN_SAMPLE.max(10 * others)
             };
             rates.fit(script, &Vec::from_iter(measurements.iter().filter(is_main_script)));
@@ -122,7 +126,10 @@ mod tests {
         let russian = "старая мельница у реки ".repeat(20);
         for count in [str::len, |text: &str| text.chars().count()] {
             let rates = TokenRates::from_tokenizer(|text| Some(count(text))).unwrap();
-            assert!((count(&russian)..count(&russian) * 5 / 4).contains(&rates.estimate(&russian)), "{rates:?}");
+            assert!(
+                (count(&russian)..count(&russian) * 5 / 4).contains(&rates.estimate(&russian)),
+                "{rates:?}"
+            );
         }
     }
 }

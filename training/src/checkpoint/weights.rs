@@ -73,7 +73,7 @@ pub(crate) fn export(
         if new.exists() {
             fs::remove_dir_all(&new)?;
         }
-        context.method.prompts.save(&new.join(TRAINED_WITH), &context.roles)?;
+        context.method.save_prompts(&new.join(TRAINED_WITH), &context.roles)?;
         adapter.save(&new, context.policy.network(), &context.base_model)?;
         context.policy.save_tokenizer(&new)?;
         if let Some(best) = best {

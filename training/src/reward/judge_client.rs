@@ -122,7 +122,10 @@ impl<'a> JudgeClient<'a> {
         let grader = &self.run.context.graders[&role];
         let models = [Role::Judge, Role::Evolver].map(|role| (role, grader.binding.clone())).into();
         let mut method = self.run.context.method.clone();
-        method.context_tokens = grader.context_tokens.unwrap_or(method.context_tokens);
+        for grading_role in [Role::Judge, Role::Evolver] {
+            let context = &mut method.roles[grading_role].context;
+            context.tokens = grader.context_tokens.unwrap_or(context.tokens);
+        }
         RunRequest { budget: Cost::UNLIMITED, time_limit: None, ..self.run.request(method, models) }
     }
 }

@@ -102,7 +102,10 @@ pub(super) fn context_settings(context: &TrainingContext) -> FlatSettings {
     for (role, grader) in &context.graders {
         all[role.name()] = json!({"model": grader.binding.model.name()});
     }
-    flatten("", all)
+    let mut settings = flatten("", all);
+    // These are measured, so a later release may find others.
+    settings.retain(|key, _| !key.ends_with(".token_rates"));
+    settings
 }
 
 /// Returns every value in `json` that is not a table, under its dotted key.
