@@ -21,7 +21,8 @@ use crate::rollout::RolloutError;
 use crate::rubric::Rubric;
 use crate::run_context::RunContext;
 use crate::searcher::search_source;
-use crate::text::{clip_lines, dedup_key, join, one_line, source_id, source_label};
+use crate::source_text::plain_title;
+use crate::text::{dedup_key, join, one_line, source_id};
 
 /// How many search results the persistent rubrics are written from.
 const GROUNDING_RESULTS: usize = 10;
@@ -133,7 +134,7 @@ async fn evolve(
 }
 
 fn source_line(index: usize, title: &str, text: &str) -> String {
-    format!("{} {}", source_label(&source_id(index), title), one_line(text))
+    format!("{} ({}): {}", source_id(index), plain_title(title), one_line(text))
 }
 
 /// Writes one batch of rubrics. The inner error of its output is the evolver's own fault.

@@ -1,6 +1,7 @@
 //! How a source and its quotes are written in a prompt.
 
 use corrobora_retrieval::{Document, address};
+use corrobora_runtime::tokens::TokenRates;
 
 use crate::profile::Profile;
 use crate::room::Room;
@@ -44,6 +45,11 @@ const DATE_TOKENS: usize = 25;
 
 pub(crate) fn short_title(title: &str, room: Room) -> String {
     room.of(room.profile.limits().title_tokens).clip(&one_line(title)).to_owned()
+}
+
+/// Returns a short title for text that is written before its model is known.
+pub(crate) fn plain_title(title: &str) -> String {
+    short_title(title, Room { tokens: 0, rates: TokenRates::default(), profile: Profile::Small })
 }
 
 pub(crate) fn table_header(header: &str) -> String {

@@ -79,7 +79,7 @@ pub(crate) async fn supervised_update(
         models: None,
         reuse_from: Vec::new(),
         seed: 0,
-        context_tokens: 0,
+        contexts: Default::default(),
         notices: Sink::discard(),
     };
     let scope = Scope::root(Run::open(setup).await?, Cost::UNLIMITED);

@@ -5,9 +5,7 @@ use std::sync::OnceLock;
 
 use super::content::{Content, Kind, Value, greedy_cover};
 use crate::graph::Evidence;
-use crate::profile::Profile;
-use crate::room::Room;
-use crate::source_text::{join_quotes, short_title};
+use crate::source_text::{join_quotes, plain_title};
 use crate::text;
 
 /// The most quotes of one source that are chosen for holding the statement's words.
@@ -59,10 +57,7 @@ impl<'a> Premises<'a> {
             let chosen = choose_quotes(contents, title, statement);
             let quotes = join_quotes(chosen.iter().map(|&index| source.quote(index)));
             // The date is left out, since a small model would take it for the date of what the quotes tell.
-            let shown_title = short_title(
-                &source.title,
-                Room { tokens: 0, rates: Default::default(), profile: Profile::Small },
-            );
+            let shown_title = plain_title(&source.title);
             premise.lines.push(format!("{} ({shown_title}): {quotes}", source.id));
             premise.passages.push(match shown_title {
                 title if title.is_empty() => quotes,
