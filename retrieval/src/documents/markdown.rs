@@ -46,7 +46,7 @@ fn front_matter<'a>(
     // Prose between two horizontal rules has paragraphs, where front matter has at most a blank line between its fields.
     let is_field = |paragraph: &str| {
         let name = paragraph.trim_start().split_once(sign).map(|(name, _)| name.trim_end());
-        name.is_some_and(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+        name.is_some_and(|name| name.starts_with(char::is_lowercase) && !name.contains(char::is_whitespace))
     };
     let is_prose = head.contains("\n\n") && !head.split("\n\n").all(is_field);
     (head.contains(sign) && !is_prose).then_some((fields, body))
