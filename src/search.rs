@@ -22,6 +22,10 @@ impl Corrobora {
             let limit = inner.settings.research_config()?.results_per_search;
             let (sources, warnings) = inner.sources.open(&inner.settings.sources, &events).await?;
             send_warnings(&events, warnings);
+            send_warnings(
+                &events,
+                (0..sources.source_infos().len()).filter_map(|index| sources.query_warning(index, &query)),
+            );
             let results =
                 join_all((0..sources.source_infos().len()).map(|index| sources.search(index, &query, limit)))
                     .await;

@@ -222,13 +222,14 @@ impl<'a> Citer<'a> {
 mod tests {
     use super::*;
     use crate::graph::Quote;
+    use crate::source_text::SourceName;
 
     #[test]
     fn real_citations_move_to_the_end_and_invented_ones_are_dropped_with_a_warning() {
         let mut graph = GraphBuilder::default();
         let quote = Quote::new("Write to https://example.org/help in Stepney (E1).");
-        graph.add_evidence("https://example.org/a", "A", &[quote]);
-        graph.add_evidence("https://example.org/b", "B", &[]);
+        graph.add_evidence(SourceName::undated("https://example.org/a", "A"), &[quote]);
+        graph.add_evidence(SourceName::undated("https://example.org/b", "B"), &[]);
         let mut citer = Citer::new(&graph);
         let mut cite = |text| citer.cite(text, &[]).unwrap();
 
@@ -251,7 +252,7 @@ mod tests {
             "Forms are at example.org/Forms/, and at https://example.org/wiki/Mill_(Leeds).",
             "网址是https://example.org/zh。The pH stays roughly [6,8] for [C60].",
         ];
-        graph.add_evidence("https://example.org/a", "A", &quotes.map(Quote::new));
+        graph.add_evidence(SourceName::undated("https://example.org/a", "A"), &quotes.map(Quote::new));
         let answer = |text: &str, short: &str| {
             let written = serde_json::json!({"sentences": [{"text": text, "evidence": []}], "short": short});
             Citer::new(&graph).answer(Some(&serde_json::from_value(written).unwrap()), "Where?")

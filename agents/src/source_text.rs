@@ -29,7 +29,7 @@ impl<'a> SourceName<'a> {
         let mut parts = vec![short_title(self.title, room)];
         parts.extend(address::host(self.url).filter(|_| room.profile == Profile::Large));
         parts.extend(
-            self.published.map(|date| format!("published {}", room.of(DATE_TOKENS).clip(&one_line(date)))),
+            self.published.map(|date| format!("dated {}", room.of(DATE_TOKENS).clip(&one_line(date)))),
         );
         parts.join(", ")
     }

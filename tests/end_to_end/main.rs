@@ -21,6 +21,7 @@ mod mcp_tool;
 mod own_sources;
 mod page;
 mod process;
+mod profiles;
 mod recovery;
 #[cfg(feature = "train")]
 mod rubrics;

@@ -39,7 +39,20 @@ pub(crate) async fn search_source(
     limit: usize,
 ) -> Result<Result<Vec<Document>, String>, Failure> {
     let request = ToolRequest::Search { query, limit, source: run.source_name(source) };
-    call_tool(scope, role, request, run.sources.search(source, query, limit)).await
+    let search = async {
+        let mut results = run.sources.search(source, query, limit).await?;
+        // A warning about the query is journalled as a result with no URL, so that a replay gives it too.
+        results
+            .extend(run.sources.query_warning(source, query).map(|warning| Document::new("", "", warning)));
+        Ok(results)
+    };
+    let mut found = call_tool(scope, role, request, search).await?;
+    if let Ok(results) = &mut found
+        && let Some(warning) = results.pop_if(|last| last.url.is_empty())
+    {
+        scope.warn(warning.text);
+    }
+    Ok(found)
 }
 
 pub(super) async fn call_tool(

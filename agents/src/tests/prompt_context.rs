@@ -32,9 +32,8 @@ async fn every_role_sees_a_sources_date_and_a_rows_header() {
         for task in ["read", "act", "observe", "verify", "answer"] {
             let prompts =
                 Vec::from_iter(model.prompts(task).into_iter().filter(|prompt| prompt.contains("| Wall ")));
-            let is_whole = |prompt: &String| {
-                prompt.contains("published 2021-05-04") && prompt.contains("Height | Length")
-            };
+            let is_whole =
+                |prompt: &String| prompt.contains("dated 2021-05-04") && prompt.contains("Height | Length");
             assert!(!prompts.is_empty() && prompts.iter().all(is_whole), "{task}");
         }
         let source = &outcome.graph.evidence[0];

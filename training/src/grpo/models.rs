@@ -125,7 +125,7 @@ mod tests {
                 context_tokens: 99,
                 temperature: 0.0,
                 seed: 0,
-                origin: Origin { key: key.into(), slots: Vec::new() },
+                origin: Origin { key: key.into(), ..Default::default() },
             };
             recorder.complete(&request).await.unwrap();
         }
