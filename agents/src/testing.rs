@@ -82,10 +82,17 @@ pub fn diligent(asked: &Asked) -> Value {
     let greedy = Asked { seed: 0, ..*asked };
     let first = |name| asked.ids(name).iter().take(1).collect::<Vec<_>>();
     let finding = format!("The wall was measured for topic{} and topic{}.", asked.topic(0), asked.topic(1));
+    // The large profile has the model write the queries that the small one takes from the question.
+    let given = asked.prompt.lines().next().unwrap_or_default().trim_start_matches("Question: ");
     match asked.task {
+        "act" if asked.prompt.contains("Searches and visits left") && !asked.prompt.contains("Searched:") => {
+            let source = asked.field("in").map(|sources| &sources["enum"][0]);
+            json!({"thought": "It needs a search.", "action": {"search": given, "purpose": given, "in": source}})
+        }
         "plan" => {
             let count = asked.schema["properties"]["questions"]["maxItems"].as_u64().unwrap_or(1);
-            json!({"questions": (0..count).map(question).collect::<Vec<_>>()})
+            let first = asked.prompt.contains("Number of Searchers:").then(|| given.to_owned());
+            json!({"questions": Vec::from_iter(first.into_iter().chain((0..count).map(question)).take(count as usize))})
         }
         "read" => json!({"facts": "The wall was measured.", "sentences": [1, 7]}),
         "act" if asked.prompt.matches("Searched:").count() < 2 && asked.field("search").is_some() => {

@@ -115,7 +115,10 @@ async fn a_run_is_submitted_streamed_and_fetched_as_the_openapi_document_describ
         ("Claim", &graph["claims"][0]),
         ("Arc", &graph["arcs"][0]),
     ] {
-        assert_eq!(openapi["components"]["schemas"][name]["required"], keys(value));
+        let mut required = value.clone();
+        // The results of release 0.1.0 lack this field.
+        required.as_object_mut().unwrap().retain(|key, _| key != "profiles");
+        assert_eq!(openapi["components"]["schemas"][name]["required"], keys(&required));
     }
     let request = &openapi["components"]["schemas"]["Asking"];
     assert_eq!(request["required"], json!(["question"]));

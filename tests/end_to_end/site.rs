@@ -109,6 +109,8 @@ impl Site {
             .env("CORROBORA_HOME", self.path("home"))
             .env("HF_HOME", self.path("hub"))
             .env("HF_HUB_OFFLINE", "1")
+            // The scripted model has no size in its name. `profiles.rs` tests the large profile, which it would get.
+            .env("CORROBORA_PROFILE", "small")
             // A frozen cache keeps a test that forgets to name a source from reaching the default one.
             .env("CORROBORA_CACHE", "frozen");
         command

@@ -1,7 +1,7 @@
 //! Each sentence of an answer keeps only the citations that bear on it, and says so if nothing supports it or a source
 //! disputes it. This needs no Judge.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use corrobora_runtime::Failure;
@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 
 use super::{Citer, render};
 use crate::cited_answer::{CitedAnswer, Statement};
-use crate::graph::{GraphBuilder, Node, Sign};
+use crate::graph::{GraphBuilder, Sign};
 use crate::outcome::Answer;
 use crate::profile::Profile;
 use crate::run_context::RunContext;
@@ -89,7 +89,6 @@ pub(crate) fn rewrite(original: &CitedAnswer, reviewed: &[Reviewed]) -> Answer {
         return original.answer.clone();
     }
     let mut text = String::new();
-    let mut citations = Vec::new();
     let mut rest = &*original.answer.text;
     for (unreviewed, Reviewed { statement, mark, dissent }) in original.statements.iter().zip(reviewed) {
         let Some((before, after)) = rest.split_once(&render(unreviewed)) else { continue };
@@ -97,15 +96,15 @@ pub(crate) fn rewrite(original: &CitedAnswer, reviewed: &[Reviewed]) -> Answer {
         for other in dissent {
             text += &format!(" Another source disagrees: {}", render(other));
         }
-        for &source in [statement].into_iter().chain(dissent).flat_map(|shown| &shown.evidence) {
-            let id = Node::Evidence(source).to_string();
-            if !citations.contains(&id) {
-                citations.push(id);
-            }
-        }
         rest = after;
     }
-    Answer { text: text + rest, citations, ..original.answer.clone() }
+    text += rest;
+    // The text is read again, since the runtime's own sentences may cite sources too.
+    let mut seen = HashSet::new();
+    let cited = text.split('[').filter_map(|part| part.split_once(']')).map(|(id, _)| id);
+    let is_source = |id: &&str| original.graph.evidence.iter().any(|source| source.id == *id);
+    let citations = cited.filter(is_source).filter(|id| seen.insert(*id)).map(str::to_owned).collect();
+    Answer { text, citations, ..original.answer.clone() }
 }
 
 /// The review of one sentence.

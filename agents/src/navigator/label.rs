@@ -191,7 +191,7 @@ impl Labeller {
             let statement = Content::of(&node.text);
             let proposed = self.proposed.get(&claim).into_iter().flatten().rev().take(max_proposed);
             let proposed = BTreeSet::from_iter(proposed.copied());
-            let related = BTreeSet::from_iter(ranker.best(&node.text, max_related));
+            let related = BTreeSet::from_iter(ranker.order(&node.text).into_iter().take(max_related));
             for &source in proposed.union(&related) {
                 let premise = premises.of(&[source], &statement);
                 let may_bear = proposed.contains(&source)

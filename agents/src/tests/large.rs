@@ -18,7 +18,7 @@ fn model(replies: impl Fn(&Asked) -> Option<Value> + Send + Sync + 'static) -> A
         (Some(reply), _) => reply,
         (_, "plan") => json!({"questions": ["Find the year of the fire."]}),
         (_, "act") if asked.prompt.contains("Searched:") => json!({"action": {"give_up": true}}),
-        (_, "act") => json!({"action": {"search": "mill opened called", "purpose": "The year of the fire."}}),
+        (_, "act") => json!({"action": {"search": "mill burned", "purpose": "The year of the fire."}}),
         (_, "read") => json!({"sentences": [1, 2, 3, 4]}),
         _ => diligent(asked),
     })

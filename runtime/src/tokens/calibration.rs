@@ -116,8 +116,8 @@ mod tests {
     fn reported_usage_sets_the_rate_of_the_scripts_that_it_covers() {
         // This tokenizer makes a token of each word.
         let call = |text: &str| (vec![Message::new(Speaker::User, text.repeat(300))], 900 + 2 * PER_MESSAGE);
-        let rates = TokenRates::from_usage(&[call("the old mill "), call("у самой реки ")]);
-        assert_eq!(rates, TokenRates([115, 20, 40, 45, 35]));
+        let rates = TokenRates::from_usage(&[call("the oldest mill "), call("у самой реки ")]);
+        assert_eq!(rates, TokenRates([85, 20, 40, 45, 35]));
         assert_eq!(TokenRates::from_usage(&[]), TokenRates::TYPICAL);
     }
 
