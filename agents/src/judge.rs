@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use crate::cited_answer::{CitedAnswer, Statement};
 use crate::pool::Pool;
+use crate::profile::Profile;
 use crate::prompts::Task;
 use crate::rollout::RolloutError;
 use crate::run_context::RunContext;
@@ -57,7 +58,7 @@ impl JudgeRequest {
             format!(
                 "{}: {}",
                 source.title,
-                join_quotes((0..source.quotes.len()).map(|index| source.quote(index)))
+                join_quotes(Profile::Small, (0..source.quotes.len()).map(|index| source.quote(index)))
             )
         };
         let request = |Statement { text, evidence }: &Statement| match evidence.as_slice() {

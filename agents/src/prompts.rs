@@ -69,7 +69,7 @@ tasks! {
     LABEL = Navigator "label" ["claim", "evidence"] None "";
     CONFIRM = Navigator "confirm" ["claim", "evidence"] None "";
     SETTLE = Navigator "settle" ["claim", "evidence"] None "";
-    WEIGH = Navigator "weigh" ["statements", "evidence"] None "";
+    WEIGH = Navigator "weigh" ["question", "statements", "evidence"] None "";
     VERIFY = Navigator "verify" ["question", "history", "graph"] Instructions "large/";
     ANSWER = Navigator "answer" ["question", "graph"] InstructionsAndLanguage "large/";
     OUTLINE = Navigator "outline" ["question", "graph"] InstructionsAndLanguage "large/";

@@ -57,7 +57,10 @@ pub(crate) fn table_header(header: &str) -> String {
 }
 
 /// Joins the quotes of one source, each with its table's header if it is a row. A header is not repeated for the next row.
-pub(crate) fn join_quotes<'a>(quotes: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) -> String {
+pub(crate) fn join_quotes<'a>(
+    profile: Profile,
+    quotes: impl IntoIterator<Item = (Option<&'a str>, &'a str)>,
+) -> String {
     let mut parts = Vec::new();
     let mut last_header = None;
     for (header, quote) in quotes {
@@ -65,7 +68,12 @@ pub(crate) fn join_quotes<'a>(quotes: impl IntoIterator<Item = (Option<&'a str>,
             last_header = header;
             parts.extend(header.map(table_header));
         }
-        parts.push(one_line(quote));
+        // Quotes are seldom neighbours in their source, so a large model is shown where each one ends.
+        parts.push(if profile == Profile::Large {
+            format!("\"{}\"", one_line(quote))
+        } else {
+            one_line(quote)
+        });
     }
     parts.join(" ")
 }

@@ -185,7 +185,8 @@ pub(crate) fn quotes(
     for (.., source, index) in wanted {
         let (header, quote) = evidence[source].quote(index);
         let mut prefix = if shown.contains_key(&source) { String::new() } else { label(source) };
-        prefix += &join_quotes([(header.filter(|_| !shown_headers.contains(&(source, header))), "")]);
+        prefix +=
+            &join_quotes(room.profile, [(header.filter(|_| !shown_headers.contains(&(source, header))), "")]);
         let mut quote = one_line(quote);
         if shown.is_empty() {
             quote.truncate(room.less(room.rates.estimate(&prefix) + 1).clip(&quote).len());
@@ -199,7 +200,7 @@ pub(crate) fn quotes(
         format!(
             "{} {}\n",
             label(source),
-            join_quotes(quotes.values().map(|(header, quote)| (*header, &**quote)))
+            join_quotes(room.profile, quotes.values().map(|(header, quote)| (*header, &**quote)))
         )
     });
     (lines.collect(), shown.into_keys().collect())

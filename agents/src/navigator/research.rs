@@ -120,6 +120,8 @@ struct Research<'a> {
     shared: &'a [Option<Arc<Trace>>],
     graph: Arc<GraphBuilder>,
     sent: Vec<Query>,
+    /// What came of each query that was sent.
+    summaries: Vec<String>,
     labeller: Labeller,
 }
 
@@ -127,7 +129,14 @@ type Observed = (Arc<Trace>, Vec<Finding>);
 
 impl<'a> Research<'a> {
     fn new(run: &'a Arc<RunContext>, shared: &'a [Option<Arc<Trace>>]) -> Self {
-        Self { run, shared, graph: Arc::default(), sent: Vec::new(), labeller: Labeller::default() }
+        Self {
+            run,
+            shared,
+            graph: Arc::default(),
+            sent: Vec::new(),
+            summaries: Vec::new(),
+            labeller: Labeller::default(),
+        }
     }
 
     async fn inherit(&mut self, earlier: &ParentRun) -> Result<(), Failure> {
@@ -174,6 +183,8 @@ impl<'a> Research<'a> {
         let observed = self.dispatch(scope, &queries).await?;
         // Traces are merged in the order of the queries, whichever Searcher came back first.
         for (mut query, observed) in queries.into_iter().zip(observed) {
+            self.summaries
+                .push(observed.as_ref().map_or("Nothing was found.".into(), |(trace, _)| trace.summary()));
             if let Some((trace, findings)) = observed {
                 let graph = Arc::make_mut(&mut self.graph);
                 let evidence = trace.merge_into(graph);
@@ -197,7 +208,12 @@ impl<'a> Research<'a> {
         }
 
         self.run.events.send(RunEvent::Verifying { round });
-        let task = VerifyTask { run: self.run.clone(), graph: self.graph.clone(), sent: self.sent.clone() };
+        let task = VerifyTask {
+            run: self.run.clone(),
+            graph: self.graph.clone(),
+            sent: self.sent.clone(),
+            summaries: self.summaries.clone(),
+        };
         let gaps = self.run.supervisor.run(&scope.child("verify"), task).await;
         Ok(scope.tolerate("verification", gaps)?.unwrap_or_default())
     }

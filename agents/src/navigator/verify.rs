@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use crate::graph::{ClaimStatus, GraphBuilder};
 use crate::outcome::{Gap, GapKind, Query};
+use crate::profile::Profile;
 use crate::prompts::Task;
 use crate::run_context::RunContext;
 use crate::support::grounding::is_copied_query;
@@ -38,11 +39,13 @@ pub(super) struct VerifyTask {
     pub run: Arc<RunContext>,
     pub graph: Arc<GraphBuilder>,
     pub sent: Vec<Query>,
+    /// What came of each query that was sent.
+    pub summaries: Vec<String>,
 }
 
 impl VerifyTask {
     fn draft(&self, context: Context) -> Draft {
-        let Self { run, graph, sent } = self;
+        let Self { run, graph, sent, summaries } = self;
         let limits = run.profile(Role::Navigator).limits();
         let limit = run.config.k.clamp(limits.gaps.0, limits.gaps.1);
         let query = Schema::Text(limits.query_characters);
@@ -51,10 +54,15 @@ impl VerifyTask {
             context,
             limits.thought_tokens + limits.tokens_per_query * limit,
         );
-        let history =
-            text::join(sent.iter().rev().take(limits.recent_queries).map(|query| &query.text), "\n");
-        let history = builder.room_for("history").divided_by(6).clip(&history);
-        let builder = builder.with_fitted("history", history);
+        let room = builder.room_for("history").divided_by(6);
+        let recent = sent.iter().zip(summaries).rev().take(limits.recent_queries);
+        let history = match room.profile {
+            Profile::Small => room.clip(&text::join(recent.map(|(query, _)| &query.text), "\n")).to_owned(),
+            Profile::Large => room.clip_lines(&Vec::from_iter(
+                recent.map(|(query, summary)| format!("- {} {summary}", query.text)),
+            )),
+        };
+        let builder = builder.with_fitted("history", &history);
         let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
 
         let searched: HashSet<&Gap> = sent.iter().filter_map(|query| query.gap.as_ref()).collect();
@@ -95,7 +103,7 @@ impl ActorTask for VerifyTask {
     type Output = Vec<Query>;
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
-        let Self { run, graph, sent } = &self;
+        let Self { run, graph, sent, .. } = &self;
         let reply = scope.ask::<VerifyReply>(Role::Navigator, |context| self.draft(context)).await?.value;
 
         let round = sent.last().map_or(1, |query| query.round + 1);

@@ -15,6 +15,7 @@ use super::tool::{ToolRequest, call_tool, search_source};
 use super::trace::{Finding, Trace, VisitCandidate};
 use super::turn::{Action, TurnTask, candidate_id};
 use crate::event::RunEvent;
+use crate::profile::Profile;
 use crate::reader::{Reading, SentenceSet};
 use crate::run_context::RunContext;
 use crate::source_text::short_title;
@@ -46,7 +47,6 @@ pub(super) struct Search<'a> {
     run: &'a Arc<RunContext>,
     task: SearchTask,
     trace: Trace,
-    history: Vec<String>,
     queries: QueryHistory,
     candidates: Vec<VisitCandidate>,
     tool_calls: usize,
@@ -63,7 +63,6 @@ impl<'a> Search<'a> {
             run,
             task,
             trace,
-            history: Vec::new(),
             queries: QueryHistory::new(run.source_count()),
             candidates: Vec::new(),
             tool_calls: 0,
@@ -143,7 +142,7 @@ impl<'a> Search<'a> {
     }
 
     async fn act(&self, scope: &Scope, tools: Tools) -> Result<Action, Failure> {
-        let mut history = self.history.clone();
+        let mut history = self.trace.history.clone();
         if tools == Tools::Spent {
             history.insert(0, "No search or visit is left: answer or give up.".into());
         } else if !self.has_repairs() {
@@ -207,8 +206,15 @@ impl<'a> Search<'a> {
             self.follow_titles(scope, query, source, first_new).await?;
         }
         let has_quoted = self.record_call(entry, first_new, error);
-        self.candidates = if has_quoted && self.has_repairs() { Vec::new() } else { candidates };
-        self.candidates.retain(|candidate| self.trace.source_at(&candidate.url).is_none());
+        if self.has_repairs() {
+            self.candidates = if has_quoted { Vec::new() } else { candidates };
+        } else {
+            // Earlier results stay on offer, after the new ones.
+            self.candidates.retain(|earlier| candidates.iter().all(|new| new.url != earlier.url));
+            self.candidates.splice(..0, candidates);
+            self.candidates.retain(|candidate| self.trace.source_at(&candidate.url).is_none());
+            self.candidates.truncate(Profile::Large.limits().visit_candidates);
+        }
         Ok(Tools::Open)
     }
 
@@ -292,14 +298,14 @@ impl<'a> Search<'a> {
     fn record_call(&mut self, entry: String, first_new: usize, error: Option<String>) -> bool {
         if let Some(error) = error {
             let error = text::one_line(&error);
-            self.history.push(format!(
+            self.trace.history.push(format!(
                 "{entry} (failed: {})",
                 self.run.room(Role::Searcher).of(ERROR_TOKENS).clip(&error)
             ));
             return false;
         }
         let quotes = self.trace.quotes.len() - first_new;
-        self.history.push(if quotes == 0 { format!("{entry} (nothing new)") } else { entry });
+        self.trace.history.push(if quotes == 0 { format!("{entry} (nothing new)") } else { entry });
         let SearchTask { round, searcher, .. } = self.task;
         self.run.events.send(RunEvent::Quoted { round, searcher, quotes });
         quotes > 0

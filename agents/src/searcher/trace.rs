@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::graph::{GraphBuilder, Quote};
 use crate::room::Room;
 use crate::source_text::{SourceName, join_quotes};
-use crate::text::source_id;
+use crate::text::{one_line, source_id};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trace {
@@ -16,6 +16,8 @@ pub(crate) struct Trace {
     /// Each quote's source and its index in that source, in the order found.
     pub quotes: Vec<(usize, usize)>,
     pub answer: Option<Finding>,
+    /// There is one line for each tool call.
+    pub history: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +109,12 @@ impl Trace {
         self.sources.iter().map(add).collect()
     }
 
+    /// Says in one line what the Searcher did and what it concluded.
+    pub fn summary(&self) -> String {
+        let finding = self.answer.as_ref().map_or("none", |finding| &finding.claim);
+        one_line(&format!("{}. Finding: {finding}", self.history.join("; ")))
+    }
+
     /// Returns every title, quote and table header.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let quotes = self.sources.iter().flat_map(|source| &source.quotes);
@@ -126,8 +134,10 @@ impl Trace {
             let (header, text) = quote(key);
             let of_source = || shown.iter().filter(|other| other.0 == key.0);
             let mut cost = if of_source().next().is_none() { label(key.0) } else { String::new() };
-            cost +=
-                &join_quotes([(header.filter(|_| of_source().all(|&other| quote(other).0 != header)), text)]);
+            cost += &join_quotes(
+                room.profile,
+                [(header.filter(|_| of_source().all(|&other| quote(other).0 != header)), text)],
+            );
             let fits = room.take(&cost);
             if fits || shown.is_empty() {
                 shown.push(key);
@@ -140,7 +150,11 @@ impl Trace {
         let mut notes = Notes { text: String::new(), sources: Vec::new(), quote_count: shown.len() };
         for quotes in shown.chunk_by(|a, b| a.0 == b.0) {
             let source = quotes[0].0;
-            notes.text += &format!("{} {}\n", label(source), join_quotes(quotes.iter().copied().map(quote)));
+            notes.text += &format!(
+                "{} {}\n",
+                label(source),
+                join_quotes(room.profile, quotes.iter().copied().map(quote))
+            );
             notes.sources.push(source);
         }
         notes

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::content::{Content, Kind, Value, greedy_cover};
 use crate::graph::Evidence;
+use crate::profile::Profile;
 use crate::source_text::{join_quotes, plain_title};
 use crate::text;
 
@@ -55,7 +56,7 @@ impl<'a> Premises<'a> {
                 (Content::of(&source.title), source.quotes.iter().map(|quote| Content::of(quote)).collect())
             });
             let chosen = choose_quotes(contents, title, statement);
-            let quotes = join_quotes(chosen.iter().map(|&index| source.quote(index)));
+            let quotes = join_quotes(Profile::Small, chosen.iter().map(|&index| source.quote(index)));
             // The date is left out, since a small model would take it for the date of what the quotes tell.
             let shown_title = plain_title(&source.title);
             premise.lines.push(format!("{} ({shown_title}): {quotes}", source.id));

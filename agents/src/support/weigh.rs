@@ -110,7 +110,7 @@ impl ActorTask for WeighTask {
         );
         let build_draft = |context| {
             let builder = run
-                .prompt(Task::WEIGH, context, TOKENS_PER_STATEMENT * (count + 1))
+                .question_prompt(Task::WEIGH, context, TOKENS_PER_STATEMENT * (count + 1))
                 .with("statements", &lines);
             let sources = &sources[..sources.len().min(builder.limits().view_ids)];
             let (quotes, shown) = view::quotes(graph, sources, &lines, builder.room_for("evidence"));

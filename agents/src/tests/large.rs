@@ -50,8 +50,9 @@ async fn a_readers_picks_are_the_quotes_and_it_sees_the_text_unchanged() {
 #[tokio::test(start_paused = true)]
 async fn the_navigator_plans_the_first_query_and_a_missing_fact_is_searched_for() {
     let gaps = json!({"answered": true, "gaps": [{"missing": "Who saw the fire?"}]});
-    let outcome =
-        run(&scenario(1), &model(move |asked| (asked.task == "verify").then(|| gaps.clone()))).await;
+    let model = model(move |asked| (asked.task == "verify").then(|| gaps.clone()));
+    let outcome = run(&scenario(1), &model).await;
+    assert!(model.prompts("verify")[0].contains("Searched: mill burned. Finding: none"));
     let queries = Vec::from_iter(outcome.queries.iter().map(|query| &*query.text));
     assert_eq!(queries, ["Find the year of the fire.", "Who saw the fire?"]);
 }

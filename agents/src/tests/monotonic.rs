@@ -47,8 +47,8 @@ fn reply(asked: &Asked, greed: usize) -> Value {
             let claims = asked.prompt.lines().filter(|line| line.starts_with('S')).flat_map(|line| {
                 let (label, quotes) = line.split_once("): ").unwrap();
                 quotes
-                    .split_inclusive('.')
-                    .map(|quote| json!({"claim": quote, "sources": [label.split(' ').next()]}))
+                    .split_inclusive('.').filter(|quote| quote.len() > 1)
+                    .map(|quote| json!({"claim": quote.trim_start_matches(['"', ' ']), "sources": [label.split(' ').next()]}))
             });
             json!({"claims": Vec::from_iter(claims.take(most("claims")))})
         }
