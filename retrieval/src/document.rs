@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::location::{Location, Locations};
 use crate::sentences;
 use crate::tables::{self, TableRows};
 
@@ -34,6 +35,12 @@ pub struct Document {
     /// Where the text has the rows of tables, with their headers. A header may lie before the start of a passage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) tables: Vec<TableRows>,
+    /// The slides, sheets, rows or headings that the text lies in, each with the byte at which it starts.
+    #[serde(default, skip_serializing_if = "Locations::is_empty")]
+    pub(crate) locations: Locations,
+    /// Words that a search should find it by, though its text lacks them: its aliases, tags or authors.
+    #[serde(skip)]
+    pub(crate) keywords: String,
 }
 
 impl Document {
@@ -44,13 +51,18 @@ impl Document {
         let title = title.into();
         let text = text.into();
         let tables = tables::find(&text);
-        Self { url, title, text, is_excerpt: false, page: None, published: None, caveat: None, tables }
+        Self { url, title, text, is_excerpt: false, page: None, published: None, caveat: None, tables, locations: Locations::default(), keywords: String::new() }
     }
 
     /// The page that holds this byte of the text, if the source has pages.
     pub fn page_at(&self, byte: usize) -> Option<u32> {
         let page_breaks = || self.text.bytes().take(byte).filter(|&byte| byte == PAGE_BREAK as u8).count();
         self.page.map(|first| first.saturating_add(page_breaks() as u32))
+    }
+
+    /// The slide, the sheet and row, or the heading of this byte of the text, if the source has such parts.
+    pub fn location_at(&self, byte: usize) -> Option<&Location> {
+        self.locations.at(byte)
     }
 
     /// The header of the table, if this byte of the text is in a row below one. It takes logarithmic time.
@@ -90,6 +102,7 @@ impl Document {
         self.text += separator;
         let offset = self.text.len();
         self.text += &other.text;
+        self.locations.append(offset, &other.locations);
         for TableRows { start, end, header } in &other.tables {
             tables::push(&mut self.tables, &self.text, offset + start..offset + end, header.as_deref());
         }
@@ -109,6 +122,8 @@ impl Document {
             published: self.published.clone(),
             caveat: self.caveat.clone(),
             tables: tables::of_slice(&self.tables, start..start + text.len()),
+            locations: self.locations.of_slice(start..start + text.len()),
+            keywords: String::new(),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Converts files and pages to plain text. Their kind is detected from their content.
 
 pub mod charset;
-mod docx;
 mod html;
 mod isolation;
 mod json;
 mod kind;
 mod markdown;
+mod office;
 mod paragraph;
 mod pdf;
 mod record;
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Document;
+use crate::location::Locations;
 use crate::tables::TableRows;
 pub(crate) use html::{fragment_text, title_text};
 use isolation::Parser;
@@ -74,6 +75,9 @@ struct Article {
     caveat: Option<String>,
     /// The tables, if the file marks them. Otherwise they are found in the text.
     tables: Option<Vec<TableRows>>,
+    locations: Locations,
+    /// Aliases, tags, authors and the like, for search alone.
+    keywords: String,
 }
 
 impl Origin {
@@ -142,13 +146,13 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let bytes = read_whole(Cursor::new(head).chain(input)).map_err(invalid)?;
     let text = || charset::try_decode(&bytes, origin.charset()).map_err(invalid);
-    let Article { title, text, published, caveat, tables } = match kind {
+    let Article { title, text, published, caveat, tables, locations, keywords } = match kind {
         FileKind::JsonLines => return Ok(json::lines(Cursor::new(text()?), encoding_rs::UTF_8, origin)),
         FileKind::Json => return json::read(&text()?, origin).map_err(invalid),
         FileKind::Table => return Ok(table::read(&text()?, &origin)),
         FileKind::Html => Parser::Html.run(html::decode(&bytes, origin.charset())?.into_bytes())?,
         FileKind::Pdf => Parser::Pdf.run(bytes)?,
-        FileKind::Docx => Parser::Docx.run(bytes)?,
+        FileKind::Office => Parser::Office.run(bytes)?,
         FileKind::Markdown => markdown::read(text()?.trim()),
         FileKind::Text => Article { text: text()?.trim().to_owned(), ..Article::default() },
     };
@@ -157,7 +161,7 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
     let page = (kind == FileKind::Pdf).then_some(1);
-    let mut document = Document { page, published, caveat, ..Document::new(origin.url, title, text) };
+    let mut document = Document { page, published, caveat, locations, keywords, ..Document::new(origin.url, title, text) };
     document.tables = tables.unwrap_or(document.tables);
     Ok(Box::new(std::iter::once(Ok(document))))
 }

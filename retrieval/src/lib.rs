@@ -9,6 +9,7 @@ mod dates;
 mod document;
 pub mod documents;
 pub mod filter;
+mod location;
 pub mod relevance;
 pub mod secrets;
 pub mod sentences;
@@ -24,5 +25,6 @@ mod words;
 mod xml;
 
 pub use document::Document;
+pub use location::Location;
 pub use source::{SearchRequest, Source, SourceError};
 pub use words::{is_content_word, keywords, query_terms};

@@ -9,7 +9,7 @@ use std::time::Duration;
 #[cfg(target_os = "linux")]
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::{Article, ReadError, docx, html, pdf};
+use super::{Article, ReadError, html, office, pdf};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const STACK_BYTES: usize = 64 << 20;
@@ -24,7 +24,7 @@ static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 pub(super) enum Parser {
     Html,
     Pdf,
-    Docx,
+    Office,
 }
 
 /// Has each HTML, PDF and DOCX file parsed in a process of its own. Call it first in `main`: the
@@ -49,7 +49,7 @@ fn run_as_child(parser_name: &str) -> Option<()> {
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
     let parser =
-        [Parser::Html, Parser::Pdf, Parser::Docx].into_iter().find(|it| format!("{it:?}") == parser_name)?;
+        [Parser::Html, Parser::Pdf, Parser::Office].into_iter().find(|it| format!("{it:?}") == parser_name)?;
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).ok()?;
     // The child has a deadline of its own, so that it ends even if its parent was killed.
@@ -73,7 +73,7 @@ impl Parser {
         match self {
             Self::Html => Ok(html::parse(&String::from_utf8_lossy(&bytes))),
             Self::Pdf => pdf::parse(bytes).map_err(ReadError::Invalid),
-            Self::Docx => docx::parse(bytes).map_err(ReadError::Invalid),
+            Self::Office => office::parse(bytes),
         }
     }
 }

@@ -3,8 +3,11 @@
 use super::{Origin, ReadError, charset, invalid, table};
 
 /// These files are text but never prose. Browsers save them beside a page.
-const ASSET_EXTENSIONS: [&str; 10] =
-    ["css", "js", "mjs", "map", "svg", "rtf", "ps", "eps", "lock", "download"];
+const ASSET_EXTENSIONS: [&str; 9] =
+    ["css", "js", "mjs", "map", "svg", "ps", "eps", "lock", "download"];
+/// The first entries of an office file's ZIP archive have one of these in their names or contents.
+const OFFICE_MARKS: [&str; 5] = ["word/", "ppt/", "xl/", "[Content_Types].xml", "application/vnd.oasis.opendocument"];
+const OLE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0";
 const OPENING_TAGS: [&str; 4] = ["<!doctype html", "<html", "<head", "<body"];
 const TYPICAL_TAGS: [&str; 7] = ["<html", "<body", "<p>", "<p ", "<div", "<meta ", "<h1"];
 
@@ -12,7 +15,7 @@ const TYPICAL_TAGS: [&str; 7] = ["<html", "<body", "<p>", "<p ", "<div", "<meta 
 pub(super) enum FileKind {
     Html,
     Pdf,
-    Docx,
+    Office,
     Markdown,
     Text,
     Table,
@@ -31,17 +34,19 @@ impl FileKind {
             return Ok(Self::Pdf);
         }
         if head.starts_with(b"PK\x03\x04") {
-            let is_word = claimed == Some(Self::Docx) || head.windows(5).any(|bytes| bytes == b"word/");
-            return if is_word { Ok(Self::Docx) } else { Err(ReadError::UnsupportedKind) };
+            let has = |mark: &str| head.windows(mark.len()).any(|bytes| bytes == mark.as_bytes());
+            let is_office = claimed == Some(Self::Office) || OFFICE_MARKS.into_iter().any(has);
+            return if is_office { Ok(Self::Office) } else { Err(ReadError::UnsupportedKind) };
+        }
+        if head.starts_with(b"{\\rtf") || head.starts_with(OLE_SIGNATURE) && claimed == Some(Self::Office) {
+            return Ok(Self::Office);
         }
         let text = charset::decode(head, origin.charset());
         let controls = text.bytes().filter(|byte| matches!(byte, 0..=8 | 14..=25 | 28..=31)).count();
         match claimed {
             _ if controls <= 1 + text.len() / 50 => Self::of_text(text.trim_start(), claimed, origin),
             Some(Self::Pdf) => Err(invalid("it is not a PDF")),
-            Some(Self::Docx) => {
-                Err(invalid("it has a password or is in an older format; save it as plain DOCX"))
-            }
+            Some(Self::Office) => Err(invalid("it is damaged, or is not what its name says")),
             Some(_) if text.contains('\0') && !text.contains("\0\0") => Err(invalid(charset::NUL_BYTES)),
             Some(_) => Err(invalid("it is not text")),
             None => Err(ReadError::UnsupportedKind),
@@ -76,7 +81,7 @@ impl FileKind {
         let named = |name: &str| match name {
             "html" | "htm" | "xhtml" | "text/html" | "application/xhtml+xml" => Some(Self::Html),
             "pdf" | "application/pdf" => Some(Self::Pdf),
-            "docx" => Some(Self::Docx),
+            "docx" | "docm" | "doc" | "pptx" | "pptm" | "ppsx" | "ppt" | "xlsx" | "xlsm" | "xlsb" | "xls" | "odt" | "ods" | "odp" => Some(Self::Office),
             "md" | "markdown" | "mdx" | "text/markdown" => Some(Self::Markdown),
             "txt" | "text" | "rst" => Some(Self::Text),
             "csv" | "tsv" | "text/csv" | "text/tab-separated-values" => Some(Self::Table),

@@ -5,8 +5,8 @@ use std::io::Cursor;
 use roxmltree::Node;
 use zip::ZipArchive;
 
-use super::paragraph::{self, Paragraph, Row};
-use super::{Article, charset, read_whole};
+use crate::documents::paragraph::{self, Paragraph, Row};
+use crate::documents::{Article, charset, read_whole};
 use crate::words::{one_line, power_sign};
 use crate::{dates, xml};
 
