@@ -51,7 +51,18 @@ impl Document {
         let title = title.into();
         let text = text.into();
         let tables = tables::find(&text);
-        Self { url, title, text, is_excerpt: false, page: None, published: None, caveat: None, tables, locations: Locations::default(), keywords: String::new() }
+        Self {
+            url,
+            title,
+            text,
+            is_excerpt: false,
+            page: None,
+            published: None,
+            caveat: None,
+            tables,
+            locations: Locations::default(),
+            keywords: String::new(),
+        }
     }
 
     /// The page that holds this byte of the text, if the source has pages.

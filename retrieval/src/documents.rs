@@ -161,7 +161,8 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
     let page = (kind == FileKind::Pdf).then_some(1);
-    let mut document = Document { page, published, caveat, locations, keywords, ..Document::new(origin.url, title, text) };
+    let mut document =
+        Document { page, published, caveat, locations, keywords, ..Document::new(origin.url, title, text) };
     document.tables = tables.unwrap_or(document.tables);
     Ok(Box::new(std::iter::once(Ok(document))))
 }

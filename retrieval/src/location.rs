@@ -66,7 +66,9 @@ pub(crate) struct Locations(Vec<(usize, Location)>);
 impl Locations {
     /// Sets the location of the text from this byte on. `start` must not be below that of an earlier call.
     pub fn set(&mut self, start: usize, mut location: Location) {
-        for name in [&mut location.attachment, &mut location.sheet, &mut location.heading].into_iter().flatten() {
+        for name in
+            [&mut location.attachment, &mut location.sheet, &mut location.heading].into_iter().flatten()
+        {
             *name = crate::words::one_line(&String::from_iter(name.chars().take(MAX_NAME_CHARACTERS)));
         }
         self.0.pop_if(|(last, _)| *last >= start);

@@ -48,8 +48,9 @@ fn run_as_child(parser_name: &str) -> Option<()> {
     for (resource, limit) in [(Resource::Data, MEMORY_BYTES), (Resource::Core, 0)] {
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
-    let parser =
-        [Parser::Html, Parser::Pdf, Parser::Office].into_iter().find(|it| format!("{it:?}") == parser_name)?;
+    let parser = [Parser::Html, Parser::Pdf, Parser::Office]
+        .into_iter()
+        .find(|it| format!("{it:?}") == parser_name)?;
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).ok()?;
     // The child has a deadline of its own, so that it ends even if its parent was killed.

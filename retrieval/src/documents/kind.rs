@@ -3,10 +3,10 @@
 use super::{Origin, ReadError, charset, invalid, table};
 
 /// These files are text but never prose. Browsers save them beside a page.
-const ASSET_EXTENSIONS: [&str; 9] =
-    ["css", "js", "mjs", "map", "svg", "ps", "eps", "lock", "download"];
+const ASSET_EXTENSIONS: [&str; 9] = ["css", "js", "mjs", "map", "svg", "ps", "eps", "lock", "download"];
 /// The first entries of an office file's ZIP archive have one of these in their names or contents.
-const OFFICE_MARKS: [&str; 5] = ["word/", "ppt/", "xl/", "[Content_Types].xml", "application/vnd.oasis.opendocument"];
+const OFFICE_MARKS: [&str; 5] =
+    ["word/", "ppt/", "xl/", "[Content_Types].xml", "application/vnd.oasis.opendocument"];
 const OLE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0";
 const OPENING_TAGS: [&str; 4] = ["<!doctype html", "<html", "<head", "<body"];
 const TYPICAL_TAGS: [&str; 7] = ["<html", "<body", "<p>", "<p ", "<div", "<meta ", "<h1"];
@@ -81,7 +81,8 @@ impl FileKind {
         let named = |name: &str| match name {
             "html" | "htm" | "xhtml" | "text/html" | "application/xhtml+xml" => Some(Self::Html),
             "pdf" | "application/pdf" => Some(Self::Pdf),
-            "docx" | "docm" | "doc" | "pptx" | "pptm" | "ppsx" | "ppt" | "xlsx" | "xlsm" | "xlsb" | "xls" | "odt" | "ods" | "odp" => Some(Self::Office),
+            "docx" | "docm" | "doc" | "pptx" | "pptm" | "ppsx" | "ppt" | "xlsx" | "xlsm" | "xlsb" | "xls"
+            | "odt" | "ods" | "odp" => Some(Self::Office),
             "md" | "markdown" | "mdx" | "text/markdown" => Some(Self::Markdown),
             "txt" | "text" | "rst" => Some(Self::Text),
             "csv" | "tsv" | "text/csv" | "text/tab-separated-values" => Some(Self::Table),
