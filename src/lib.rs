@@ -62,7 +62,7 @@ pub use corrobora_eval::experiment::{
 pub use corrobora_retrieval::documents::isolate_parsers;
 pub use corrobora_retrieval::filter::Filter;
 pub use corrobora_retrieval::web::CacheMode;
-pub use corrobora_retrieval::{Document, SearchRequest, Source, SourceError};
+pub use corrobora_retrieval::{Document, Location, SearchRequest, Source, SourceError};
 #[cfg(feature = "train")]
 pub use corrobora_training::metrics::Curve;
 #[cfg(feature = "train")]

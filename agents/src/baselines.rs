@@ -45,7 +45,8 @@ pub(crate) async fn rag(run: &Arc<RunContext>, scope: &Scope) -> Result<Research
         if let Some(caveat) = &document.caveat {
             scope.warn(format!("{}: {caveat}", document.url));
         }
-        graph.add_evidence(SourceName::of(document), &[quote]);
+        let source = graph.add_evidence(SourceName::of(document), &[quote]);
+        graph.add_sketch(source, &document.sketch);
     }
     let queries = vec![query.answered_by(&Vec::from_iter(0..graph.evidence().len()))];
     let end = synthesise::write(run, scope, &Arc::new(graph), WriteTarget::Answer).await?;

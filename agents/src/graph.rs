@@ -1,9 +1,12 @@
 //! The evidence graph as results show it.
 
 mod builder;
+mod copies;
 
+use corrobora_retrieval::Location;
 use serde::{Deserialize, Serialize};
 
+use crate::room::Room;
 use crate::source_text::SourceName;
 pub(crate) use builder::{GraphBuilder, Node, Quote, Sign, evidence_ids};
 
@@ -36,12 +39,18 @@ pub struct Evidence {
     /// The page of each quote, counted from the file's first. The list is empty for a source without pages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pages: Vec<Option<u32>>,
+    /// The slide, the sheet and row, or the heading of each quote. The list is empty if no quote has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locations: Vec<Option<Location>>,
     /// For each quote that is a row of a table, that table's header. The list is empty if no quote has one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<Option<String>>,
     /// When the source was published, as `2024-03-09`, `2024-03` or `2024`, if it says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub published: Option<String>,
+    /// The id of an earlier source whose text this one has, wholly or nearly. The two count as one source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<String>,
 }
 
 impl Evidence {
@@ -55,7 +64,35 @@ impl Evidence {
             pages: Vec::new(),
             headers: Vec::new(),
             published: None,
+            locations: Vec::new(),
+            copy_of: None,
         }
+    }
+
+    /// Says where a quote is, as a citation does: `p. 7`, or `sheet “Budget”, row 12`.
+    pub fn place_of(&self, quote: usize) -> Option<String> {
+        let page = self.pages.get(quote).copied().flatten().map(|page| format!("p. {page}"));
+        let location = self.locations.get(quote).and_then(Option::as_ref).map(Location::to_string);
+        page.into_iter().chain(location).reduce(|page, location| format!("{page}, {location}"))
+    }
+
+    /// Removes the quotes for which `is_kept` is false, with all that is noted of them.
+    #[doc(hidden)]
+    pub fn retain_quotes(&mut self, is_kept: &[bool]) {
+        fn retain<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+            let mut is_kept = is_kept.iter();
+            items.retain(|_| is_kept.next() == Some(&true));
+        }
+        retain(&mut self.quotes, is_kept);
+        retain(&mut self.pages, is_kept);
+        retain(&mut self.locations, is_kept);
+        retain(&mut self.headers, is_kept);
+    }
+
+    /// Returns the label that starts its line in a prompt.
+    pub(crate) fn label(&self, room: Room) -> String {
+        let copy = self.copy_of.as_ref().map(|id| format!(", a copy of {id} and so not independent"));
+        format!("{} ({}{}):", self.id, self.name().shown(room), copy.unwrap_or_default())
     }
 
     pub(crate) fn name(&self) -> SourceName<'_> {

@@ -179,7 +179,7 @@ pub(crate) fn quotes(
     wanted.sort_unstable();
 
     let evidence = graph.evidence();
-    let label = move |source: usize| evidence[source].name().label(&evidence[source].id, room);
+    let label = move |source: usize| evidence[source].label(room);
     let mut shown: BTreeMap<usize, BTreeMap<usize, (Option<&str>, String)>> = BTreeMap::new();
     let mut shown_headers = HashSet::new();
     for (.., source, index) in wanted {

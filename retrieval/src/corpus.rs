@@ -175,4 +175,6 @@ impl Source for Corpus {
 }
 
 #[cfg(test)]
+mod search_tests;
+#[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::copies::Sketch;
 use crate::location::{Location, Locations};
 use crate::sentences;
 use crate::tables::{self, TableRows};
@@ -41,6 +42,10 @@ pub struct Document {
     /// Words that a search should find it by, though its text lacks them: its aliases, tags or authors.
     #[serde(skip)]
     pub(crate) keywords: String,
+    /// A MinHash of the whole source, by which its copies are recognised. Only a corpus's longer documents have one.
+    #[serde(default, skip_serializing_if = "Sketch::is_empty")]
+    #[doc(hidden)]
+    pub sketch: Sketch,
 }
 
 impl Document {
@@ -62,6 +67,7 @@ impl Document {
             tables,
             locations: Locations::default(),
             keywords: String::new(),
+            sketch: Sketch::default(),
         }
     }
 
@@ -135,6 +141,7 @@ impl Document {
             tables: tables::of_slice(&self.tables, start..start + text.len()),
             locations: self.locations.of_slice(start..start + text.len()),
             keywords: String::new(),
+            sketch: self.sketch.clone(),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! interface is stable; this one's is not.
 
 pub mod address;
+pub mod copies;
 pub mod corpus;
 mod dates;
 mod document;

@@ -1,13 +1,18 @@
 //! Tokenises text into search terms.
 
+mod codes;
+mod terms;
+
 use std::cell::RefCell;
 use std::ops::Range;
 
 use tantivy::tokenizer::{
-    AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, StopWordFilter, TextAnalyzer, Token,
-    TokenStream, Tokenizer,
+    AsciiFoldingFilter, RemoveLongFilter, StopWordFilter, TextAnalyzer, Token, TokenStream, Tokenizer,
 };
 use unicode_segmentation::UnicodeSegmentation;
+
+pub(crate) use codes::codes;
+pub(crate) use terms::{LANGUAGES, Language};
 
 const MAX_WORD_BYTES: usize = 80;
 /// Questions are full of these words and sources are not, so they would otherwise count as rare words.
@@ -17,20 +22,21 @@ const QUESTION_WORDS: [&str; 12] =
 pub(crate) fn analyzer() -> TextAnalyzer {
     TextAnalyzer::builder(WordTokenizer)
         .filter(RemoveLongFilter::limit(MAX_WORD_BYTES))
-        .filter(LowerCaser)
+        .filter(terms::FOLD)
         .filter(AsciiFoldingFilter)
-        .filter(Stemmer::new(Language::English))
+        .filter(terms::STEM)
         .build()
 }
 
 fn content_word_analyzer() -> TextAnalyzer {
-    let stop_words = StopWordFilter::new(Language::English).unwrap_or_else(|| StopWordFilter::remove([]));
+    let stop_words = StopWordFilter::new(tantivy::tokenizer::Language::English)
+        .unwrap_or_else(|| StopWordFilter::remove([]));
     TextAnalyzer::builder(WordTokenizer)
-        .filter(LowerCaser)
+        .filter(terms::FOLD)
         .filter(stop_words)
         .filter(StopWordFilter::remove(QUESTION_WORDS.map(str::to_owned)))
         .filter(AsciiFoldingFilter)
-        .filter(Stemmer::new(Language::English))
+        .filter(terms::STEM)
         .build()
 }
 
@@ -61,12 +67,19 @@ pub fn is_content_word(word: &str) -> bool {
 
 /// Returns the distinct terms of a query. No character is treated as query syntax.
 pub fn query_terms(query: &str) -> Vec<String> {
+    query_words(query).into_iter().map(|word| word.term).collect()
+}
+
+/// Returns one word of the query for each of its terms.
+pub(crate) fn query_words(query: &str) -> Vec<Word> {
     let terms_by = |analyzer: &mut TextAnalyzer| {
-        let mut terms = Vec::new();
-        analyzer.token_stream(query).process(&mut |token| terms.push(token.text.clone()));
-        terms.sort();
-        terms.dedup();
-        terms
+        let mut words = Vec::new();
+        analyzer.token_stream(query).process(&mut |token| {
+            words.push(Word { term: token.text.clone(), range: token.offset_from..token.offset_to });
+        });
+        words.sort_by(|one, other| one.term.cmp(&other.term));
+        words.dedup_by(|one, other| one.term == other.term);
+        words
     };
     let content = CONTENT_WORDS.with_borrow_mut(terms_by);
     // A query such as "The Who" has nothing but stop words.
@@ -116,6 +129,11 @@ struct WordStream<'a> {
     token: Token,
 }
 
+fn is_mark(character: char) -> bool {
+    terms::is_optional_mark(character)
+        || unicode_normalization::char::is_combining_mark(character) && !is_unspaced_script(character)
+}
+
 /// Korean has spaces, but its words carry their particles, so it is searched as if it had none.
 fn uses_bigrams(character: char) -> bool {
     is_unspaced_script(character) && character.is_alphanumeric()
@@ -151,8 +169,8 @@ impl WordStream<'_> {
             self.bigram_end =
                 characters.next().filter(|&next| uses_bigrams(next)).map(|next| self.at + next.len_utf8());
         } else {
-            self.at =
-                start + rest.find(|c: char| !c.is_alphanumeric() || uses_bigrams(c)).unwrap_or(rest.len());
+            let is_in_word = |c: char| c.is_alphanumeric() && !uses_bigrams(c) || !c.is_ascii() && is_mark(c);
+            self.at = start + rest.find(|c| !is_in_word(c)).unwrap_or(rest.len());
         }
         Some((start, self.at))
     }

@@ -58,7 +58,7 @@ impl TrainingFlags {
 
 #[derive(Args)]
 pub struct ExperimentFlags {
-    /// The questions, with answers or rubrics, in JSON Lines, JSON, CSV or TSV
+    /// The questions, with answers or rubrics, in JSON Lines, JSON, Parquet, XLSX, CSV or TSV
     file: PathBuf,
     /// The methods to compare: any of rag, searcher, vote, aggregate and argus [default: argus]
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = one_of::<Approach>(METHODS))]
@@ -118,7 +118,7 @@ impl ApplyFlags<JudgeFlags> for Builder {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Sources (Wikipedia if none is given)")]
 pub struct SourceFlags {
-    /// A file or folder of HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines; repeatable
+    /// A file or folder of documents: PDF, office files, web pages, mail, text, tables and more; repeatable
     #[arg(long, value_name = "PATH")]
     corpus: Vec<PathBuf>,
     /// wikipedia, serper, brave, tavily, semantic-scholar, semantic-scholar-snippets, arxiv, pubmed,

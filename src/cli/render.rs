@@ -46,8 +46,8 @@ pub fn cost_note(cost: f64) -> String {
     if cost > 0.0 { format!(", cost {cost:.4}") } else { String::new() }
 }
 
-fn page_note(page: Option<u32>) -> String {
-    page.map(|page| format!(" (p. {page})")).unwrap_or_default()
+fn place_note(place: Option<String>) -> String {
+    place.map(|place| format!(" ({})", sanitize(&place))).unwrap_or_default()
 }
 
 pub fn pluralize<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
@@ -79,8 +79,10 @@ pub fn outcome(outcome: &Outcome) -> String {
 
     let mut sources = Vec::new();
     for source in graph.evidence.iter().filter(|source| answer.citations.contains(&source.id)) {
+        let copy =
+            source.copy_of.as_ref().map(|id| format!(", a copy of {}", sanitize(id))).unwrap_or_default();
         let date = source.published.as_ref().map(|date| format!(" ({})", sanitize(date))).unwrap_or_default();
-        sources.push(format!("[{}] {}{date}", source.id, sanitize(&source.title)));
+        sources.push(format!("[{}] {}{date}{copy}", source.id, sanitize(&source.title)));
         sources.push(format!("     {}", style(sanitize(&source.url)).dim()));
         let mut last_header = None;
         for (index, quote) in source.quotes.iter().enumerate() {
@@ -88,8 +90,7 @@ pub fn outcome(outcome: &Outcome) -> String {
             if let Some(header) = header.filter(|&header| last_header.replace(header) != Some(header)) {
                 sources.push(format!("       {}", style(sanitize(header)).dim()));
             }
-            let page = source.pages.get(index).copied().flatten();
-            sources.push(format!("     > {}{}", sanitize(quote), page_note(page)));
+            sources.push(format!("     > {}{}", sanitize(quote), place_note(source.place_of(index))));
         }
     }
     text += &section("Sources", sources, usize::MAX);
@@ -167,7 +168,9 @@ pub fn runs(runs: &[RunSummary]) -> String {
 pub fn passages(passages: &[Document]) -> String {
     let mut text = String::new();
     for (passage, rank) in passages.iter().zip(1..) {
-        text += &format!("{rank}. {}{}\n", style(sanitize(&passage.title)).bold(), page_note(passage.page));
+        let page = passage.page.map(|page| format!("p. {page}"));
+        let place = place_note(page) + &place_note(passage.location_at(0).map(ToString::to_string));
+        text += &format!("{rank}. {}{place}\n", style(sanitize(&passage.title)).bold());
         text += &format!("   {}\n   {}\n", style(sanitize(&passage.url)).dim(), sanitize(&passage.text));
         if let Some(caveat) = &passage.caveat {
             text += &format!("   Note: {}\n", diagnostic(caveat));

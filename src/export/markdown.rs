@@ -50,9 +50,9 @@ fn source(source: &Evidence) -> String {
         Some(url) => format!("**{id}** [{title}](<{}>)", escaped(url.as_str(), "\\<>&")),
         None => format!("**{id}** {title} ({})", plain(&source.url)),
     };
-    quotes(source).fold(heading, |text, (quote, page)| {
-        let page = page.map(|page| format!(" *(p. {page})*")).unwrap_or_default();
-        format!("{text}\n\n> {}{page}", opening(&plain(&quote)))
+    quotes(source).fold(heading, |text, (quote, place)| {
+        let place = place.map(|place| format!(" *({})*", plain(&place))).unwrap_or_default();
+        format!("{text}\n\n> {}{place}", opening(&plain(&quote)))
     })
 }
 

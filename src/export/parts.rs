@@ -18,13 +18,16 @@ pub(super) fn link(source: &Evidence) -> Option<Url> {
 }
 
 pub(super) fn title(source: &Evidence) -> String {
-    Some(one_line(&source.title)).filter(|title| !title.is_empty()).unwrap_or_else(|| one_line(&source.url))
+    let title = Some(one_line(&source.title))
+        .filter(|title| !title.is_empty())
+        .unwrap_or_else(|| one_line(&source.url));
+    title + &source.copy_of.as_ref().map(|id| format!(" (a copy of {})", one_line(id))).unwrap_or_default()
 }
 
-/// A source's quotes, each with its page.
-pub(super) fn quotes(source: &Evidence) -> impl Iterator<Item = (String, Option<u32>)> {
-    let pages = source.pages.iter().copied().chain(std::iter::repeat(None));
-    source.quotes.iter().map(|quote| one_line(quote)).zip(pages)
+/// A source's quotes, each with its place in that source.
+pub(super) fn quotes(source: &Evidence) -> impl Iterator<Item = (String, Option<String>)> {
+    let place = |index| source.place_of(index).map(|place| one_line(&place));
+    source.quotes.iter().enumerate().map(move |(index, quote)| (one_line(quote), place(index)))
 }
 
 /// The sources that the answer cites, and the others.

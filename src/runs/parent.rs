@@ -57,12 +57,7 @@ pub(crate) async fn drop_stale_quotes(
         };
         let is_held = Vec::from_iter(source.quotes.iter().map(|quote| text.contains(quote)));
         if is_held.contains(&false) {
-            let mut keeps = is_held.iter();
-            source.quotes.retain(|_| keeps.next() == Some(&true));
-            let mut keeps = is_held.iter();
-            source.pages.retain(|_| keeps.next() == Some(&true));
-            let mut keeps = is_held.iter();
-            source.headers.retain(|_| keeps.next() == Some(&true));
+            source.retain_quotes(&is_held);
             warnings.push(format!(
                 "quotes of the earlier run were dropped, since the corpus no longer has them in {}",
                 source.url

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
-use corrobora_retrieval::address;
+use corrobora_retrieval::copies::Sketch;
 use corrobora_retrieval::relevance::Ranker;
+use corrobora_retrieval::{Location, address};
 use serde::{Deserialize, Serialize};
 
+use super::copies::CopyFinder;
 use super::{Claim, ClaimStatus, Confidence, Evidence, Graph, GraphArc};
 use crate::source_text::SourceName;
 use crate::text;
@@ -56,6 +58,7 @@ pub(crate) enum Sign {
 pub(crate) struct Quote {
     pub text: String,
     pub page: Option<u32>,
+    pub location: Option<Location>,
     /// The header of the table that it is a row of.
     pub header: Option<String>,
 }
@@ -63,7 +66,7 @@ pub(crate) struct Quote {
 #[cfg(test)]
 impl Quote {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), page: None, header: None }
+        Self { text: text.into(), page: None, location: None, header: None }
     }
 }
 
@@ -77,6 +80,7 @@ pub(crate) struct GraphBuilder {
     evidence_before: Vec<usize>,
     evidence_by_url: HashMap<String, usize>,
     claims_by_key: HashMap<String, usize>,
+    copies: CopyFinder,
 }
 
 impl GraphBuilder {
@@ -111,22 +115,40 @@ impl GraphBuilder {
         if index == self.evidence.len() {
             self.evidence.push(Evidence::new(index, url, title, Vec::new()));
         }
-        let Evidence { quotes: kept, pages, headers, published: date, .. } = &mut self.evidence[index];
-        *date = date.take().or(published.map(str::to_owned));
-        for quote in quotes {
-            if !kept.contains(&quote.text) {
-                if quote.page.is_some() || !pages.is_empty() {
-                    pages.resize(kept.len(), None);
-                    pages.push(quote.page);
-                }
-                if quote.header.is_some() || !headers.is_empty() {
-                    headers.resize(kept.len(), None);
-                    headers.push(quote.header.clone());
-                }
-                kept.push(quote.text.clone());
+        let source = &mut self.evidence[index];
+        source.published = source.published.take().or(published.map(str::to_owned));
+        for Quote { text, page, location, header } in quotes {
+            if !source.quotes.contains(text) {
+                let count = source.quotes.len();
+                push_sparse(&mut source.pages, count, *page);
+                push_sparse(&mut source.locations, count, location.clone());
+                push_sparse(&mut source.headers, count, header.clone());
+                source.quotes.push(text.clone());
+                self.copies.add_quote(index, text);
             }
         }
+        self.mark_if_copy(index);
         index
+    }
+
+    /// Compares a source's whole text with those of the earlier sources.
+    pub fn add_sketch(&mut self, source: usize, sketch: &Sketch) {
+        self.copies.add_sketch(source, sketch);
+        self.mark_if_copy(source);
+    }
+
+    fn mark_if_copy(&mut self, source: usize) {
+        let original = self.copies.original_of(source, self.evidence[source].quotes.len());
+        let original = original.map(|original| &self.evidence[original]);
+        self.evidence[source].copy_of =
+            original.map(|it| it.copy_of.clone().unwrap_or_else(|| it.id.clone()));
+    }
+
+    /// Counts the sources that have an arc of this sign to the claim. Copies count once.
+    pub fn independent_sources(&self, claim: usize, sign: Sign) -> usize {
+        let sources = self.sources_of(claim, sign).map(|source| &self.evidence[source]);
+        HashSet::<&String>::from_iter(sources.map(|source| source.copy_of.as_ref().unwrap_or(&source.id)))
+            .len()
     }
 
     pub fn add_claim(&mut self, claim: &str) -> usize {
@@ -177,11 +199,13 @@ impl GraphBuilder {
     /// Returns a copy without the sources that have no quote, and without the claims that then have no source.
     pub fn without_unquoted(&self) -> Self {
         let mut kept = Self::default();
-        let mut positions = HashMap::new();
+        let mut positions = HashMap::<Node, Node>::new();
         let quoted = self.evidence.iter().enumerate().filter(|(_, source)| !source.quotes.is_empty());
         for (index, source) in quoted {
             let new = kept.add_evidence(source.name(), &[]);
-            kept.evidence[new] = Evidence { id: Node::Evidence(new).to_string(), ..source.clone() };
+            let original = source.copy_of.as_ref().and_then(|id| positions.get(&id.parse().ok()?));
+            let copy_of = original.map(Node::to_string);
+            kept.evidence[new] = Evidence { id: Node::Evidence(new).to_string(), copy_of, ..source.clone() };
             positions.insert(Node::Evidence(index), Node::Evidence(new));
         }
         for (index, claim) in self.claims.iter().enumerate() {
@@ -243,6 +267,14 @@ impl GraphBuilder {
     }
 }
 
+/// Adds a value for the quote at `index` to a list that stays empty for as long as no quote has one.
+fn push_sparse<T: Clone>(values: &mut Vec<Option<T>>, index: usize, value: Option<T>) {
+    if value.is_some() || !values.is_empty() {
+        values.resize(index, None);
+        values.push(value);
+    }
+}
+
 /// Every node keeps its id.
 impl From<&Graph> for GraphBuilder {
     fn from(graph: &Graph) -> Self {
@@ -254,7 +286,11 @@ impl From<&Graph> for GraphBuilder {
             evidence_before: vec![graph.evidence.len(); graph.claims.len()],
             evidence_by_url: urls.zip(0..).collect(),
             claims_by_key: graph.claims.iter().map(|claim| text::dedup_key(&claim.text)).zip(0..).collect(),
+            copies: CopyFinder::default(),
         };
+        for (index, source) in graph.evidence.iter().enumerate() {
+            source.quotes.iter().for_each(|quote| builder.copies.add_quote(index, quote));
+        }
         for arc in &graph.arcs {
             if let (Ok(from), Ok(Node::Claim(claim))) = (arc.from.parse(), arc.to.parse())
                 && claim < graph.claims.len()

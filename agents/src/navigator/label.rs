@@ -206,13 +206,10 @@ impl Labeller {
     }
 }
 
-fn count(graph: &GraphBuilder, claim: usize, sign: Sign) -> usize {
-    graph.sources_of(claim, sign).count()
-}
-
 /// Two sources that disagree are always a dispute. It takes a further one to settle it.
 fn may_be_settled(graph: &GraphBuilder, claim: usize) -> bool {
-    (1..count(graph, claim, Sign::For)).contains(&count(graph, claim, Sign::Against))
+    (1..graph.independent_sources(claim, Sign::For))
+        .contains(&graph.independent_sources(claim, Sign::Against))
 }
 
 /// `dispute_scope` is given if the model is to be asked whether the claim's dispute is settled.
@@ -226,7 +223,7 @@ async fn status(
         let settled = run.supervisor.run(scope, SettleTask { run: run.clone(), graph, claim }).await;
         return Ok(scope.tolerate("settling a dispute", settled)?.unwrap_or(ClaimStatus::Contradicted));
     }
-    Ok(match (count(&graph, claim, Sign::For), count(&graph, claim, Sign::Against)) {
+    Ok(match (graph.independent_sources(claim, Sign::For), graph.independent_sources(claim, Sign::Against)) {
         (_, 1..) => ClaimStatus::Contradicted,
         (1.., 0) => ClaimStatus::Supported,
         (0, 0) => ClaimStatus::Unverified,

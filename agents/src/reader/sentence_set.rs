@@ -55,8 +55,9 @@ impl SentenceSet {
 
     pub fn quotes(&self) -> impl Iterator<Item = (&Document, Quote)> {
         self.sentences.iter().zip(self.sentences()).map(|((_, range), (document, text))| {
+            let location = document.location_at(range.start).cloned();
             let header = document.table_header_at(range.start).map(str::to_owned);
-            (document, Quote { text: text.to_owned(), page: document.page_at(range.start), header })
+            (document, Quote { text: text.to_owned(), page: document.page_at(range.start), location, header })
         })
     }
 

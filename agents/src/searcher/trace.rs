@@ -1,5 +1,6 @@
 //! What a Searcher did and found, and how that is shown to a model.
 
+use corrobora_retrieval::copies::Sketch;
 use corrobora_retrieval::{Document, address};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,7 @@ pub(crate) struct QuotedSource {
     pub url: String,
     pub title: String,
     pub published: Option<String>,
+    sketch: Sketch,
     pub quotes: Vec<Quote>,
     /// Whether a visit would show text that no Reader has seen.
     pub has_more: bool,
@@ -90,6 +92,7 @@ impl Trace {
                 url: document.url.clone(),
                 title: document.title.clone(),
                 published: document.published.clone(),
+                sketch: document.sketch.clone(),
                 quotes: Vec::new(),
                 has_more: document.is_excerpt,
                 origin,
@@ -105,7 +108,11 @@ impl Trace {
 
     /// Adds the trace's sources to the graph, and returns their indices among its evidence.
     pub fn merge_into(&self, graph: &mut GraphBuilder) -> Vec<usize> {
-        let add = |source: &QuotedSource| graph.add_evidence(source.name(), &source.quotes);
+        let add = |source: &QuotedSource| {
+            let index = graph.add_evidence(source.name(), &source.quotes);
+            graph.add_sketch(index, &source.sketch);
+            index
+        };
         self.sources.iter().map(add).collect()
     }
 

@@ -105,3 +105,24 @@ async fn only_a_sure_model_settles_a_dispute() {
         assert_eq!((outcome.graph.claims[0].status, signs(&outcome).iter().sum::<i8>()), (status, 1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn copies_of_one_article_do_not_outvote_a_source_that_disagrees() {
+    let article = "The great mill at the head of the harbour burned down in the year 1901.";
+    let other = "The great mill at the head of the harbour burned down in the year 1903.";
+    let model = Scripted::new(move |asked| match asked.task {
+        "read" => json!({"facts": "The mill burned.", "sentences": [1, 2, 3]}),
+        "observe" => json!({"claims": [{"claim": article, "sources": ["S1", "S2", "S3"]}]}),
+        "label" if asked.prompt.contains("1903") => json!({"status": "contradicted"}),
+        _ => diligent(asked),
+    });
+    let pages = [("a", article), ("b", article), ("c", other)];
+    let Outcome { graph, .. } =
+        run_and_replay(&Scenario::about("When did the mill burn?", &pages, 0), &model).await;
+    assert_eq!(
+        Vec::from_iter(graph.evidence.iter().map(|source| source.copy_of.as_deref())),
+        [None, Some("E1"), None]
+    );
+    assert_eq!((graph.claims[0].status, model.prompts("settle").len()), (ClaimStatus::Contradicted, 0));
+    assert!(model.prompts("answer")[0].contains("a copy of E1"));
+}

@@ -120,6 +120,74 @@ mod tests {
     }
 
     #[test]
+    fn the_shapes_of_trl_verl_squad_and_triviaqa_are_read() {
+        let chat = r#"[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Who?"}]"#;
+        for file in [
+            format!(r#"{{"prompt": {chat}, "answer": ["Ann", "Anne"]}}"#),
+            format!(r#"{{"prompt": {chat}, "reward_model": {{"ground_truth": {{"target": ["Ann", "Anne"]}}}}}}"#),
+            r#"{"prompt": "Think. Who?", "extra_info": {"question": "Who?"}, "reward_model": {"ground_truth": ["Ann", "Anne"]}}"#.into(),
+            r#"{"question": "Who?", "answers": {"text": ["Ann", "Ann", "Anne"], "answer_start": [1, 1, 9]}}"#.into(),
+            r#"{"data": [{"paragraphs": [{"qas": [{"question": "Who?", "answers": [{"text": "Ann"}, {"text": "Anne"}]}]}]}]}"#.into(),
+            r#"{"question": "Who?", "answer": {"value": "Ann", "aliases": ["Anne", "Ann"]}}"#.into(),
+            r#"{"Data": [{"Question": "Who?", "Answer": {"Value": "Ann", "Aliases": ["Anne"]}}]}"#.into(),
+        ] {
+            let read = read_text(&file).unwrap().remove(0);
+            assert_eq!((&*read.question, &*read.answers.join("|")), ("Who?", "Ann|Anne"), "{file}");
+        }
+    }
+
+    #[test]
+    fn a_workbook_is_read_and_a_bad_row_is_named() {
+        let workbook = |last_answer: &str| {
+            let text = |text: &str| format!(r#"<c t="inlineStr"><is><t>{text}</t></is></c>"#);
+            let rows = [text("Questions"), text("Question") + &text("Answer"), text("When?") + last_answer];
+            let sheet = format!(
+                "<worksheet><sheetData><row>{}</row></sheetData></worksheet>",
+                rows.join("</row><row>")
+            );
+            let relation = |kind: &str, target: &str| {
+                let kind =
+                    format!("http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}");
+                format!(
+                    r#"<Relationships><Relationship Id="a" Type="{kind}" Target="{target}"/></Relationships>"#
+                )
+            };
+            let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+            for (name, xml) in [
+                ("_rels/.rels", &*relation("officeDocument", "xl/workbook.xml")),
+                ("xl/workbook.xml", r#"<workbook><sheets><sheet name="Quiz" r:id="a"/></sheets></workbook>"#),
+                ("xl/_rels/workbook.xml.rels", &relation("worksheet", "worksheets/a.xml")),
+                ("xl/worksheets/a.xml", &sheet),
+            ] {
+                archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+                std::io::Write::write_all(&mut archive, xml.as_bytes()).unwrap();
+            }
+            archive.finish().unwrap().into_inner()
+        };
+        assert_eq!(read_text(workbook("<c><v>1874</v></c>")).unwrap()[0].answers, ["1874"]);
+        assert!(read_text(workbook("")).unwrap_err().contains("sheet Quiz, row 3: it has no `answers`"));
+    }
+
+    #[cfg(feature = "parquet")]
+    #[test]
+    fn a_parquet_file_is_read() {
+        use parquet::data_type::ByteArrayType;
+        let schema = "message row { required binary question (UTF8); required binary answer (UTF8); }";
+        let schema = parquet::schema::parser::parse_message_type(schema).unwrap();
+        let mut file =
+            parquet::file::writer::SerializedFileWriter::new(Vec::new(), schema.into(), Default::default())
+                .unwrap();
+        let mut group = file.next_row_group().unwrap();
+        for text in ["Who?", "Zoë"] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<ByteArrayType>().write_batch(&[text.into()], None, None).unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+        assert_eq!(read_text(file.into_inner().unwrap()).unwrap()[0].answers, ["Zoë"]);
+    }
+
+    #[test]
     fn of_several_questions_that_are_too_long_the_longest_is_named() {
         let rows = [1, 2000, 3000, 1000].map(|words| format!("{},Ann\n", "Who ".repeat(words)));
         let error = read_text(format!("question,answer\n{}", rows.concat())).unwrap_err();
@@ -208,7 +276,7 @@ mod tests {
             (own.replace("-2", "\"low\""), "line 1: the `weight` of item 2 of `rubrics`"),
             (scholar.replace("\"B\"", "\" \""), "item 1: item 2 of `other_properties` has no `text`"),
             (tulu.replace("]}\"", "\""), "`ground_truth` is not JSON"),
-            ("PAR1\u{15}".into(), "it is Parquet"),
+            ("PAR1\u{15}".into(), "Parquet"),
         ] {
             assert!(rubrics(&text).is_err_and(|error| error.contains(problem)), "{:?}", rubrics(&text));
         }

@@ -1,6 +1,9 @@
-//! Reads records from JSON Lines, a JSON list or a table. Each error names its line or item.
+//! Reads records from JSON Lines, a JSON list, Parquet, a workbook or a table. Each error names its line or item.
 
+#[cfg(feature = "parquet")]
+mod parquet;
 mod table;
+mod workbook;
 
 use std::path::Path;
 
@@ -8,7 +11,7 @@ use corrobora_retrieval::documents::charset;
 use serde_json::Value;
 
 /// Data sets keep their list under one of these keys, unless it is the whole file.
-const LIST_KEYS: [&str; 5] = ["data", "questions", "examples", "rows", "items"];
+const LIST_KEYS: [&str; 6] = ["data", "Data", "questions", "examples", "rows", "items"];
 
 /// Skips blank lines, and refuses a file with no row. A table's header is the first row that names one of `columns`.
 /// If `columns` is empty, only JSON is read.
@@ -26,16 +29,21 @@ pub fn read<T>(
     let is_named_json =
         path.extension().is_some_and(|end| end.to_string_lossy().to_lowercase().contains("json"));
     let rows = match bytes.trim_ascii_start() {
-        [b'P', b'A', b'R', b'1', ..] => Err("it is Parquet; export it as JSON Lines".into()),
-        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, ..] => {
-            Err("it is a workbook or an archive; save it as CSV".into())
+        #[cfg(feature = "parquet")]
+        [b'P', b'A', b'R', b'1', ..] => parquet::read(path, parse),
+        #[cfg(not(feature = "parquet"))]
+        [b'P', b'A', b'R', b'1', ..] => {
+            Err("it is Parquet, which needs a build with the feature `parquet`".into())
         }
+        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, ..] => workbook::read(bytes, columns, parse),
         [0x1F, 0x8B, ..] => Err("it is compressed; unpack it first".into()),
         [b'[', ..] => {
             parse_list(serde_json::from_slice(bytes).map_err(|error| unusable(error.to_string()))?, parse)
         }
         [b'{', ..] => match serde_json::from_slice(bytes) {
-            Ok(ref object) if let Some(items) = nested_list(object) => parse_list(items.clone(), parse),
+            Ok(ref object) if let Some(items) = nested_list(object) => {
+                parse_list(items.iter().flat_map(squad_questions).collect(), parse)
+            }
             Ok(object) if bytes.trim_ascii().contains(&b'\n') => parse_list(vec![object], parse),
             _ => parse_lines(bytes, parse),
         },
@@ -57,6 +65,16 @@ pub(super) fn normalise_key(name: &str) -> String {
 fn nested_list(object: &Value) -> Option<&Vec<Value>> {
     let mut lists = LIST_KEYS.iter().filter_map(|key| object[key].as_array());
     lists.find(|items| items.first().is_some_and(Value::is_object))
+}
+
+/// SQuAD's own files hold articles, whose paragraphs hold the questions. Any other item is returned as it is.
+fn squad_questions(item: &Value) -> Vec<Value> {
+    let Some(paragraphs) =
+        item["paragraphs"].as_array().filter(|it| it.iter().any(|it| it["qas"].is_array()))
+    else {
+        return vec![item.clone()];
+    };
+    paragraphs.iter().filter_map(|paragraph| paragraph["qas"].as_array()).flatten().cloned().collect()
 }
 
 fn parse_list<T>(items: Vec<Value>, parse: impl Fn(Value) -> Result<T, String>) -> Result<Vec<T>, String> {

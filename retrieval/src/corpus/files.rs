@@ -19,6 +19,8 @@ pub(super) type Files = BTreeMap<String, File>;
 
 pub(super) struct File {
     pub path: PathBuf,
+    /// Its folders below the corpus's root, and its name without the extension.
+    pub names: String,
     pub stamp: Stamp,
 }
 
@@ -58,7 +60,13 @@ pub(super) fn scan(roots: &[PathBuf], withheld: &[PathBuf]) -> (Files, Vec<Strin
             } else if metadata.is_file() && names.any(credentials::matches_file_name) {
                 warnings.push(skipped(credentials::CAUSE));
             } else if let (true, Ok(url)) = (metadata.is_file(), Url::from_file_path(entry.path())) {
-                files.insert(url.into(), File { path: entry.path().to_owned(), stamp: Stamp::of(&metadata) });
+                let below = entry.path().strip_prefix(root).ok().filter(|_| entry.depth() > 0);
+                let names = below.unwrap_or(entry.file_name().as_ref()).with_extension("");
+                let names = names.to_string_lossy().replace(std::path::MAIN_SEPARATOR, " ");
+                files.insert(
+                    url.into(),
+                    File { names, path: entry.path().to_owned(), stamp: Stamp::of(&metadata) },
+                );
             }
         }
     }

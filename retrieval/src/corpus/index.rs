@@ -13,13 +13,18 @@ use tantivy::{IndexReader, IndexWriter, ReloadPolicy, Term, doc};
 use super::files::{File, Files};
 use super::manifest::{self, Entry, Manifest};
 use super::{CorpusError, Summary, credentials};
+use crate::copies::Sketch;
 use crate::document::PAGE_BREAK;
 use crate::documents::{self, Contents, ReadError};
+use crate::words::Language;
 use crate::{Document, address, tables, title_links, words};
 
 /// This is part of the index folder's name. Raise it when the same files would be indexed differently.
-pub(super) const FORMAT: u32 = 7;
+pub(super) const FORMAT: u32 = 8;
 const ANALYZER: &str = "words";
+const EXACT_ANALYZER: &str = "whitespace";
+/// Every passage is found by this much of its document's keywords, and the first one by all of them.
+const KEYWORD_BYTES: usize = 300;
 const WRITER_BYTES: usize = 128 << 20;
 const BYTES_PER_REPORT: u64 = 256 << 10;
 
@@ -42,6 +47,12 @@ struct Fields {
     name: Field,
     text: Field,
     words: Field,
+    /// Codes such as `klm4471`, each in one spelling.
+    codes: Field,
+    /// The stems of the passage's own language, if that is not English, and that language's code.
+    stems: Field,
+    locations: Field,
+    sketch: Field,
     page: Field,
     published: Field,
     /// The rows of tables in the passage, with their headers, as JSON.
@@ -52,9 +63,11 @@ struct Fields {
 }
 
 fn schema() -> (Schema, Fields) {
-    let indexing =
-        TextFieldIndexing::default().set_tokenizer(ANALYZER).set_index_option(IndexRecordOption::WithFreqs);
-    let searched = TextOptions::default().set_indexing_options(indexing);
+    let indexing = TextFieldIndexing::default().set_index_option(IndexRecordOption::WithFreqs);
+    let searched = TextOptions::default().set_indexing_options(indexing.clone().set_tokenizer(ANALYZER));
+    // Most passages have none of these terms, so a field's length would say little.
+    let exact = TextOptions::default()
+        .set_indexing_options(indexing.set_tokenizer(EXACT_ANALYZER).set_fieldnorms(false));
     let mut schema = Schema::builder();
     let fields = Fields {
         file: schema.add_text_field("file", STRING | STORED),
@@ -64,6 +77,10 @@ fn schema() -> (Schema, Fields) {
         name: schema.add_text_field("name", STRING),
         text: schema.add_text_field("text", STORED),
         words: schema.add_text_field("words", searched),
+        codes: schema.add_text_field("codes", exact.clone()),
+        stems: schema.add_text_field("stems", exact),
+        locations: schema.add_text_field("locations", STORED),
+        sketch: schema.add_text_field("sketch", STORED),
         page: schema.add_u64_field("page", STORED),
         published: schema.add_text_field("published", STORED),
         tables: schema.add_text_field("tables", STORED),
@@ -170,7 +187,9 @@ impl Index {
                 withheld += 1;
                 return Ok(());
             }
-            self.add_document(writer, url, record, &document)?;
+            // The name of a file of records says nothing of any one of them.
+            let names = if document.url == url { &*file.names } else { "" };
+            self.add_document(writer, url, names, record, &document)?;
             let before = read;
             record += 1;
             read += document.text.len() as u64;
@@ -203,6 +222,7 @@ impl Index {
         &self,
         writer: &IndexWriter,
         file: &str,
+        file_names: &str,
         record: u64,
         document: &Document,
     ) -> tantivy::Result<()> {
@@ -210,16 +230,25 @@ impl Index {
         let identity = address::identity(&document.url);
         let mut page = document.page;
         let names = title_links::names_of(&document.title);
+        let language = Language::of(&document.text);
+        let sketch = Sketch::of(&document.text);
+        let file_names = file_names.strip_suffix(&*document.title).unwrap_or(file_names);
         for (range, part) in document.passage_ranges().into_iter().zip(0u64..) {
             let passage = &document.text[range.clone()];
+            let keywords = &*document.keywords;
+            let keywords =
+                if part == 0 { keywords } else { &keywords[..keywords.floor_char_boundary(KEYWORD_BYTES)] };
+            let searched =
+                [&document.title, file_names, keywords, &document.searched_text(range.clone())].join("\n");
             let mut entry = doc!(
                 fields.file => file,
                 fields.identity => identity.as_str(),
                 fields.url => document.url.as_str(),
                 fields.title => document.title.as_str(),
                 fields.text => passage,
-                fields.words => document.title.as_str(),
-                fields.words => document.searched_text(range.clone()),
+                fields.words => searched.as_str(),
+                fields.codes => Vec::from_iter(words::codes(&searched)).join(" "),
+                fields.sketch => sketch.0.as_str(),
                 fields.record => record,
                 fields.part => part,
             );
@@ -232,6 +261,16 @@ impl Index {
             }
             if let Some(published) = &document.published {
                 entry.add_text(fields.published, published);
+            }
+            if let Some(language) = language {
+                let stems =
+                    words::tokenise(&searched).into_iter().map(|word| language.term(&searched[word.range]));
+                entry.add_text(fields.stems, Vec::from_iter(stems).join(" "));
+                entry.add_text(fields.stems, language.code());
+            }
+            let locations = document.locations.of_slice(range.clone());
+            if !locations.is_empty() {
+                entry.add_text(fields.locations, serde_json::to_string(&locations)?);
             }
             let tables = tables::of_slice(&document.tables, range);
             if !tables.is_empty() {

@@ -59,14 +59,16 @@ struct CitedSource {
     quotes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pages: Vec<Option<u32>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    locations: Vec<Option<corrobora::Location>>,
 }
 
 impl From<Outcome> for ResearchOutput {
     fn from(Outcome { run_id, status, answer, graph, warnings, .. }: Outcome) -> Self {
         let mut sources = Vec::new();
-        for corrobora::Evidence { id, url, title, quotes, pages, .. } in graph.evidence {
+        for corrobora::Evidence { id, url, title, quotes, pages, locations, .. } in graph.evidence {
             if answer.citations.contains(&id) {
-                sources.push(CitedSource { id, url, title, quotes, pages });
+                sources.push(CitedSource { id, url, title, quotes, pages, locations });
             }
         }
         let contradicted = graph.claims.into_iter().filter(|claim| claim.status == ClaimStatus::Contradicted);

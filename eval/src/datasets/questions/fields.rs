@@ -13,7 +13,7 @@ use crate::datasets::rows::normalise_key;
 
 pub(super) const QUESTION_KEYS: [&str; 6] =
     ["question", "problem", "query", "initial_prompt", "prompt", "questions"];
-const ANSWER_KEYS: [&str; 8] = [
+const ANSWER_KEYS: [&str; 10] = [
     "answers",
     "answer",
     "golden_answers",
@@ -22,9 +22,11 @@ const ANSWER_KEYS: [&str; 8] = [
     "correct_answer",
     "expected_answer",
     "ground_truth",
+    "target",
+    "solution",
 ];
 const URL_KEYS: [&str; 3] = ["gold_urls", "wiki_links", "urls"];
-const ID_KEYS: [&str; 4] = ["id", "task_id", "case_id", "question_id"];
+const ID_KEYS: [&str; 5] = ["id", "task_id", "case_id", "question_id", "questionid"];
 const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!"];
 /// A shorter question may be a plain word that happens to be valid base64.
 const MIN_CIPHERTEXT_BYTES: usize = 16;
@@ -38,12 +40,11 @@ static PYTHON_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn parse_question(row: Value) -> Result<Question, String> {
     let Value::Object(fields) = row else { return Err("it is not an object".into()) };
     let fields = fields.into_iter().map(|(key, value)| (normalise_key(&key), value)).collect();
-    let fields = flatten_ground_truth(fields)?;
+    let fields = flatten_answers(flatten_ground_truth(flatten_verl(fields))?);
     let is_sealed = is_encrypted(&fields);
     let row = Value::Object(if is_sealed { decrypt(fields)? } else { fields });
-    let last_user_turn = row["messages"].as_array().into_iter().flatten().rfind(|it| it["role"] == "user");
     let question = QUESTION_KEYS.iter().find_map(|key| row[key].as_str());
-    let question = question.or_else(|| last_user_turn?["content"].as_str());
+    let question = question.or_else(|| last_user_turn(&row));
     let question = question.map(str::trim).filter(|it| it.contains(char::is_alphanumeric));
     let first = |keys: &[&str]| strings_under(&row, keys).ok()?.into_iter().next();
     let mut answers = strings_under(&row, &ANSWER_KEYS)?;
@@ -58,6 +59,45 @@ pub(super) fn parse_question(row: Value) -> Result<Question, String> {
         rubrics: rubrics::parse_rubrics(&row)?,
         facts: strings_under(&row, &["facts"])?,
     })
+}
+
+/// Reads the question of a chat, which TRL and verl keep under `prompt`.
+fn last_user_turn(row: &Value) -> Option<&str> {
+    let turns = row["messages"].as_array().or(row["prompt"].as_array())?;
+    let content = &turns.iter().rfind(|turn| turn["role"] == "user")?["content"];
+    content.as_str().or_else(|| content.as_array()?.iter().find_map(|part| part["text"].as_str()))
+}
+
+/// verl keeps the answer in `reward_model`. Its `extra_info` may have the question without the prompt's instructions.
+fn flatten_verl(mut fields: Map<String, Value>) -> Map<String, Value> {
+    for (table, key) in [("reward_model", "ground_truth"), ("extra_info", "question")] {
+        if let Some(value) =
+            fields.get(table).and_then(|table| table.get(key)).filter(|it| !it.is_null()).cloned()
+        {
+            fields.entry(key).or_insert(value);
+        }
+    }
+    fields
+}
+
+/// Takes the texts out of SQuAD's `{"text": …}` and TriviaQA's `{"value": …, "aliases": …}`.
+fn flatten_answers(mut fields: Map<String, Value>) -> Map<String, Value> {
+    let texts_of = |value: &Value| -> Option<Vec<Value>> {
+        let parts =
+            ["text", "value", "Value", "aliases", "Aliases"].into_iter().filter_map(|key| value.get(key));
+        let parts =
+            Vec::from_iter(parts.map(|part| part.as_array().cloned().unwrap_or_else(|| vec![part.clone()])));
+        (!parts.is_empty()).then(|| parts.concat())
+    };
+    for key in ["answers", "answer"] {
+        let Some(answers) = fields.get_mut(key) else { continue };
+        let items = answers.as_array().map_or(std::slice::from_ref(answers), Vec::as_slice);
+        if let Some(texts) = items.iter().map(texts_of).collect::<Option<Vec<_>>>() {
+            let mut seen = HashSet::new();
+            *answers = texts.concat().into_iter().filter(|text| seen.insert(text.to_string())).collect();
+        }
+    }
+    fields
 }
 
 /// DR Tulu keeps a row's `query` and `rubrics` in `ground_truth`, as an object or as JSON text.

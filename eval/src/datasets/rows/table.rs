@@ -17,11 +17,7 @@ pub(super) fn read<T>(
         format!("it is neither JSON nor a table with a header that names one of {}", columns.join(", "))
     })?;
     let header = column_names(&header_row);
-    for name in header.iter().filter(|name| columns.contains(&name.as_str()) || name.contains("answer")) {
-        if header.iter().filter(|other| *other == name).count() > 1 {
-            return Err(format!("line {}: two columns are called `{name}`", header_row.line));
-        }
-    }
+    check_header(&header, columns).map_err(|problem| format!("line {}: {problem}", header_row.line))?;
     let mut records = Vec::new();
     // Concatenated files repeat their header.
     for row in rows(text, delimiter).filter(|row| row.line > header_row.line && column_names(row) != header) {
@@ -29,6 +25,34 @@ pub(super) fn read<T>(
         records.push(record.map_err(|problem| format!("line {}: {problem}", row.line))?);
     }
     Ok(records)
+}
+
+/// Reads rows that are already split into cells, each with its number. Returns `None` if no row is a header.
+pub(super) fn read_cells<T>(
+    rows: impl Iterator<Item = (Vec<String>, usize)>,
+    columns: &[&str],
+    parse: impl Fn(Value) -> Result<T, String>,
+) -> Option<Result<Vec<T>, String>> {
+    let names = |cells: &[String]| Vec::from_iter(cells.iter().map(|cell| normalise_key(cell)));
+    let mut rows = rows.filter(|(cells, _)| cells.iter().any(|cell| !cell.is_empty()));
+    // A title may be a column's name, alone in its row.
+    let is_header = |names: &Vec<String>| {
+        names.iter().any(|name| columns.contains(&name.as_str()))
+            && names.iter().filter(|name| !name.is_empty()).count() > 1
+    };
+    let header = rows.by_ref().take(MAX_ROWS_ABOVE_HEADER).map(|(cells, _)| names(&cells)).find(is_header)?;
+    let records = rows.map(|(cells, number)| {
+        parse(fields(&header, &cells)).map_err(|problem| format!("row {number}: {problem}"))
+    });
+    Some(check_header(&header, columns).and_then(|()| records.collect()))
+}
+
+fn check_header(header: &[String], columns: &[&str]) -> Result<(), String> {
+    let mut needed = header.iter().filter(|name| columns.contains(&name.as_str()) || name.contains("answer"));
+    match needed.find(|name| header.iter().filter(|other| other == name).count() > 1) {
+        Some(name) => Err(format!("two columns are called `{name}`")),
+        None => Ok(()),
+    }
 }
 
 /// Returns the delimiter that gives the widest header naming one of `columns`, and that header's row.
@@ -64,8 +88,12 @@ fn to_object(
             "it has more cells than the header; put text that holds {delimiter:?} in quotes"
         ));
     }
-    let fields = header.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
-    Ok(fields.map(|(name, cell)| (name, cell_value(name, cell))).collect())
+    Ok(fields(header, cells))
+}
+
+fn fields(header: &[String], cells: &[String]) -> Value {
+    let filled = header.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
+    filled.map(|(name, cell)| (name, cell_value(name, cell))).collect()
 }
 
 /// Numbers in brackets are a list of answers only in a table, which has no other way to write one.

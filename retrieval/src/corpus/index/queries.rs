@@ -1,19 +1,39 @@
 //! Queries on the index: search, title links, whole documents and the fingerprint.
 
+use std::collections::{BTreeSet, HashMap};
+
 use tantivy::collector::{DocSetCollector, TopDocs};
-use tantivy::query::{BooleanQuery, BoostQuery, Occur, Query, TermQuery};
+use tantivy::query::{
+    BooleanQuery, BoostQuery, ConstScoreQuery, DisjunctionMaxQuery, Occur, Query, TermQuery,
+};
 use tantivy::schema::{Field, IndexRecordOption, Value};
 use tantivy::{DocAddress, Score, Searcher, TantivyDocument, Term};
 
 use super::Index;
+use crate::copies::{Sketch, Wording};
 use crate::filter::Filter;
 use crate::title_links::{self, LinkContext};
+use crate::words::{LANGUAGES, Language};
 use crate::{Document, SearchRequest, address, words};
 
 /// Title words are also indexed with the passage's words. This weight is added to that.
 const TITLE_WEIGHT: f32 = 0.3;
 /// The words around a mention choose among the documents that share the name.
 const CONTEXT_WEIGHT: f32 = 0.2;
+
+/// A word that matches only by the stem of another language than English counts this much of a full match.
+const STEM_WEIGHT: f32 = 0.9;
+const SHORT_BYTES: usize = 200;
+/// A passage is tested for being a copy if it shares this much of its wording with a better result.
+const OVERLAPPING_SHARE: f32 = 0.2;
+
+#[derive(Default)]
+struct Wordings {
+    /// There is one for each result so far.
+    passages: Vec<Wording>,
+    /// The whole sources of results, by their URLs.
+    sources: HashMap<String, Wording>,
+}
 
 struct Passage {
     /// The passage's file, record number and part number.
@@ -27,7 +47,7 @@ fn term(field: Field, word: &str, weight: f32) -> Box<dyn Query> {
 }
 
 impl Index {
-    /// Ranks passages by BM25, and drops duplicates.
+    /// Ranks passages by BM25, and drops those that are copies of better ones.
     pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
         let query = BooleanQuery::union(self.clauses(&request.query, 1.0));
         let found = self.best(&query, request.limit, &request.filter)?;
@@ -64,10 +84,70 @@ impl Index {
     }
 
     fn clauses(&self, text: &str, weight: f32) -> Vec<Box<dyn Query>> {
-        let both = |word: String| {
-            [term(self.fields.words, &word, weight), term(self.fields.title, &word, weight * TITLE_WEIGHT)]
+        let fields = self.fields;
+        let searcher = self.reader.searcher();
+        let is_present = |language: &Language| {
+            searcher
+                .doc_freq(&Term::from_field_text(fields.stems, language.code()))
+                .is_ok_and(|count| count > 0)
         };
-        words::query_terms(text).into_iter().flat_map(both).collect()
+        let languages = Vec::from_iter(LANGUAGES.into_iter().filter(is_present));
+        let mut clauses = Vec::new();
+        for word in words::query_words(text) {
+            let mut forms = vec![term(fields.words, &word.term, weight)];
+            for stem in languages.iter().map(|language| language.term(&text[word.range.clone()])) {
+                // A stem is rare in the index merely because its language is, so it is weighed as the word itself would be.
+                let own = searcher.doc_freq(&Term::from_field_text(fields.stems, &stem)).unwrap_or(0);
+                let plain = searcher.doc_freq(&Term::from_field_text(fields.words, &word.term)).unwrap_or(0);
+                if own > 0 {
+                    let idf =
+                        ((searcher.num_docs() + 1) as f32 / (own.max(plain) as f32 + 0.5)).ln().max(0.01);
+                    let query = term(fields.stems, &stem, 1.0);
+                    forms.push(Box::new(ConstScoreQuery::new(query, idf * weight * STEM_WEIGHT)));
+                }
+            }
+            clauses.push(if forms.len() == 1 {
+                forms.remove(0)
+            } else {
+                Box::new(DisjunctionMaxQuery::new(forms))
+            });
+            clauses.push(term(fields.title, &word.term, weight * TITLE_WEIGHT));
+        }
+        let codes = BTreeSet::from_iter(words::codes(text));
+        clauses.extend(codes.iter().map(|code| term(fields.codes, code, weight)));
+        clauses
+    }
+
+    /// Whether a result from another source already says all that this passage does. `wordings` keeps what was parsed.
+    fn is_copy(
+        &self,
+        passage: &Document,
+        found: &[(Score, Document)],
+        wordings: &mut Wordings,
+    ) -> tantivy::Result<bool> {
+        // A short text is not understood without its title.
+        let text_of = |document: &Document| match document.text.len() < SHORT_BYTES {
+            true => format!("{}\n{}", document.title, document.text),
+            false => document.text.clone(),
+        };
+        let wording = Wording::of(&text_of(passage));
+        for ((_, other), other_wording) in found.iter().zip(&wordings.passages) {
+            if other.url == passage.url || wording.share_in(other_wording) < OVERLAPPING_SHARE {
+                continue;
+            }
+            // Copies are seldom cut into the same passages, so the whole of the other source is compared.
+            if !wordings.sources.contains_key(&other.url) {
+                let whole = self.document(&other.url)?.unwrap_or_else(|| other.clone());
+                wordings
+                    .sources
+                    .insert(other.url.clone(), Wording::of(&format!("{}\n{}", whole.title, whole.text)));
+            }
+            if wording.is_repeated_by(&wordings.sources[&other.url]) {
+                return Ok(true);
+            }
+        }
+        wordings.passages.push(wording);
+        Ok(false)
     }
 
     fn best(
@@ -79,6 +159,7 @@ impl Index {
         let searcher = self.reader.searcher();
         let mut depth = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
         let mut found: Vec<(Score, Document)> = Vec::new();
+        let mut wordings = Wordings::default();
         let mut seen = 0;
         // Duplicates and the filter may use up the best candidates, so each pass fetches more.
         loop {
@@ -91,7 +172,9 @@ impl Index {
                 if filter.admits(&passage) {
                     let is_excerpt = searcher.doc_freq(&self.identity(&passage.url))? > 1;
                     let document = Document { is_excerpt, ..passage.excerpt(0..passage.text.len()) };
-                    if found.iter().all(|(_, other)| *other != document) {
+                    if found.iter().all(|(_, other)| *other != document)
+                        && !self.is_copy(&document, &found, &mut wordings)?
+                    {
                         found.push((score, document));
                     }
                 }
@@ -159,6 +242,8 @@ impl Index {
                 page: u32::try_from(number(fields.page)).ok().filter(|&page| page > 0),
                 published: Some(text(fields.published).to_owned()).filter(|date| !date.is_empty()),
                 tables: serde_json::from_str(text(fields.tables)).unwrap_or_default(),
+                locations: serde_json::from_str(text(fields.locations)).unwrap_or_default(),
+                sketch: Sketch(text(fields.sketch).to_owned()),
                 ..Document::new(text(fields.url), text(fields.title), text(fields.text))
             },
         })

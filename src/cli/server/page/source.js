@@ -32,12 +32,24 @@ function marked(text, quotes) {
   return [pieces, shown(done)];
 }
 
-function passageViews(passages, quotes) {
+// Says where a quote is, as the exports do.
+function placeOf({ pages, locations }, index) {
+  const { attachment, page = pages?.[index], slide, sheet, row, cell, heading, ocr } = locations?.[index] ?? {};
+  const parts = [
+    attachment && `attachment “${attachment}”`, page && `p. ${page}`, slide && `slide ${slide}`, sheet && `sheet “${sheet}”`,
+    row && `row ${row}`, cell && `cell ${cell}`, heading && `under “${heading}”`, ocr && "OCR",
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
+function passageViews(passages, source) {
+  const { quotes } = source;
   let left = quotes;
   const views = passages.map(({ text, is_excerpt, page, published, caveat }) => {
     const own = left.filter((quote) => text.includes(quote));
     left = left.filter((quote) => !own.includes(quote));
-    const about = [is_excerpt ? "An excerpt" : "The whole text", page && `from page ${page}`, published, caveat];
+    const places = [...new Set(own.map((quote) => placeOf(source, quotes.indexOf(quote))))];
+    const about = [is_excerpt ? "An excerpt" : "The whole text", page && `from page ${page}`, published, ...places, caveat];
     return own.length > 0 && [
       h("p", { class: "faint" }, h("small", {}, about.filter(Boolean).join(" · "))),
       h("blockquote", { dir: "auto" }, marked(text, own)),
@@ -64,10 +76,10 @@ export async function showSource(runId, source, graph, signal) {
   const address = /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url) : url;
   dialog.replaceChildren(
     h("header", {},
-      h("div", {}, h("h2", { id: "source-title" }, id && `${id} `, h("bdi", {}, title || url)), h("small", {}, address)),
+      h("div", {}, h("h2", { id: "source-title" }, id && `${id} `, h("bdi", {}, title || url)), h("small", {}, address, source.copy_of && ` · a copy of ${source.copy_of}`)),
       quotes.length > 1 && button("next", {}, `Next of ${pluralize(quotes.length, "quote")}`),
       button("close", { autofocus: true }, "Close")),
-    h("article", { tabindex: 0 }, passageViews(passages, quotes), linkedClaims(source, graph)));
+    h("article", { tabindex: 0 }, passageViews(passages, source), linkedClaims(source, graph)));
   dialog.showModal();
   visit(0);
 }
