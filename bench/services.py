@@ -43,6 +43,9 @@ class Services:
         try:
             while True:
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
+                if head.startswith(b"get "):
+                    writer.write(b"HTTP/1.1 404 -\r\ncontent-length: 0\r\n\r\n")
+                    continue
                 length = int(head.partition(b"content-length:")[2].split()[0])
                 status, kind, text = await self.reply(json.loads(await reader.readexactly(length)))
                 headers = f"HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\ncontent-length: {len(text.encode())}"

@@ -7,8 +7,8 @@ mod engine;
 
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::journal::FORMAT_VERSION;
-use corrobora_runtime::model::{Message, Request, Role, Speaker};
-use corrobora_runtime::schema::Schema;
+use corrobora_runtime::model::Role;
+use corrobora_runtime::model_check::check_model;
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -125,28 +125,25 @@ async fn service(inner: &Inner, name: &str, address: Option<&str>) -> Result<Str
 
 async fn model(inner: &Inner, role: Role, events: &Sink<Event>) -> Result<String, Error> {
     let binding = inner.models.binding(&inner.settings.pinned(), role, events).await?;
-    let request = Request {
-        task: "check",
-        messages: vec![Message::new(Speaker::User, "Reply in JSON, as {\"ready\": true}.")],
-        schema: Schema::object([("ready", Schema::Boolean)]),
-        max_tokens: 32,
-        context_tokens: 4096,
-        temperature: 0.0,
-        seed: 0,
-        origin: Default::default(),
-    };
     let started = Instant::now();
-    let reply =
-        binding.endpoint.complete(&*binding.model, &request, |_, _| {}).await.map_err(Error::failure)?;
+    let reply = check_model(&binding.endpoint, &*binding.model).await.map_err(Error::failure)?;
+    let seconds = started.elapsed().as_secs_f64();
     let options = inner.settings.options_of(role);
     let kind = if options.endpoint_name().is_some() { "the host's" } else { "embedded" };
     let model = format!("{} ({})", binding.model.name(), options.server().unwrap_or(kind));
-    corrobora_runtime::reply::parse(&reply, &request.schema).map_err(|problem| {
+    let reply = reply.map_err(|problem| {
         Error::failed(format!(
             "{model} gave no usable JSON ({problem}); try another model, or raise reasoning_tokens"
         ))
     })?;
-    Ok(format!("{model} replied in {:.1} s", started.elapsed().as_secs_f64()))
+    let mut detail = format!("{model} replied in {seconds:.1} s");
+    if let Some(window) = binding.model.context_window().await {
+        detail += &format!(", context window: {window}");
+    }
+    if reply.schema_refused {
+        detail += ", but its server enforces no schema";
+    }
+    Ok(detail)
 }
 
 #[cfg(feature = "local")]

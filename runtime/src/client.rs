@@ -4,21 +4,31 @@ mod anthropic;
 mod api_error;
 mod body;
 mod capabilities;
+mod discovery;
 mod openai;
+mod partial_reply;
+mod thought;
+mod user_fields;
+mod wire_request;
+mod wire_schema;
 
 use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Response, Url};
+use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::model::{Model, ModelError, Reply, Request};
 use crate::{lock, tokens};
 use api_error::ApiError;
-use capabilities::{SchemaSupport, ServerCapabilities};
+use capabilities::ServerCapabilities;
+use discovery::Vendor;
+use partial_reply::{FinishReason, PartialReply};
+use wire_request::WireRequest;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TEXT_BYTES: usize = 256 << 10;
@@ -28,6 +38,15 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 pub enum Api {
     OpenAi,
     Anthropic,
+}
+
+impl Api {
+    fn route(self) -> &'static [&'static str] {
+        match self {
+            Self::OpenAi => &["chat", "completions"],
+            Self::Anthropic => &["messages"],
+        }
+    }
 }
 
 /// This type is not `Debug`, because it holds the API key.
@@ -49,29 +68,12 @@ pub struct ServerConfig {
 
 pub struct ServerModel {
     config: ServerConfig,
-    url: Url,
+    /// The address that the API's routes are under, which usually ends in `/v1`.
+    base_url: Url,
     http: reqwest::Client,
+    vendor: OnceCell<Vendor>,
     capabilities: Mutex<ServerCapabilities>,
     last_activity: Mutex<Option<Instant>>,
-}
-
-/// A reply that is being assembled from streamed events, or from one JSON body.
-#[derive(Default)]
-struct PartialReply {
-    text: String,
-    finish_reason: Option<FinishReason>,
-    has_reasoning: bool,
-    prompt_tokens: Option<u64>,
-    cached_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum FinishReason {
-    Stop,
-    Length,
-    Refused,
-    Aborted,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,12 +110,9 @@ impl ServerModel {
         if config.key.as_deref().is_some_and(|key| HeaderValue::from_str(key).is_err()) {
             return Err(format!("{} holds characters that no key has; set it again", config.key_variable));
         }
-        let route = match config.api {
-            Api::OpenAi => "/chat/completions",
-            Api::Anthropic => "/messages",
-        };
-        let base = url.path().trim_end_matches('/').trim_end_matches(route);
-        let path = format!("{}{route}", if base.is_empty() { "/v1" } else { base });
+        let route = format!("/{}", config.api.route().join("/"));
+        let base = url.path().trim_end_matches('/').trim_end_matches(&route);
+        let path = if base.is_empty() { "/v1" } else { base }.to_owned();
         url.set_path(&path);
 
         // A redirect would carry the key to an address that the user did not name.
@@ -128,41 +127,73 @@ impl ServerModel {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(&error)))?;
-        let capabilities = Mutex::new(ServerCapabilities::initial(&url, config.reasoning_tokens));
-        Ok(Self { config, url, http, capabilities, last_activity: Mutex::new(None) })
+        Ok(Self {
+            vendor: OnceCell::new_with(Vendor::of_host(&url)),
+            capabilities: Mutex::new(ServerCapabilities::new(config.reasoning_tokens)),
+            last_activity: Mutex::new(None),
+            base_url: url,
+            config,
+            http,
+        })
     }
 
-    async fn send(
-        &self,
-        request: &Request,
-        capabilities: &ServerCapabilities,
-    ) -> Result<PartialReply, AttemptError> {
-        let ServerConfig { api, model, key, .. } = &self.config;
-        let post = self.http.post(self.url.clone());
-        let post =
-            match api {
-                Api::OpenAi => post.json(&openai::request_body(model, request, capabilities)),
-                Api::Anthropic => post
-                    .header("anthropic-version", "2023-06-01")
-                    .json(&anthropic::request_body(model, request, capabilities)),
-            };
-        let post = match (api, key) {
-            (Api::OpenAi, Some(key)) => post.bearer_auth(key),
-            (Api::Anthropic, Some(key)) => post.header("x-api-key", key),
-            (_, None) => post,
+    fn with_headers(&self, request: RequestBuilder) -> RequestBuilder {
+        let request = match self.config.api {
+            Api::OpenAi => request,
+            Api::Anthropic => request.header("anthropic-version", "2023-06-01"),
         };
-        let mut response = post.send().await?;
+        match (self.config.api, &self.config.key) {
+            (Api::OpenAi, Some(key)) => request.bearer_auth(key),
+            (Api::Anthropic, Some(key)) => request.header("x-api-key", key),
+            (_, None) => request,
+        }
+    }
+
+    async fn send(&self, body: &Value) -> Result<PartialReply, AttemptError> {
+        let post = self.http.post(self.api_url(self.config.api.route())).json(body);
+        let mut response = self.with_headers(post).send().await?;
         if response.status().is_success() {
             return self.read_reply(response).await;
         }
-        let mut body = Vec::new();
-        while let Ok(Some(chunk)) = response.chunk().await
-            && body.len() < MAX_ERROR_BYTES
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let body = body::read_at_most(&mut response, MAX_ERROR_BYTES).await;
         let status = response.status().as_u16();
         Err(AttemptError::Api(ApiError::from_response(status, response.headers(), &body)))
+    }
+
+    /// Sends the request, giving up one thing after another that the server refuses.
+    async fn negotiate(
+        &self,
+        request: &Request,
+        capabilities: &mut ServerCapabilities,
+    ) -> Result<(WireRequest, PartialReply), AttemptError> {
+        let vendor = self.vendor().await;
+        let mut refused: Option<(Value, ApiError)> = None;
+        loop {
+            let wire = WireRequest::new(request, &self.config, vendor, capabilities);
+            let body = wire.body(&self.config, vendor, capabilities);
+            let error = match refused.take() {
+                // Not every fallback changes every request.
+                Some((refused_body, error)) if refused_body == body => error,
+                _ => match self.send(&body).await {
+                    Err(AttemptError::Api(error)) => error,
+                    result => return result.map(|reply| (wire, reply)),
+                },
+            };
+            if error.is_cut_off() {
+                let reply = PartialReply::spent_on_reasoning(wire.request.max_tokens);
+                return Ok((wire, reply));
+            }
+            if !capabilities.fall_back(&error, request) {
+                return Err(AttemptError::Api(error));
+            }
+            tracing::debug!(
+                server = self.config.base_url,
+                task = request.task,
+                ?capabilities,
+                "falling back"
+            );
+            refused = Some((body, error));
+        }
     }
 
     async fn read_reply(&self, response: Response) -> Result<PartialReply, AttemptError> {
@@ -212,40 +243,36 @@ impl ServerModel {
         }
     }
 
-    fn finish_reply(
-        &self,
-        request: &Request,
-        capabilities: &ServerCapabilities,
-        reply: PartialReply,
-    ) -> Result<Reply, ModelError> {
+    fn check_finished(&self, reply: &PartialReply) -> Result<(), ModelError> {
         let server = &self.config.base_url;
-        let cut_off = match reply.finish_reason {
-            Some(FinishReason::Stop) => false,
-            Some(FinishReason::Length) => true,
+        match reply.finish_reason {
+            Some(FinishReason::Stop | FinishReason::Length | FinishReason::SchemaNotMet) => Ok(()),
             Some(FinishReason::Refused) => {
-                return Err(ModelError::Rejected(format!("the model at {server} refused to reply")));
+                let cause = api_error::redact(&reply.refusal, self.config.key.as_deref());
+                let cause = if cause.is_empty() { cause } else { format!(" ({cause})") };
+                Err(ModelError::Rejected(format!("the model at {server} refused to reply{cause}")))
             }
             Some(FinishReason::Aborted) | None => {
-                return Err(ModelError::transient(format!("{server} broke off its reply")));
+                Err(ModelError::transient(format!("{server} broke off its reply")))
             }
+        }
+    }
+
+    /// A fallback is remembered only once it has worked.
+    async fn remember(&self, mut learnt: ServerCapabilities, reply: &PartialReply) {
+        if reply.has_reasoning() {
+            learnt.note_reasoning(reply.finish_reason == Some(FinishReason::Length));
+        }
+        let needs_window = {
+            let mut capabilities = lock(&self.capabilities);
+            let is_first_thought = learnt.thinks && !capabilities.thinks;
+            capabilities.merge(&learnt);
+            is_first_thought && capabilities.window.is_none()
         };
-        // A fallback is remembered only once it has worked, and then applies to all later requests.
-        lock(&self.capabilities).merge(capabilities);
-        if let Some(window) = reply.prompt_tokens.and_then(|count| openai::detect_truncation(request, count))
-        {
-            return Err(ModelError::Overflow { window: Some(window) });
+        // Ollama lets reasoning overrun the window, and silently forgets the start of the prompt.
+        if needs_window {
+            self.context_window().await;
         }
-        if cut_off && (reply.has_reasoning || reply.text.contains("think>")) {
-            lock(&self.capabilities).merge(&capabilities.with_more_reasoning_tokens());
-        }
-        let estimated = Reply::estimated(request, reply.text);
-        Ok(Reply {
-            prompt_tokens: reply.prompt_tokens.unwrap_or(estimated.prompt_tokens),
-            completion_tokens: reply.completion_tokens.unwrap_or(estimated.completion_tokens),
-            cached_tokens: reply.cached_tokens.min(reply.prompt_tokens).unwrap_or(0),
-            cut_off,
-            ..estimated
-        })
     }
 }
 
@@ -258,37 +285,30 @@ impl Model for ServerModel {
     fn extra_tokens(&self, request: &Request) -> usize {
         let capabilities = lock(&self.capabilities);
         let is_schema_billed =
-            self.config.api == Api::Anthropic || capabilities.schema_support >= SchemaSupport::AnyJson;
+            self.config.api == Api::Anthropic || !capabilities.schema_support(request).is_enforced();
         let schema = is_schema_billed.then(|| tokens::estimate(&request.schema.to_json().to_string()));
-        capabilities.reasoning_tokens + schema.unwrap_or(0)
+        capabilities.reply_tokens(request).saturating_sub(request.max_tokens) + schema.unwrap_or(0)
     }
 
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
         let mut capabilities = lock(&self.capabilities).clone();
-        // Each pass gives up a feature or some reasoning tokens, so the loop ends.
-        loop {
-            let error = match self.send(request, &capabilities).await {
-                Ok(reply) => return self.finish_reply(request, &capabilities, reply),
-                Err(error) => error,
-            };
-            if let AttemptError::Api(api_error) = &error
-                && let Some(fallback) = capabilities.fallback_for(api_error)
-            {
-                capabilities = fallback;
-                continue;
-            }
-            match self.classify(error) {
-                // Reasoning tokens count against the context window, so they are cut before the prompt is.
-                ModelError::Overflow { window } if capabilities.reasoning_tokens > 0 => {
-                    let needed = request.estimated_prompt_tokens() + request.max_tokens;
-                    capabilities.reasoning_tokens = match window.map(|window| window.saturating_sub(needed)) {
-                        Some(left) if left < capabilities.reasoning_tokens => left,
-                        _ => capabilities.reasoning_tokens / 4,
-                    };
-                }
-                error => return Err(error),
-            }
+        let (wire, mut reply) =
+            self.negotiate(request, &mut capabilities).await.map_err(|error| self.classify(error))?;
+        self.check_finished(&reply)?;
+        reply.recover_text_from_reasoning();
+        self.remember(capabilities, &reply).await;
+        let truncation =
+            reply.prompt_tokens.and_then(|count| openai::detect_truncation(&wire.request, count));
+        if truncation.is_some() {
+            return Err(ModelError::Overflow { window: truncation });
         }
+        Ok(Reply { schema_refused: !wire.schema_support.is_enforced(), ..reply.into_reply(request) })
+    }
+
+    async fn context_window(&self) -> Option<usize> {
+        let window = self.look_up_window().await?;
+        lock(&self.capabilities).window = Some(window);
+        Some(window)
     }
 
     fn last_activity(&self) -> Option<Instant> {

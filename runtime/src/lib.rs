@@ -13,6 +13,7 @@ pub mod files;
 pub mod fingerprint;
 pub mod journal;
 pub mod model;
+pub mod model_check;
 pub mod queue;
 pub mod reply;
 pub mod schema;

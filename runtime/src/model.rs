@@ -130,10 +130,14 @@ pub struct Reply {
     /// How many prompt tokens came from the prefix cache, if the model reports it.
     #[serde(default)]
     pub cached_tokens: u64,
+    /// This includes the model's reasoning.
     pub completion_tokens: u64,
     /// The probability of the whole reply among those that its schema allows, if the model reports it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probability: Option<f32>,
+    /// Whether the server refused the schema, so that nothing made the reply fit it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub schema_refused: bool,
 }
 
 impl Reply {
@@ -145,6 +149,7 @@ impl Reply {
             cached_tokens: 0,
             cut_off: false,
             probability: None,
+            schema_refused: false,
             text,
         }
     }

@@ -1,11 +1,13 @@
 //! The subset of JSON Schema that every model server accepts.
 
 mod conform;
+mod render;
 
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 pub use conform::Conformed;
+pub(crate) use render::SchemaLimits;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schema {
@@ -29,13 +31,6 @@ pub enum Schema {
     AnyOf(Vec<Schema>),
 }
 
-/// Whether the JSON Schema includes lengths and ranges. Some strict servers reject them.
-#[derive(Clone, Copy, PartialEq)]
-enum Bounds {
-    Included,
-    Omitted,
-}
-
 impl Schema {
     pub fn object(fields: impl IntoIterator<Item = (&'static str, Schema)>) -> Self {
         Self::Object(fields.into_iter().map(|(name, field)| (name.to_owned(), field)).collect())
@@ -54,7 +49,7 @@ impl Schema {
     }
 
     pub fn to_json(&self) -> Value {
-        self.render(Bounds::Included)
+        self.to_json_within(SchemaLimits::UNLIMITED)
     }
 
     /// Reads the output of [`to_json`](Self::to_json), in which a thought looks like any other text.
@@ -114,49 +109,6 @@ impl Schema {
             _ => None,
         }
     }
-
-    pub fn to_json_without_bounds(&self) -> Value {
-        self.render(Bounds::Omitted)
-    }
-
-    fn render(&self, bounds: Bounds) -> Value {
-        let bounded = |mut schema: Value, limits: [(&str, Value); 2]| {
-            if bounds == Bounds::Included {
-                for (name, limit) in limits {
-                    schema[name] = limit;
-                }
-            }
-            schema
-        };
-        match self {
-            Self::Object(fields) => {
-                let properties: Map<String, Value> =
-                    fields.iter().map(|(name, field)| (name.to_string(), field.render(bounds))).collect();
-                let required: Vec<&str> = fields.iter().map(|(name, _)| &**name).collect();
-                let mut schema =
-                    json!({"type": "object", "required": required, "additionalProperties": false});
-                schema["properties"] = Value::Object(properties);
-                schema
-            }
-            Self::List { item, min, max } => {
-                let mut schema = json!({"type": "array"});
-                schema["items"] = item.render(bounds);
-                bounded(schema, [("minItems", json!(min)), ("maxItems", json!(max))])
-            }
-            Self::Text(max) | Self::Thought(max) => {
-                bounded(json!({"type": "string"}), [("minLength", json!(1)), ("maxLength", json!(max))])
-            }
-            Self::Integer { min, max } => {
-                bounded(json!({"type": "integer"}), [("minimum", json!(min)), ("maximum", json!(max))])
-            }
-            Self::Boolean => json!({"type": "boolean"}),
-            Self::Choice(options) => json!({"type": "string", "enum": options}),
-            Self::AnyOf(options) => {
-                let options = options.iter().map(|option| option.render(bounds)).collect();
-                Value::Object(Map::from_iter([("anyOf".to_owned(), Value::Array(options))]))
-            }
-        }
-    }
 }
 
 impl Serialize for Schema {
@@ -167,6 +119,8 @@ impl Serialize for Schema {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -177,6 +131,18 @@ mod tests {
             json!({"type": "object", "required": ["ids"], "additionalProperties": false, "properties": {
                 "ids": {"type": "array", "items": {"type": "string", "enum": ["E1"]}, "minItems": 0, "maxItems": 2}}})
         );
-        assert_eq!(schema.to_json_without_bounds()["properties"]["ids"].get("maxItems"), None);
+    }
+
+    #[test]
+    fn the_text_that_the_journal_hashes_keeps_its_order() {
+        let numbers = Schema::list(Schema::Integer { min: 1, max: 5000 }, 1, 3000);
+        assert_eq!(
+            serde_json::to_string(&Schema::object([("a", Schema::Thought(9000)), ("b", numbers)])).unwrap(),
+            concat!(
+                r#"{"type":"object","required":["a","b"],"additionalProperties":false,"properties":{"#,
+                r#""a":{"type":"string","minLength":1,"maxLength":9000},"b":{"type":"array","#,
+                r#""items":{"type":"integer","minimum":1,"maximum":5000},"minItems":1,"maxItems":3000}}}"#
+            )
+        );
     }
 }

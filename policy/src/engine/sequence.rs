@@ -150,6 +150,7 @@ impl Sequence {
             let reply = Reply {
                 text: self.vocabulary.decode(self.tokens.get(from..).unwrap_or_default()),
                 cut_off: !is_complete,
+                schema_refused: false,
                 probability: Some(self.logprob.exp()),
                 prompt_tokens: self.prompt_length as u64,
                 cached_tokens: self.cached_tokens.min(self.prompt_length) as u64,

@@ -1,20 +1,18 @@
-//! Anthropic's Messages wire format. The reply's schema is sent as a tool that the model must call.
+//! Anthropic's Messages wire format.
 
 use serde_json::{Value, json};
 
-use super::capabilities::ServerCapabilities;
-use super::{FinishReason, PartialReply};
-use crate::model::{Request, Speaker};
+use super::partial_reply::{FinishReason, PartialReply};
+use super::wire_request::WireRequest;
+use crate::model::Speaker;
 
-/// The tokens that wrap a tool call count as output.
-const TOOL_CALL_TOKENS: usize = 64;
-
-pub(super) fn request_body(model: &str, request: &Request, capabilities: &ServerCapabilities) -> Value {
+pub(super) fn request_body(model: &str, wire: &WireRequest) -> Value {
+    let request = &wire.request;
     let (system, messages): (Vec<_>, Vec<_>) =
-        capabilities.messages(request).into_iter().partition(|message| message.role == Speaker::System);
+        request.messages.iter().partition(|message| message.role == Speaker::System);
     let mut body = json!({
         "model": model,
-        "max_tokens": request.max_tokens + capabilities.reasoning_tokens + TOOL_CALL_TOKENS,
+        "max_tokens": request.max_tokens,
         "messages": messages,
         "temperature": request.temperature.min(1.0),
         "stream": true,
@@ -22,12 +20,10 @@ pub(super) fn request_body(model: &str, request: &Request, capabilities: &Server
     if let Some(system) = system.first() {
         body["system"] = json!(system.content);
     }
-    if let Some(schema) = capabilities.schema(request) {
-        body["tools"] =
-            json!([{"name": request.task, "description": "Gives the reply.", "input_schema": schema}]);
-        body["tool_choice"] = json!({"type": "tool", "name": request.task});
+    if wire.schema_support.is_enforced() {
+        body["output_config"] = json!({"format": {"type": "json_schema", "schema": wire.schema}});
     }
-    capabilities.adapt_body(body)
+    body
 }
 
 pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
@@ -36,19 +32,20 @@ pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
         Some("content_block_start") => apply_block(&event["content_block"], reply),
         Some("content_block_delta") => {
             let delta = &event["delta"];
-            reply.text.extend(delta["text"].as_str().or(delta["partial_json"].as_str()));
+            reply.text.extend(delta["text"].as_str());
+            reply.reasoning.extend(delta["thinking"].as_str());
         }
         Some("message_delta") => {
             apply_usage(&event["usage"], reply);
-            reply.finish_reason =
-                event["delta"]["stop_reason"].as_str().map(finish_reason).or(reply.finish_reason);
+            apply_stop(&event["delta"], reply);
         }
         Some("message") => {
             for block in event["content"].as_array().into_iter().flatten() {
                 apply_block(block, reply);
             }
             apply_usage(&event["usage"], reply);
-            reply.finish_reason = Some(finish_reason(event["stop_reason"].as_str().unwrap_or_default()));
+            reply.finish_reason = Some(FinishReason::Stop);
+            apply_stop(event, reply);
         }
         _ => {}
     }
@@ -56,12 +53,11 @@ pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
 
 fn apply_block(block: &Value, reply: &mut PartialReply) {
     match block["type"].as_str() {
-        Some("text") => reply.text.extend(block["text"].as_str()),
-        Some("thinking" | "redacted_thinking") => reply.has_reasoning = true,
-        // A tool call replaces any text before it. In a stream, its input follows in deltas.
-        Some("tool_use") => {
-            let input = block["input"].as_object().filter(|input| !input.is_empty());
-            reply.text = input.map(|_| block["input"].to_string()).unwrap_or_default();
+        // The last text block is the one that fits the schema.
+        Some("text") => reply.text = block["text"].as_str().unwrap_or_default().to_owned(),
+        Some("thinking" | "redacted_thinking") => {
+            reply.reports_reasoning = true;
+            reply.reasoning.extend(block["thinking"].as_str());
         }
         _ => {}
     }
@@ -75,10 +71,14 @@ fn apply_usage(usage: &Value, reply: &mut PartialReply) {
     reply.completion_tokens = usage["output_tokens"].as_u64().or(reply.completion_tokens);
 }
 
-fn finish_reason(stop_reason: &str) -> FinishReason {
-    match stop_reason {
+fn apply_stop(message: &Value, reply: &mut PartialReply) {
+    let Some(stop_reason) = message["stop_reason"].as_str() else { return };
+    reply.finish_reason = Some(match stop_reason {
         "max_tokens" | "model_context_window_exceeded" => FinishReason::Length,
         "refusal" => FinishReason::Refused,
+        "schema_enforcement_failed" => FinishReason::SchemaNotMet,
         _ => FinishReason::Stop,
-    }
+    });
+    let details = ["category", "explanation"].map(|field| message["stop_details"][field].as_str());
+    reply.refusal = details.into_iter().flatten().collect::<Vec<_>>().join(": ");
 }

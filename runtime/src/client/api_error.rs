@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::ServerConfig;
+use super::{ServerConfig, user_fields};
 use crate::model::ModelError;
 
 const MAX_MESSAGE_CHARS: usize = 300;
-const OVERFLOW_MARKERS: [&str; 10] = [
+const OVERFLOW_MARKERS: [&str; 16] = [
     "maximum context length",
     "context_length_exceeded",
     "exceeds the context window",
@@ -19,18 +19,54 @@ const OVERFLOW_MARKERS: [&str; 10] = [
     "exceeds the available context size",
     "exceeds the context length",
     "prompt is too long",
+    // vLLM sends this when the reply's limit alone is above the window.
+    "greater than max_model_len",
+    "greater than the context length",
+    "context length of only",
+    "n_keep",
+    "context size has been exceeded",
+    "longer than the context length",
     // Ollama sends this when its truncation has removed the question.
     "no user query found",
 ];
-const SPENT_QUOTA_MARKERS: [&str; 6] = [
+const WINDOW_PREFIXES: [&str; 10] = [
+    "context length is ",
+    "context length of ",
+    "context length of only ",
+    "context length (",
+    "allowed length (",
+    "tokens > ",
+    "max_total_tokens=",
+    "max_model_len=",
+    "n_ctx: ",
+    "n_ctx (",
+];
+const SPENT_QUOTA_MARKERS: [&str; 7] = [
     "insufficient_quota",
     "credit_balance_exhausted",
     "spend_limit_exceeded",
     "usage_limit_exceeded",
     "enforced_spend_limit_reached",
     "credit balance is too low",
+    "specified api usage limits",
 ];
 const UNKNOWN_MODEL_MARKERS: [&str; 3] = ["model_not_found", "not a valid model", "invalid model"];
+const REPLY_LIMIT_NAMES: [&str; 4] = ["max_tokens", "max_completion_tokens", "max tokens", "output tokens"];
+const TOO_HIGH_MARKERS: [&str; 7] =
+    ["too large", "maximum allowed", "range of", "less than", "at most", "exceed", "is limited"];
+const SCHEMA_MARKERS: [&str; 8] = [
+    "response_format",
+    "output_config",
+    "output format",
+    "schema",
+    "grammar",
+    "structured output",
+    "json_object",
+    // Gemini may say no more than this of a schema that is too large.
+    "contains an invalid argument",
+];
+/// A smaller number in an error is not a limit on replies.
+const MIN_REPLY_LIMIT: usize = 512;
 
 #[derive(Debug)]
 pub(super) struct ApiError {
@@ -79,7 +115,8 @@ impl ApiError {
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
         let message = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str);
         let message = message.map_or_else(|| error.to_string(), str::to_owned);
-        let text = body.to_string().to_lowercase();
+        // OpenRouter begins each error that it passes on like this, which says nothing of the field `provider`.
+        let text = body.to_string().to_lowercase().replace("provider returned error", "");
         Self {
             status,
             window: error["n_ctx"].as_u64().map(|window| window as usize).or_else(|| stated_window(&text)),
@@ -96,10 +133,47 @@ impl ApiError {
     }
 
     /// Returns the text that names the rejected part of the request, if the server rejected one.
-    pub(super) fn rejected_part(&self) -> Option<&str> {
-        let is_bad_request =
-            matches!(self.status, 400 | 404 | 422 | 501) && !self.contains_any(&OVERFLOW_MARKERS);
+    fn rejected_part(&self) -> Option<&str> {
+        let is_bad_request = matches!(self.status, 400 | 404 | 416 | 422 | 501) && !self.is_overflow();
         is_bad_request.then(|| self.param.as_deref().unwrap_or(&self.text))
+    }
+
+    pub(super) fn rejects(&self, field: &str) -> bool {
+        self.rejected_part().is_some_and(|part| words(part).any(|word| word.eq_ignore_ascii_case(field)))
+    }
+
+    pub(super) fn rejects_schema(&self) -> bool {
+        self.rejected_part().is_some_and(|part| SCHEMA_MARKERS.iter().any(|marker| part.contains(marker)))
+    }
+
+    /// Whether none of OpenRouter's providers supports all of the request's fields.
+    pub(super) fn finds_no_provider(&self) -> bool {
+        self.rejected_part().is_some_and(|part| part.contains("requested parameters"))
+    }
+
+    pub(super) fn is_overflow(&self) -> bool {
+        self.contains_any(&OVERFLOW_MARKERS) || self.status == 413
+    }
+
+    pub(super) fn window(&self) -> Option<usize> {
+        self.window
+    }
+
+    /// OpenAI can send an error instead of a cut-off reply, when reasoning has used up the limit.
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.text.contains("could not finish the message")
+    }
+
+    pub(super) fn is_reply_limit_too_high(&self) -> bool {
+        self.rejected_part().is_some()
+            && self.contains_any(&REPLY_LIMIT_NAMES)
+            && self.contains_any(&TOO_HIGH_MARKERS)
+    }
+
+    /// Servers word their limit in many ways, but it is the largest number below the one that was sent.
+    pub(super) fn stated_limit_below(&self, sent: usize) -> Option<usize> {
+        let numbers = words(&self.message).filter_map(|word| word.parse().ok());
+        numbers.filter(|number| (MIN_REPLY_LIMIT..sent).contains(number)).max()
     }
 
     pub(super) fn into_model_error(self, config: &ServerConfig) -> ModelError {
@@ -114,12 +188,11 @@ impl ApiError {
         let quota_spent = || {
             format!("{server} says that the quota is spent ({detail}); add credit, or change {key_variable}")
         };
+        let refused_setting = user_fields::refused_setting(&self, config);
         let failed = format!("{server} failed ({detail})");
         match self.status {
             _ if self.contains_any(&SPENT_QUOTA_MARKERS) => ModelError::Fatal(quota_spent()),
-            _ if self.contains_any(&OVERFLOW_MARKERS) || self.status == 413 => {
-                ModelError::Overflow { window: self.window }
-            }
+            _ if self.is_overflow() => ModelError::Overflow { window: self.window },
             _ if self.should_retry == Some(true) => ModelError::Transient { message: failed, retry_after },
             402 if retry_after.is_some() => ModelError::RateLimited { message: failed, retry_after },
             402 => ModelError::Fatal(quota_spent()),
@@ -133,8 +206,15 @@ impl ApiError {
             300..400 => ModelError::Fatal(format!(
                 "{server} redirects elsewhere ({detail}); give the final address as the setting `base_url`"
             )),
-            404 | 405 => ModelError::Fatal(unknown_model()),
             400 if self.contains_any(&UNKNOWN_MODEL_MARKERS) => ModelError::Fatal(unknown_model()),
+            _ if refused_setting.is_some() => ModelError::Fatal(format!(
+                "{server} refused {} ({detail}); change or remove it",
+                refused_setting.unwrap_or_default()
+            )),
+            400 | 404 if self.text.contains("only supported in v1/responses") => ModelError::Fatal(format!(
+                "{server} offers `{model}` only through the Responses API ({detail}); choose another model"
+            )),
+            404 | 405 => ModelError::Fatal(unknown_model()),
             _ if self.should_retry == Some(false) => ModelError::Rejected(failed),
             429 => ModelError::RateLimited {
                 message: format!("{server} is limiting the rate ({detail})"),
@@ -145,12 +225,20 @@ impl ApiError {
         }
     }
 
-    /// Returns the status and message without the API key, because servers echo keys and errors are journalled.
     fn redacted_detail(&self, key: Option<&str>) -> String {
-        let message = key.map_or_else(|| self.message.clone(), |key| self.message.replace(key, "[key]"));
-        let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
+        let message = redact(&self.message, key);
         if message.is_empty() { self.status.to_string() } else { format!("{}: {message}", self.status) }
     }
+}
+
+/// Shortens a server's message and removes the API key, because servers echo keys and errors are journalled.
+pub(super) fn redact(message: &str, key: Option<&str>) -> String {
+    let message = key.map_or_else(|| message.to_owned(), |key| message.replace(key, "[key]"));
+    message.chars().take(MAX_MESSAGE_CHARS).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
 fn retry_after(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Option<Duration> {
@@ -164,12 +252,10 @@ fn retry_after(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Opt
 }
 
 fn stated_window(text: &str) -> Option<usize> {
-    ["context length is ", "context length of ", "context length (", "allowed length (", "tokens > "]
-        .iter()
-        .find_map(|prefix| {
-            let (_, after) = text.split_once(prefix)?;
-            after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-        })
+    WINDOW_PREFIXES.iter().find_map(|prefix| {
+        let (_, after) = text.split_once(prefix)?;
+        after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    })
 }
 
 /// Strips the tags, because proxies send their errors as HTML.

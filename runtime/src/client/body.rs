@@ -7,8 +7,8 @@ use sse_stream::SseStream;
 
 use super::AttemptError;
 
-/// A streamed token takes a few hundred bytes, so this is far above any token limit that we ask for.
-const MAX_BODY_BYTES: usize = 16 << 20;
+/// A streamed token takes a few hundred bytes, so this leaves room for 100,000 tokens of reasoning.
+const MAX_BODY_BYTES: usize = 64 << 20;
 
 /// Passes the JSON of each event to `on_event`. The body itself shows whether it is a stream, not its content type.
 pub(super) async fn for_each_event(
@@ -49,6 +49,17 @@ pub(super) async fn for_each_event(
         Some(error) => on_event(json!({"error": parse_json(error)?})),
         None => on_event(parse_json(&body)?),
     }
+}
+
+/// Stops at the first chunk that reaches the limit, or where the connection breaks.
+pub(super) async fn read_at_most(response: &mut Response, limit: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
 }
 
 fn parse_json(bytes: &[u8]) -> Result<Value, AttemptError> {

@@ -1,113 +1,128 @@
-//! The request features that one server supports, learnt from its errors.
+//! What one server and its model can do, learnt from their errors and replies.
 
-use std::collections::BTreeSet;
-
-use reqwest::Url;
-use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::api_error::ApiError;
-use crate::model::{Message, Request, Speaker};
+use super::wire_schema::SchemaSupport;
+use crate::model::Request;
 
 /// A request can do without these fields. A rejected `max_tokens` is renamed instead.
-const OPTIONAL_FIELDS: [&str; 6] =
-    ["max_tokens", "temperature", "seed", "stream_options", "stream", "tool_choice"];
-const SCHEMA_WORDS: [&str; 6] =
-    ["response_format", "schema", "grammar", "structured output", "json_object", "tools"];
+const OPTIONAL_FIELDS: [&str; 5] = ["max_tokens", "temperature", "seed", "stream_options", "stream"];
+/// One of these can be all that leaves OpenRouter without a provider.
+const SAMPLING_FIELDS: [&str; 2] = ["seed", "temperature"];
 const REASONING_TOKEN_STEPS: [usize; 2] = [4096, 16384];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum SchemaSupport {
-    Full,
-    WithoutBounds,
-    AnyJson,
-    None,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct ServerCapabilities {
     unsupported_fields: BTreeSet<&'static str>,
-    pub(super) schema_support: SchemaSupport,
-    pub(super) reasoning_tokens: usize,
+    /// For each task and weaker form of schema, the size of the smallest schema that needed it.
+    schema_fallbacks: BTreeMap<(&'static str, SchemaSupport), usize>,
+    /// The most tokens that the server allows for one reply.
+    max_reply_tokens: Option<usize>,
+    pub window: Option<usize>,
+    pub reasoning_tokens: usize,
+    /// Whether the model has been seen to reason before it replies.
+    pub thinks: bool,
 }
 
 impl ServerCapabilities {
-    pub(super) fn initial(url: &Url, reasoning_tokens: usize) -> Self {
-        // Only OpenRouter knows the `provider` field.
-        let unsupported_fields = match url.host_str() {
-            Some("openrouter.ai") => BTreeSet::new(),
-            Some("api.openai.com") => BTreeSet::from(["provider", "max_tokens"]),
-            _ => BTreeSet::from(["provider"]),
-        };
-        Self { unsupported_fields, schema_support: SchemaSupport::Full, reasoning_tokens }
+    pub fn new(reasoning_tokens: usize) -> Self {
+        Self { reasoning_tokens, ..Self::default() }
     }
 
-    pub(super) fn rejects(&self, field: &str) -> bool {
+    pub fn rejects(&self, field: &str) -> bool {
         self.unsupported_fields.contains(field)
     }
 
-    /// Returns reduced capabilities if the error is about a feature that a request can do without.
-    pub(super) fn fallback_for(&self, api_error: &ApiError) -> Option<Self> {
-        let rejected_part = api_error.rejected_part()?;
-        let mut fallback = self.clone();
-        let is_named = |field: &&str| {
-            rejected_part.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *field)
+    /// A refusal may be due to one schema's shape or size, so it says nothing of other tasks or smaller schemas.
+    pub fn schema_support(&self, request: &Request) -> SchemaSupport {
+        let applies = |support: &SchemaSupport| {
+            let smallest = self.schema_fallbacks.get(&(request.task, *support));
+            smallest.is_some_and(|&smallest| schema_size(request) >= smallest)
         };
-        if let Some(field) = OPTIONAL_FIELDS.into_iter().filter(|field| !self.rejects(field)).find(is_named) {
-            fallback.unsupported_fields.insert(field);
-        } else if !self.rejects("provider") && rejected_part.contains("requested parameters") {
-            fallback.unsupported_fields.insert("provider");
-        } else if SCHEMA_WORDS.iter().any(|word| rejected_part.contains(word)) {
-            fallback.schema_support = match self.schema_support {
-                SchemaSupport::Full => SchemaSupport::WithoutBounds,
-                SchemaSupport::WithoutBounds => SchemaSupport::AnyJson,
-                SchemaSupport::AnyJson => SchemaSupport::None,
-                SchemaSupport::None => return None,
-            };
-        } else {
-            return None;
-        }
-        Some(fallback)
+        SchemaSupport::ALL.into_iter().rfind(applies).unwrap_or(SchemaSupport::Full)
     }
 
-    pub(super) fn with_more_reasoning_tokens(&self) -> Self {
-        let more = REASONING_TOKEN_STEPS.into_iter().find(|&step| step > self.reasoning_tokens);
-        Self { reasoning_tokens: more.unwrap_or(self.reasoning_tokens), ..self.clone() }
+    /// Returns the limit on the reply and its reasoning. The reasoning gets only what the window has left.
+    pub fn reply_tokens(&self, request: &Request) -> usize {
+        let left = self.window.map_or(usize::MAX, |window| {
+            window.saturating_sub(request.estimated_prompt_tokens() + request.max_tokens)
+        });
+        let wanted = request.max_tokens + self.reasoning_tokens.min(left);
+        wanted.min(self.max_reply_tokens.unwrap_or(usize::MAX))
+    }
+
+    /// Gives up something that the error objects to. Returns false if there is nothing left to give up.
+    pub fn fall_back(&mut self, error: &ApiError, request: &Request) -> bool {
+        if error.is_overflow() {
+            return self.shrink_reasoning(error.window(), request);
+        }
+        if error.is_reply_limit_too_high() {
+            let sent = self.reply_tokens(request);
+            let lower = error.stated_limit_below(sent).unwrap_or((sent / 2).max(request.max_tokens));
+            self.max_reply_tokens = Some(lower);
+            return lower < sent;
+        }
+        if error.finds_no_provider() {
+            return self.widen_providers(request);
+        }
+        let mut named = OPTIONAL_FIELDS.into_iter().filter(|field| error.rejects(field));
+        if named.any(|field| self.unsupported_fields.insert(field)) {
+            return true;
+        }
+        error.rejects_schema() && self.weaken_schema(request, SchemaSupport::WithoutBounds)
+    }
+
+    /// Reasoning tokens count against the context window, so they are cut before the prompt is.
+    fn shrink_reasoning(&mut self, window: Option<usize>, request: &Request) -> bool {
+        let sent = self.reply_tokens(request);
+        self.window = window.or(self.window);
+        if self.reply_tokens(request) >= sent {
+            self.reasoning_tokens = sent.saturating_sub(request.max_tokens) / 4;
+        }
+        self.reply_tokens(request) < sent
+    }
+
+    /// The schema matters more than the sampling fields, so it is given up only if dropping them does not help.
+    fn widen_providers(&mut self, request: &Request) -> bool {
+        if SAMPLING_FIELDS.into_iter().any(|field| self.unsupported_fields.insert(field)) {
+            return true;
+        }
+        self.unsupported_fields.retain(|field| !SAMPLING_FIELDS.contains(field));
+        self.weaken_schema(request, SchemaSupport::AnyJson)
+    }
+
+    fn weaken_schema(&mut self, request: &Request, at_least: SchemaSupport) -> bool {
+        let current = self.schema_support(request);
+        let weaker = SchemaSupport::ALL.into_iter().find(|&support| support > current && support >= at_least);
+        let Some(weaker) = weaker else { return false };
+        self.schema_fallbacks.insert((request.task, weaker), schema_size(request));
+        true
+    }
+
+    /// Makes room for reasoning when it is first seen, and more room when it reaches the limit.
+    pub fn note_reasoning(&mut self, was_cut_off: bool) {
+        self.thinks = true;
+        if was_cut_off || self.reasoning_tokens == 0 {
+            let more = REASONING_TOKEN_STEPS.into_iter().find(|&step| step > self.reasoning_tokens);
+            self.reasoning_tokens = more.unwrap_or(self.reasoning_tokens);
+        }
     }
 
     /// Adds what another request learnt.
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.unsupported_fields.extend(&other.unsupported_fields);
-        self.schema_support = self.schema_support.max(other.schema_support);
+        for (&fallback, &size) in &other.schema_fallbacks {
+            let smallest = self.schema_fallbacks.entry(fallback).or_insert(size);
+            *smallest = size.min(*smallest);
+        }
+        self.max_reply_tokens = self.max_reply_tokens.into_iter().chain(other.max_reply_tokens).min();
+        self.window = self.window.into_iter().chain(other.window).min();
         self.reasoning_tokens = self.reasoning_tokens.max(other.reasoning_tokens);
+        self.thinks |= other.thinks;
     }
+}
 
-    pub(super) fn schema(&self, request: &Request) -> Option<Value> {
-        match self.schema_support {
-            SchemaSupport::Full => Some(request.schema.to_json()),
-            SchemaSupport::WithoutBounds => Some(request.schema.to_json_without_bounds()),
-            SchemaSupport::AnyJson | SchemaSupport::None => None,
-        }
-    }
-
-    /// Returns the messages, with the schema added to the prompt if the server has no constrained decoding.
-    pub(super) fn messages(&self, request: &Request) -> Vec<Message> {
-        let mut messages = request.messages.clone();
-        if self.schema_support >= SchemaSupport::AnyJson
-            && let Some(last) = messages.last_mut().filter(|last| last.role == Speaker::User)
-        {
-            last.content +=
-                &format!("\n\nReply with JSON of this schema: {}", request.schema.to_json_without_bounds());
-        }
-        messages
-    }
-
-    pub(super) fn adapt_body(&self, mut body: Value) -> Value {
-        // Without this, OpenRouter may send the request to a provider that ignores the schema.
-        body["provider"] = serde_json::json!({"require_parameters": true});
-        if let Some(fields) = body.as_object_mut() {
-            let streams = !self.rejects("stream");
-            fields.retain(|name, _| !self.rejects(name) && (streams || name != "stream_options"));
-        }
-        body
-    }
+fn schema_size(request: &Request) -> usize {
+    request.schema.to_json().to_string().len()
 }

@@ -2,52 +2,61 @@
 
 use serde_json::{Value, json};
 
-use super::capabilities::{SchemaSupport, ServerCapabilities};
-use super::{FinishReason, PartialReply};
+use super::capabilities::ServerCapabilities;
+use super::discovery::Vendor;
+use super::partial_reply::{FinishReason, PartialReply};
+use super::wire_request::WireRequest;
+use super::wire_schema::SchemaSupport;
 use crate::model::Request;
 
-pub(super) fn request_body(model: &str, request: &Request, capabilities: &ServerCapabilities) -> Value {
+pub(super) fn request_body(
+    model: &str,
+    wire: &WireRequest,
+    vendor: Vendor,
+    capabilities: &ServerCapabilities,
+) -> Value {
+    let request = &wire.request;
     let mut body = json!({
         "model": model,
-        "messages": capabilities.messages(request),
+        "messages": request.messages,
         "temperature": request.temperature,
         "seed": request.seed,
         "stream": true,
         "stream_options": {"include_usage": true},
     });
-    let limit_field = if capabilities.rejects("max_tokens") { "max_completion_tokens" } else { "max_tokens" };
-    body[limit_field] = json!(request.max_tokens + capabilities.reasoning_tokens);
-    if let Some(schema) = capabilities.schema(request) {
+    let is_renamed = vendor == Vendor::OpenAi || capabilities.rejects("max_tokens");
+    body[if is_renamed { "max_completion_tokens" } else { "max_tokens" }] = json!(request.max_tokens);
+    if wire.schema_support.is_enforced() {
         body["response_format"] =
             json!({"type": "json_schema", "json_schema": {"name": request.task, "strict": true}});
-        body["response_format"]["json_schema"]["schema"] = schema;
-    } else if capabilities.schema_support == SchemaSupport::AnyJson {
+        body["response_format"]["json_schema"]["schema"] = wire.schema.clone();
+    } else if wire.schema_support == SchemaSupport::AnyJson {
         body["response_format"] = json!({"type": "json_object"});
     }
-    capabilities.adapt_body(body)
+    if vendor == Vendor::OpenRouter {
+        // Without this, the request may go to a provider that ignores the schema.
+        body["provider"] = json!({"require_parameters": true});
+    }
+    body
 }
 
 pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
-    let usage = &event["usage"];
-    reply.prompt_tokens = usage["prompt_tokens"].as_u64().or(reply.prompt_tokens);
-    let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-    reply.cached_tokens = cached.or(reply.cached_tokens);
-    reply.completion_tokens = usage["completion_tokens"].as_u64().or(reply.completion_tokens);
-    reply.has_reasoning |= usage["completion_tokens_details"]["reasoning_tokens"].as_u64() > Some(0);
-
+    apply_usage(&event["usage"], reply);
     let choice = &event["choices"][0];
     let is_whole_body = choice["message"].is_object();
     let message = &choice[if is_whole_body { "message" } else { "delta" }];
-    let has_text = |field: &str| message[field].as_str().is_some_and(|text| !text.is_empty());
+    let text_of = |field: &str| message[field].as_str().filter(|text| !text.is_empty());
     match &message["content"] {
         Value::String(text) => reply.text.push_str(text),
         Value::Array(parts) => reply.text.extend(parts.iter().filter_map(|part| part["text"].as_str())),
         _ => {}
     }
-    reply.has_reasoning |= has_text("reasoning") || has_text("reasoning_content");
-    reply.has_reasoning |= message["reasoning_details"].as_array().is_some_and(|details| !details.is_empty());
+    reply.reasoning.extend(text_of("reasoning").or(text_of("reasoning_content")));
+    reply.refusal.extend(text_of("refusal"));
+    reply.reports_reasoning |=
+        message["reasoning_details"].as_array().is_some_and(|details| !details.is_empty());
     reply.finish_reason = match choice["finish_reason"].as_str() {
-        _ if has_text("refusal") || reply.finish_reason == Some(FinishReason::Refused) => {
+        _ if !reply.refusal.is_empty() || reply.finish_reason == Some(FinishReason::Refused) => {
             Some(FinishReason::Refused)
         }
         Some("length") => Some(FinishReason::Length),
@@ -56,6 +65,19 @@ pub(super) fn apply_event(event: &Value, reply: &mut PartialReply) {
         Some("") | None if !is_whole_body => reply.finish_reason,
         _ => Some(FinishReason::Stop),
     };
+}
+
+fn apply_usage(usage: &Value, reply: &mut PartialReply) {
+    let prompt = usage["prompt_tokens"].as_u64();
+    let completion = usage["completion_tokens"].as_u64();
+    let reasoning = usage["completion_tokens_details"]["reasoning_tokens"].as_u64();
+    // Gemini counts its thinking in the total alone.
+    let output =
+        usage["total_tokens"].as_u64().zip(prompt).map(|(total, prompt)| total.saturating_sub(prompt));
+    reply.reports_reasoning |= reasoning > Some(0) || (completion.is_some() && output > completion);
+    reply.prompt_tokens = prompt.or(reply.prompt_tokens);
+    reply.cached_tokens = usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(reply.cached_tokens);
+    reply.completion_tokens = completion.max(output).max(reasoning).or(reply.completion_tokens);
 }
 
 /// Returns the context window if the token count shows that the server truncated the prompt, as Ollama does.

@@ -1,13 +1,20 @@
 //! Tests the client against loopback servers that answer as the real ones are documented to.
 
+mod discovery;
+mod reasoning;
+mod schemas;
+mod user_fields;
+
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::*;
 use crate::model::{Message, Speaker, test_request as request};
+use crate::schema::Schema;
 
 const KEY: &str = "sk-secret-key";
 
@@ -17,17 +24,68 @@ async fn serve(
     api: Api,
     respond: impl Fn(&Value) -> Response + Clone + Send + Sync + 'static,
 ) -> (ServerModel, RequestLog) {
+    serve_with_routes(api, |_| None, respond).await
+}
+
+/// `other_routes` answers every path but that of the model's replies. Only requests for replies are logged.
+async fn serve_with_routes(
+    api: Api,
+    other_routes: impl Fn(&str) -> Option<Response> + Clone + Send + Sync + 'static,
+    respond: impl Fn(&Value) -> Response + Clone + Send + Sync + 'static,
+) -> (ServerModel, RequestLog) {
     let requests = RequestLog::default();
     let log = requests.clone();
-    let app =
-        axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: axum::Json<Value>| {
-            lock(&log).push((uri.path().to_owned(), headers, body.0.clone()));
-            respond(&body.0)
-        });
+    let app = axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+        if !matches!(uri.path(), "/v1/chat/completions" | "/v1/messages") {
+            return other_routes(uri.path()).unwrap_or_else(|| response(404, "Not Found"));
+        }
+        let body: Value = serde_json::from_slice(&body).unwrap();
+        lock(&log).push((uri.path().to_owned(), headers, body.clone()));
+        respond(&body)
+    });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let model = ServerModel::new(config(api, format!("http://{}", listener.local_addr().unwrap()))).unwrap();
     tokio::spawn(async { axum::serve(listener, app).await });
     (model, requests)
+}
+
+/// Serves one JSON document at one path.
+fn route(path: &'static str, body: Value) -> impl Fn(&str) -> Option<Response> + Clone {
+    move |asked| (asked == path).then(|| response(200, &body))
+}
+
+fn model_list_of(owner: &str) -> impl Fn(&str) -> Option<Response> + Clone + use<> {
+    route("/v1/models", json!({"data": [{"id": "m", "owned_by": owner}]}))
+}
+
+/// OpenRouter is known by its address, which a loopback server cannot have.
+fn as_open_router(model: ServerModel) -> ServerModel {
+    let vendor = Vendor::of_host(&"https://openrouter.ai/api/v1".parse().unwrap());
+    ServerModel { vendor: OnceCell::new_with(vendor), ..model }
+}
+
+fn last_body(requests: &RequestLog) -> Value {
+    lock(requests).last().unwrap().2.clone()
+}
+
+fn empty_object() -> Response {
+    stream(&[delta("{}", Some("stop"))])
+}
+
+fn bad_request(message: &str) -> Response {
+    response(400, json!({"error": {"message": message}}))
+}
+
+fn anthropic_message(text: &str, stop: Value) -> Response {
+    stream(&[
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 1}}}),
+        json!({"type": "content_block_start", "content_block": {"type": "thinking", "thinking": ""}}),
+        json!({"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "Hm."}}),
+        json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}),
+        json!({"type": "message_delta", "delta": stop, "usage": {"output_tokens": 8}}),
+        json!({"type": "message_stop"}),
+    ])
 }
 
 fn config(api: Api, base_url: String) -> ServerConfig {
@@ -45,7 +103,15 @@ fn config(api: Api, base_url: String) -> ServerConfig {
 
 fn query_reply(prompt_tokens: u64, cached_tokens: u64, completion_tokens: u64) -> Reply {
     let text = r#"{"query": "a"}"#.into();
-    Reply { text, cut_off: false, prompt_tokens, cached_tokens, completion_tokens, probability: None }
+    Reply {
+        text,
+        cut_off: false,
+        prompt_tokens,
+        cached_tokens,
+        completion_tokens,
+        probability: None,
+        schema_refused: false,
+    }
 }
 
 fn stream(events: &[Value]) -> Response {
@@ -132,6 +198,7 @@ async fn errors_of_every_server_are_classified() {
         (429, nested(json!({"message": "No", "code": "project_spend_limit_exceeded"})), "quota is spent"),
         (429, nested(json!({"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}})), "quota is spent"),
         (402, nested(json!({"code": 402, "message": "Insufficient credits"})), "quota is spent"),
+        (400, nested(json!({"type": "invalid_request_error", "message": "You have reached your specified API usage limits."})), "quota is spent"),
         (429, nested(json!({"message": "Wait", "code": "rate_limit_exceeded"})), "RateLimited"),
         (404, nested(json!({"message": "model 'm' not found"})), "has no model `m`"),
         (403, nested(json!({"code": 403, "message": "Input was flagged"})), "Rejected"),
@@ -140,6 +207,14 @@ async fn errors_of_every_server_are_classified() {
         (400, nested(json!({"type": "exceed_context_size_error", "n_prompt_tokens": 900, "n_ctx": 512})), "Overflow { window: Some(512) }"),
         (400, nested(json!({"message": "prompt is too long: 9 tokens > 8 maximum"})), "Overflow { window: Some(8) }"),
         (500, nested(json!("no user query found in messages")), "Overflow { window: None }"),
+        (400, nested(json!("The number of tokens to keep from the initial prompt is greater than the context length")), "Overflow { window: None }"),
+        (400, nested(json!("The model is loaded with context length of only 4096 tokens")), "Overflow { window: Some(4096) }"),
+        (400, nested(json!("Cannot truncate prompt with n_keep (9000) >= n_ctx (8192)")), "Overflow { window: Some(8192) }"),
+        (400, nested(json!("Too long (n_keep: 9000 >= n_ctx: 8192)")), "Overflow { window: Some(8192) }"),
+        (500, nested(json!({"message": "Context size has been exceeded."})), "Overflow { window: None }"),
+        (400, nested(json!("the prompt is longer than the context length currently available to the model")), "Overflow { window: None }"),
+        (404, nested(json!({"message": "This model is only supported in v1/responses", "param": "model"})), "only through the Responses API"),
+        (200, format!("data: {}\n\n", json!({"choices": [{"delta": {"refusal": "Not that."}, "finish_reason": "stop"}]})), "refused to reply (Not that.)"),
         (502, "<html><h1>Bad Gateway</h1></html>".into(), "failed (502: Bad Gateway)"),
         (529, nested(json!({"type": "overloaded_error", "message": "Overloaded"})), "Transient"),
         (400, nested(json!({"message": "Roles must alternate"})), "Rejected"),
@@ -195,45 +270,6 @@ async fn rejected_parameters_are_left_out_of_later_requests() {
 }
 
 #[tokio::test]
-async fn a_server_without_schemas_gets_the_schema_in_the_prompt() {
-    let (model, requests) = serve(Api::OpenAi, |body| match body.get("response_format") {
-        Some(_) => response(422, json!({"detail": "response_format is unavailable"})),
-        None => stream(&[delta("{}", Some("stop"))]),
-    })
-    .await;
-    model.complete(&request()).await.unwrap();
-    assert!(
-        lock(&requests).last().unwrap().2["messages"][1]["content"].as_str().unwrap().contains("\"query\"")
-    );
-}
-
-#[tokio::test]
-async fn reasoning_that_hits_the_token_limit_raises_it() {
-    let thinking = json!({"choices": [{"delta": {"reasoning": "Let me see"}, "finish_reason": "length"}]});
-    let (model, requests) = serve(Api::OpenAi, move |_| stream(std::slice::from_ref(&thinking))).await;
-    assert!(model.complete(&request()).await.unwrap().cut_off);
-    model.complete(&request()).await.unwrap();
-    assert_eq!(lock(&requests)[1].2["max_tokens"], 4116);
-}
-
-#[tokio::test]
-async fn reasoning_tokens_shrink_to_fit_a_small_window() {
-    let (model, requests) = serve(Api::OpenAi, |body| match body["max_tokens"].as_u64() {
-        Some(..2048) => {
-            stream(&[json!({"choices": [{"delta": {"reasoning": "Hm"}, "finish_reason": "length"}]})])
-        }
-        _ => response(
-            400,
-            json!({"error": {"message": "This model's maximum context length is 2048 tokens."}}),
-        ),
-    })
-    .await;
-    model.complete(&request()).await.unwrap();
-    model.complete(&request()).await.unwrap();
-    assert_eq!(lock(&requests)[2].2["max_tokens"], 2048 - request().estimated_prompt_tokens());
-}
-
-#[tokio::test]
 async fn silent_truncation_is_an_overflow() {
     let usage = json!({"usage": {"prompt_tokens": 1024}});
     let (model, _) = serve(Api::OpenAi, move |_| stream(&[delta("{}", Some("stop")), usage.clone()])).await;
@@ -251,21 +287,15 @@ async fn an_oversized_reply_is_dropped() {
 }
 
 #[tokio::test]
-async fn anthropic_replies_through_a_forced_tool() {
+async fn anthropic_gets_the_schema_as_an_output_format_without_bounds() {
     let (model, requests) = serve(Api::Anthropic, |body| {
         if body.get("temperature").is_some() {
-            let error = json!({"type": "invalid_request_error", "message": "`temperature` is deprecated for this model."});
-            return response(400, json!({"type": "error", "error": error}));
+            bad_request("`temperature` is deprecated for this model.")
+        } else if body.get("tool_choice").is_some() || body.to_string().contains("maxLength") {
+            bad_request("This is not supported for this model.")
+        } else {
+            anthropic_message(r#"{"query": "a"}"#, json!({"stop_reason": "end_turn"}))
         }
-        stream(&[
-            json!({"type": "message_start", "message": {"usage": {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 1}}}),
-            json!({"type": "content_block_start", "content_block": {"type": "text", "text": "Sure."}}),
-            json!({"type": "content_block_start", "content_block": {"type": "tool_use", "input": {}}}),
-            json!({"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": "{\"query\""}}),
-            json!({"type": "content_block_delta", "delta": {"type": "input_json_delta", "partial_json": ": \"a\"}"}}),
-            json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 8}}),
-            json!({"type": "message_stop"}),
-        ])
     })
     .await;
     let reply = model.complete(&request()).await.unwrap();
@@ -278,13 +308,34 @@ async fn anthropic_replies_through_a_forced_tool() {
         (&body["system"], &body["messages"]),
         (&json!("Be brief."), &json!([{"role": "user", "content": "Why?"}]))
     );
-    assert_eq!(body["tools"][0]["input_schema"], request().schema.to_json());
-    assert_eq!(body["tool_choice"], json!({"type": "tool", "name": "plan"}));
+    let format = &body["output_config"]["format"];
+    assert_eq!(format["type"], "json_schema");
+    assert_eq!(
+        format["schema"]["properties"],
+        json!({"query": {"type": "string", "description": "From 1 to 9 characters."}})
+    );
+}
+
+#[tokio::test]
+async fn a_reply_that_anthropic_could_not_fit_to_its_schema_is_paid_for_but_not_used() {
+    let stop = json!({"stop_reason": "schema_enforcement_failed", "stop_details": null});
+    let (model, _) =
+        serve(Api::Anthropic, move |_| anthropic_message(r#"{"query": "a"}"#, stop.clone())).await;
+    assert_eq!(model.complete(&request()).await, Ok(Reply { text: String::new(), ..query_reply(10, 6, 8) }));
+}
+
+#[tokio::test]
+async fn a_refusal_by_anthropic_names_its_cause() {
+    let details = json!({"type": "refusal", "category": "cyber", "explanation": "Declined."});
+    let stop = json!({"stop_reason": "refusal", "stop_details": details});
+    let (model, _) = serve(Api::Anthropic, move |_| anthropic_message("", stop.clone())).await;
+    let error = model.complete(&request()).await.unwrap_err();
+    assert!(matches!(error, ModelError::Rejected(message) if message.ends_with("(cyber: Declined.)")));
 }
 
 #[test]
 fn an_address_with_a_secret_is_refused_without_repeating_it() {
-    for base_url in ["http://me:hunter2@localhost/v1", "http://localhost/v1?key=hunter2", "hunter2"] {
+    for base_url in ["http://me:hunter2@localhost/v1", "http://localhost/v1?api-version=hunter2", "hunter2"] {
         let error = ServerModel::new(config(Api::OpenAi, base_url.into())).err().unwrap();
         assert!(error.starts_with("the setting `base_url`") && !error.contains("hunter2"), "{error}");
     }

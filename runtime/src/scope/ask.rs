@@ -101,6 +101,12 @@ impl Scope {
             request.seed = scope.seed();
             request.origin.key = scope.key.clone();
             let reply = scope.call_model(role, &request).await?;
+            if reply.schema_refused {
+                self.warn(format!(
+                    "the {}'s server refused to enforce a schema, so some replies were only checked afterwards",
+                    role.name()
+                ));
+            }
             problem = match parse_typed(&reply, &request.schema) {
                 Ok(typed) => return Ok(typed),
                 Err(problem) => problem,
