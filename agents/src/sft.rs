@@ -54,11 +54,39 @@ fn sft_example(exchange: &Exchange) -> Option<SftExample> {
     let role = Role::RESEARCH.into_iter().find(|role| role.name() == exchange.role)?;
     let StoredRequest { task, mut messages, schema } = serde_json::from_str(&exchange.request).ok()?;
     let stored_reply = serde_json::from_str::<Result<Reply, Failure>>(&exchange.outcome).ok()?.ok()?;
-    let schema = Schema::from_json(&schema)?;
+    let mut schema = Schema::from_json(&schema)?;
+    // A model that thinks by itself is not asked for the thought, so its example has an empty one.
+    if let Schema::Object(fields) = &mut schema
+        && let Some((name, field)) = fields.first_mut()
+        && let ("thought", Schema::Text(length)) = (&**name, &*field)
+    {
+        *field = Schema::Thought(*length);
+    }
     let parsed = reply::parse(&stored_reply, &schema).ok()?;
     if !parsed.dropped.is_empty() || !schema.admits(&parsed.value) {
         return None;
     }
     messages.push(Message::new(Speaker::Assistant, reply::write(&parsed.value)));
     Some(SftExample { conversation: Conversation::of(&messages), role: Some(role), task })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_without_its_thought_is_an_example_with_an_empty_one() {
+        let schema = Schema::object([("thought", Schema::Thought(9)), ("answered", Schema::Boolean)]);
+        let reply = json!({"text": r#"{"answered": true}"#, "cut_off": false, "prompt_tokens": 1, "completion_tokens": 1});
+        let exchange = Exchange {
+            key: "verify#1".into(),
+            role: "navigator".into(),
+            request: json!({"task": "verify", "messages": [], "schema": schema}).to_string(),
+            outcome: json!({"Ok": reply}).to_string(),
+        };
+        let example = json!(sft_example(&exchange).unwrap());
+        assert_eq!(example["messages"][0]["content"], r#"{"thought": "", "answered": true}"#);
+    }
 }

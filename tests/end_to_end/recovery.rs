@@ -92,7 +92,7 @@ fn a_run_that_fills_the_disk_says_so_and_resumes_once_there_is_room() {
     site.command(&["delete", "last"]).text();
 
     // A limit on file size fails writes as a full disk does, once its signal is ignored.
-    let ask = site.ask(&server, &["-k", "16", "--quiet"]);
+    let ask = site.ask(&server, &["-k", "16", "--profile", "small", "--quiet"]);
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", "trap '' XFSZ; ulimit -f 600; exec \"$0\" \"$@\""]);
     limited.arg(ask.get_program()).args(ask.get_args());
