@@ -166,6 +166,7 @@ async fn a_row_far_down_a_table_is_found_by_its_column_and_comes_with_its_header
         }
         let whole = corpus.open(&passage.url).await.unwrap().unwrap();
         assert!(whole.text.contains(&passage.text));
+        let whole = Document { sketch: Default::default(), ..whole };
         assert_eq!(whole, crate::documents::read_file(&folder.path(name)).unwrap().0);
     }
 }

@@ -46,6 +46,16 @@ fn term(field: Field, word: &str, weight: f32) -> Box<dyn Query> {
     Box::new(BoostQuery::new(Box::new(query), weight))
 }
 
+/// A code of several numbers, such as a version, must outweigh those numbers in another order.
+fn code_weight(code: &str) -> f32 {
+    code.matches(['.', '-']).count().max(1) as f32
+}
+
+/// Returns the text with its title and its date.
+fn with_heading(document: &Document) -> String {
+    format!("{}\n{}\n{}", document.title, document.published.as_deref().unwrap_or_default(), document.text)
+}
+
 impl Index {
     /// Ranks passages by BM25, and drops those that are copies of better ones.
     pub fn search(&self, request: &SearchRequest) -> tantivy::Result<Vec<Document>> {
@@ -114,7 +124,7 @@ impl Index {
             clauses.push(term(fields.title, &word.term, weight * TITLE_WEIGHT));
         }
         let codes = BTreeSet::from_iter(words::codes(text));
-        clauses.extend(codes.iter().map(|code| term(fields.codes, code, weight)));
+        clauses.extend(codes.iter().map(|code| term(fields.codes, code, weight * code_weight(code))));
         clauses
     }
 
@@ -125,9 +135,9 @@ impl Index {
         found: &[(Score, Document)],
         wordings: &mut Wordings,
     ) -> tantivy::Result<bool> {
-        // A short text is not understood without its title.
+        // A short text is not understood without its title and its date.
         let text_of = |document: &Document| match document.text.len() < SHORT_BYTES {
-            true => format!("{}\n{}", document.title, document.text),
+            true => with_heading(document),
             false => document.text.clone(),
         };
         let wording = Wording::of(&text_of(passage));
@@ -138,9 +148,7 @@ impl Index {
             // Copies are seldom cut into the same passages, so the whole of the other source is compared.
             if !wordings.sources.contains_key(&other.url) {
                 let whole = self.document(&other.url)?.unwrap_or_else(|| other.clone());
-                wordings
-                    .sources
-                    .insert(other.url.clone(), Wording::of(&format!("{}\n{}", whole.title, whole.text)));
+                wordings.sources.insert(other.url.clone(), Wording::of(&with_heading(&whole)));
             }
             if wording.is_repeated_by(&wordings.sources[&other.url]) {
                 return Ok(true);
