@@ -55,14 +55,17 @@ fn sft_example(exchange: &Exchange) -> Option<SftExample> {
     let StoredRequest { task, mut messages, schema } = serde_json::from_str(&exchange.request).ok()?;
     let stored_reply = serde_json::from_str::<Result<Reply, Failure>>(&exchange.outcome).ok()?.ok()?;
     let mut schema = Schema::from_json(&schema)?;
-    // A model that thinks by itself is not asked for the thought, so its example has an empty one.
+    // A model that thinks by itself is not asked for the thought, so its example gets the shortest that is valid.
     if let Schema::Object(fields) = &mut schema
         && let Some((name, field)) = fields.first_mut()
         && let ("thought", Schema::Text(length)) = (&**name, &*field)
     {
         *field = Schema::Thought(*length);
     }
-    let parsed = reply::parse(&stored_reply, &schema).ok()?;
+    let mut parsed = reply::parse(&stored_reply, &schema).ok()?;
+    if parsed.value["thought"] == "" {
+        parsed.value["thought"] = "-".into();
+    }
     if !parsed.dropped.is_empty() || !schema.admits(&parsed.value) {
         return None;
     }
@@ -77,7 +80,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reply_without_its_thought_is_an_example_with_an_empty_one() {
+    fn a_reply_without_its_thought_is_an_example_with_a_dash_for_one() {
         let schema = Schema::object([("thought", Schema::Thought(9)), ("answered", Schema::Boolean)]);
         let reply = json!({"text": r#"{"answered": true}"#, "cut_off": false, "prompt_tokens": 1, "completion_tokens": 1});
         let exchange = Exchange {
@@ -87,6 +90,6 @@ mod tests {
             outcome: json!({"Ok": reply}).to_string(),
         };
         let example = json!(sft_example(&exchange).unwrap());
-        assert_eq!(example["messages"][0]["content"], r#"{"thought": "", "answered": true}"#);
+        assert_eq!(example["messages"][0]["content"], r#"{"thought": "-", "answered": true}"#);
     }
 }
