@@ -1,6 +1,6 @@
 //! A user's own files as a [`Source`], through a tantivy index that follows their changes.
 
-mod credentials;
+pub(crate) mod credentials;
 mod files;
 mod index;
 mod manifest;

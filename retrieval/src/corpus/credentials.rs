@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::secrets::{SECRET_NAME, pattern};
 
-pub(super) const CAUSE: &str = "it looks like a file of keys or passwords";
+pub(crate) const CAUSE: &str = "it looks like a file of keys or passwords";
 
 static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -39,12 +39,12 @@ static SECRET_ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub(super) fn matches_file_name(path: &Path) -> bool {
+pub(crate) fn matches_file_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAME.is_match(&name.to_string_lossy()))
 }
 
 /// Whether the text holds a key, or is a list of settings with a secret. Prose that only mentions one does not count.
-pub(super) fn matches_text(text: &str) -> bool {
+pub(crate) fn matches_text(text: &str) -> bool {
     let lines =
         text.lines().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with(['#', '[']));
     let mut settings = 0;
