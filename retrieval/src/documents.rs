@@ -1,13 +1,22 @@
 //! Converts files and pages to plain text. Their kind is detected from their content.
 
 pub mod charset;
+mod epub;
+mod formula;
 mod html;
 mod isolation;
+mod jats;
 mod json;
 mod kind;
+mod latex;
+#[cfg(feature = "mail")]
+mod mail;
+mod mailbox;
 mod markdown;
+mod notebook;
 mod office;
 mod paragraph;
+mod parts;
 mod pdf;
 mod record;
 pub mod table;
@@ -33,7 +42,9 @@ const MAX_BYTES: u64 = 64 << 20;
 /// A file's kind is detected from this many of its first bytes.
 const HEAD_BYTES: u64 = 16 << 10;
 const MAX_SKIPPED_NAMED: usize = 3;
-pub(crate) const SUPPORTED_KINDS: &str = "only HTML, PDF, DOCX, Markdown, text, CSV and JSON Lines are read";
+pub(crate) const SUPPORTED_KINDS: &str =
+    "only HTML, PDF, office files, EPUB, mail, notebooks, LaTeX, Markdown, text, CSV and JSON are read";
+const NO_MAIL: &str = "it is mail or MHTML, which this build cannot read; build with the `mail` feature";
 
 /// Where some bytes came from.
 #[derive(Clone)]
@@ -80,6 +91,27 @@ struct Article {
     keywords: String,
 }
 
+impl Article {
+    fn into_document(self, url: String, origin: &Origin) -> Result<Document, ReadError> {
+        let Self { title, text, published, caveat, tables, locations, keywords } = self;
+        if text.trim().is_empty() {
+            return Err(invalid(
+                caveat.map_or("it has no text".into(), |cause| format!("it has no text; {cause}")),
+            ));
+        }
+        let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
+        let document = Document::new(url, title, text);
+        Ok(Document {
+            published,
+            caveat,
+            locations,
+            keywords,
+            tables: tables.unwrap_or(document.tables),
+            ..document
+        })
+    }
+}
+
 impl Origin {
     fn of_file(path: &Path) -> Result<Self, ReadError> {
         let url = Url::from_file_path(path).map_err(|()| invalid("its path cannot be written as a URL"))?;
@@ -124,21 +156,48 @@ pub fn read_file(path: &Path) -> Result<(Document, Vec<String>), String> {
         if path.is_dir() {
             return Err(invalid("it is a folder; name one file in it"));
         }
-        merge(open_file(&path)?, &Origin::of_file(&path)?, &path.display().to_string())
+        let file = std::fs::File::open(&path).map_err(invalid)?;
+        read_as_one(file, &Origin::of_file(&path)?, &path.display().to_string())
     };
     read().map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
 /// Reads bytes from the web as one document. Any URLs that its records claim are ignored.
 pub(crate) fn read_bytes(bytes: Vec<u8>, origin: &Origin) -> Result<Document, ReadError> {
-    let (document, warnings) = merge(open(Cursor::new(bytes), origin.clone())?, origin, &origin.url)?;
+    let (document, warnings) = read_as_one(Cursor::new(bytes), origin, &origin.url)?;
     Ok(Document { caveat: document.caveat.or(warnings.into_iter().next()), ..document })
 }
 
-fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Contents, ReadError> {
+/// A file of another kind is refused with what it is, since someone asked for this one.
+fn read_as_one(
+    mut input: impl Read + Send + 'static,
+    origin: &Origin,
+    name: &str,
+) -> Result<(Document, Vec<String>), ReadError> {
+    let head = read_head(&mut input)?;
+    match open(Cursor::new(head.clone()).chain(input), origin.clone()) {
+        Err(ReadError::UnsupportedKind) => {
+            Err(invalid(format!("{}; {SUPPORTED_KINDS}", kind::describe(&head, origin))))
+        }
+        contents => merge(contents?, origin, name),
+    }
+}
+
+fn read_head(input: impl Read) -> Result<Vec<u8>, ReadError> {
     let mut head = Vec::new();
-    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(invalid)?;
+    input.take(HEAD_BYTES).read_to_end(&mut head).map_err(invalid)?;
+    Ok(head)
+}
+
+fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Contents, ReadError> {
+    let head = read_head(&mut input)?;
     let kind = FileKind::of(&head, &origin)?;
+    if matches!(kind, FileKind::Mail | FileKind::Mailbox) && !cfg!(feature = "mail") {
+        return Err(invalid(NO_MAIL));
+    }
+    if kind == FileKind::Mailbox && !charset::is_utf16(&head) {
+        return Ok(mailbox::read(Cursor::new(head).chain(input), origin));
+    }
     // JSON Lines are streamed unless they are UTF-16, which cannot be split at newline bytes.
     if kind == FileKind::JsonLines && !charset::is_utf16(&head) {
         let encoding = charset::detect(&head, origin.charset());
@@ -146,24 +205,24 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     }
     let bytes = read_whole(Cursor::new(head).chain(input)).map_err(invalid)?;
     let text = || charset::try_decode(&bytes, origin.charset()).map_err(invalid);
-    let Article { title, text, published, caveat, tables, locations, keywords } = match kind {
+    let article = match kind {
         FileKind::JsonLines => return Ok(json::lines(Cursor::new(text()?), encoding_rs::UTF_8, origin)),
+        FileKind::Mailbox => return Ok(mailbox::read(Cursor::new(text()?), origin)),
         FileKind::Json => return json::read(&text()?, origin).map_err(invalid),
         FileKind::Table => return Ok(table::read(&text()?, &origin)),
         FileKind::Html => Parser::Html.run(html::decode(&bytes, origin.charset())?.into_bytes())?,
         FileKind::Pdf => Parser::Pdf.run(bytes)?,
         FileKind::Office => Parser::Office.run(bytes)?,
+        FileKind::Epub => Parser::Epub.run(bytes)?,
+        FileKind::Mail => Parser::Mail.run(bytes)?,
+        FileKind::Notebook => Parser::Notebook.run(text()?.into_bytes())?,
+        FileKind::Latex => Parser::Latex.run(text()?.into_bytes())?,
+        FileKind::Jats => Parser::Jats.run(text()?.into_bytes())?,
         FileKind::Markdown => markdown::read(text()?.trim()),
         FileKind::Text => Article { text: text()?.trim().to_owned(), ..Article::default() },
     };
-    if text.trim().is_empty() {
-        return Err(invalid("it has no text"));
-    }
-    let title = title.filter(|title| !title.trim().is_empty()).unwrap_or_else(|| origin.stem());
     let page = (kind == FileKind::Pdf).then_some(1);
-    let mut document =
-        Document { page, published, caveat, locations, keywords, ..Document::new(origin.url, title, text) };
-    document.tables = tables.unwrap_or(document.tables);
+    let document = Document { page, ..article.into_document(origin.url.clone(), &origin)? };
     Ok(Box::new(std::iter::once(Ok(document))))
 }
 
@@ -216,12 +275,20 @@ fn merge(contents: Contents, origin: &Origin, name: &str) -> Result<(Document, V
         0 => return Err(invalid(warnings.first().map_or("it has no text", String::as_str))),
         1 => Document { url: origin.url.clone(), ..documents.remove(0) },
         _ => {
-            let stem = origin.stem();
-            let titled = |Document { title, text, .. }| {
-                if title == stem { text } else { format!("{title}\n\n{text}") }
-            };
-            let texts: Vec<String> = documents.into_iter().map(titled).collect();
-            Document::new(&origin.url, &stem, texts.join("\n\n"))
+            let mut whole = Document::new(&origin.url, origin.stem(), "");
+            for document in &documents {
+                let gap = if whole.text.is_empty() { "" } else { "\n\n" };
+                let title = if document.title == whole.title {
+                    String::new()
+                } else {
+                    format!("{}\n\n", document.title)
+                };
+                let start = whole.text.len() + gap.len();
+                whole.locations.set(start, document.location_at(0).cloned().unwrap_or_default());
+                whole.append(&format!("{gap}{title}"), document);
+            }
+            let caveats = documents.iter().filter_map(|document| document.caveat.as_deref());
+            caveats.take(MAX_SKIPPED_NAMED).fold(whole, Document::with_caveat)
         }
     };
     Ok((document, warnings))

@@ -9,7 +9,7 @@ use std::time::Duration;
 #[cfg(target_os = "linux")]
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::{Article, ReadError, html, office, pdf};
+use super::{Article, ReadError, epub, html, jats, latex, notebook, office, pdf};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const STACK_BYTES: usize = 64 << 20;
@@ -25,9 +25,14 @@ pub(super) enum Parser {
     Html,
     Pdf,
     Office,
+    Epub,
+    Mail,
+    Notebook,
+    Latex,
+    Jats,
 }
 
-/// Has each HTML, PDF and DOCX file parsed in a process of its own. Call it first in `main`: the
+/// Has each file that is not plain text, Markdown or records parsed in a process of its own. Call it first in `main`: the
 /// processes are copies of your program, in which this call does the work and exits.
 ///
 /// Without it, parsers run on threads. A panic or a stall is still survived, but a stalled thread
@@ -48,9 +53,7 @@ fn run_as_child(parser_name: &str) -> Option<()> {
     for (resource, limit) in [(Resource::Data, MEMORY_BYTES), (Resource::Core, 0)] {
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
-    let parser = [Parser::Html, Parser::Pdf, Parser::Office]
-        .into_iter()
-        .find(|it| format!("{it:?}") == parser_name)?;
+    let parser = Parser::ALL.into_iter().find(|it| format!("{it:?}") == parser_name)?;
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).ok()?;
     // The child has a deadline of its own, so that it ends even if its parent was killed.
@@ -59,6 +62,17 @@ fn run_as_child(parser_name: &str) -> Option<()> {
 }
 
 impl Parser {
+    const ALL: [Self; 8] = [
+        Self::Html,
+        Self::Pdf,
+        Self::Office,
+        Self::Epub,
+        Self::Mail,
+        Self::Notebook,
+        Self::Latex,
+        Self::Jats,
+    ];
+
     /// Parses in a child process if isolation is on, and otherwise on a thread. It blocks.
     pub fn run(self, bytes: Vec<u8>) -> Result<Article, ReadError> {
         let child = PROGRAM
@@ -71,10 +85,19 @@ impl Parser {
     }
 
     fn parse(self, bytes: Vec<u8>) -> Result<Article, ReadError> {
+        let text = || String::from_utf8_lossy(&bytes);
         match self {
-            Self::Html => Ok(html::parse(&String::from_utf8_lossy(&bytes))),
+            Self::Html => html::main_text(&text(), &html::Styles::default()),
             Self::Pdf => pdf::parse(bytes).map_err(ReadError::Invalid),
             Self::Office => office::parse(bytes),
+            Self::Epub => epub::parse(bytes),
+            #[cfg(feature = "mail")]
+            Self::Mail => super::mail::parse(&bytes),
+            #[cfg(not(feature = "mail"))]
+            Self::Mail => Err(super::invalid(super::NO_MAIL)),
+            Self::Notebook => notebook::parse(&text()),
+            Self::Latex => latex::parse(&text()),
+            Self::Jats => jats::parse(&text()),
         }
     }
 }

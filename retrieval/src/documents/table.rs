@@ -6,6 +6,7 @@ use csv_nose::{SampleSize, Sniffer};
 use super::record::is_text_key;
 use super::{Contents, Origin, Record, Skipped};
 use crate::Document;
+use crate::location::{Location, Locations};
 use crate::words::one_line;
 
 pub const DELIMITERS: [u8; 4] = [b'|', b',', b';', b'\t'];
@@ -16,6 +17,8 @@ const MAX_HEADER_WORDS: usize = 3;
 
 pub struct Row {
     pub line: u64,
+    /// The row's number in a spreadsheet program, where a cell may hold several lines.
+    number: u64,
     pub cells: Vec<String>,
     /// Whether the row opens a quote that is never closed, and so takes in the rest of the file.
     pub has_unclosed_quote: bool,
@@ -26,6 +29,10 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
+    fn location(&self) -> Location {
+        Location { row: self.number.try_into().ok(), ..Location::default() }
+    }
+
     fn has_text_key(&self) -> bool {
         self.cells.iter().any(|cell| is_text_key(cell))
     }
@@ -34,8 +41,10 @@ impl Row {
 /// Returns the rows that are not blank.
 pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let mut reader = csv::ReaderBuilder::new();
-    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true);
     let mut records = reader.from_reader(text.as_bytes()).into_records().flatten().peekable();
+    // A spreadsheet program does not show the line that names the delimiter.
+    let mut extra_lines = u64::from(text.starts_with("sep="));
     let rows = std::iter::from_fn(move || {
         let record = records.next()?;
         let (line, byte) = record.position().map(|at| (at.line(), at.byte() as usize))?;
@@ -43,9 +52,12 @@ pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let has_unclosed_quote =
             records.peek().is_none() && rest.trim().contains('\n') && rest.matches('"').count() % 2 == 1;
         let blank_lines = rest.bytes().take_while(|&byte| byte == b'\n').count() as u64;
+        let number = (line + blank_lines).saturating_sub(extra_lines);
+        extra_lines += record.as_slice().matches('\n').count() as u64;
         Some(Row {
             line: line + blank_lines,
-            cells: record.iter().map(str::to_owned).collect(),
+            number,
+            cells: record.iter().map(|cell| cell.trim().to_owned()).collect(),
             has_unclosed_quote,
         })
     });
@@ -100,10 +112,15 @@ pub(super) fn read(text: &str, origin: &Origin) -> Contents {
             body.iter().map(|row| record(header, row, delimiter, origin)).collect()
         }
         [header, body @ ..] => {
-            let plain = rows[..at + usize::from(body.is_empty())].iter().map(|row| row_as_text(&[], row));
-            let lines: Vec<String> =
-                plain.chain(body.iter().map(|row| row_as_text(&header.cells, row))).collect();
-            vec![Ok(Document::new(&origin.url, origin.stem(), lines.join("\n\n")))]
+            let plain = rows[..at + usize::from(body.is_empty())].iter().map(|row| (row, &[][..]));
+            let mut text = String::new();
+            let mut locations = Locations::default();
+            for (row, names) in plain.chain(body.iter().map(|row| (row, &header.cells[..]))) {
+                text += if text.is_empty() { "" } else { "\n\n" };
+                locations.set(text.len(), row.location());
+                text += &row_as_text(names, row);
+            }
+            vec![Ok(Document { locations, ..Document::new(&origin.url, origin.stem(), text) })]
         }
         [] => Vec::new(),
     };
@@ -132,7 +149,9 @@ fn record(header: &Row, row: &Row, delimiter: u8, origin: &Origin) -> Result<Doc
     let fields =
         header.cells.iter().cloned().zip(row.cells.iter().map(|cell| cell.as_str().into())).collect();
     let document = Record(&fields).document(&format!("{}?line={}", origin.url, row.line), &origin.stem());
-    document.ok_or_else(|| skipped("it has no `text`".into()))
+    let mut document = document.ok_or_else(|| skipped("it has no `text`".into()))?;
+    document.locations.set(0, row.location());
+    Ok(document)
 }
 
 fn row_as_text(names: &[String], row: &Row) -> String {

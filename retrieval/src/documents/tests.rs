@@ -10,12 +10,12 @@ fn origin(name: &str, content_type: &str) -> Origin {
     Origin { url: format!("file:///{name}"), name: name.into(), content_type: content_type.into() }
 }
 
-fn read(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Document, String> {
+pub(super) fn read(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Document, String> {
     read_bytes(bytes.into(), &origin(name, "")).map_err(|cause| cause.to_string())
 }
 
 /// Writes each record as `title|url|text`, followed by the warnings.
-fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
+pub(super) fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
     let contents = open(Cursor::new(bytes.into()), origin(name, "")).unwrap();
     let mut seen = Vec::new();
     let note = |it: Document| {
@@ -24,6 +24,12 @@ fn records(name: &str, bytes: impl Into<Vec<u8>>) -> Vec<String> {
     };
     let warnings = drain(contents, name, note).unwrap();
     [seen, warnings].concat()
+}
+
+/// Writes the location of the first place where the document has these words.
+pub(super) fn location_of(document: &Document, words: &str) -> String {
+    let at = document.text.find(words).unwrap_or_else(|| panic!("{words} is not in {}", document.text));
+    document.location_at(at).map(ToString::to_string).unwrap_or_default()
 }
 
 pub(crate) fn utf16(text: &str) -> Vec<u8> {
@@ -166,6 +172,14 @@ fn a_table_with_no_text_column_names_its_columns_in_each_row_and_prose_is_no_tab
 }
 
 #[test]
+fn a_row_is_located_as_a_spreadsheet_program_numbers_it() {
+    let table = read("a.csv", "Name,Note\nUlvay,\"Two\nlines\n\"\n\nKeel,One").unwrap();
+    assert_eq!([location_of(&table, "Ulvay"), location_of(&table, "Keel")], ["row 2", "row 4"]);
+    let texts = read("a.csv", "sep=;\ntitle;text\nUlvay;It burned.\nKeel;It stands.").unwrap();
+    assert_eq!([location_of(&texts, "Ulvay"), location_of(&texts, "It stands.")], ["row 2", "row 3"]);
+}
+
+#[test]
 fn a_bad_row_is_named_by_its_line() {
     assert_eq!(
         records("a.csv", "title,text\n\nA,one, two\nB,Fine.\nC,\"never closed\nD,Lost."),
@@ -196,7 +210,9 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         ("a.txt", ["Мельница".as_bytes(), b" \xff."].concat(), "it mixes UTF-8 with"),
         ("a.json", "[\n{\"text\": \"a\"},\n{oops}]".into(), "line 3: it is not valid JSON"),
         ("a.txt", vec![b'x'; 65 << 20], "larger than 64 MB"),
-        ("a.css", "p { color: red }".into(), "only HTML"),
+        ("a.css", "p { color: red }".into(), "it is a style sheet, a script or the like; only HTML"),
+        ("scan", b"\xFF\xD8\xFF\xE0\0\x10JFIF\0\x01\x01\0".into(), "it is an image; only HTML"),
+        ("a.zip", b"PK\x03\x04\0\0".into(), "it is an archive"),
     ] {
         let problem = read(name, bytes).unwrap_err();
         assert!(problem.contains(cause), "{name}: {problem}");

@@ -4,18 +4,20 @@ use std::ops::Range;
 
 use dom_query::NodeRef;
 
+use super::edit::ENTRY;
+use super::grid::DATA_ROW;
 use super::role::Role;
 use crate::documents::paragraph::Row;
-use crate::words::{is_unspaced_script, power_sign};
+use crate::words::is_unspaced_script;
 
-const INVISIBLE: &str = "head script style noscript template svg iframe object canvas select button textarea rt rp annotation del";
-const INLINE: &str = "a abbr acronym b bdi bdo big cite code data dfn em font i img ins kbd label mark nobr q rb ruby s \
-    samp small span strike strong sub time tt u var wbr math mi mn mo mrow msub msup mtext semantics";
-/// A table whose cells hold any of these is used for layout, and not for data.
-const LAYOUT: &str = "table, h1, h2, h3, p + p, br + br";
+const INVISIBLE: &str =
+    "head script style noscript template svg iframe object canvas select button textarea rt rp";
+const INLINE: &str = "a abbr acronym b bdi bdo big cite code data del dfn em font i img ins kbd label mark nobr output q rb \
+    ruby s samp small span strike strong sub sup time tt u var wbr";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Shape {
+    #[default]
     Plain,
     Heading,
     /// A list item, a table row or code, which is content though it is not in sentences.
@@ -28,6 +30,8 @@ pub(super) struct Block {
     /// How many bytes of the text are in links.
     pub linked: usize,
     pub row: Option<Row>,
+    /// Whether it holds an equation, a numbered item or a filled field.
+    pub is_entry: bool,
 }
 
 /// An element, with the range of the blocks within it.
@@ -37,11 +41,12 @@ pub(super) struct Section {
     pub children: Vec<Section>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Context {
     shape: Shape,
     is_link: bool,
     is_preformatted: bool,
+    is_entry: bool,
     /// The number of the innermost table.
     table: usize,
     row: Option<Row>,
@@ -58,9 +63,7 @@ struct Writer {
 
 pub(super) fn of(root: NodeRef) -> (Vec<Block>, Section) {
     let mut writer = Writer::default();
-    let context =
-        Context { shape: Shape::Plain, is_link: false, is_preformatted: false, table: 0, row: None };
-    let whole = writer.section(root, context);
+    let whole = writer.section(root, Context::default());
     (writer.blocks, whole)
 }
 
@@ -68,8 +71,16 @@ pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|listed| listed == name)
 }
 
-fn is_data_row(row: NodeRef) -> bool {
-    !dom_query::Selection::from(row).select(LAYOUT).exists() && row.element_children().len() > 1
+pub(super) fn is_inline(name: &str) -> bool {
+    is_among(INLINE, name)
+}
+
+/// Returns the text of a table's cell on one line.
+pub(super) fn cell_text(cell: NodeRef) -> String {
+    let mut writer = Writer::default();
+    let row = Some(Row { table: 0, is_marked: false, is_labelled: false });
+    writer.contents(cell, Context { row, ..Context::default() }, &mut Vec::new());
+    writer.open.map(|block| block.text).unwrap_or_default()
 }
 
 /// Whether the row is in the table's head, or has text only in header cells or in bold.
@@ -85,10 +96,10 @@ fn is_marked_as_header(row: NodeRef) -> bool {
         || filled.len() > 1 && filled.iter().all(is_marked)
 }
 
-fn is_hidden(element: &NodeRef) -> bool {
-    let style = element.attr("style").unwrap_or_default().replace(' ', "").to_lowercase();
-    // Pages hide their whole body until a script has run.
-    (style.contains("display:none") || element.has_attr("hidden")) && element.text().len() < 500
+impl Block {
+    pub fn is_heading(&self) -> bool {
+        self.shape == Shape::Heading
+    }
 }
 
 impl Writer {
@@ -108,21 +119,14 @@ impl Writer {
             if node.is_text() {
                 self.write(&node.text(), context);
             }
-            let Some(name) = node.node_name().filter(|name| !is_among(INVISIBLE, name) && !is_hidden(&node))
-            else {
-                continue;
-            };
+            let Some(name) = node.node_name().filter(|name| !is_among(INVISIBLE, name)) else { continue };
+            let context = Context { is_entry: context.is_entry || node.has_attr(ENTRY), ..context };
             let listed = Context { shape: Shape::Listed, ..context };
             match &*name {
                 "a" if node.has_attr("href") => {
                     self.contents(node, Context { is_link: true, ..context }, sections)
                 }
-                "sup" => {
-                    let before = self.open.as_ref().filter(|_| self.gap.is_none());
-                    self.write(power_sign(before.map_or("", |block| &block.text), &node.text()), context);
-                    self.contents(node, context, sections);
-                }
-                name if is_among(INLINE, name) => self.contents(node, context, sections),
+                name if is_inline(name) => self.contents(node, context, sections),
                 name if context.row.is_some() => {
                     // An empty cell keeps its place, or the next would seem to be in its column.
                     let is_next_cell = matches!(name, "td" | "th") && node.prev_element_sibling().is_some();
@@ -135,7 +139,7 @@ impl Writer {
                     self.tables_seen += 1;
                     sections.push(self.section(node, Context { table: self.tables_seen, ..context }));
                 }
-                "tr" if is_data_row(node) => {
+                "tr" if node.has_attr(DATA_ROW) => {
                     let is_marked = is_marked_as_header(node);
                     let is_labelled =
                         !is_marked && node.first_element_child().is_some_and(|cell| cell.has_name("th"));
@@ -163,7 +167,9 @@ impl Writer {
                 shape: context.shape,
                 linked: 0,
                 row: context.row,
+                is_entry: false,
             });
+            block.is_entry |= context.is_entry;
             let before = block.text.len();
             let is_unspaced = || block.text.ends_with(is_unspaced_script) && is_unspaced_script(character);
             if self.gap.take().is_some_and(|is_line_break| before > 0 && !(is_line_break && is_unspaced())) {

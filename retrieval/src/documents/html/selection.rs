@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 
 use super::blocks::{Block, Section, Shape};
+use super::completion::complete;
 use super::role::Role;
 
 /// A run of this many letters is unlikely to occur in two texts by chance.
@@ -35,6 +36,7 @@ pub(super) fn main_text(blocks: &[Block], root: &Section, proposal: &str, is_for
         selection.drop_groups_around_article(root);
         selection.trim(selection.densest(root).1);
     }
+    complete(blocks, &page.kept, &mut selection.kept);
     let mut seen = HashSet::new();
     let is_new = |&at: &usize| blocks[at].text.len() < PARAGRAPH_BYTES || seen.insert(&blocks[at].text);
     (0..blocks.len()).filter(|&at| selection.kept[at]).filter(is_new).collect()
@@ -135,7 +137,7 @@ impl Section {
 }
 
 impl Block {
-    fn is_link(&self) -> bool {
+    pub fn is_link(&self) -> bool {
         self.linked * 10 >= self.text.len() * 8 && !self.text.starts_with("http")
     }
 
