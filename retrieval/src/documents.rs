@@ -195,7 +195,7 @@ fn open(mut input: impl Read + Send + 'static, origin: Origin) -> Result<Content
     if matches!(kind, FileKind::Mail | FileKind::Mailbox) && !cfg!(feature = "mail") {
         return Err(invalid(NO_MAIL));
     }
-    if kind == FileKind::Mailbox && !charset::is_utf16(&head) {
+    if kind == FileKind::Mailbox && !charset::is_utf16(&head) && head.contains(&b'\n') {
         return Ok(mailbox::read(Cursor::new(head).chain(input), origin));
     }
     // JSON Lines are streamed unless they are UTF-16, which cannot be split at newline bytes.

@@ -1,6 +1,7 @@
 //! Reads LaTeX, by rewriting it as HTML. Nothing is run, and no other file is opened.
 
 mod environments;
+mod inline;
 mod macros;
 mod math;
 mod source;
@@ -22,13 +23,13 @@ pub(super) fn parse(latex: &str) -> Result<Article, ReadError> {
     let latex = macros::expand(&source::without_comments(latex))?;
     let (preamble, body) = latex.split_once("\\begin{document}").unwrap_or(("", &latex));
     let body = body.split("\\end{document}").next().unwrap_or_default();
-    // A file that another one includes does not say what number its first section has.
-    let is_whole = !preamble.is_empty();
-    let mut writer = Writer::new(is_whole);
+    // The numbers are not known in a file that another one includes, or that sets them itself.
+    let is_numbered = !preamble.is_empty() && !latex.contains("\\setcounter{sec");
+    let mut writer = Writer::new(is_numbered);
     let mut page = writer.page(body);
     // As in LaTeX, a second pass fills in the references to what comes later.
     if !writer.labels.is_empty() {
-        writer = Writer { labels: writer.labels, ..Writer::new(is_whole) };
+        writer = Writer { labels: writer.labels, ..Writer::new(is_numbered) };
         page = writer.page(body);
     }
     if writer.is_too_deep {

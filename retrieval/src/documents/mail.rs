@@ -3,10 +3,12 @@
 mod attachment;
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use mail_parser::decoders::base64::base64_decode;
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use regex::bytes::Regex;
 
 use super::html::{self, Styles};
 use super::parts::Parts;
@@ -18,6 +20,12 @@ use crate::words::one_line;
 const MAX_DEPTH: usize = 8;
 /// How many attachments are read, with those of attached mails.
 const MAX_ATTACHMENTS: usize = 200;
+/// The parsed mail is freed recursively, so one that might be nested deeper than this is refused unparsed.
+const MAX_ATTACHED_MAILS: usize = 5000;
+
+static ATTACHED_MAIL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)message/(rfc822|global)|multipart/digest").expect("the pattern is well formed")
+});
 
 /// What is left of the limits for a mail and all that is attached to it.
 struct Reader {
@@ -31,9 +39,11 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Article, ReadError> {
 
 impl Reader {
     fn parse(&mut self, bytes: &[u8]) -> Result<Article, ReadError> {
-        let recoded = charset::is_utf16(bytes).then(|| charset::decode(bytes, None));
-        let bytes = recoded.as_ref().map_or(bytes, |text| text.as_bytes());
-        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii_start();
+        let bytes = standardised(bytes);
+        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes).trim_ascii_start();
+        if ATTACHED_MAIL.find_iter(bytes).nth(MAX_ATTACHED_MAILS).is_some() {
+            return Err(invalid(format!("it holds more than {MAX_ATTACHED_MAILS} mails")));
+        }
         let message = MessageParser::default().parse(bytes).filter(|message| !message.parts.is_empty());
         let message = message.ok_or_else(|| invalid("it is not a mail: it has no headers"))?;
         match saved_page(&message) {
@@ -71,6 +81,21 @@ impl Reader {
             ..parts.finish()?
         })
     }
+}
+
+/// Mends what the parser would misread: UTF-16, lines that end in a lone CR, and headers in a legacy encoding.
+fn standardised(bytes: &[u8]) -> Cow<'_, [u8]> {
+    if charset::is_utf16(bytes) || !bytes.contains(&b'\n') {
+        return charset::decode(bytes, None).into_bytes().into();
+    }
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
+    let (headers, body) = bytes.split_at(lines.map(<[u8]>::len).sum());
+    if str::from_utf8(headers).is_ok() {
+        return bytes.into();
+    }
+    let declared =
+        charset::declared_in(&String::from_utf8_lossy(bytes)).filter(|it| *it != encoding_rs::UTF_8);
+    [charset::detect(bytes, declared).decode(headers).0.as_bytes(), body].concat().into()
 }
 
 /// Browsers and Word give a saved page an address, and no recipient.

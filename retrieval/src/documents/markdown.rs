@@ -13,8 +13,12 @@ use super::Article;
 use crate::location::Location;
 use crate::secrets::pattern;
 
-/// Matches the opening of HTML's comments and struck text, and of Obsidian's comments.
-static UNSEEN_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)<!--|%%|<(del|s|strike)(\s[^<>]*)?>"));
+/// Matches the opening of HTML's comments and struck or hidden text, and of Obsidian's comments.
+static UNSEEN_START: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"<!--|%%|<(del|s|strike)(?:\s[^<>]*)?>|<(span|div|p)\b[^<>]*(?:display: ?none|line-through|\shidden\b)[^<>]*>",
+    )
+});
 
 /// A range of the file, with the text that takes its place.
 type Edit = (Range<usize>, String);
@@ -84,7 +88,7 @@ fn as_shown(text: &str) -> String {
                 edits.push((range.end..range.end, "\n".into()));
             }
             Event::Start(Tag::List(first)) => lists.push(first.map(|first| (first, first))),
-            Event::End(TagEnd::List(_)) => drop(lists.pop()),
+            Event::End(TagEnd::List(_)) => _ = lists.pop(),
             Event::Start(Tag::Item) => {
                 let Some(Some((first, next))) = lists.last_mut() else { continue };
                 let start = range.end - source.trim_start().len();
@@ -115,7 +119,7 @@ fn unseen(text: &str, code: &[Range<usize>]) -> Vec<Range<usize>> {
     while let Some(found) = UNSEEN_START.captures_at(&lower, at) {
         let opening = found.get_match().range();
         at = opening.end;
-        let closing = match (&found[0], found.get(1)) {
+        let closing = match (&found[0], found.get(1).or(found.get(2))) {
             (_, Some(tag)) => format!("</{}>", tag.as_str()),
             ("%%", _) => "%%".into(),
             _ => "-->".into(),
@@ -162,7 +166,7 @@ mod tests {
 
     #[test]
     fn struck_text_and_comments_are_left_out_except_in_code() {
-        let text = "It costs ~~400~~ 250 euros<!-- or\n\n300 -->, for ~5 km~ or <del>9</del> %%ask Ada%% 8.\n\n\
+        let text = "It costs ~~400~~ 250 euros<!-- or\n\n300 -->, for ~5 km~ or <del>9</del> <span hidden>7</span> %%ask Ada%% 8.\n\n\
             Write `~~old~~` or `<!--`.\n\n```\n<!-- kept -->\n```\n\n- [x] Paid\n- [ ] Sent\n\n1. One\n1. Two\n7. Seven";
         let expected = "It costs 250 euros, for ~5 km~ or 8.\n\n\
             Write `~~old~~` or `<!--`.\n\n```\n<!-- kept -->\n```\n\n- ☑ Paid\n- ☐ Sent\n\n1. One\n2. Two\n7. Seven";

@@ -363,7 +363,7 @@ fn a_text_is_dated_by_its_metadata() {
             "{text}"
         );
     }
-    let ruled = "---\nNote: it burned.\n\nDate: 1901\n---\nIt was never rebuilt.";
+    let ruled = "---\nNote: it burned.\n\nDate: 1901\n---\n\nIt was never rebuilt.";
     assert_eq!(read("a.md", ruled).unwrap().text, ruled);
 }
 

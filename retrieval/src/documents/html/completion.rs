@@ -33,8 +33,11 @@ fn add_rows(blocks: &[Block], is_content: &[bool], kept: &mut [bool]) {
 
 /// Adds each run of equations, numbered items and filled fields that touches the main text, with a heading above it.
 fn add_entries(blocks: &[Block], is_content: &[bool], kept: &mut [bool]) {
-    let is_entry =
-        |at: usize| blocks.get(at).is_some_and(|block| block.is_entry && is_content[at] && !block.is_link());
+    let is_entry = |at: usize| {
+        blocks
+            .get(at)
+            .is_some_and(|block| block.is_entry && is_content[at] && block.linked * 2 < block.text.len())
+    };
     let belongs = |at: usize| is_entry(at) || blocks[at].is_heading() && is_content[at] && is_entry(at + 1);
     for at in 1..blocks.len() {
         kept[at] |= kept[at - 1] && belongs(at);

@@ -10,7 +10,7 @@ use crate::documents::{ReadError, invalid};
 /// The standard's limit.
 const MAX_COLUMN_SPAN: usize = 1000;
 const SMALL_SPAN: usize = 20;
-const MAX_REPEATED_BYTES: usize = 16 <<= SMALL_SPAN;
+const MAX_REPEATED_BYTES: usize = 16 << 20;
 /// Each repeated cell counts as this many bytes more than its text.
 const BYTES_PER_CELL: usize = 32;
 /// A longer row whose cells hold several paragraphs is data only if its table has header cells.
@@ -114,7 +114,7 @@ fn is_layout(row: &NodeRef, has_header: bool) -> bool {
 fn last_column(row: &NodeRef) -> usize {
     let cells = children_among("td th", row);
     let Some((last, others)) = cells.split_last() else { return 0 };
-    let own = Some(column_span(last)).filter(|columns| *columns < 20).unwrap_or(1);
+    let own = Some(column_span(last)).filter(|columns| *columns <= SMALL_SPAN).unwrap_or(1);
     others.iter().map(column_span).sum::<usize>() + own - 1
 }
 

@@ -9,6 +9,7 @@ use super::styles::{Look, Styles};
 /// Pages hide their whole article until a script has run. Hidden text is taken for that if it has at least this many
 /// bytes, and a third of the page's text.
 const MIN_ARTICLE_BYTES: usize = 500;
+const MIN_PAGE_BYTES: usize = 200;
 
 /// It also turns the spans that CSS raises or lowers into `<sup>` and `<sub>`.
 pub(super) fn remove(root: NodeRef, styles: &Styles) {
@@ -25,7 +26,9 @@ pub(super) fn remove(root: NodeRef, styles: &Styles) {
         };
         match look {
             Some(Look::Absent | Look::Invisible)
-                if is_equation(&element) || text_bytes(&element) >= article_bytes => {}
+                if is_equation(&element)
+                    || is_page_of_many(&element)
+                    || text_bytes(&element) >= article_bytes => {}
             Some(Look::Absent) => {
                 element.remove_from_parent();
                 continue;
@@ -50,6 +53,12 @@ fn empty(element: &NodeRef) {
 
 fn is_plain_span(element: &NodeRef) -> bool {
     element.node_name().is_some_and(|name| is_inline(&name) && &*name != "a")
+}
+
+/// A reader turns to the other tabs, and to the further pages of a long table.
+fn is_page_of_many(element: &NodeRef) -> bool {
+    element.attr("role").as_deref() == Some("tabpanel")
+        || element.has_name("tbody") && text_bytes(element) >= MIN_PAGE_BYTES
 }
 
 /// Pages show a picture of an equation, and hide its MathML beside it.

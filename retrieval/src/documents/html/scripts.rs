@@ -32,6 +32,10 @@ pub(super) fn write_out(page: &Dom) {
         }
         let before = text_before(element);
         let after = text_after(element);
+        // A word that opens its paragraph has nothing to be a script of.
+        if before.trim().is_empty() && text.len() > 2 && text.starts_with(char::is_alphabetic) {
+            continue;
+        }
         let written = if element.has_name("sup") {
             raised(&before, &text, &after, &mut note_labels)
         } else {

@@ -137,7 +137,7 @@ impl Section {
 }
 
 impl Block {
-    pub fn is_link(&self) -> bool {
+    fn is_link(&self) -> bool {
         self.linked * 10 >= self.text.len() * 8 && !self.text.starts_with("http")
     }
 

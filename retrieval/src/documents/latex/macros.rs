@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::MAX_DEPTH;
-use super::source::{Source, VERBATIM, verbatim_argument};
+use super::source::{Source, VERBATIM, skip_false_branch, verbatim_argument};
 use crate::documents::{ReadError, invalid};
 
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
@@ -27,14 +27,20 @@ struct Macro {
 
 struct Expander {
     macros: HashMap<String, Macro>,
+    /// The value of each conditional that `\newif` made, by its name without `if`.
+    switches: HashMap<String, bool>,
     expanded: String,
     budget: usize,
 }
 
 /// Returns the text without its definitions.
 pub(super) fn expand(latex: &str) -> Result<String, ReadError> {
-    let mut expander =
-        Expander { macros: HashMap::new(), expanded: String::new(), budget: MAX_EXPANDED_BYTES };
+    let mut expander = Expander {
+        macros: HashMap::new(),
+        switches: HashMap::new(),
+        expanded: String::new(),
+        budget: MAX_EXPANDED_BYTES,
+    };
     expander.expand(latex, 0)?;
     Ok(expander.expanded)
 }
@@ -50,7 +56,7 @@ impl Expander {
             let start = &source.rest[at..];
             source.rest = &start[1..];
             let name = source.name();
-            if self.define(name, &mut source) {
+            if self.define(name, &mut source) || self.switch(name, &mut source) {
                 continue;
             }
             if let Some(found) = self.macros.get(name).cloned() {
@@ -71,14 +77,33 @@ impl Expander {
                 .iter()
                 .find(|it| source.rest.strip_prefix('{').is_some_and(|rest| rest.starts_with(**it)));
             match (name, verbatim) {
-                ("begin", Some(name)) => drop(source.until_literal(&format!("\\end{{{name}"))),
-                ("verb", _) => drop(verbatim_argument(&mut source)),
+                ("begin", Some(name)) => _ = source.until_literal(&format!("\\end{{{name}")),
+                ("verb", _) => _ = verbatim_argument(&mut source),
                 _ => {}
             }
             self.expanded += &start[..start.len() - source.rest.len()];
         }
         self.expanded += source.rest;
         Ok(())
+    }
+
+    /// Makes, sets or tests a conditional, if that is what the command does.
+    fn switch(&mut self, command: &str, source: &mut Source) -> bool {
+        if command == "newif" {
+            self.switches.insert(source.argument().trim_start_matches("\\if").to_owned(), false);
+            return true;
+        }
+        for (ending, value) in [("true", true), ("false", false)] {
+            if let Some(switch) = command.strip_suffix(ending).and_then(|name| self.switches.get_mut(name)) {
+                *switch = value;
+                return true;
+            }
+        }
+        let value = command.strip_prefix("if").and_then(|name| self.switches.get(name));
+        if value == Some(&false) {
+            skip_false_branch(source);
+        }
+        value.is_some()
     }
 
     /// Takes a definition, if the command opens one.

@@ -88,7 +88,7 @@ fn write_command(name: &str, source: &mut Source, depth: usize, formula: &mut Fo
             formula.push(&if environment.ends_with("matrix") { format!("[{rows}]") } else { rows });
         }
         // A full stop after these stands for no bracket.
-        "left" | "right" => drop(source.eat(".")),
+        "left" | "right" => _ = source.eat("."),
         _ if symbols::is_space(name) => formula.push(" "),
         _ if symbols::accent(name).is_some() => formula.push(&symbols::accented(name, &argument(source))),
         _ if symbols::unseen_arguments(name) > 0 => {

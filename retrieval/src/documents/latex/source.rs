@@ -173,8 +173,8 @@ pub(super) fn without_comments(latex: &str) -> String {
                     skip_false_branch(&mut source);
                     continue;
                 }
-                "url" | "href" if source.eat("{") => drop(source.until_literal("}")),
-                "verb" => drop(verbatim_argument(&mut source)),
+                "url" | "href" if source.eat("{") => _ = source.until_literal("}"),
+                "verb" => _ = verbatim_argument(&mut source),
                 "begin" => {
                     let opens =
                         |name: &&&str| source.rest.strip_prefix('{').is_some_and(|it| it.starts_with(**name));

@@ -14,7 +14,7 @@ fn a_paper_is_read_without_its_preamble_and_comments() {
 \title{Tides of \place}\author{Ada Keel \and Tom Reeve}\date{6 May 2021}
 \begin{document}\maketitle
 \section{Aims} See Section~\ref{found}. % It was 9.9 m.
-\iffalse It was 8.8 m. \fi
+\iffalse It was 8.8 m. \fi \newif\ifdraft \ifdraft Check it. \else \fi
 
 \section{Results}\label{found}
 It peaked at \sout{7} \peak\footnote{At \emph{noon}.} in 40\% of years \cite[p.~4]{keel}.

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::source::{Source, Token, skip_false_branch, verbatim_argument};
+use super::source::{Source, Token, skip_false_branch};
 use super::{MAX_DEPTH, linear_math, symbols};
-use crate::documents::formula::Formula;
 use crate::documents::html::escape;
 
 /// This ends a paragraph.
@@ -146,6 +145,8 @@ impl Writer {
                 source.skip_spaces();
                 let file =
                     if source.rest.starts_with('{') { source.argument() } else { source.until_literal("\n") };
+                // The other file may hold sections and tables, so the numbers after it are not known.
+                self.is_numbered &= name == "bibliography";
                 self.included.push(file.trim().to_owned());
                 BREAK.into()
             }
@@ -154,40 +155,6 @@ impl Writer {
                 String::new()
             }
             _ => self.inline_command(name, source),
-        }
-    }
-
-    fn inline_command(&mut self, name: &str, source: &mut Source) -> String {
-        let mut within = |tag: &str| format!("<{tag}>{}</{tag}>", self.convert(source.argument()));
-        match name {
-            "textsuperscript" => within("sup"),
-            "textsubscript" => within("sub"),
-            "textbf" => within("b"),
-            "verb" | "lstinline" => escape(verbatim_argument(source)),
-            "url" | "path" => escape(source.argument()),
-            "enquote" => format!("“{}”", self.convert(source.argument())),
-            "replaced" | "texorpdfstring" => {
-                source.optional();
-                let shown = self.convert(source.argument());
-                source.argument();
-                shown
-            }
-            "frac" | "nicefrac" | "sfrac" => {
-                let mut formula = Formula::default();
-                formula.push_fraction(&self.convert(source.argument()), &self.convert(source.argument()));
-                format!(" {}", formula.finish())
-            }
-            "SI" | "qty" | "SIrange" | "qtyrange" | "numrange" | "si" | "unit" => quantity(name, source),
-            "and" => ", ".into(),
-            _ if symbols::is_space(name) => " ".into(),
-            _ if symbols::accent(name).is_some() => symbols::accented(name, &self.convert(source.argument())),
-            _ if name.to_ascii_lowercase().contains("cite") && name != "nocite" => {
-                let places = Vec::from_iter([source.optional(), source.optional()].into_iter().flatten());
-                let place =
-                    places.last().filter(|it| !it.is_empty()).map(|it| format!(", {}", self.convert(it)));
-                format!(" [{}{}]", escape(source.argument()), place.unwrap_or_default())
-            }
-            _ => skip_unseen(name, source).into(),
         }
     }
 
@@ -230,7 +197,7 @@ impl Writer {
     }
 }
 
-fn math(latex: &str) -> String {
+pub(super) fn math(latex: &str) -> String {
     escape(&linear_math(latex))
 }
 
@@ -249,54 +216,4 @@ fn push_math(html: &mut String, latex: &str, after: &str) {
 
 pub(super) fn display(latex: &str) -> String {
     format!("{BREAK}{}{BREAK}", math(latex))
-}
-
-/// Writes a command of the siunitx package: its figures, then its unit.
-fn quantity(name: &str, source: &mut Source) -> String {
-    source.optional();
-    let count = if name.ends_with("range") { 2 } else { usize::from(matches!(name, "SI" | "qty")) };
-    let mut written = Vec::from_iter((0..count).map(|_| math(source.argument()))).join("–");
-    if name != "numrange" {
-        let pieces =
-            source.argument().split('\\').enumerate().map(|(at, piece)| match symbols::unit(piece.trim()) {
-                Some(unit) if at > 0 => unit.to_owned(),
-                _ if at > 0 => format!("{{\\{piece}}}"),
-                _ => piece.to_owned(),
-            });
-        written += &format!("{}{}", if count > 0 { " " } else { "" }, math(&String::from_iter(pieces)));
-    }
-    written
-}
-
-/// Skips a command's options, and the arguments that are not text. Returns a space if that might join two words.
-fn skip_unseen(name: &str, source: &mut Source) -> &'static str {
-    match name {
-        "cmidrule" => {
-            source.optional();
-            if source.eat("(") {
-                source.until_literal(")");
-            }
-            source.argument();
-        }
-        "vskip" | "hskip" | "kern" | "looseness" | "tabcolsep" | "itemsep" | "parskip" | "parindent" => {
-            source.rest = source
-                .rest
-                .trim_start_matches([' ', '=', '-'])
-                .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '.');
-        }
-        "toprule" | "midrule" | "bottomrule" | "addlinespace" | "linebreak" | "pagebreak" => {
-            drop(source.optional())
-        }
-        _ => {
-            let mut after = *source;
-            if after.optional().is_some() && after.rest.starts_with('{') {
-                *source = after;
-            }
-            for _ in 0..symbols::unseen_arguments(name) {
-                source.optional();
-                source.argument();
-            }
-        }
-    }
-    if name == "hspace" { " " } else { "" }
 }

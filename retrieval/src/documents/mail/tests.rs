@@ -29,6 +29,9 @@ fn a_mail_gives_its_headers_and_one_form_of_its_text() {
 
     let unlabelled = [HEADERS.as_bytes(), b"\nLe caf\xe9 est ferm\xe9 \xe0 midi."].concat();
     assert!(read("a.eml", unlabelled).unwrap().text.ends_with("Le café est fermé à midi."));
+    let legacy = b"Subject: Le caf\xe9\nContent-Type: text/plain; charset=latin1\n\nOui.";
+    assert_eq!(read("a.eml", legacy).unwrap().title, "Le café");
+    assert_eq!(read("a.eml", format!("{HEADERS}\nOui.").replace('\n', "\r")).unwrap().title, "Café");
     let memo = "From: Ada\nTo: Tom\nRoom: 4\n\nIt rained.";
     assert_eq!(read("memo.txt", memo).unwrap().text, memo);
 }
@@ -39,7 +42,7 @@ fn attachments_are_read_and_located_or_else_named() {
         "Content-Type: text/plain\n\nSee these.",
         &attachment("lease.pdf", &pdf(&[&[(72, 700, "A cover.")], &[(72, 700, "The rent is 900.")]])),
         &attachment("piers.csv", b"Pier,Berths\nHolm,4"),
-        &attachment("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\0\0\0\0\0"),
+        &attachment("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01"),
         &attachment("passwords.txt", b"opensesame"),
         "Content-Type: message/rfc822\n\nSubject: Earlier\n\nIt was 800.",
     ];
@@ -60,6 +63,7 @@ fn mails_within_mails_are_read_only_so_deep() {
     let mail = read("a.eml", format!("{nested}Subject: First\n\nIt rained.")).unwrap();
     assert_eq!(mail.text.matches("Subject: Fwd").count(), 9);
     assert!(mail.caveat.unwrap().ends_with("mails are attached to mails more than 8 deep"));
+    assert_eq!(read("a.eml", nested.repeat(100)).unwrap_err(), "it holds more than 5000 mails");
 }
 
 #[test]
