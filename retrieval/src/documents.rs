@@ -20,6 +20,7 @@ mod parts;
 mod pdf;
 mod record;
 pub mod table;
+mod whole;
 
 use std::io::{Cursor, Read};
 use std::path::Path;
@@ -36,6 +37,7 @@ pub use isolation::isolate_parsers;
 pub(crate) use isolation::parser_crashed;
 use kind::FileKind;
 pub(crate) use record::Record;
+use whole::read_as_one;
 
 /// The most that is held in memory at once: one file, or one line of JSON Lines.
 const MAX_BYTES: u64 = 64 << 20;
@@ -168,21 +170,6 @@ pub(crate) fn read_bytes(bytes: Vec<u8>, origin: &Origin) -> Result<Document, Re
     Ok(Document { caveat: document.caveat.or(warnings.into_iter().next()), ..document })
 }
 
-/// A file of another kind is refused with what it is, since someone asked for this one.
-fn read_as_one(
-    mut input: impl Read + Send + 'static,
-    origin: &Origin,
-    name: &str,
-) -> Result<(Document, Vec<String>), ReadError> {
-    let head = read_head(&mut input)?;
-    match open(Cursor::new(head.clone()).chain(input), origin.clone()) {
-        Err(ReadError::UnsupportedKind) => {
-            Err(invalid(format!("{}; {SUPPORTED_KINDS}", kind::describe(&head, origin))))
-        }
-        contents => merge(contents?, origin, name),
-    }
-}
-
 fn read_head(input: impl Read) -> Result<Vec<u8>, ReadError> {
     let mut head = Vec::new();
     input.take(HEAD_BYTES).read_to_end(&mut head).map_err(invalid)?;
@@ -258,40 +245,6 @@ pub(crate) fn drain<E>(
         warnings.push(format!("skipped {} more of {name}", skipped - MAX_SKIPPED_NAMED));
     }
     Ok(warnings)
-}
-
-fn merge(contents: Contents, origin: &Origin, name: &str) -> Result<(Document, Vec<String>), ReadError> {
-    let mut documents = Vec::new();
-    let mut bytes = 0;
-    let warnings = drain(contents, name, |document| {
-        bytes += document.text.len() as u64;
-        documents.push(document);
-        if bytes > MAX_BYTES {
-            return Err(invalid(format!("it has more than {} MB of text", MAX_BYTES >> 20)));
-        }
-        Ok(())
-    })?;
-    let document = match documents.len() {
-        0 => return Err(invalid(warnings.first().map_or("it has no text", String::as_str))),
-        1 => Document { url: origin.url.clone(), ..documents.remove(0) },
-        _ => {
-            let mut whole = Document::new(&origin.url, origin.stem(), "");
-            for document in &documents {
-                let gap = if whole.text.is_empty() { "" } else { "\n\n" };
-                let title = if document.title == whole.title {
-                    String::new()
-                } else {
-                    format!("{}\n\n", document.title)
-                };
-                let start = whole.text.len() + gap.len();
-                whole.locations.set(start, document.location_at(0).cloned().unwrap_or_default());
-                whole.append(&format!("{gap}{title}"), document);
-            }
-            let caveats = documents.iter().filter_map(|document| document.caveat.as_deref());
-            caveats.take(MAX_SKIPPED_NAMED).fold(whole, Document::with_caveat)
-        }
-    };
-    Ok((document, warnings))
 }
 
 /// Makes each line a paragraph, so that a heading does not run into the sentence below it.

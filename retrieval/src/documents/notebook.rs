@@ -62,7 +62,7 @@ fn read_output(output: &Value) -> Result<Option<Article>, ReadError> {
         html::whole_text(&page, &Styles::default())?
     } else if let Some(text) = data.get("text/markdown") {
         markdown::read_part(&text_of(text))
-    } else if has_image && plain.starts_with('<') || has_image && plain.is_empty() {
+    } else if has_image && (plain.starts_with('<') || plain.is_empty()) {
         return Ok(None);
     } else if let Some(name) = output["ename"].as_str() {
         fenced(&format!("{name}: {}", text_of(&output["evalue"])))
