@@ -1,125 +1,208 @@
-//! Reads Word documents as they would be with every tracked change accepted.
+//! Reads Word documents as they would be printed with every tracked change accepted.
 
-use std::io::Cursor;
+mod numbering;
+mod runs;
+mod styles;
 
-use roxmltree::Node;
-use zip::ZipArchive;
+use std::collections::{HashMap, HashSet};
 
-use crate::documents::paragraph::{self, Paragraph, Row};
-use crate::documents::{Article, charset, read_whole};
-use crate::words::{one_line, power_sign};
+use super::blocks::{Block, Cell, Row};
+use super::markup::{
+    Element, attribute, children, descendants_named, find, first_alternative, link_id, name, number_at, switch,
+    value,
+};
+use super::output::Output;
+use super::package::{Links, Package};
 use crate::{dates, xml};
+use numbering::Numbering;
+pub(super) use runs::symbol;
+use runs::{Field, OpenParagraph};
+use styles::Styles;
 
-const NOTES: [&str; 2] = ["word/footnotes.xml", "word/endnotes.xml"];
 const MAX_CUSTOM_PARTS: usize = 8;
-/// These elements hold paragraphs, tables or rows.
-const CONTAINERS: [&str; 10] = [
-    "document",
-    "body",
-    "footnotes",
-    "footnote",
-    "endnotes",
-    "endnote",
-    "sdt",
-    "sdtContent",
-    "customXml",
-    "tbl",
-];
+/// The bit of `tblLook` that turns on the style's first row.
+const FIRST_ROW_BIT: u16 = 0x20;
 
-pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
-    let mut archive = ZipArchive::new(Cursor::new(bytes))
-        .map_err(|error| format!("it is damaged or cut short ({error})"))?;
-    let mut read_part = |name: &str| -> Result<Option<String>, String> {
-        let Ok(file) = archive.by_name(name) else { return Ok(None) };
-        let bytes = read_whole(file).map_err(|error| format!("its {name} cannot be unpacked: {error}"))?;
-        // The format allows only UTF-8, and UTF-16 with a byte-order mark.
-        charset::try_decode(&bytes, Some(encoding_rs::UTF_8)).map(Some)
-    };
-    let body = match read_part("word/document.xml")? {
-        Some(body) => body,
-        // Word for the web numbers the main part.
-        None => read_part("word/document2.xml")?.ok_or("it is a zip archive with no Word document in it")?,
-    };
-    let mut paragraphs = Vec::new();
-    push_paragraphs(xml::parse(&body)?.root_element(), 0, &mut paragraphs);
-    for name in NOTES {
-        if let Some(notes) = read_part(name)? {
-            push_paragraphs(xml::parse(&notes)?.root_element(), 0, &mut paragraphs);
-        }
-    }
-    let properties = read_part("docProps/core.xml").ok().flatten().unwrap_or_default();
-    let title = xml::parse(&properties).ok().map(|tree| xml::text_at(tree.root_element(), "title"));
+struct Reader<'a> {
+    package: &'a Package,
+    /// The links of the part that is being read.
+    links: Links,
+    output: &'a mut Output,
+    styles: Styles<'a>,
+    numbering: Numbering<'a>,
+    footnotes: Notes<'a>,
+    endnotes: Notes<'a>,
+    /// The fields that have begun and not ended, with the innermost last.
+    fields: Vec<Field>,
+}
+
+struct Notes<'a> {
+    /// The notes that no mark has pointed to yet, by their ids.
+    waiting: HashMap<&'a str, Element<'a>>,
+    marks: HashMap<String, String>,
+    next_number: u32,
+    style: &'a str,
+}
+
+pub(super) fn read(package: &Package, part: &str, root: Element, output: &mut Output) -> Result<(), String> {
+    let links = package.links(part)?;
+    let source = |kind: &str| package.linked(&links, kind, &format!("word/{kind}.xml"));
+    let sources = [source("styles")?, source("numbering")?, source("footnotes")?, source("endnotes")?];
+    let trees = sources.iter().map(|source| xml::parse(source)).collect::<Result<Vec<_>, _>>()?;
+    let [styles, numbering, footnotes, endnotes] = [0, 1, 2, 3].map(|at| trees[at].root_element());
     // Word's "Publish Date" is in one of these parts. The date of creation is often the template's.
-    let mut custom_parts =
-        (1..=MAX_CUSTOM_PARTS).map_while(|number| read_part(&format!("customXml/item{number}.xml")).ok()?);
-    let published = custom_parts
+    output.published = (1..=MAX_CUSTOM_PARTS)
+        .map_while(|number| package.read(&format!("customXml/item{number}.xml")).ok()?)
         .find_map(|part| dates::parse(&xml::text_at(xml::parse(&part).ok()?.root_element(), "PublishDate")));
-    let (text, tables) = paragraph::join(&paragraphs, 0..paragraphs.len());
-    Ok(Article { title, text, published, tables: Some(tables), ..Article::default() })
-}
-
-/// A table's number is the index of its first paragraph.
-fn push_paragraphs(element: Node, table: usize, paragraphs: &mut Vec<Paragraph>) {
-    let name = element.tag_name().name();
-    if CONTAINERS.contains(&name) {
-        let table = if name == "tbl" { paragraphs.len() } else { table };
-        for child in element.children().filter(Node::is_element) {
-            push_paragraphs(child, table, paragraphs);
-        }
-    } else {
-        let row = (name == "tr").then(|| Row {
-            table,
-            is_marked: is_marked_as_header(element),
-            is_labelled: false,
-        });
-        let text = text_of(element);
-        let lines = text.lines().map(one_line).filter(|line| !line.is_empty());
-        paragraphs.extend(lines.map(|text| Paragraph { text, row }));
-    }
-}
-
-/// Whether the row is repeated at the top of each page, or has bold text in several cells and no other text.
-fn is_marked_as_header(row: Node) -> bool {
-    let is_on = |parent: Node, path: &str| {
-        let is_off =
-            |switch: &Node| switch.attributes().any(|it| matches!(it.value(), "0" | "false" | "off"));
-        xml::find_all(parent, path).first().is_some_and(|switch| !is_off(switch))
+    let [headers, footers] = ["headerReference", "footerReference"].map(|kind| margin_parts(root, kind, &links));
+    let styles = Styles::new(styles);
+    let mut reader = Reader {
+        package,
+        links,
+        output,
+        numbering: Numbering::new(numbering, &styles),
+        styles,
+        footnotes: Notes::new(footnotes, descendants_named(root, "footnotePr").next(), "decimal"),
+        endnotes: Notes::new(endnotes, descendants_named(root, "endnotePr").next(), "lowerRoman"),
+        fields: Vec::new(),
     };
-    let has_text = |element: &Node| !text_of(*element).trim().is_empty();
-    let mut runs = row.descendants().filter(|it| it.has_tag_name("r")).filter(has_text).peekable();
-    let is_bold = runs.peek().is_some() && runs.all(|run| is_on(run, "rPr/b"));
-    is_on(row, "trPr/tblHeader")
-        || is_bold && xml::find_all(row, "tc").into_iter().filter(has_text).count() > 1
+    let body = reader.blocks(root);
+    reader.write_margins(&headers)?;
+    reader.output.write(body)?;
+    reader.output.location.heading = None;
+    reader.write_margins(&footers)
 }
 
-fn children_text(element: Node) -> String {
-    let mut joined = String::new();
-    for child in element.children().filter(Node::is_element) {
-        let text = text_of(child);
-        if !xml::find_all(child, "rPr/vertAlign").is_empty() {
-            joined += power_sign(&joined, &text);
-        }
-        joined += &text;
-    }
-    joined
+fn margin_parts(root: Element, kind: &str, links: &Links) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let parts = descendants_named(root, kind).filter_map(|reference| links.part(link_id(reference)?));
+    parts.filter(|part| seen.insert(*part)).map(str::to_owned).collect()
 }
 
-/// Writes one line for each paragraph, and one for each row of a table.
-fn text_of(element: Node) -> String {
-    match element.tag_name().name() {
-        "t" => xml::text(element).replace('\n', " "),
-        "tab" | "ptab" => " ".into(),
-        "br" | "cr" => "\n".into(),
-        "noBreakHyphen" => "-".into(),
-        "p" => format!("\n{}\n", children_text(element)),
-        "tr" => {
-            let is_cell = |it: &Node| !it.tag_name().name().ends_with("Pr") && !it.has_tag_name("tblPrEx");
-            let cells = element.children().filter(Node::is_element).filter(is_cell);
-            let row = Vec::from_iter(cells.map(|cell| one_line(&text_of(cell)))).join(" | ");
-            format!("\n{}\n", row.trim_end_matches([' ', '|']))
+impl<'a> Notes<'a> {
+    fn new(root: Element<'a>, settings: Option<Element<'a>>, default_style: &'a str) -> Self {
+        Self {
+            waiting: children(root).filter_map(|note| Some((attribute(note, "id")?, note))).collect(),
+            marks: HashMap::new(),
+            next_number: settings.and_then(|it| number_at(it, "numStart")).unwrap_or(1),
+            style: settings.and_then(|it| value(it, "numFmt")).unwrap_or(default_style),
         }
-        // These hold deleted text, a second copy for older readers, ruby annotations and formatting.
-        "del" | "moveFrom" | "Fallback" | "rt" | "pPr" => String::new(),
-        _ => children_text(element),
     }
+}
+
+impl Reader<'_> {
+    fn write_margins(&mut self, parts: &[String]) -> Result<(), String> {
+        for part in parts {
+            let Some(source) = self.package.read(part)? else {
+                self.output.note_unread("a missing header or footer");
+                continue;
+            };
+            self.links = self.package.links(part)?;
+            let blocks = self.separate_blocks(xml::parse(&source)?.root_element());
+            self.output.write_margin(blocks)?;
+        }
+        Ok(())
+    }
+
+    /// Reads a note, a header or a text box, which the fields around it do not reach into.
+    fn separate_blocks(&mut self, parent: Element) -> Vec<Block> {
+        let fields = std::mem::take(&mut self.fields);
+        let blocks = self.blocks(parent);
+        self.fields = fields;
+        blocks
+    }
+
+    fn blocks(&mut self, parent: Element) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        let mut open = OpenParagraph::default();
+        self.push_blocks(parent, &mut open, &mut blocks);
+        open.close("", false, &mut blocks);
+        blocks
+    }
+
+    fn push_blocks(&mut self, parent: Element, open: &mut OpenParagraph, blocks: &mut Vec<Block>) {
+        for child in children(parent) {
+            match name(child) {
+                "p" => self.push_paragraph(child, open, blocks),
+                "tbl" | "tr" => {
+                    open.close("", false, blocks);
+                    blocks.push(self.table(child));
+                }
+                "r" | "oMath" | "oMathPara" => self.push_inline(child, Default::default(), open),
+                "altChunk" => self.output.note_unread("an embedded document"),
+                "AlternateContent" => {
+                    if let Some(chosen) = first_alternative(child) {
+                        self.push_blocks(chosen, open, blocks);
+                    }
+                }
+                "sdt" if is_placeholder(child) => {}
+                "del" | "moveFrom" | "sdtPr" | "sectPr" | "tcPr" => {}
+                _ => self.push_blocks(child, open, blocks),
+            }
+        }
+    }
+
+    fn push_paragraph(&mut self, paragraph: Element, open: &mut OpenParagraph, blocks: &mut Vec<Block>) {
+        let style = self.styles.of_paragraph(paragraph);
+        for child in children(paragraph) {
+            self.push_inline(child, style.format, open);
+        }
+        // A paragraph whose end is deleted runs on into the next one.
+        if ["pPr/rPr/del", "pPr/rPr/moveFrom"].iter().any(|path| find(paragraph, path).is_some()) {
+            return;
+        }
+        let is_end_hidden = switch(paragraph, "pPr/rPr/vanish").or(style.format.is_hidden) == Some(true);
+        let list = style.list.filter(|_| !is_end_hidden || !open.line.text().trim().is_empty());
+        let number = list.and_then(|list| self.numbering.next(list, style.list_level, value(paragraph, "pPr/pStyle")));
+        open.close(&number.unwrap_or_default(), style.is_heading == Some(true), blocks);
+    }
+
+    fn table(&mut self, table: Element) -> Block {
+        let mut elements = Vec::new();
+        collect(table, "tr", &mut elements);
+        elements.retain(|row| find(*row, "trPr/del").is_none() && switch(*row, "trPr/hidden") != Some(true));
+        let mut rows = Vec::from_iter(elements.into_iter().map(|row| self.row(row)));
+        let uses_first_row = find(table, "tblPr/tblLook").is_some_and(|look| {
+            let bits = attribute(look, "val").and_then(|bits| u16::from_str_radix(bits, 16).ok());
+            super::markup::is_true(look, "firstRow") || bits.is_some_and(|bits| bits & FIRST_ROW_BIT != 0)
+        });
+        if let Some(first) = rows.first_mut() {
+            first.is_header |= uses_first_row && self.styles.get(value(table, "tblPr/tblStyle")).has_bold_header;
+        }
+        Block::Table(rows)
+    }
+
+    fn row(&mut self, row: Element) -> Row {
+        let mut elements = Vec::new();
+        collect(row, "tc", &mut elements);
+        let mut cells = vec![Cell::Gap(number_at(row, "trPr/gridBefore").unwrap_or(0))];
+        for cell in elements {
+            let continues = |path| find(cell, path).is_some_and(|it| attribute(it, "val") != Some("restart"));
+            cells.push(match cell {
+                _ if continues("tcPr/vMerge") => Cell::Above,
+                _ if continues("tcPr/hMerge") => Cell::Left(1),
+                _ if find(cell, "tcPr/cellDel").is_some() => Cell::Gap(1),
+                _ if cell.parent().and_then(|it| it.parent()).is_some_and(is_placeholder) => Cell::Gap(1),
+                _ => Cell::Own(self.blocks(cell)),
+            });
+            if let Some(span @ 2..) = number_at::<usize>(cell, "tcPr/gridSpan") {
+                cells.push(Cell::Left(span - 1));
+            }
+        }
+        Row { cells, is_header: switch(row, "trPr/tblHeader") == Some(true) }
+    }
+}
+
+/// Finds a table's rows or a row's cells, also where content controls are wrapped around them.
+fn collect<'a>(element: Element<'a>, wanted: &str, found: &mut Vec<Element<'a>>) {
+    if name(element) == wanted {
+        found.push(element);
+    } else if !matches!(name(element), "del" | "moveFrom") {
+        children(element).for_each(|child| collect(child, wanted, found));
+    }
+}
+
+/// Whether this is a content control that nobody has filled in, and that shows a prompt.
+fn is_placeholder(control: Element) -> bool {
+    name(control) == "sdt" && switch(control, "sdtPr/showingPlcHdr") == Some(true)
 }
