@@ -26,7 +26,7 @@ use package::Package;
 const OLE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0";
 const HAS_PASSWORD: &str = "it is protected by a password; save a copy without one";
 
-/// `bytes` are a ZIP archive, an OLE compound file or RTF. A kind that is none of ours is [`ReadError::UnsupportedKind`].
+/// `bytes` are a ZIP archive, an OLE compound file or RTF.
 pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, ReadError> {
     let article = if bytes.starts_with(b"{\\rtf") {
         rtf::parse(&bytes)

@@ -9,7 +9,10 @@ pub(super) const MAX_COLUMNS: usize = 1024;
 #[derive(Clone)]
 pub(super) enum Block {
     /// A line break in `text` starts a paragraph too.
-    Text { text: String, is_bold: bool },
+    Text {
+        text: String,
+        is_bold: bool,
+    },
     Heading(String),
     /// A note, which follows the paragraph or the row that has its mark.
     Note(String),

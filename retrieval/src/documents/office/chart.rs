@@ -23,7 +23,8 @@ pub(super) fn read(root: Element) -> Option<Vec<Block>> {
     // Neighbouring series share a table if they have the same categories.
     let mut tables: Vec<(Points, Vec<(String, Points)>)> = Vec::new();
     for series in descendants_named(chart, "ser") {
-        let data = |names: [&str; 2]| names.iter().find_map(|it| find(series, it)).map(|it| points(it, is_1904));
+        let data =
+            |names: [&str; 2]| names.iter().find_map(|it| find(series, it)).map(|it| points(it, is_1904));
         let categories = data(["cat", "xVal"]).unwrap_or_default();
         let mut columns = vec![(find(series, "tx").map(text).unwrap_or_default(), data(["val", "yVal"])?)];
         columns.extend(find(series, "bubbleSize").map(|sizes| ("Size".to_owned(), points(sizes, is_1904))));

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::blocks::{Block, Cell, Row};
 use super::markup::{
-    Element, attribute, children, descendants_named, find, first_alternative, link_id, name, number_at, switch,
-    value,
+    Element, attribute, children, descendants_named, find, first_alternative, link_id, name, number_at,
+    switch, value,
 };
 use super::output::Output;
 use super::package::{Links, Package};
@@ -54,7 +54,8 @@ pub(super) fn read(package: &Package, part: &str, root: Element, output: &mut Ou
     output.published = (1..=MAX_CUSTOM_PARTS)
         .map_while(|number| package.read(&format!("customXml/item{number}.xml")).ok()?)
         .find_map(|part| dates::parse(&xml::text_at(xml::parse(&part).ok()?.root_element(), "PublishDate")));
-    let [headers, footers] = ["headerReference", "footerReference"].map(|kind| margin_parts(root, kind, &links));
+    let [headers, footers] =
+        ["headerReference", "footerReference"].map(|kind| margin_parts(root, kind, &links));
     let styles = Styles::new(styles);
     let mut reader = Reader {
         package,
@@ -153,7 +154,8 @@ impl Reader<'_> {
         }
         let is_end_hidden = switch(paragraph, "pPr/rPr/vanish").or(style.format.is_hidden) == Some(true);
         let list = style.list.filter(|_| !is_end_hidden || !open.line.text().trim().is_empty());
-        let number = list.and_then(|list| self.numbering.next(list, style.list_level, value(paragraph, "pPr/pStyle")));
+        let number =
+            list.and_then(|list| self.numbering.next(list, style.list_level, value(paragraph, "pPr/pStyle")));
         open.close(&number.unwrap_or_default(), style.is_heading == Some(true), blocks);
     }
 
@@ -167,7 +169,8 @@ impl Reader<'_> {
             super::markup::is_true(look, "firstRow") || bits.is_some_and(|bits| bits & FIRST_ROW_BIT != 0)
         });
         if let Some(first) = rows.first_mut() {
-            first.is_header |= uses_first_row && self.styles.get(value(table, "tblPr/tblStyle")).has_bold_header;
+            first.is_header |=
+                uses_first_row && self.styles.get(value(table, "tblPr/tblStyle")).has_bold_header;
         }
         Block::Table(rows)
     }

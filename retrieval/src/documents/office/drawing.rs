@@ -4,8 +4,8 @@ use super::blocks::{Block, Cell, Row};
 use super::counters::{self, Counters, LEVELS};
 use super::line::{Format, Line, Script};
 use super::markup::{
-    Element, attribute, children, children_named, descendants_named, find, first_alternative, is_true, link_id,
-    name, number,
+    Element, attribute, children, children_named, descendants_named, find, first_alternative, is_true,
+    link_id, name, number,
 };
 use super::output::Output;
 use super::package::{Links, Package};
@@ -47,13 +47,20 @@ pub(super) fn shape(shape: Element, package: &Package, links: &Links, output: &m
 }
 
 /// Reads a chart or a SmartArt diagram, which are parts of their own.
-pub(super) fn linked(reference: Element, package: &Package, links: &Links, output: &mut Output) -> Vec<Block> {
+pub(super) fn linked(
+    reference: Element,
+    package: &Package,
+    links: &Links,
+    output: &mut Output,
+) -> Vec<Block> {
     let read = || {
         let source = package.read(links.part(attribute(reference, "dm").or(link_id(reference))?)?).ok()??;
         let tree = xml::parse(&source).ok()?;
         let root = tree.root_element();
         match find(root, "ptLst") {
-            Some(points) => Some(children(points).filter_map(|point| find(point, "t")).flat_map(text).collect()),
+            Some(points) => {
+                Some(children(points).filter_map(|point| find(point, "t")).flat_map(text).collect())
+            }
             None => chart::read(root),
         }
     };
@@ -68,7 +75,8 @@ pub(super) fn text(body: Element) -> Vec<Block> {
     let mut blocks = Vec::new();
     let mut counters = Counters::default();
     let mut schemes = [None; LEVELS];
-    let list_styles: [_; LEVELS] = std::array::from_fn(|at| find(body, &format!("lstStyle/lvl{}pPr", at + 1)));
+    let list_styles: [_; LEVELS] =
+        std::array::from_fn(|at| find(body, &format!("lstStyle/lvl{}pPr", at + 1)));
     for paragraph in children_named(body, "p") {
         let own = find(paragraph, "pPr");
         let level = own.and_then(|it| number(it, "lvl")).unwrap_or(0).min(LEVELS - 1);
@@ -148,6 +156,9 @@ fn table(table: Element) -> Block {
         _ => Cell::Own(descendants_named(cell, "txBody").next().map(text).unwrap_or_default()),
     };
     let has_header = find(table, "tblPr").is_some_and(|it| is_true(it, "firstRow"));
-    let row = |(at, row)| Row { cells: children_named(row, "tc").map(cell).collect(), is_header: has_header && at == 0 };
+    let row = |(at, row)| Row {
+        cells: children_named(row, "tc").map(cell).collect(),
+        is_header: has_header && at == 0,
+    };
     Block::Table(children_named(table, "tr").enumerate().map(row).collect())
 }

@@ -7,11 +7,15 @@ use crate::xml;
 
 /// It holds the place of an equation that is stored as a picture or in a program's own format.
 pub(super) const UNREAD: &str = "[equation not read]";
+/// LibreOffice stores this for a part of an equation that is left empty.
+const EMPTY_PLACE: char = '❑';
 
 pub(super) fn omml(element: Element) -> String {
     let part = |name: &str| find(element, name).map(omml).unwrap_or_default();
     let parts = |name: &str| Vec::from_iter(children_named(element, name).map(omml));
-    let setting = |path: &str, default: &str| String::from_iter(value(element, path).unwrap_or(default).chars().take(2));
+    let setting = |path: &str, default: &str| {
+        String::from_iter(value(element, path).unwrap_or(default).chars().take(2))
+    };
     match name(element) {
         "r" => omml_run(element),
         "f" if value(element, "fPr/type") == Some("noBar") => format!("{}; {}", part("num"), part("den")),
@@ -24,7 +28,9 @@ pub(super) fn omml(element: Element) -> String {
             let inside = parts("e").join(&setting("dPr/sepChr", "|"));
             format!("{}{inside}{}", setting("dPr/begChr", "("), setting("dPr/endChr", ")"))
         }
-        "nary" => format!("{} {}", scripted(&setting("naryPr/chr", "∫"), &part("sub"), &part("sup")), part("e")),
+        "nary" => {
+            format!("{} {}", scripted(&setting("naryPr/chr", "∫"), &part("sub"), &part("sup")), part("e"))
+        }
         "func" => {
             let argument = part("e");
             let argument = if is_bracketed(&argument) { argument } else { format!("({argument})") };
@@ -33,7 +39,9 @@ pub(super) fn omml(element: Element) -> String {
         "limLow" => scripted(&base(&part("e")), &part("lim"), ""),
         "limUpp" => scripted(&base(&part("e")), "", &part("lim")),
         "acc" => base(&part("e")) + &setting("accPr/chr", "\u{302}"),
-        "bar" => base(&part("e")) + if value(element, "barPr/pos") == Some("top") { "\u{305}" } else { "\u{332}" },
+        "bar" => {
+            base(&part("e")) + if value(element, "barPr/pos") == Some("top") { "\u{305}" } else { "\u{332}" }
+        }
         "m" => format!("[{}]", parts("mr").join("; ")),
         "mr" => parts("e").join(", "),
         "eqArr" => parts("e").join("; ").replace('&', ""),
@@ -69,7 +77,9 @@ pub(super) fn mathml(element: Element) -> String {
     let parts = || Vec::from_iter(children(element).map(mathml));
     let part = |at: usize| children(element).nth(at).map(mathml).unwrap_or_default();
     match name(element) {
-        "mi" | "mn" | "mo" | "mtext" | "ms" => xml::text(element).replace(|it| matches!(it, '\u{2061}'..='\u{2064}'), ""),
+        "mi" | "mn" | "mo" | "mtext" | "ms" => {
+            xml::text(element).replace(|it| matches!(it, '\u{2061}'..='\u{2064}' | EMPTY_PLACE), "")
+        }
         "mspace" => " ".into(),
         "mfrac" => fraction(&part(0), &part(1)),
         "mover" if attribute(element, "accent") == Some("true") => base(&part(0)) + &part(1),
@@ -101,8 +111,9 @@ pub(super) fn mathml(element: Element) -> String {
 
 /// Joins an element's children so that a fraction or a script does not take in its neighbours.
 fn sequence(element: Element, write: fn(Element) -> String) -> String {
-    let parts = Vec::from_iter(children(element).map(|it| (name(it), write(it))).filter(|(_, text)| !text.is_empty()));
-    let is_text = |name: &str| matches!(name, "r" | "ins" | "mi" | "mn" | "mo" | "mtext" | "d");
+    let mut parts = Vec::new();
+    push_terms(element, write, &mut parts);
+    let is_text = |name: &str| matches!(name, "r" | "mi" | "mn" | "mo" | "mtext" | "d");
     let starts_term = |text: &str| text.starts_with(|it: char| it.is_alphanumeric() || "(√".contains(it));
     let mut joined = String::new();
     let mut follows_text = true;
@@ -119,9 +130,20 @@ fn sequence(element: Element, write: fn(Element) -> String) -> String {
             }
             joined += text;
         }
-        follows_text = is_text(name);
+        let is_function = *name == "mi" && text.len() > 2 && text.is_ascii();
+        follows_text = is_text(name) && !is_function;
     }
     joined
+}
+
+/// Adds the name and the text of each term, also of those in groups that the page does not show.
+fn push_terms<'a>(parent: Element<'a>, write: fn(Element) -> String, terms: &mut Vec<(&'a str, String)>) {
+    for child in children(parent) {
+        match name(child) {
+            "mrow" | "mstyle" | "ins" | "box" | "borderBox" | "e" => push_terms(child, write, terms),
+            name => terms.extend(Some((name, write(child))).filter(|(_, text)| !text.is_empty())),
+        }
+    }
 }
 
 fn fraction(above: &str, below: &str) -> String {
@@ -156,8 +178,10 @@ fn root(degree: &str, inside: &str) -> String {
 /// Puts brackets around anything but one term.
 fn base(text: &str) -> String {
     let text = text.trim();
-    let is_one_term =
-        text.chars().count() < 2 || text.chars().all(char::is_alphabetic) || is_number(text) || is_bracketed(text);
+    let is_one_term = text.chars().count() < 2
+        || text.chars().all(char::is_alphabetic)
+        || is_number(text)
+        || is_bracketed(text);
     if is_one_term { text.to_owned() } else { format!("({text})") }
 }
 

@@ -4,6 +4,7 @@ use super::symbols::Font;
 
 /// A raised or lowered run that is longer than this is a matter of layout.
 const MAX_SCRIPT_CHARACTERS: usize = 40;
+const UNITS_WITH_A_STOP: [&str; 7] = ["in.", "ft.", "yd.", "mi.", "cm.", "mm.", "sec."];
 const ORDINAL_ENDINGS: [&str; 11] = ["st", "nd", "rd", "th", "e", "er", "re", "ère", "ème", "º", "ª"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -67,7 +68,10 @@ impl Line {
         self.has_light_text |= format.is_bold != Some(true) && !text.trim().is_empty();
         let font = format.font.unwrap_or_default();
         let script = format.script.unwrap_or_default();
-        if std::mem::take(&mut self.is_closed) && script == Script::Level && text.starts_with(char::is_alphanumeric) {
+        if std::mem::take(&mut self.is_closed)
+            && script == Script::Level
+            && text.starts_with(char::is_alphanumeric)
+        {
             self.piece(Script::Level).push(' ');
         }
         let drawn = text.chars().filter(|it| *it != '\u{AD}').map(|it| font.draw(it));
@@ -121,7 +125,11 @@ impl Line {
             let (before, after) = piece.split_once(core).unwrap_or_default();
             let next = after.chars().next().or_else(|| self.pieces.get(at + 1)?.1.chars().next());
             text += before;
-            let written = if *script == Script::Raised { raised(&text, core, next) } else { lowered(&text, core, next) };
+            let written = if *script == Script::Raised {
+                raised(&text, core, next)
+            } else {
+                lowered(&text, core, next)
+            };
             text += &written;
             text += after;
         }
@@ -140,9 +148,13 @@ impl Line {
 fn raised(before: &str, script: &str, next: Option<char>) -> String {
     let follows_digit = before.ends_with(|it: char| it.is_ascii_digit());
     let is_sign = !script.contains(|it: char| it.is_alphanumeric() || "+-−–".contains(it));
+    let is_unit =
+        |unit: &&str| before.strip_suffix(unit).is_some_and(|rest| !rest.ends_with(char::is_alphabetic));
+    let follows_unit = matches!(script, "2" | "3") && UNITS_WITH_A_STOP.iter().any(is_unit);
     let is_note_mark = before.ends_with(['.', ',', ';', ':', '!', '?', '”'])
         && script.starts_with(|it: char| it.is_ascii_digit())
-        && !next.is_some_and(char::is_alphanumeric);
+        && !next.is_some_and(char::is_alphanumeric)
+        && !follows_unit;
     if is_sign || follows_digit && ORDINAL_ENDINGS.contains(&&*script.to_lowercase()) {
         script.to_owned()
     } else if script == "o" && matches!(next, Some('C' | 'F')) {
@@ -158,7 +170,17 @@ fn lowered(before: &str, script: &str, next: Option<char>) -> String {
     let is_formula = before.ends_with(|it: char| it.is_alphabetic() || it == ')')
         && script.chars().all(|it| it.is_ascii_digit())
         && !next.is_some_and(char::is_numeric);
-    if is_formula || !script.contains(char::is_alphanumeric) { script.to_owned() } else { marked('_', script, next) }
+    if is_formula || !script.contains(char::is_alphanumeric) {
+        script.to_owned()
+    } else {
+        marked('_', script, next)
+    }
+}
+
+/// Returns the text of a note after its mark, if it starts with that mark.
+pub(super) fn without_mark<'a>(note: &'a str, mark: &str) -> Option<&'a str> {
+    let rest = note.trim_start_matches([' ', '^', '(']).strip_prefix(mark)?;
+    Some(rest.strip_prefix(')').unwrap_or(rest))
 }
 
 /// Writes `^6`, or `^(-4)` where it would not be plain how far the script goes.

@@ -71,15 +71,24 @@ pub(super) fn parse(package: &Package) -> Result<Article, String> {
 impl<'a> Reader<'a> {
     /// A file also holds kinds of page that it never uses, with headers that are never shown.
     fn used_masters(&self, common: Element<'a>, body: Element<'a>) -> Vec<Element<'a>> {
-        let masters = Vec::from_iter(find(common, "master-styles").into_iter().flat_map(|it| children_named(it, "master-page")));
+        let masters = Vec::from_iter(
+            find(common, "master-styles").into_iter().flat_map(|it| children_named(it, "master-page")),
+        );
         let named = |it| attribute(it, "master-page-name").or_else(|| self.styles.master_of(it));
-        let mut used: HashSet<_> = body.descendants().filter(|it| it.is_element()).filter_map(named).collect();
+        let mut used: HashSet<_> =
+            body.descendants().filter(|it| it.is_element()).filter_map(named).collect();
         let first = children(body).find(|it| matches!(name(*it), "p" | "h" | "table" | "page"));
         if first.and_then(named).is_none() {
             used.extend(masters.first().and_then(|it| attribute(*it, "name")));
         }
-        let is_used = |master, used: &HashSet<_>| attribute(master, "name").is_some_and(|it| used.contains(it));
-        let following = Vec::from_iter(masters.iter().filter(|it| is_used(**it, &used)).filter_map(|it| attribute(*it, "next-style-name")));
+        let is_used =
+            |master, used: &HashSet<_>| attribute(master, "name").is_some_and(|it| used.contains(it));
+        let following = Vec::from_iter(
+            masters
+                .iter()
+                .filter(|it| is_used(**it, &used))
+                .filter_map(|it| attribute(*it, "next-style-name")),
+        );
         used.extend(following);
         masters.into_iter().filter(|it| is_used(*it, &used)).collect()
     }
@@ -97,7 +106,9 @@ impl<'a> Reader<'a> {
             } else if name(part).starts_with(kind) && attribute(part, "display") != Some("false") {
                 let is_field = |it: Element| matches!(name(it), "page-number" | "sheet-name");
                 // A sheet's page number and name are stored as stand-ins.
-                let is_sheet_field = |it: &Element| name(*it) != "table" && it.descendants().any(is_field) && xml::text(*it).len() < 20;
+                let is_sheet_field = |it: &Element| {
+                    name(*it) != "table" && it.descendants().any(is_field) && xml::text(*it).len() < 20
+                };
                 for child in children(part).filter(|it| !is_sheet_field(it)) {
                     self.push_block(child, Format::default(), &mut blocks);
                 }
@@ -119,8 +130,12 @@ impl<'a> Reader<'a> {
             for shape in children(slide) {
                 match attribute(shape, "class").unwrap_or(name(shape)) {
                     "title" => self.push_block(shape, Format::default(), &mut titles),
-                    "footer" | "header" | "date-time" => self.push_block(shape, Format::default(), &mut margins),
-                    "notes" => blocks.extend(Block::note("speaker notes", self.blocks(shape, Format::default()))),
+                    "footer" | "header" | "date-time" => {
+                        self.push_block(shape, Format::default(), &mut margins)
+                    }
+                    "notes" => {
+                        blocks.extend(Block::note("speaker notes", self.blocks(shape, Format::default())))
+                    }
                     _ => self.push_block(shape, Format::default(), &mut blocks),
                 }
             }

@@ -78,17 +78,26 @@ impl Output {
         self.tables
     }
 
-    pub fn write_row(&mut self, table: usize, cells: &[impl AsRef<str>], is_marked: bool) -> Result<(), String> {
+    pub fn write_row(
+        &mut self,
+        table: usize,
+        cells: &[impl AsRef<str>],
+        is_marked: bool,
+    ) -> Result<(), String> {
         self.check_length(cells.iter().map(|cell| cell.as_ref().len()).sum())?;
         let used = cells.iter().rposition(|cell| !cell.as_ref().is_empty()).map_or(0, |last| last + 1);
-        let text = Vec::from_iter(cells[..used].iter().map(|cell| cell.as_ref().replace('|', "¦"))).join(" | ");
+        let text =
+            Vec::from_iter(cells[..used].iter().map(|cell| cell.as_ref().replace('|', "¦"))).join(" | ");
         self.push(&text, Some(paragraph::Row { table, is_marked, is_labelled: false }))
     }
 
     pub fn count_cells(&mut self, count: usize) -> Result<(), String> {
         self.cells = self.cells.saturating_add(count);
         if self.cells > MAX_CELLS {
-            return Err(format!("its tables have more than {} million cells; split it", MAX_CELLS / 1_000_000));
+            return Err(format!(
+                "its tables have more than {} million cells; split it",
+                MAX_CELLS / 1_000_000
+            ));
         }
         Ok(())
     }
@@ -114,7 +123,9 @@ impl Output {
             let text = one_line(&xml::text(property));
             match name(property) {
                 "title" if !DEFAULT_TITLES.contains(&&*text) => self.title = Some(text),
-                "creator" | "initial-creator" | "subject" | "keywords" | "keyword" => self.add_keywords(&text),
+                "creator" | "initial-creator" | "subject" | "keywords" | "keyword" => {
+                    self.add_keywords(&text)
+                }
                 _ => {}
             }
         }
@@ -142,8 +153,9 @@ impl Output {
         for row in rows {
             let cells = spread(&row.cells, &above)?;
             self.count_cells(cells.len())?;
-            let is_one_cell = row.cells.iter().filter(|cell| matches!(cell, Cell::Own(_) | Cell::Above)).count() == 1
-                && cells.first().is_some_and(|first| !first.is_empty());
+            let is_one_cell =
+                row.cells.iter().filter(|cell| matches!(cell, Cell::Own(_) | Cell::Above)).count() == 1
+                    && cells.first().is_some_and(|first| !first.is_empty());
             let mut own = Vec::new();
             for cell in row.cells {
                 if let Cell::Own(blocks) = cell

@@ -93,7 +93,8 @@ impl Package {
         let mut links = Links::default();
         let Some(source) = self.read(&format!("{folder}/_rels/{file}.rels"))? else { return Ok(links) };
         for link in children(xml::parse(&source)?.root_element()) {
-            let [id, kind, target] = ["Id", "Type", "Target"].map(|it| attribute(link, it).unwrap_or_default());
+            let [id, kind, target] =
+                ["Id", "Type", "Target"].map(|it| attribute(link, it).unwrap_or_default());
             let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
             links.0.insert(id.to_owned(), Link { kind, part: resolve(folder, target) });
         }

@@ -86,7 +86,8 @@ impl Reader<'_> {
     fn text_of(&self, part: &str, kind: Option<&str>) -> Result<Vec<Block>, String> {
         let Some(source) = self.package.read(part)? else { return Ok(Vec::new()) };
         let tree = xml::parse(&source)?;
-        let shapes = drawing::shapes(tree.root_element()).into_iter().filter(|shape| placeholder(*shape) == kind);
+        let shapes =
+            drawing::shapes(tree.root_element()).into_iter().filter(|shape| placeholder(*shape) == kind);
         Ok(shapes.filter_map(|shape| find(shape, "txBody")).flat_map(drawing::text).collect())
     }
 }

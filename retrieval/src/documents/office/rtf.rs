@@ -46,7 +46,9 @@ struct State {
 pub(super) fn parse(bytes: &[u8]) -> Result<Article, String> {
     let (document, is_closed) = tokens::parse(bytes)?;
     let fonts = Fonts::new(&document);
-    let styles = tokens::groups(&document).filter(|it| tokens::destination(it) == "stylesheet").flat_map(tokens::groups);
+    let styles = tokens::groups(&document)
+        .filter(|it| tokens::destination(it) == "stylesheet")
+        .flat_map(tokens::groups);
     let is_heading = |style: &&[Token]| fonts.plain_text(style).trim().to_lowercase().starts_with("heading ");
     let heading_styles = styles.filter(is_heading).filter_map(|style| tokens::number(style, "s")).collect();
     let mut reader = Reader {
@@ -80,7 +82,11 @@ impl State {
 impl Reader {
     fn blocks(&mut self, group: &[Token]) -> Vec<Block> {
         let mut flow = Flow::default();
-        self.read(group, State { font: self.fonts.default_number, stand_ins: 1, ..State::default() }, &mut flow);
+        self.read(
+            group,
+            State { font: self.fonts.default_number, stand_ins: 1, ..State::default() },
+            &mut flow,
+        );
         flow.finish()
     }
 
@@ -121,7 +127,12 @@ impl Reader {
             "s" => state.is_heading = self.heading_styles.contains(&number.unwrap_or(0)),
             "outlinelevel" => state.is_heading = number.unwrap_or(0) < BODY_OUTLINE_LEVEL,
             "plain" => {
-                *state = State { format: Format::default(), font: self.fonts.default_number, is_deleted: false, ..*state };
+                *state = State {
+                    format: Format::default(),
+                    font: self.fonts.default_number,
+                    is_deleted: false,
+                    ..*state
+                };
             }
             "f" => state.font = number.unwrap_or(0),
             "uc" => state.stand_ins = count,

@@ -84,7 +84,9 @@ impl Sheet {
         let mut is_below_groups = false;
         for (at, (number, cells)) in rows.iter().enumerate() {
             output.location.row = Some(number.saturating_add(1));
-            let Some((first, (last_column, _))) = cells.values().next().zip(cells.last_key_value()) else { continue };
+            let Some((first, (last_column, _))) = cells.values().next().zip(cells.last_key_value()) else {
+                continue;
+            };
             let is_one_cell = cells.values().all(|cell| Rc::ptr_eq(&cell.text, &first.text));
             let next = rows.get(at + 1).map(|(_, cells)| cells);
             if is_one_cell && (table.is_none() || cells.contains_key(&columns[0])) {
@@ -94,7 +96,7 @@ impl Sheet {
             let follows_gap = at > 0 && rows[at - 1].0 + 1 < *number;
             let is_above_figures = next.is_some_and(has_figures);
             let looks_like_header = match table {
-                None => cells.len() > 2 || is_above_figures && rows.len() > 2,
+                None => cells.len() > 2 || is_above_figures || *number == 0,
                 Some(_) => is_below_groups || follows_gap && is_above_figures && !is_one_cell,
             };
             let is_bold = cells.len() > 1 && cells.values().all(|cell| cell.is_bold);
@@ -103,7 +105,8 @@ impl Sheet {
             let table = *table.get_or_insert_with(|| output.start_table());
             let used = &columns[..columns.partition_point(|column| column <= last_column)];
             output.count_cells(used.len())?;
-            let texts = Vec::from_iter(used.iter().map(|column| cells.get(column).map_or("", |cell| &cell.text)));
+            let texts =
+                Vec::from_iter(used.iter().map(|column| cells.get(column).map_or("", |cell| &cell.text)));
             output.write_row(table, &texts, is_header)?;
         }
         output.location.row = None;
@@ -133,11 +136,13 @@ impl Sheet {
 
     /// Returns whether any cell was hidden.
     fn remove_hidden(&mut self) -> bool {
-        let holds = |spans: &Spans, at: u32| spans.range(..=at).next_back().is_some_and(|(_, last)| at <= *last);
+        let holds =
+            |spans: &Spans, at: u32| spans.range(..=at).next_back().is_some_and(|(_, last)| at <= *last);
         let mut has_hidden = false;
         self.rows.retain(|row, cells| {
             let count = cells.len();
-            cells.retain(|column, _| !holds(&self.hidden_rows, *row) && !holds(&self.hidden_columns, *column));
+            cells
+                .retain(|column, _| !holds(&self.hidden_rows, *row) && !holds(&self.hidden_columns, *column));
             has_hidden |= cells.len() < count;
             !cells.is_empty()
         });

@@ -29,7 +29,9 @@ impl Font {
             "symbol" | "symbolmt" | "standardsymbolsl" | "standardsymbolsps" => Self::Symbol,
             "wingdings" => Self::Wingdings,
             "wingdings2" => Self::Wingdings2,
-            "wingdings3" | "webdings" | "zapfdingbats" | "monotypesorts" | "mtextra" | "marlett" => Self::Pictures,
+            "wingdings3" | "webdings" | "zapfdingbats" | "monotypesorts" | "mtextra" | "marlett" => {
+                Self::Pictures
+            }
             _ => Self::Text,
         }
     }

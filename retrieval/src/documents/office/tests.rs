@@ -25,7 +25,9 @@ fn archive(parts: &[(&str, &str)]) -> Vec<u8> {
 
 /// Makes a part that links to others. Each link's id is its target.
 fn links(kinds_and_targets: &[(&str, &str)]) -> String {
-    let link = |(kind, target): &(&str, &str)| format!("<Relationship Id='{target}' Type='x/{kind}' Target='{target}'/>");
+    let link = |(kind, target): &(&str, &str)| {
+        format!("<Relationship Id='{target}' Type='x/{kind}' Target='{target}'/>")
+    };
     format!("<Relationships>{}</Relationships>", String::from_iter(kinds_and_targets.iter().map(link)))
 }
 
@@ -44,10 +46,37 @@ fn compound_file(name: &str, stream: &[u8]) -> Vec<u8> {
         let tree = bytes(&[FREE, FREE, child]);
         [padded(units, 64, 0), vec![length, 0, kind, 1], tree, vec![0; 36], bytes(&[start, size, 0])].concat()
     };
-    let header = bytes(&[0xE011_CFD0, 0xE11A_B1A1, 0, 0, 0, 0, 0x3_003E, 0x9_FFFE, 6, 0, 0, 1, 1, 0, 4096, END, 0, END, 0, 0]);
+    let header = bytes(&[
+        0xE011_CFD0,
+        0xE11A_B1A1,
+        0,
+        0,
+        0,
+        0,
+        0x3_003E,
+        0x9_FFFE,
+        6,
+        0,
+        0,
+        1,
+        1,
+        0,
+        4096,
+        END,
+        0,
+        END,
+        0,
+        0,
+    ]);
     let chains = bytes(&[0xFFFF_FFFD, END, 3, 4, 5, 6, 7, 8, 9, END]);
     let directory = [entry("Root Entry", 5, 1, END, 0), entry(name, 2, FREE, 2, 4096)].concat();
-    [padded(header, 512, 0xFF), padded(chains, 512, 0xFF), padded(directory, 512, 0), padded(stream.to_vec(), 4096, 0)].concat()
+    [
+        padded(header, 512, 0xFF),
+        padded(chains, 512, 0xFF),
+        padded(directory, 512, 0),
+        padded(stream.to_vec(), 4096, 0),
+    ]
+    .concat()
 }
 
 fn paragraphs(article: &Article) -> Vec<&str> {
@@ -65,13 +94,16 @@ fn header<'a>(article: &'a Article, words: &str) -> Option<&'a str> {
 
 #[test]
 fn a_file_that_cannot_be_read_is_refused_with_its_cause() {
-    let sheet = |rows: &str| format!("<content><body><spreadsheet><table>{rows}</table></spreadsheet></body></content>");
+    let sheet = |rows: &str| {
+        format!("<content><body><spreadsheet><table>{rows}</table></spreadsheet></body></content>")
+    };
     let repeated = sheet(
         "<table-row number-rows-repeated='4000000000'><table-cell><p>LONG</p></table-cell></table-row>",
     )
     .replace("LONG", &"x".repeat(10_000));
     let wide = "<document><tbl><tr><tc><tcPr><gridSpan val='4000000000'/></tcPr></tc></tr></tbl></document>";
-    let encrypted = [("content.xml", "<x/>"), ("META-INF/manifest.xml", "<manifest><encryption-data/></manifest>")];
+    let encrypted =
+        [("content.xml", "<x/>"), ("META-INF/manifest.xml", "<manifest><encryption-data/></manifest>")];
     for (bytes, cause) in [
         (compound_file("EncryptedPackage", b""), "password"),
         (archive(&encrypted), "password"),

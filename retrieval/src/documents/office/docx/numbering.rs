@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::super::counters::{self, Counters, LEVELS, MAX_LABEL_CHARACTERS};
-use super::super::markup::{Element, attribute, children_named, descendants_named, number, number_at, switch, value};
+use super::super::markup::{
+    Element, attribute, children_named, descendants_named, number, number_at, switch, value,
+};
 use super::super::symbols::{self, Font};
 use super::styles::{self, Styles};
 
@@ -43,14 +45,17 @@ impl<'a> Numbering<'a> {
             let mut levels = Levels::default();
             set_levels(&mut levels, definition);
             let linked_list = styles.get(value(definition, "numStyleLink")).list;
-            definitions.insert(attribute(definition, "abstractNumId").unwrap_or_default(), (levels, linked_list));
+            definitions
+                .insert(attribute(definition, "abstractNumId").unwrap_or_default(), (levels, linked_list));
         }
         let id = |list| attribute(list, "numId").unwrap_or_default();
         let definition_of = |list| value(list, "abstractNumId").unwrap_or_default();
-        let definition_ids: HashMap<_, _> = children_named(root, "num").map(|it| (id(it), definition_of(it))).collect();
+        let definition_ids: HashMap<_, _> =
+            children_named(root, "num").map(|it| (id(it), definition_of(it))).collect();
         let mut lists = HashMap::new();
         for list in children_named(root, "num") {
-            let linked = definitions.get(definition_of(list)).and_then(|(_, linked)| definition_ids.get((*linked)?));
+            let linked =
+                definitions.get(definition_of(list)).and_then(|(_, linked)| definition_ids.get((*linked)?));
             let definition = linked.copied().unwrap_or(definition_of(list));
             let Some(&(mut levels, _)) = definitions.get(definition) else { continue };
             let mut restarts = [None; LEVELS];
@@ -68,7 +73,12 @@ impl<'a> Numbering<'a> {
     }
 
     /// Counts an item and returns its label. Without a level, the item is on the one that names its style.
-    pub fn next(&mut self, list: &str, level: Option<usize>, paragraph_style: Option<&str>) -> Option<String> {
+    pub fn next(
+        &mut self,
+        list: &str,
+        level: Option<usize>,
+        paragraph_style: Option<&str>,
+    ) -> Option<String> {
         let List { definition, levels, restarts } = self.lists.get_mut(list)?;
         let names_style = |it: &Option<Level>| it.is_some_and(|it| it.paragraph_style == paragraph_style);
         let at = level.or_else(|| paragraph_style.and(levels.iter().position(names_style))).unwrap_or(0);

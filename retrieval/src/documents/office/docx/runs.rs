@@ -1,7 +1,7 @@
 //! Reads what a Word paragraph holds: runs, fields, note marks, equations and drawings.
 
 use super::super::blocks::Block;
-use super::super::line::{Format, Line};
+use super::super::line::{Format, Line, without_mark};
 use super::super::markup::{
     Element, attribute, children, children_named, find, first_alternative, is_true, name, number_at, switch,
 };
@@ -38,7 +38,8 @@ impl OpenParagraph {
 
 impl Reader<'_> {
     pub(super) fn push_inline(&mut self, element: Element, format: Format, open: &mut OpenParagraph) {
-        let is_in_result = self.fields.last().is_none_or(|it| it.has_result && !it.is_in_instruction && !it.is_replaced);
+        let is_in_result =
+            self.fields.last().is_none_or(|it| it.has_result && !it.is_in_instruction && !it.is_replaced);
         match name(element) {
             "r" => self.push_run(element, self.styles.of_run(element, format), open),
             // These hold deleted text, ruby annotations and formatting.
@@ -65,7 +66,11 @@ impl Reader<'_> {
                 open.line.push_apart(&symbols::tick_box(is_ticked).to_string());
             }
             "fldSimple" if find(element, "r").is_none() => {
-                self.push_instruction(attribute(element, "instr").unwrap_or_default(), format, &mut open.line);
+                self.push_instruction(
+                    attribute(element, "instr").unwrap_or_default(),
+                    format,
+                    &mut open.line,
+                );
             }
             "AlternateContent" => {
                 if let Some(chosen) = first_alternative(element) {
@@ -84,13 +89,21 @@ impl Reader<'_> {
                 continue;
             }
             let own_mark = if is_true(child, "customMarkFollows") { rest.next() } else { None };
-            let own_mark = own_mark.map(|it| if name(it) == "sym" { symbol(it).to_string() } else { xml::text(it) });
+            let own_mark =
+                own_mark.map(|it| if name(it) == "sym" { symbol(it).to_string() } else { xml::text(it) });
             self.push_note(child, own_mark, format, open);
         }
     }
 
-    fn push_note(&mut self, reference: Element, own_mark: Option<String>, format: Format, open: &mut OpenParagraph) {
-        let notes = if name(reference) == "footnoteReference" { &mut self.footnotes } else { &mut self.endnotes };
+    fn push_note(
+        &mut self,
+        reference: Element,
+        own_mark: Option<String>,
+        format: Format,
+        open: &mut OpenParagraph,
+    ) {
+        let notes =
+            if name(reference) == "footnoteReference" { &mut self.footnotes } else { &mut self.endnotes };
         let id = attribute(reference, "id").unwrap_or_default();
         if format.is_hidden == Some(true) {
             return;
@@ -100,7 +113,9 @@ impl Reader<'_> {
             notes.next_number = notes.next_number.saturating_add(1);
             mark
         };
-        let mark = own_mark.unwrap_or_else(|| notes.marks.entry(id.to_owned()).or_insert_with(numbered).clone());
+        let is_typed = own_mark.is_some();
+        let mark =
+            own_mark.unwrap_or_else(|| notes.marks.entry(id.to_owned()).or_insert_with(numbered).clone());
         // A struck note keeps its number, but goes with the text that it belongs to.
         if !format.is_shown() {
             return;
@@ -108,8 +123,13 @@ impl Reader<'_> {
         open.line.push_note_mark(&mark);
         let Some(note) = notes.waiting.remove(id) else { return };
         // Marks within a note are not followed, so that a chain of notes cannot exhaust the stack.
-        let waiting = [&mut self.footnotes, &mut self.endnotes].map(|notes| std::mem::take(&mut notes.waiting));
-        let blocks = self.separate_blocks(note);
+        let waiting =
+            [&mut self.footnotes, &mut self.endnotes].map(|notes| std::mem::take(&mut notes.waiting));
+        let mut blocks = self.separate_blocks(note);
+        // A mark that the author typed stands at the start of the note too.
+        if let Some(Block::Text { text, .. }) = blocks.first_mut().filter(|_| is_typed) {
+            *text = without_mark(text, &mark).unwrap_or(text).to_owned();
+        }
         [self.footnotes.waiting, self.endnotes.waiting] = waiting;
         open.after.extend(Block::note(&format!("note {mark}"), blocks));
     }
@@ -117,12 +137,17 @@ impl Reader<'_> {
     fn push_field_mark(&mut self, mark: Element, format: Format, line: &mut Line) {
         match attribute(mark, "fldCharType") {
             Some("begin") => {
-                let is_in_instruction = self.fields.last().is_some_and(|it| !it.has_result || it.is_in_instruction);
+                let is_in_instruction =
+                    self.fields.last().is_some_and(|it| !it.has_result || it.is_in_instruction);
                 let filled = find(mark, "ffData").and_then(form_value);
                 if let Some(filled) = filled.as_ref().filter(|_| format.is_shown()) {
                     line.push_apart(filled);
                 }
-                self.fields.push(Field { is_in_instruction, is_replaced: filled.is_some(), ..Field::default() });
+                self.fields.push(Field {
+                    is_in_instruction,
+                    is_replaced: filled.is_some(),
+                    ..Field::default()
+                });
             }
             Some("separate") => {
                 if let Some(field) = self.fields.last_mut() {
@@ -148,7 +173,7 @@ impl Reader<'_> {
 
     fn push_unread_equation(&mut self, line: &mut Line) {
         line.push_apart(equations::UNREAD);
-        self.output.note_unread("equations in an old format");
+        self.output.note_unread("some equations");
     }
 
     fn push_drawing(&mut self, element: Element, open: &mut OpenParagraph) {
@@ -161,7 +186,9 @@ impl Reader<'_> {
             "OLEObject" => self.output.note_unread("embedded objects"),
             "control" => self.output.note_unread("ActiveX controls"),
             "docPr" => self.output.add_keywords(attribute(element, "descr").unwrap_or_default()),
-            "chart" | "relIds" => open.after.extend(drawing::linked(element, self.package, &self.links, self.output)),
+            "chart" | "relIds" => {
+                open.after.extend(drawing::linked(element, self.package, &self.links, self.output))
+            }
             "anchor" | "inline" if find(element, "docPr").is_some_and(|it| is_true(it, "hidden")) => {}
             "Fallback" => {}
             _ => children(element).for_each(|child| self.push_drawing(child, open)),

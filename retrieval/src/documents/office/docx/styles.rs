@@ -38,7 +38,9 @@ impl<'a> Style<'a> {
             format: format(element),
             list: value(element, "pPr/numPr/numId"),
             list_level: number_at(element, "pPr/numPr/ilvl"),
-            is_heading: outline_level.map(|level| level < BODY_OUTLINE_LEVEL).or(is_named_heading.then_some(true)),
+            is_heading: outline_level
+                .map(|level| level < BODY_OUTLINE_LEVEL)
+                .or(is_named_heading.then_some(true)),
             has_bold_header: children_named(element, "tblStylePr").any(is_bold_header),
         }
     }
@@ -68,7 +70,10 @@ impl<'a> Styles<'a> {
         let mut by_id = HashMap::new();
         for (id, first) in &own {
             let ancestors = std::iter::successors(Some(first), |(_, parent)| own.get((*parent)?));
-            by_id.insert(*id, ancestors.take(MAX_ANCESTORS).fold(first.0, |style, (below, _)| style.over(*below)));
+            by_id.insert(
+                *id,
+                ancestors.take(MAX_ANCESTORS).fold(first.0, |style, (below, _)| style.over(*below)),
+            );
         }
         Self { by_id, default_id }
     }

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use super::super::blocks::{Block, Cell, Row};
 use super::super::equations;
 use super::super::line::{Format, Line};
-use super::super::markup::{Element, attribute, children, children_named, descendants_named, find, is_true, name};
+use super::super::markup::{
+    Element, attribute, children, children_named, descendants_named, find, is_true, name,
+};
 use super::super::package::resolve;
 use super::super::symbols::tick_box;
 use super::Reader;
@@ -66,12 +68,15 @@ fn chart(chart: Element) -> Option<Vec<Block>> {
 pub(super) fn controls<'a>(body: Element<'a>) -> HashMap<&'a str, String> {
     let shown = |control: Element<'a>| {
         let label = attribute(control, "label").unwrap_or_default();
-        let is_ticked = attribute(control, "current-state").or(attribute(control, "state")) == Some("checked");
+        let is_ticked =
+            attribute(control, "current-state").or(attribute(control, "state")) == Some("checked");
         let text = match name(control) {
             "checkbox" => format!("{} {label}", tick_box(is_ticked)),
             "radio" => format!("{} {label}", tick_box(is_true(control, "current-selected"))),
             "fixed-text" => label.to_owned(),
-            "listbox" => attribute(children(control).find(|it| is_true(*it, "current-selected"))?, "label")?.to_owned(),
+            "listbox" => {
+                attribute(children(control).find(|it| is_true(*it, "current-selected"))?, "label")?.to_owned()
+            }
             "password" | "hidden" | "button" => return None,
             _ => attribute(control, "current-value").or(attribute(control, "value"))?.to_owned(),
         };

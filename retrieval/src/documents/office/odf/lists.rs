@@ -46,8 +46,14 @@ impl<'a> Lists<'a> {
     }
 
     /// A list without a style of its own has that of the list around it, or else of its paragraphs.
-    pub fn open(&mut self, list: Element<'a>, outer: Option<List<'a>>, of_paragraphs: Option<&'a str>) -> List<'a> {
-        let style = attribute(list, "style-name").or(outer.map(|it| it.style)).or(of_paragraphs).unwrap_or(" ");
+    pub fn open(
+        &mut self,
+        list: Element<'a>,
+        outer: Option<List<'a>>,
+        of_paragraphs: Option<&'a str>,
+    ) -> List<'a> {
+        let style =
+            attribute(list, "style-name").or(outer.map(|it| it.style)).or(of_paragraphs).unwrap_or(" ");
         if let Some(outer) = outer {
             return List { style, counters: outer.counters, level: (outer.level + 1).min(LEVELS - 1) };
         }
@@ -77,9 +83,12 @@ impl<'a> Lists<'a> {
         let counters = &mut self.counters[list.counters];
         counters.advance(list.level, start(list.level));
         counters.0[list.level] = number(item, "start-value").or(counters.0[list.level]);
-        let text = |name| String::from_iter(attribute(level, name).unwrap_or_default().chars().take(MAX_LABEL_CHARACTERS));
+        let text = |name| {
+            String::from_iter(attribute(level, name).unwrap_or_default().chars().take(MAX_LABEL_CHARACTERS))
+        };
         if name(level) == "list-level-style-bullet" {
-            let font = children(level).find_map(|it| attribute(it, "font-name").or(attribute(it, "font-family")));
+            let font =
+                children(level).find_map(|it| attribute(it, "font-name").or(attribute(it, "font-family")));
             return symbols::telling_bullet(&text("bullet-char"), font.map(Font::named).unwrap_or_default());
         }
         let first_shown = (list.level + 1).saturating_sub(number(level, "display-levels").unwrap_or(1));

@@ -29,8 +29,10 @@ pub(super) fn definitions<'a>(common: Element<'a>, part: Element<'a>) -> impl It
 
 impl<'a> Styles<'a> {
     pub fn new(common: Element<'a>, part: Element<'a>) -> Self {
-        let faces = [common, part].into_iter().filter_map(|it| find(it, "font-face-decls")).flat_map(children);
-        let families = faces.filter_map(|it| attribute(it, "name").zip(attribute(it, "font-family"))).collect();
+        let faces =
+            [common, part].into_iter().filter_map(|it| find(it, "font-face-decls")).flat_map(children);
+        let families =
+            faces.filter_map(|it| attribute(it, "name").zip(attribute(it, "font-family"))).collect();
         let mut own = HashMap::new();
         for element in definitions(common, part).filter(|it| name(*it) == "style") {
             let [family, name] = ["family", "name"].map(|it| attribute(element, it).unwrap_or_default());
@@ -74,14 +76,16 @@ impl<'a> Styles<'a> {
 
 fn format(style: Element, font_families: &HashMap<&str, &str>) -> Format {
     let property = |name| children_named(style, "text-properties").find_map(|it| attribute(it, name));
-    let is_shown = [("drawing-page-properties", "visibility", "hidden"), ("table-properties", "display", "false")]
-        .iter()
-        .all(|(part, name, hidden)| find(style, part).and_then(|it| attribute(it, name)) != Some(hidden));
-    let script = property("text-position").and_then(|it| it.split_whitespace().next()).map(|offset| match offset {
-        "super" => Script::Raised,
-        "sub" => Script::Lowered,
-        _ => Script::of_offset(offset.trim_end_matches('%').parse().unwrap_or(0.0), SCRIPT_OFFSET),
-    });
+    let is_shown =
+        [("drawing-page-properties", "visibility", "hidden"), ("table-properties", "display", "false")]
+            .iter()
+            .all(|(part, name, hidden)| find(style, part).and_then(|it| attribute(it, name)) != Some(hidden));
+    let script =
+        property("text-position").and_then(|it| it.split_whitespace().next()).map(|offset| match offset {
+            "super" => Script::Raised,
+            "sub" => Script::Lowered,
+            _ => Script::of_offset(offset.trim_end_matches('%').parse().unwrap_or(0.0), SCRIPT_OFFSET),
+        });
     let font = property("font-name").map(|name| font_families.get(name).copied().unwrap_or(name));
     Format {
         is_struck: property("text-line-through-style").map(|it| it != "none"),

@@ -54,9 +54,13 @@ impl<'a> Reader<'a> {
             sheet.hidden_rows.extend(is_hidden(row).then_some((top, bottom)));
             for (left, right, element) in placed(children(row).collect(), "columns") {
                 let of_column = column_styles.range(..=left).next_back().and_then(|(_, style)| *style);
-                let style = attribute(element, "style-name").or(attribute(row, "default-cell-style-name")).or(of_column);
+                let style = attribute(element, "style-name")
+                    .or(attribute(row, "default-cell-style-name"))
+                    .or(of_column);
                 let Some(cell) = self.sheet_cell(element, style, &mut sheet.after) else { continue };
-                for (row, column) in (top..=bottom).flat_map(|row| (left..=right).map(move |column| (row, column))) {
+                for (row, column) in
+                    (top..=bottom).flat_map(|row| (left..=right).map(move |column| (row, column)))
+                {
                     // A long text counts as several cells, since each repeat is a copy.
                     self.output.count_cells(1 + cell.text.len() / 16)?;
                     sheet.set(row, column, SheetCell { text: (*cell.text).into(), ..cell });
@@ -73,7 +77,12 @@ impl<'a> Reader<'a> {
         sheet.write(sheet_name, &mut self.output)
     }
 
-    fn sheet_cell(&mut self, cell: Element<'a>, style: Option<&'a str>, after: &mut Vec<Block>) -> Option<SheetCell> {
+    fn sheet_cell(
+        &mut self,
+        cell: Element<'a>,
+        style: Option<&'a str>,
+        after: &mut Vec<Block>,
+    ) -> Option<SheetCell> {
         if name(cell) != "table-cell" {
             return None;
         }
@@ -144,5 +153,6 @@ fn span(cell: Element, direction: &str) -> u32 {
 
 /// A row that a filter or a folded group hides is still part of the data.
 fn is_hidden(line: Element) -> bool {
-    attribute(line, "visibility") == Some("collapse") && !line.parent().is_some_and(|it| name(it).ends_with("group"))
+    attribute(line, "visibility") == Some("collapse")
+        && !line.parent().is_some_and(|it| name(it).ends_with("group"))
 }

@@ -3,6 +3,7 @@
 use super::super::blocks::Block;
 use super::super::line::{Format, Line};
 use super::super::markup::{Element, attribute, children, find, is_true, name};
+use super::super::symbols::tick_box;
 use super::Reader;
 use super::lists::List;
 use crate::xml;
@@ -38,11 +39,19 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn push_list(&mut self, element: Element<'a>, outer: Option<List<'a>>, format: Format, blocks: &mut Vec<Block>) {
+    fn push_list(
+        &mut self,
+        element: Element<'a>,
+        outer: Option<List<'a>>,
+        format: Format,
+        blocks: &mut Vec<Block>,
+    ) {
         let of_paragraphs = find(element, "list-item/p").and_then(|it| self.styles.list_of(it));
         let list = self.lists.open(element, outer, of_paragraphs);
         for item in children(element) {
-            for (at, child) in children(item).filter(|it| !matches!(name(*it), "number" | "soft-page-break")).enumerate() {
+            for (at, child) in
+                children(item).filter(|it| !matches!(name(*it), "number" | "soft-page-break")).enumerate()
+            {
                 match name(child) {
                     "list" => self.push_list(child, Some(list), format, blocks),
                     "p" | "h" if at == 0 && name(item) == "list-item" => {
@@ -56,13 +65,24 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn push_paragraph(&mut self, paragraph: Element<'a>, number: &str, format: Format, blocks: &mut Vec<Block>) {
+    fn push_paragraph(
+        &mut self,
+        paragraph: Element<'a>,
+        number: &str,
+        format: Format,
+        blocks: &mut Vec<Block>,
+    ) {
         if children(paragraph).any(|it| name(it) == "hidden-paragraph" && is_true(it, "is-hidden")) {
             return;
         }
         let mut line = Line::default();
         let mut after = Vec::new();
-        self.push_inline(paragraph, self.styles.format(paragraph, "paragraph").over(format), &mut line, &mut after);
+        self.push_inline(
+            paragraph,
+            self.styles.format(paragraph, "paragraph").over(format),
+            &mut line,
+            &mut after,
+        );
         blocks.extend(Block::paragraph(number, &line, name(paragraph) == "h"));
         blocks.extend(after);
     }
@@ -70,11 +90,19 @@ impl<'a> Reader<'a> {
     fn push_inline(&mut self, parent: Element<'a>, format: Format, line: &mut Line, after: &mut Vec<Block>) {
         for child in parent.children() {
             match name(child) {
-                _ if child.is_text() => line.push(&child.text().unwrap_or_default().replace('\n', " "), format),
-                "span" => self.push_inline(child, self.styles.format(child, "text").over(format), line, after),
+                _ if child.is_text() => {
+                    line.push(&child.text().unwrap_or_default().replace('\n', " "), format)
+                }
+                "span" => {
+                    self.push_inline(child, self.styles.format(child, "text").over(format), line, after)
+                }
                 "s" | "tab" => line.push(" ", format),
                 "line-break" => line.break_line(),
                 "hidden-text" if is_true(child, "is-hidden") => {}
+                "content-control" if is_true(child, "showing-place-holder") => {}
+                "content-control" if is_true(child, "checkbox") && format.is_shown() => {
+                    line.push_apart(&tick_box(is_true(child, "checked")).to_string());
+                }
                 "number" | "ruby-text" | "script" | "binary-data" => {}
                 "note" | "frame" | "control" | "fieldmark" if !format.is_shown() => {}
                 "note" => {

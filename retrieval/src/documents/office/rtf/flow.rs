@@ -43,7 +43,11 @@ impl Flow {
     pub fn end_paragraph(&mut self, depth: usize, is_heading: bool) {
         self.set_depth(depth);
         let blocks = self.tables.last_mut().map_or(&mut self.blocks, |table| &mut table.open_cell);
-        blocks.extend(Block::paragraph(&std::mem::take(&mut self.label), &std::mem::take(&mut self.line), is_heading));
+        blocks.extend(Block::paragraph(
+            &std::mem::take(&mut self.label),
+            &std::mem::take(&mut self.line),
+            is_heading,
+        ));
         blocks.append(&mut self.after);
     }
 
@@ -58,6 +62,8 @@ impl Flow {
         self.set_depth(depth);
         let Some(table) = self.tables.last_mut() else { return };
         let shape = &self.shapes[usize::from(depth > 1)];
+        // LibreOffice ends too many cells in a row that has a nested table.
+        while table.cells.len() > shape.cells.len() && table.cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let cell = |(at, blocks)| match shape.cells.get(at) {
             Some((edge, merge)) => (Option::clone(merge).unwrap_or(Cell::Own(blocks)), *edge),
             None => (Cell::Own(blocks), i32::MIN),
@@ -84,7 +90,9 @@ impl Flow {
     }
 
     fn set_depth(&mut self, depth: usize) {
-        while self.tables.len() > depth && let Some(table) = self.tables.pop() {
+        while self.tables.len() > depth
+            && let Some(table) = self.tables.pop()
+        {
             let blocks = self.tables.last_mut().map_or(&mut self.blocks, |table| &mut table.open_cell);
             blocks.extend(table.into_blocks());
         }
@@ -96,7 +104,8 @@ impl Table {
     /// A cell that spans columns is only wider, so the columns are found from the edges of all cells.
     fn into_blocks(mut self) -> Vec<Block> {
         if !self.cells.is_empty() {
-            self.rows.push((self.cells.into_iter().map(|blocks| (Cell::Own(blocks), i32::MIN)).collect(), false));
+            self.rows
+                .push((self.cells.into_iter().map(|blocks| (Cell::Own(blocks), i32::MIN)).collect(), false));
         }
         // Rows may differ in their widths without any merging, so the row with the most cells sets the columns.
         let fullest = self.rows.iter().map(|(cells, _)| cells).rev().max_by_key(|cells| cells.len());

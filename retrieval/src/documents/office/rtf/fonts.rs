@@ -24,13 +24,15 @@ pub(super) struct Decoder {
 
 impl Fonts {
     pub fn new(document: &[Token]) -> Self {
-        let table = tokens::groups(document).find(|it| tokens::destination(it) == "fonttbl").unwrap_or_default();
+        let table =
+            tokens::groups(document).find(|it| tokens::destination(it) == "fonttbl").unwrap_or_default();
         // An entry is a group, or in older files ends with its name.
         let bare = table.split_inclusive(|token| matches!(token, Token::Text(text) if text.contains(&b';')));
         let mut by_number = HashMap::new();
         for entry in bare.chain(tokens::groups(table)) {
             let Some(number) = tokens::number(entry, "f") else { continue };
-            let name = entry.iter().filter_map(|it| if let Token::Text(text) = it { Some(*text) } else { None });
+            let name =
+                entry.iter().filter_map(|it| if let Token::Text(text) = it { Some(*text) } else { None });
             let font = Font::named(&String::from_utf8_lossy(&Vec::from_iter(name).concat()));
             let page = tokens::number(entry, "cpg").or(tokens::number(entry, "fcharset").and_then(code_page));
             by_number.insert(number, (font, page.and_then(encoding)));
@@ -98,7 +100,8 @@ impl Decoder {
     fn decode_bytes(&mut self, fonts: &Fonts, font: i32) {
         match fonts.by_number.get(&font).copied().unwrap_or_default() {
             (Font::Text, encoding) => {
-                let (text, _) = encoding.unwrap_or(fonts.default_encoding).decode_without_bom_handling(&self.bytes);
+                let (text, _) =
+                    encoding.unwrap_or(fonts.default_encoding).decode_without_bom_handling(&self.bytes);
                 self.units.extend(text.encode_utf16());
             }
             _ => self.units.extend(self.bytes.iter().map(|byte| u16::from(*byte))),

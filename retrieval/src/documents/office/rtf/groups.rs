@@ -1,6 +1,7 @@
 //! Reads the groups of RTF that are not running text: notes, fields, headers, text boxes and equations.
 
 use super::super::blocks::{self, Block};
+use super::super::line::{Format, without_mark};
 use super::super::symbols::{self, Font};
 use super::super::{counters, equations};
 use super::flow::Flow;
@@ -10,8 +11,22 @@ use crate::xml;
 
 /// These hold no text of the page, or hold a second copy for older readers.
 const SKIPPED: [&str; 16] = [
-    "fonttbl", "colortbl", "stylesheet", "listtable", "listoverridetable", "revtbl", "filetbl", "pict",
-    "nonshppict", "shprslt", "nonesttables", "sp", "xe", "tc", "pn", "template",
+    "fonttbl",
+    "colortbl",
+    "stylesheet",
+    "listtable",
+    "listoverridetable",
+    "revtbl",
+    "filetbl",
+    "pict",
+    "nonshppict",
+    "shprslt",
+    "nonesttables",
+    "sp",
+    "xe",
+    "tc",
+    "pn",
+    "template",
 ];
 /// A form's result has this value while it is still the default.
 const UNSET_RESULT: i32 = 25;
@@ -43,14 +58,18 @@ impl Reader {
             "mmath" => {
                 let source = format!("<math>{}</math>", self.omml(group));
                 let equation = xml::parse(&source).map(|tree| equations::omml(tree.root_element()));
-                flow.line.push_apart(equation.as_deref().unwrap_or(equations::UNREAD));
+                match equation.ok().filter(|text| !text.trim().is_empty()) {
+                    Some(text) => flow.line.push_apart(&text),
+                    None => self.push_unread_equation(flow),
+                }
             }
             "object" => {
                 let class = tokens::find(group, "objclass").map(|it| self.fonts.plain_text(it));
                 if class.is_some_and(|it| it.trim().starts_with("Equation")) {
-                    flow.line.push_apart(equations::UNREAD);
+                    self.push_unread_equation(flow);
+                } else {
+                    self.output.note_unread("embedded objects");
                 }
-                self.output.note_unread("embedded objects");
             }
             "annotation" => self.output.note_unread("comments"),
             "nesttableprops" => self.read(group, State { shapes_nested_row: true, ..state }, flow),
@@ -62,9 +81,15 @@ impl Reader {
         }
     }
 
+    fn push_unread_equation(&mut self, flow: &mut Flow) {
+        flow.line.push_apart(equations::UNREAD);
+        self.output.note_unread("some equations");
+    }
+
     fn describe(&mut self, info: &[Token]) {
         let text = |name| {
-            let field = tokens::find(tokens::find(info, "ud").unwrap_or_default(), name).or(tokens::find(info, name));
+            let field =
+                tokens::find(tokens::find(info, "ud").unwrap_or_default(), name).or(tokens::find(info, name));
             field.map(|it| self.fonts.plain_text(it))
         };
         self.output.title = text("title");
@@ -77,8 +102,8 @@ impl Reader {
         let mut blocks = self.blocks(note);
         // A mark that the author typed stands before the note, and again at its start.
         let mark = match (blocks.first_mut(), flow.line.raised_end()) {
-            (Some(Block::Text { text, .. }), Some(own)) if text.trim_start_matches([' ', '^', '(']).starts_with(&own) => {
-                *text = text.split_once(&own).unwrap_or_default().1.trim_start_matches(')').to_owned();
+            (Some(Block::Text { text, .. }), Some(own)) if without_mark(text, &own).is_some() => {
+                *text = without_mark(text, &own).unwrap_or_default().to_owned();
                 flow.line.remove_end();
                 own
             }
@@ -102,10 +127,9 @@ impl Reader {
         if let Some(filled) = tokens::find(instruction, "formfield").and_then(|form| self.form_value(form)) {
             flow.line.push_apart(if format.is_shown() { &filled } else { "" });
         } else if let Some(symbol) = symbols::of_field(&text) {
-            flow.line.push(&symbol.to_string(), super::Format { font: None, ..format });
+            flow.line.push(&symbol.to_string(), Format { font: None, ..format });
         } else if text.split_whitespace().next().is_some_and(|it| it.eq_ignore_ascii_case("eq")) {
-            flow.line.push_apart(equations::UNREAD);
-            self.output.note_unread("equations in an old format");
+            self.push_unread_equation(flow);
         } else {
             for result in tokens::groups(field).filter(|it| tokens::destination(it) != "fldinst") {
                 self.read(result, state, flow);
@@ -115,7 +139,9 @@ impl Reader {
 
     /// Returns the state of a form's tick box, or the entry that is chosen from its list.
     fn form_value(&self, form: &[Token]) -> Option<String> {
-        let form = std::iter::once(form).chain(tokens::groups(form)).find(|it| tokens::number(it, "fftype").is_some())?;
+        let form = std::iter::once(form)
+            .chain(tokens::groups(form))
+            .find(|it| tokens::number(it, "fftype").is_some())?;
         let result = tokens::number(form, "ffres").filter(|it| *it != UNSET_RESULT);
         let result = result.or(tokens::number(form, "ffdefres")).unwrap_or(0);
         match tokens::number(form, "fftype")? {
@@ -140,7 +166,9 @@ impl Reader {
             source += &match tokens::destination(group).strip_prefix('m') {
                 _ if is_run => format!("<r><t>{}</t></r>", escaped(group)),
                 Some("mathPict") => String::new(),
-                Some(name @ ("chr" | "begChr" | "endChr" | "sepChr" | "type" | "pos" | "degHide" | "show")) => {
+                Some(
+                    name @ ("chr" | "begChr" | "endChr" | "sepChr" | "type" | "pos" | "degHide" | "show"),
+                ) => {
                     format!("<{name} val=\"{}\"/>", escaped(group).trim())
                 }
                 Some(name) if !name.is_empty() => format!("<{name}>{}</{name}>", self.omml(group)),

@@ -19,7 +19,9 @@ pub(super) fn parse(mut rest: &[u8]) -> Result<(Box<[Token<'_>]>, bool), String>
     let after_last_brace = rest.iter().rev().take_while(|byte| **byte != b'}').count();
     for _ in 0..MAX_TOKENS {
         let token = match rest.split_first() {
-            Some((b'{', _)) if open.len() == MAX_DEPTH => return Err(format!("it is nested more than {MAX_DEPTH} deep")),
+            Some((b'{', _)) if open.len() == MAX_DEPTH => {
+                return Err(format!("it is nested more than {MAX_DEPTH} deep"));
+            }
             Some((b'{', after)) => {
                 rest = after;
                 open.push(Vec::new());

@@ -11,6 +11,7 @@ use super::SheetCell;
 const MAX_CODE_CHARACTERS: usize = 255;
 /// The day after 9999-12-31.
 const END_OF_DAYS: f64 = 2_958_466.0;
+const HALF_SECOND: f64 = 0.5 / 86_400.0;
 
 /// Without a format, a number is written with the 15 digits that Excel keeps.
 #[derive(Clone, Default)]
@@ -27,13 +28,16 @@ pub(super) struct CellStyle {
 
 impl NumberStyle {
     pub fn of_code(code: &str) -> Self {
-        // These two follow the reader's regional settings.
+        // The first two follow the reader's regional settings, and the third hides the number.
         let code = match code {
             _ if code.starts_with("[$-F800]") || code.starts_with("[$-x-sysdate]") => "yyyy-mm-dd",
             _ if code.starts_with("[$-F400]") || code.starts_with("[$-x-systime]") => "h:mm:ss",
+            ";;" | ";;;" => "\" \"",
             _ => code,
         };
-        let is_usable = !code.eq_ignore_ascii_case("general") && code != "@" && code.chars().count() <= MAX_CODE_CHARACTERS;
+        let is_usable = !code.eq_ignore_ascii_case("general")
+            && code != "@"
+            && code.chars().count() <= MAX_CODE_CHARACTERS;
         Self(is_usable.then(|| NumberFormat::parse(code).ok()).flatten().map(Into::into))
     }
 
@@ -55,7 +59,21 @@ impl NumberStyle {
         let date_system = if is_1904 { DateSystem::Date1904 } else { DateSystem::Date1900 };
         let fits = value.is_finite() && (!self.is_date() || (0.0..END_OF_DAYS).contains(&value));
         let format = self.0.as_ref().filter(|_| fits);
-        let shown = format.and_then(|it| it.try_format(value, &FormatOptions { date_system, ..Default::default() }).ok());
+        let rounded = match value.fract() {
+            0.0 => value,
+            // A time that rounds to midnight is on the next day.
+            part if self.is_date() => {
+                if part > 1.0 - HALF_SECOND {
+                    value.ceil()
+                } else {
+                    value
+                }
+            }
+            // 1.005 is stored as slightly less, but Excel rounds it up.
+            _ => value * (1.0 + f64::EPSILON),
+        };
+        let shown = format
+            .and_then(|it| it.try_format(rounded, &FormatOptions { date_system, ..Default::default() }).ok());
         shown.unwrap_or_else(|| general(value))
     }
 
@@ -80,5 +98,9 @@ impl CellStyle {
 
 fn general(value: f64) -> String {
     let rounded: f64 = format!("{value:.14e}").parse().unwrap_or(value);
-    if rounded == 0.0 || (1e-9..1e21).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:E}") }
+    if rounded == 0.0 || (1e-9..1e21).contains(&rounded.abs()) {
+        rounded.to_string()
+    } else {
+        format!("{rounded:E}")
+    }
 }

@@ -15,7 +15,9 @@ use crate::documents::Article;
 pub(in super::super) fn parse(bytes: &[u8], stream: &[u8]) -> Result<Article, String> {
     let workbook = XlsDocument::from_reader(Cursor::new(bytes)).map_err(|error| match error {
         XlsError::Encrypted | XlsError::EncryptionNotSupported(_) => HAS_PASSWORD.to_owned(),
-        XlsError::UnsupportedVersion(_) => "it is from too old a version of Excel; save it as XLSX".to_owned(),
+        XlsError::UnsupportedVersion(_) => {
+            "it is from too old a version of Excel; save it as XLSX".to_owned()
+        }
         other => damaged(other),
     })?;
     let mut formats = Formats::read(stream);
@@ -30,14 +32,16 @@ pub(in super::super) fn parse(bytes: &[u8], stream: &[u8]) -> Result<Article, St
             output.note_unread("comments");
         }
         let extras = formats.sheets.remove(&stored.name).unwrap_or_default();
-        let mut sheet = Sheet { hidden_columns: extras.hidden_columns, margins: extras.margins, ..Sheet::default() };
+        let mut sheet =
+            Sheet { hidden_columns: extras.hidden_columns, margins: extras.margins, ..Sheet::default() };
         if !extras.has_filter {
             sheet.hidden_rows = extras.hidden_rows;
         }
         for (row, (values, style_ids)) in (0..).zip(stored.rows.iter().zip(&stored.xf)) {
             for (column, (value, style_id)) in (0..).zip(values.iter().zip(style_ids)) {
                 let style = formats.styles.get(usize::from(*style_id));
-                let runs = extras.strings.get(&(row, column)).and_then(|index| formats.rich_strings.get(index));
+                let runs =
+                    extras.strings.get(&(row, column)).and_then(|index| formats.rich_strings.get(index));
                 let cell = match (value, style, runs) {
                     (CellValue::Empty, ..) => continue,
                     (CellValue::Number(value), Some(style), _) => style.number_cell(*value, formats.is_1904),

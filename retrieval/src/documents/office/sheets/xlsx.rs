@@ -18,7 +18,8 @@ use super::{Sheet, SheetCell};
 use crate::documents::MAX_BYTES;
 use crate::xml;
 
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new("_x([0-9A-Fa-f]{4})_").expect("a valid pattern"));
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("_x([0-9A-Fa-f]{4})_").expect("a valid pattern"));
 
 /// A cell's text in runs, each with its own font if it has one.
 pub(super) type Runs = Vec<(String, Option<Format>)>;
@@ -31,7 +32,12 @@ struct Workbook {
     used_bytes: usize,
 }
 
-pub(in super::super) fn read(package: &Package, part: &str, root: Element, output: &mut Output) -> Result<(), String> {
+pub(in super::super) fn read(
+    package: &Package,
+    part: &str,
+    root: Element,
+    output: &mut Output,
+) -> Result<(), String> {
     let links = package.links(part)?;
     let strings = package.linked(&links, "sharedStrings", "xl/sharedStrings.xml")?;
     let strings = children_named(xml::parse(&strings)?.root_element(), "si").map(runs).collect();
@@ -57,7 +63,8 @@ pub(in super::super) fn read(package: &Package, part: &str, root: Element, outpu
         for part in sheet_links.of_kind("drawing") {
             let Some(source) = package.read(part)? else { continue };
             let tree = xml::parse(&source)?;
-            let bodies = drawing::shapes(tree.root_element()).into_iter().filter_map(|shape| find(shape, "txBody"));
+            let bodies =
+                drawing::shapes(tree.root_element()).into_iter().filter_map(|shape| find(shape, "txBody"));
             sheet.after.extend(bodies.flat_map(drawing::text));
         }
         sheet.write(name, output)?;
@@ -72,7 +79,8 @@ impl Workbook {
         let has_filter = find(root, "autoFilter").or(find(root, "tableParts/tablePart")).is_some();
         let is_hidden = |it| is_true(it, "hidden") && number(it, "outlineLevel").unwrap_or(0u8) == 0;
         for columns in find(root, "cols").into_iter().flat_map(children).filter(|it| is_hidden(*it)) {
-            let [first, last] = ["min", "max"].map(|it| number(columns, it).unwrap_or(1u32).saturating_sub(1));
+            let [first, last] =
+                ["min", "max"].map(|it| number(columns, it).unwrap_or(1u32).saturating_sub(1));
             sheet.hidden_columns.insert(first, last);
         }
         let mut next_row = 0;
@@ -84,7 +92,8 @@ impl Workbook {
             }
             let mut next_column = 0;
             for cell in children_named(element, "c") {
-                let column = attribute(cell, "r").and_then(position).map_or(next_column, |(_, column)| column);
+                let column =
+                    attribute(cell, "r").and_then(position).map_or(next_column, |(_, column)| column);
                 next_column = column.saturating_add(1);
                 if let Some(cell) = self.cell(cell, output) {
                     sheet.set(row, column, cell);
@@ -94,7 +103,8 @@ impl Workbook {
         }
         for merged in find(root, "mergeCells").into_iter().flat_map(children) {
             let corners = attribute(merged, "ref").and_then(|it| it.split_once(':'));
-            if let Some((first, last)) = corners.and_then(|(first, last)| position(first).zip(position(last))) {
+            if let Some((first, last)) = corners.and_then(|(first, last)| position(first).zip(position(last)))
+            {
                 sheet.merged.push((first.0..=last.0, first.1..=last.1));
             }
         }
@@ -131,7 +141,11 @@ impl Workbook {
 
 /// Many cells can point to one long string.
 pub(super) fn check_used_bytes(bytes: usize) -> Result<(), String> {
-    if bytes as u64 > MAX_BYTES { Err(format!("it has more than {} MB of text; split it", MAX_BYTES >> 20)) } else { Ok(()) }
+    if bytes as u64 > MAX_BYTES {
+        Err(format!("it has more than {} MB of text; split it", MAX_BYTES >> 20))
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn cell_of_runs(runs: &Runs, cell_font: Format) -> SheetCell {

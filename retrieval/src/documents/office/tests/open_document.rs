@@ -26,18 +26,35 @@ fn a_text_is_read_as_it_is_shown() {
          <table><table-row><table-cell number-rows-spanned='2'><p>Holm</p></table-cell><table-cell><p>4</p></table-cell></table-row>\
          <table-row><covered-table-cell/><table-cell><p>5</p></table-cell></table-row></table></text>",
     );
-    let expected =
-        ["Doses", "Give 10^6 μg [note 1] or 1/4.", "[note 1] Daily.", "1. Mix.", "1.a Stir.", "2. Pour.", "Holm | 4", "Holm | 5"];
+    let expected = [
+        "Doses",
+        "Give 10^6 μg [note 1] or 1/4.",
+        "[note 1] Daily.",
+        "1. Mix.",
+        "1.a Stir.",
+        "2. Pour.",
+        "Holm | 4",
+        "Holm | 5",
+    ];
     assert_eq!(paragraphs(&article), expected);
     assert_eq!(location(&article, "Pour"), "under “Doses”");
 }
 
 #[test]
 fn a_presentation_is_read_without_its_hidden_slides() {
-    let frame = |class: &str, text: &str| format!("<frame class='{class}'><text-box><p>{text}</p></text-box></frame>");
-    let shown = [frame("outline", "It silts up."), frame("title", "Harbour"), format!("<notes>{}</notes>", frame("notes", "Pause."))];
+    let frame = |class: &str, text: &str| {
+        format!("<frame class='{class}'><text-box><p>{text}</p></text-box></frame>")
+    };
+    let shown = [
+        frame("outline", "It silts up."),
+        frame("title", "Harbour"),
+        format!("<notes>{}</notes>", frame("notes", "Pause.")),
+    ];
     let hidden = frame("title", "Draft");
-    let article = open_document(&format!("<presentation><page style-name='Off'>{hidden}</page><page>{}</page></presentation>", shown.concat()));
+    let article = open_document(&format!(
+        "<presentation><page style-name='Off'>{hidden}</page><page>{}</page></presentation>",
+        shown.concat()
+    ));
     assert_eq!(paragraphs(&article), ["Harbour", "It silts up.", "[speaker notes] Pause."]);
     assert_eq!(location(&article, "silts"), "slide 2, under “Harbour”");
 }

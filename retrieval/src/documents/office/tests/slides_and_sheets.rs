@@ -1,3 +1,4 @@
+use super::super::sheets::numbers::NumberStyle;
 use super::*;
 
 fn shape(kind: &str, paragraphs: &str) -> String {
@@ -25,7 +26,10 @@ fn slides_are_read_in_the_order_of_the_show_with_their_charts_and_notes() {
         ("notes.xml", &format!("<notes>{}</notes>", shape("body", "<p><r><t>Go slowly.</t></r></p>"))),
     ]))
     .unwrap();
-    assert_eq!(paragraphs(&article), ["Doses", "1. 10^6 μg", "2. 10^6 μg", "| Share", "Keel | 15%", "[speaker notes] Go slowly."]);
+    assert_eq!(
+        paragraphs(&article),
+        ["Doses", "1. 10^6 μg", "2. 10^6 μg", "| Share", "Keel | 15%", "[speaker notes] Go slowly."]
+    );
     assert_eq!(location(&article, "15%"), "slide 2, under “Doses”");
     assert_eq!(article.caveat.as_deref(), Some("not read: hidden slide 1"));
 }
@@ -37,8 +41,25 @@ fn a_sheet_is_read_as_it_is_shown() {
     let rows = [
         ("r='1'", text("B1", "Harbour budget")),
         ("r='3'", [text("B3", "Isle"), text("C3", "Share"), text("D3", "Due"), text("E3", "Cost")].concat()),
-        ("r='4'", [text("B4", "Holm"), number("C4", 1, "0.15"), number("D4", 2, "45123"), number("E4", 3, "-1234.5")].concat()),
-        ("r='5'", [number("C5", 4, "400"), "<c r='D5' t='s'><v>0</v></c>".into(), number("E5", 0, "0.30000000000000004")].concat()),
+        (
+            "r='4'",
+            [
+                text("B4", "Holm"),
+                number("C4", 1, "0.15"),
+                number("D4", 2, "45123"),
+                number("E4", 3, "-1234.5"),
+            ]
+            .concat(),
+        ),
+        (
+            "r='5'",
+            [
+                number("C5", 4, "400"),
+                "<c r='D5' t='s'><v>0</v></c>".into(),
+                number("E5", 0, "0.30000000000000004"),
+            ]
+            .concat(),
+        ),
         ("r='6' hidden='1'", text("B6", "Secret")),
     ];
     let rows = rows.map(|(attributes, cells)| format!("<row {attributes}>{cells}</row>")).concat();
@@ -53,11 +74,33 @@ fn a_sheet_is_read_as_it_is_shown() {
         ("xl/sharedStrings.xml", "<sst><si><r><t>10</t></r><r><rPr><vertAlign val='superscript'/></rPr><t>6</t></r></si></sst>"),
     ]))
     .unwrap();
-    let expected = ["Plan", "Harbour budget", "Isle | Share | Due | Cost", "Holm | 15% | 2023-07-16 | -1,234.50 €", "Holm | | 10^6 | 0.3"];
+    let expected = [
+        "Plan",
+        "Harbour budget",
+        "Isle | Share | Due | Cost",
+        "Holm | 15% | 2023-07-16 | -1,234.50 €",
+        "Holm | | 10^6 | 0.3",
+    ];
     assert_eq!(paragraphs(&article), expected);
     assert_eq!(location(&article, "10^6"), "sheet “Plan”, row 5");
     assert_eq!(header(&article, "10^6"), Some(expected[2]));
-    assert_eq!(article.caveat.unwrap(), "not read: hidden rows or columns of sheet “Plan”, hidden sheet “Old”");
+    assert_eq!(
+        article.caveat.unwrap(),
+        "not read: hidden rows or columns of sheet “Plan”, hidden sheet “Old”"
+    );
+}
+
+#[test]
+fn a_number_is_rounded_as_excel_rounds_it() {
+    for (code, value, shown) in [
+        ("0.00", 1.005, "1.01"),
+        ("0.0%", -0.1565, "-15.7%"),
+        ("yyyy-mm-dd hh:mm:ss", 45123.999999, "2023-07-17 00:00:00"),
+        ("yyyy-mm-dd", -3.0, "-3"),
+        (";;;", 5.0, ""),
+    ] {
+        assert_eq!(NumberStyle::of_code(code).show(value, false).trim(), shown);
+    }
 }
 
 #[test]
@@ -72,7 +115,8 @@ fn an_old_workbook_keeps_its_formats() {
         let strings = record(0xFC, &[1, 0, 1, 0], b"\x03\x00\x08\x01\x00106\x02\x00\x01\x00");
         let sheet = record(0x85, &[sheet_start as u16, 0, 0], b"\x04\x00Plan");
         let start = record(0x809, &[0x600, 5, 0, 0, 0, 0, 0, 0], b"");
-        [start, font(0), font(1), style(0), style(9), style(14), sheet, strings, record(0xA, &[], b"")].concat()
+        [start, font(0), font(1), style(0), style(9), style(14), sheet, strings, record(0xA, &[], b"")]
+            .concat()
     };
     let stream = [
         globals(globals(0).len()),

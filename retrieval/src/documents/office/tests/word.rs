@@ -42,6 +42,7 @@ fn symbol_fonts_give_the_characters_that_they_draw() {
 fn scripts_never_join_a_figure() {
     assert_eq!(scripts("10|^-|^4| m|^2| on the 1|^st"), "10^(-4) m^2 on the 1st");
     assert_eq!(scripts("H|_2|O, 101|_2|, C|_max|, |^14|C"), "H2O, 101_2, C_max, ^(14)C");
+    assert_eq!(scripts("5 in.|^2"), "5 in.^2");
     assert_eq!(scripts("It rose in 2019.|^12| At 20 |^o|C."), "It rose in 2019. [note 12] At 20 °C.");
 }
 
@@ -66,8 +67,16 @@ fn struck_hidden_and_deleted_text_is_left_out_also_through_styles() {
         <style styleId='Older'><basedOn val='Old'/><rPr><dstrike/></rPr></style>\
         <style styleId='Draft'><rPr><vanish/></rPr></style></styles>";
     let body = [
-        format!("<p><pPr><rPr><del/></rPr></pPr>{}{}</p>", run("", "The fee is "), run("<rStyle val='Old'/>", "400")),
-        format!("<p><moveFrom>{}</moveFrom><ins>{}</ins></p>", run("", "9"), run("<strike val='0'/>", "250.")),
+        format!(
+            "<p><pPr><rPr><del/></rPr></pPr>{}{}</p>",
+            run("", "The fee is "),
+            run("<rStyle val='Old'/>", "400")
+        ),
+        format!(
+            "<p><moveFrom>{}</moveFrom><ins>{}</ins></p>",
+            run("", "9"),
+            run("<strike val='0'/>", "250.")
+        ),
         paragraph("<pStyle val='Draft'/>", "Ask Ada."),
         format!("<tbl><tr><trPr><del/></trPr><tc>{}</tc></tr></tbl>", paragraph("", "Gone")),
     ];
@@ -82,11 +91,23 @@ fn lists_and_headings_are_numbered_and_headings_are_locations() {
         <lvl ilvl='1'><numFmt val='lowerLetter'/><lvlText val='%1(%2)'/></lvl></abstractNum>\
         <num numId='1'><abstractNumId val='0'/></num>\
         <num numId='2'><abstractNumId val='0'/><lvlOverride ilvl='1'><startOverride val='7'/></lvlOverride></num></numbering>";
-    let item = |list: u8, text| paragraph(&format!("<numPr><ilvl val='1'/><numId val='{list}'/></numPr>"), text);
+    let item =
+        |list: u8, text| paragraph(&format!("<numPr><ilvl val='1'/><numId val='{list}'/></numPr>"), text);
     let heading = |text| paragraph("<pStyle val='H'/>", text);
-    let body = [heading("Rent"), item(1, "Pay."), heading("Notice"), item(1, "Write."), item(2, "Wait."), item(2, "Go."), item(0, "End.")];
+    let body = [
+        heading("Rent"),
+        item(1, "Pay."),
+        heading("Notice"),
+        item(1, "Write."),
+        item(2, "Wait."),
+        item(2, "Go."),
+        item(0, "End."),
+    ];
     let article = word(&body.concat(), &[("word/styles.xml", styles), ("word/numbering.xml", numbering)]);
-    assert_eq!(paragraphs(&article), ["IV. Rent", "IV(a) Pay.", "V. Notice", "V(a) Write.", "V(g) Wait.", "V(h) Go.", "End."]);
+    assert_eq!(
+        paragraphs(&article),
+        ["IV. Rent", "IV(a) Pay.", "V. Notice", "V(a) Write.", "V(g) Wait.", "V(h) Go.", "End."]
+    );
     assert_eq!(location(&article, "Wait"), "under “V. Notice”");
 }
 
@@ -101,26 +122,40 @@ fn notes_and_text_boxes_follow_their_paragraph_and_a_header_appears_once() {
     );
     let header = format!("<hdr>{}{}</hdr>", paragraph("", "QP-417"), paragraph("", "2"));
     let parts = [
-        ("word/footnotes.xml", &*format!("<footnotes><footnote id='7'>{}</footnote></footnotes>", paragraph("", "Net."))),
+        (
+            "word/footnotes.xml",
+            &*format!("<footnotes><footnote id='7'>{}</footnote></footnotes>", paragraph("", "Net.")),
+        ),
         ("word/_rels/document.xml.rels", &links(&[("header", "a.xml"), ("header", "b.xml")])),
         ("word/a.xml", &header),
         ("word/b.xml", &header),
     ];
-    assert_eq!(paragraphs(&word(&body, &parts)), ["QP-417", "It cost 40 [note 1]", "[note 1] Net.", "Boxed."]);
+    assert_eq!(
+        paragraphs(&word(&body, &parts)),
+        ["QP-417", "It cost 40 [note 1]", "[note 1] Net.", "Boxed."]
+    );
 }
 
 #[test]
 fn a_form_shows_what_was_filled_in() {
     let field = |data: &str| {
-        format!("<r><fldChar fldCharType='begin'><ffData>{data}</ffData></fldChar><instrText>FORM</instrText><fldChar fldCharType='end'/></r>")
+        format!(
+            "<r><fldChar fldCharType='begin'><ffData>{data}</ffData></fldChar><instrText>FORM</instrText><fldChar fldCharType='end'/></r>"
+        )
     };
     let controls = [
         field("<checkBox><default val='0'/><checked/></checkBox>"),
         run("", "Insured "),
-        format!("<sdt><sdtPr><checkbox><checked val='0'/></checkbox></sdtPr><sdtContent>{}</sdtContent></sdt>", run("", "x")),
+        format!(
+            "<sdt><sdtPr><checkbox><checked val='0'/></checkbox></sdtPr><sdtContent>{}</sdtContent></sdt>",
+            run("", "x")
+        ),
         run("", " Paid by "),
         field("<ddList><result val='1'/><listEntry val='cash'/><listEntry val='card'/></ddList>"),
-        format!("<sdt><sdtPr><showingPlcHdr/></sdtPr><sdtContent>{}</sdtContent></sdt>", run("", "Click here")),
+        format!(
+            "<sdt><sdtPr><showingPlcHdr/></sdtPr><sdtContent>{}</sdtContent></sdt>",
+            run("", "Click here")
+        ),
     ];
     assert_eq!(word(&format!("<p>{}</p>", controls.concat()), &[]).text, "☑ Insured ☐ Paid by card");
 }
@@ -135,7 +170,11 @@ fn cells_stay_in_their_columns() {
         [cell("<vMerge/>", ""), cell("", "7"), cell("", "388")],
         ["<trPr><gridBefore val='1'/></trPr>".into(), cell("", "1"), cell("", "2")],
     ];
-    let article = word(&format!("<tbl>{}</tbl>", rows.map(|row| format!("<tr>{}</tr>", row.concat())).concat()), &[]);
-    assert_eq!(paragraphs(&article), ["Isle | Sheep | Sheep", "Holm | | 410", "Ewes | 9", "Holm | 7 | 388", "| 1 | 2"]);
+    let article =
+        word(&format!("<tbl>{}</tbl>", rows.map(|row| format!("<tr>{}</tr>", row.concat())).concat()), &[]);
+    assert_eq!(
+        paragraphs(&article),
+        ["Isle | Sheep | Sheep", "Holm | | 410", "Ewes | 9", "Holm | 7 | 388", "| 1 | 2"]
+    );
     assert_eq!([header(&article, "388"), header(&article, "Ewes")], [Some("Isle | Sheep | Sheep"), None]);
 }
