@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::blocks::{Block, Cell, Row};
 use super::markup::{
-    Element, attribute, children, descendants_named, find, first_alternative, link_id, name, number_at,
-    switch, value,
+    Element, attribute, children, descendants_named, find, first_alternative, is_true, link_id, name,
+    number_at, switch, value,
 };
 use super::output::Output;
 use super::package::{Links, Package};
@@ -129,7 +129,7 @@ impl Reader<'_> {
                     open.close("", false, blocks);
                     blocks.push(self.table(child));
                 }
-                "r" | "oMath" | "oMathPara" => self.push_inline(child, Default::default(), open),
+                "r" | "t" | "oMath" | "oMathPara" => self.push_inline(child, Default::default(), open),
                 "altChunk" => self.output.note_unread("an embedded document"),
                 "AlternateContent" => {
                     if let Some(chosen) = first_alternative(child) {
@@ -166,7 +166,7 @@ impl Reader<'_> {
         let mut rows = Vec::from_iter(elements.into_iter().map(|row| self.row(row)));
         let uses_first_row = find(table, "tblPr/tblLook").is_some_and(|look| {
             let bits = attribute(look, "val").and_then(|bits| u16::from_str_radix(bits, 16).ok());
-            super::markup::is_true(look, "firstRow") || bits.is_some_and(|bits| bits & FIRST_ROW_BIT != 0)
+            is_true(look, "firstRow") || bits.is_some_and(|bits| bits & FIRST_ROW_BIT != 0)
         });
         if let Some(first) = rows.first_mut() {
             first.is_header |=

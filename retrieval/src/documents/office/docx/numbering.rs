@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::super::counters::{self, Counters, LEVELS, MAX_LABEL_CHARACTERS};
-use super::super::markup::{
+use super::styles::{self, Styles};
+use crate::documents::office::counters::{self, Counters, LEVELS, MAX_LABEL_CHARACTERS};
+use crate::documents::office::markup::{
     Element, attribute, children_named, descendants_named, number, number_at, switch, value,
 };
-use super::super::symbols::{self, Font};
-use super::styles::{self, Styles};
+use crate::documents::office::symbols::{self, Font};
 
 #[derive(Clone, Copy)]
 struct Level<'a> {

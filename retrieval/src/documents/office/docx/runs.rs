@@ -1,13 +1,13 @@
 //! Reads what a Word paragraph holds: runs, fields, note marks, equations and drawings.
 
-use super::super::blocks::Block;
-use super::super::line::{Format, Line, without_mark};
-use super::super::markup::{
+use super::{Reader, is_placeholder};
+use crate::documents::office::blocks::Block;
+use crate::documents::office::line::{Format, Line, without_mark};
+use crate::documents::office::markup::{
     Element, attribute, children, children_named, find, first_alternative, is_true, name, number_at, switch,
 };
-use super::super::symbols::{self, Font};
-use super::super::{counters, drawing, equations};
-use super::{Reader, is_placeholder};
+use crate::documents::office::symbols::{self, Font};
+use crate::documents::office::{counters, drawing, equations};
 use crate::xml;
 
 #[derive(Default)]
@@ -208,7 +208,7 @@ fn form_value(data: Element) -> Option<String> {
 }
 
 /// Reads a `w:sym` element.
-pub(in super::super) fn symbol(element: Element) -> char {
+pub(in crate::documents::office) fn symbol(element: Element) -> char {
     let code = attribute(element, "char").and_then(|code| u32::from_str_radix(code, 16).ok());
     let font = Font::named(attribute(element, "font").unwrap_or_default());
     code.and_then(char::from_u32).map_or(symbols::UNKNOWN, |stored| font.draw(stored))

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::super::line::{Format, Script};
-use super::super::markup::{Element, attribute, children_named, find, is_true, number_at, switch, value};
-use super::super::symbols::Font;
+use crate::documents::office::line::{Format, Script};
+use crate::documents::office::markup::{
+    Element, attribute, children_named, find, is_true, number_at, switch, value,
+};
+use crate::documents::office::symbols::Font;
 
 /// A style may be based on another, and in a damaged file on itself.
 const MAX_ANCESTORS: usize = 32;

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::super::blocks::{Block, Cell, Row};
-use super::super::equations;
-use super::super::line::{Format, Line};
-use super::super::markup::{
+use super::Reader;
+use crate::documents::office::blocks::{Block, Cell, Row};
+use crate::documents::office::equations;
+use crate::documents::office::line::{Format, Line};
+use crate::documents::office::markup::{
     Element, attribute, children, children_named, descendants_named, find, is_true, name,
 };
-use super::super::package::resolve;
-use super::super::symbols::tick_box;
-use super::Reader;
+use crate::documents::office::package::resolve;
+use crate::documents::office::symbols::tick_box;
 use crate::xml;
 
 impl<'a> Reader<'a> {

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::super::counters::{self, Counters, LEVELS, MAX_LABEL_CHARACTERS};
-use super::super::markup::{Element, attribute, children, is_true, name, number};
-use super::super::symbols::{self, Font};
 use super::styles;
+use crate::documents::office::counters::{self, Counters, LEVELS, MAX_LABEL_CHARACTERS};
+use crate::documents::office::markup::{Element, attribute, children, is_true, name, number};
+use crate::documents::office::symbols::{self, Font};
 
 /// The style of the headings has this name here, which no list style can have.
 const OUTLINE: &str = "";

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::super::line::{Format, Script};
-use super::super::markup::{Element, attribute, children, children_named, find, name};
-use super::super::symbols::Font;
+use crate::documents::office::line::{Format, Script};
+use crate::documents::office::markup::{Element, attribute, children, children_named, find, name};
+use crate::documents::office::symbols::Font;
 
 /// A style may have a parent, and in a damaged file be its own.
 const MAX_ANCESTORS: usize = 32;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::super::blocks::{self, Block, Cell, MAX_COLUMNS, Row};
-use super::super::markup::{Element, attribute, children, find, name, number};
-use super::super::sheets::{Sheet, SheetCell};
 use super::Reader;
+use crate::documents::office::blocks::{self, Block, Cell, MAX_COLUMNS, Row};
+use crate::documents::office::markup::{Element, attribute, children, find, name, number};
+use crate::documents::office::sheets::{Sheet, SheetCell};
 
 impl<'a> Reader<'a> {
     pub(super) fn table(&mut self, table: Element<'a>) -> Block {

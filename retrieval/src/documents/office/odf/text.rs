@@ -1,11 +1,11 @@
 //! Reads an OpenDocument file's paragraphs, lists and notes.
 
-use super::super::blocks::Block;
-use super::super::line::{Format, Line};
-use super::super::markup::{Element, attribute, children, find, is_true, name};
-use super::super::symbols::tick_box;
 use super::Reader;
 use super::lists::List;
+use crate::documents::office::blocks::Block;
+use crate::documents::office::line::{Format, Line};
+use crate::documents::office::markup::{Element, attribute, children, find, is_true, name};
+use crate::documents::office::symbols::tick_box;
 use crate::xml;
 
 impl<'a> Reader<'a> {

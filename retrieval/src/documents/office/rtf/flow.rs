@@ -1,7 +1,7 @@
 //! Gathers RTF's paragraphs into cells, rows and tables, which the format marks only by their ends.
 
-use super::super::blocks::{Block, Cell, Row};
-use super::super::line::Line;
+use crate::documents::office::blocks::{Block, Cell, Row};
+use crate::documents::office::line::Line;
 
 const MAX_TABLE_DEPTH: usize = 16;
 /// Edges of cells that are closer than this many twentieths of a point are one edge.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use encoding_rs::Encoding;
 
-use super::super::symbols::Font;
 use super::tokens::{self, Token};
+use crate::documents::office::symbols::Font;
 
 pub(super) struct Fonts {
     by_number: HashMap<i32, (Font, Option<&'static Encoding>)>,
@@ -72,6 +72,16 @@ impl Decoder {
     /// Returns whether the token was text.
     pub fn accept(&mut self, token: &Token, stand_ins: usize, fonts: &Fonts, font: i32) -> bool {
         let bytes = match token {
+            // Scripts write UTF-8 into RTF, though the format does not allow it.
+            Token::Text(bytes)
+                if self.to_skip == 0
+                    && !bytes.is_ascii()
+                    && let Ok(text) = str::from_utf8(bytes) =>
+            {
+                self.decode_bytes(fonts, font);
+                self.units.extend(text.replace(['\r', '\n'], "").encode_utf16());
+                return true;
+            }
             Token::Text(bytes) => bytes,
             Token::Byte(byte) => std::slice::from_ref(byte),
             Token::Word("u", Some(unit)) => {

@@ -1,12 +1,12 @@
 //! Reads the groups of RTF that are not running text: notes, fields, headers, text boxes and equations.
 
-use super::super::blocks::{self, Block};
-use super::super::line::{Format, without_mark};
-use super::super::symbols::{self, Font};
-use super::super::{counters, equations};
 use super::flow::Flow;
 use super::tokens::{self, Token};
 use super::{Reader, State};
+use crate::documents::office::blocks::{self, Block};
+use crate::documents::office::line::{Format, without_mark};
+use crate::documents::office::symbols::{self, Font};
+use crate::documents::office::{counters, equations};
 use crate::xml;
 
 /// These hold no text of the page, or hold a second copy for older readers.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 
-use super::super::line::{Format, Line};
 use super::SheetCell;
+use crate::documents::office::line::{Format, Line};
 
 /// Excel allows no longer code.
 const MAX_CODE_CHARACTERS: usize = 255;
@@ -15,7 +15,7 @@ const HALF_SECOND: f64 = 0.5 / 86_400.0;
 
 /// Without a format, a number is written with the 15 digits that Excel keeps.
 #[derive(Clone, Default)]
-pub(in super::super) struct NumberStyle(Option<std::rc::Rc<NumberFormat>>);
+pub(in crate::documents::office) struct NumberStyle(Option<std::rc::Rc<NumberFormat>>);
 
 /// A workbook's own formats, by their ids.
 pub(super) type OwnStyles = HashMap<u32, NumberStyle>;

@@ -4,15 +4,15 @@ use std::io::Cursor;
 
 use office_oxide::xls::{CellValue, XlsDocument, XlsError};
 
-use super::super::output::Output;
-use super::super::{HAS_PASSWORD, damaged};
 use super::Sheet;
 use super::xls_formats::Formats;
 use super::xlsx::{cell_of_runs, check_used_bytes};
 use crate::documents::Article;
+use crate::documents::office::output::Output;
+use crate::documents::office::{HAS_PASSWORD, damaged};
 
 /// `stream` is the workbook's stream in the compound file `bytes`.
-pub(in super::super) fn parse(bytes: &[u8], stream: &[u8]) -> Result<Article, String> {
+pub(in crate::documents::office) fn parse(bytes: &[u8], stream: &[u8]) -> Result<Article, String> {
     let workbook = XlsDocument::from_reader(Cursor::new(bytes)).map_err(|error| match error {
         XlsError::Encrypted | XlsError::EncryptionNotSupported(_) => HAS_PASSWORD.to_owned(),
         XlsError::UnsupportedVersion(_) => {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::super::blocks::Block;
-use super::super::line::{Format, Script};
-use super::super::symbols::Font;
 use super::Spans;
 use super::numbers::{CellStyle, NumberStyle, OwnStyles};
 use super::xlsx::Runs;
+use crate::documents::office::blocks::Block;
+use crate::documents::office::line::{Format, Script};
+use crate::documents::office::symbols::Font;
 
 const BIFF8: u16 = 0x0600;
 const HEADER: u16 = 0x14;

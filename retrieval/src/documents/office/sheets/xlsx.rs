@@ -5,17 +5,17 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::super::drawing;
-use super::super::line::{Format, Line, Script};
-use super::super::markup::{
-    Element, attribute, children, children_named, find, is_true, link_id, name, number, switch, value,
-};
-use super::super::output::Output;
-use super::super::package::Package;
-use super::super::symbols::Font;
 use super::numbers::{CellStyle, NumberStyle, OwnStyles};
 use super::{Sheet, SheetCell};
 use crate::documents::MAX_BYTES;
+use crate::documents::office::drawing;
+use crate::documents::office::line::{Format, Line, Script};
+use crate::documents::office::markup::{
+    Element, attribute, children, children_named, find, is_true, link_id, name, number, switch, value,
+};
+use crate::documents::office::output::Output;
+use crate::documents::office::package::Package;
+use crate::documents::office::symbols::Font;
 use crate::xml;
 
 static ESCAPE: LazyLock<Regex> =
@@ -32,7 +32,7 @@ struct Workbook {
     used_bytes: usize,
 }
 
-pub(in super::super) fn read(
+pub(in crate::documents::office) fn read(
     package: &Package,
     part: &str,
     root: Element,

@@ -11,6 +11,7 @@ fn text_is_decoded_by_its_font() {
     let article =
         rich_text(r"Caf\'e9 {\f1 m}g {\f2\'e4\'e0} {\f3\'93\'fa} \u8364?5 \u-10179?\u-8704?{\*\unknown x}");
     assert_eq!(article.text, "Café μg да 日 €5 😀");
+    assert_eq!(rich_text("5 µg").text, "5 µg");
 }
 
 #[test]

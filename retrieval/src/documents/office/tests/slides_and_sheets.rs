@@ -1,5 +1,5 @@
-use super::super::sheets::numbers::NumberStyle;
 use super::*;
+use crate::documents::office::sheets::numbers::NumberStyle;
 
 fn shape(kind: &str, paragraphs: &str) -> String {
     format!("<sp><nvSpPr><nvPr><ph type='{kind}'/></nvPr></nvSpPr><txBody>{paragraphs}</txBody></sp>")
