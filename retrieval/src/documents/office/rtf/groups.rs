@@ -87,14 +87,15 @@ impl Reader {
     }
 
     fn describe(&mut self, info: &[Token]) {
-        let text = |name| {
-            let field =
-                tokens::find(tokens::find(info, "ud").unwrap_or_default(), name).or(tokens::find(info, name));
-            field.map(|it| self.fonts.plain_text(it))
-        };
-        self.output.title = text("title");
-        for words in ["author", "subject", "keywords"].into_iter().filter_map(text) {
-            self.output.add_keywords(&words);
+        let in_unicode = tokens::find(info, "ud").unwrap_or_default();
+        for name in ["title", "author", "subject", "keywords"] {
+            let Some(field) = tokens::find(in_unicode, name).or(tokens::find(info, name)) else { continue };
+            let text = self.fonts.plain_text(field);
+            if name == "title" {
+                self.output.title = Some(text);
+            } else {
+                self.output.add_keywords(&text);
+            }
         }
     }
 
