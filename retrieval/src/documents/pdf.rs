@@ -1,31 +1,58 @@
-//! Reads PDFs page by page. `pdf_oxide` decodes the text, but its own layout cuts wide titles in two and drops the
-//! hyphens of compounds, so lines and paragraphs are built here.
+//! Reads PDFs. `pdf_oxide` opens the file and decodes its fonts. Its own layout loses what tells a power from a digit,
+//! or seen text from hidden, so the text is built here from the glyphs:
+//!
+//! 1. `content` records what each page draws.
+//! 2. `page` keeps the glyphs that a reader sees, adds the values of forms, and joins them into runs.
+//! 3. `ocr` reads the pages that have no text of their own.
+//! 4. `margins` takes out line numbers and running heads.
+//! 5. `lines` and `tables` put the runs in reading order, and `flow` writes the text.
 
+mod accents;
+mod annotations;
+mod content;
+mod direction;
+mod drawing;
+mod file;
+mod flow;
+mod fonts;
+mod geometry;
+mod grids;
 mod lines;
+mod margins;
+mod ocr;
+mod page;
+mod paint;
+mod picture;
 mod prose;
+mod runs;
+mod scripts;
 mod streams;
+mod tables;
+mod typesetter;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
 
 use pdf_oxide::PdfDocument;
 use pdf_oxide::extractors::XmpExtractor;
-use pdf_oxide::layout::TextSpan;
 
 use super::Article;
-use crate::document::PAGE_BREAK;
 use crate::{dates, xml};
+use file::File;
 use lines::Line;
+use ocr::Failure;
+use page::{Page, Unread};
 
 /// A complete file has its `%%EOF` marker within this many bytes of its end.
 const TAIL_BYTES: usize = 4096;
 const MAX_TITLE_BYTES: usize = 300;
 const MAX_PAGES_NAMED: usize = 12;
 
-enum Page {
-    Lines(Vec<Line>),
-    /// Text that does not run from left to right, in the library's own order.
-    LaidOut(String),
+pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
+    read(bytes, "tesseract", Instant::now() + ocr::TIME_LIMIT)
 }
 
-pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
+fn read(bytes: Vec<u8>, tesseract: &str, ocr_deadline: Instant) -> Result<Article, String> {
     let end = bytes.iter().rposition(u8::is_ascii_graphic).map_or(0, |last| last + 1);
     if !bytes[end.saturating_sub(TAIL_BYTES)..end].windows(5).any(|mark| mark == b"%%EOF") {
         return Err("it is cut short; download or save it again".into());
@@ -35,42 +62,64 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     if file.is_encrypted() && !file.is_authenticated() && !file.authenticate(b"").unwrap_or(false) {
         return Err("it needs a password; save a copy without one".into());
     }
+    let file = File::new(file);
+    let mut fonts = content::Fonts::new();
     let mut pages = Vec::new();
-    let mut damaged_pages = Vec::new();
-    for index in 0..file.page_count().map_err(damaged)? {
-        let page = page(&file, index);
-        if page.is_err() || streams::are_damaged(&file, index) {
-            damaged_pages.push(index + 1);
-        }
-        pages.push(page.unwrap_or(Page::Lines(Vec::new())));
+    for index in 0..file.document.page_count().map_err(damaged)? {
+        let mut page = match content::read(&file, &mut fonts, index) {
+            Ok(drawing) => Page::new(&file, index, drawing),
+            Err(_) => Page { is_damaged: true, ..Page::default() },
+        };
+        page.is_damaged |= streams::are_damaged(&file.document, index);
+        pages.push(page);
     }
-    let texts = texts_of(&pages);
-    let blank = texts.iter().zip(1..).filter(|(text, _)| !text.contains(char::is_alphanumeric));
-    let mut blank_pages = Vec::from_iter(blank.map(|(_, number)| number));
-    if blank_pages.len() == texts.len() {
-        return Err(match damaged_pages.is_empty() {
-            true => "it has no text; if it is a scan, put it through OCR first".into(),
-            false => "it is damaged, and none of its text can be read; download or save it again".into(),
+    let failures = ocr::read(&file, &mut pages, tesseract, ocr_deadline);
+    margins::remove_line_numbers(&mut pages);
+    margins::remove_running_heads(&mut pages);
+    let parts = Vec::from_iter(pages.iter_mut().map(|page| flow::Parts::of(page.take_lines(), page)));
+    let article = flow::write(&pages, &parts);
+    let caveat = caveat(&pages, &failures);
+    if !article.text.contains(char::is_alphanumeric) {
+        return Err(match caveat {
+            _ if pages.iter().any(|page| page.is_damaged) => {
+                "it is damaged, and none of its text can be read; download or save it again".into()
+            }
+            Some(caveat) => format!("it has no text that can be read: {caveat}"),
+            None => "it has no text; if it is a scan, put it through OCR first".into(),
         });
     }
-    // A page that draws nothing at all is meant to be blank.
-    let draws =
-        |number: usize| !file.get_page_content_data(number - 1).is_ok_and(|it| it.trim_ascii().is_empty());
-    blank_pages.retain(|&number| !damaged_pages.contains(&number) && draws(number));
-    let caveats = [
-        page_list(&damaged_pages)
-            .map(|pages| format!("text is missing from {pages}, where the file is damaged")),
-        page_list(&blank_pages).map(|pages| format!("no text was found on {pages}, which may be scanned")),
-    ];
-    let caveat = caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"));
-    let text = texts.join(&format!("\n{PAGE_BREAK}\n"));
-    Ok(Article {
-        title: pages.first().and_then(title),
-        text,
-        published: published(&file),
-        caveat,
-        ..Article::default()
-    })
+    let title = parts.first().and_then(|parts| title(&parts.body));
+    Ok(Article { title, published: published(&file.document), caveat, ..article })
+}
+
+/// Names the pages whose text is missing in whole or in part.
+fn caveat(pages: &[Page], failures: &BTreeMap<usize, Failure>) -> Option<String> {
+    let list = |is_listed: fn(&Page) -> bool| {
+        page_list(&Vec::from_iter((1..=pages.len()).filter(|number| is_listed(&pages[number - 1]))))
+    };
+    let damaged = list(|page| page.is_damaged);
+    let mut caveats =
+        Vec::from_iter(damaged.map(|it| format!("text is missing from {it}, where the file is damaged")));
+    let mut unread = BTreeMap::<_, Vec<usize>>::new();
+    for (&index, &failure) in failures {
+        let cause = match pages[index].unread {
+            Some(Unread::Fonts) => "whose fonts give no Unicode",
+            _ => "which may be scanned",
+        };
+        unread.entry((cause, failure)).or_default().push(index + 1);
+    }
+    for ((cause, failure), numbers) in unread {
+        caveats.extend(
+            page_list(&numbers).map(|it| format!("{it}, {cause}, could not be read ({})", failure.advice())),
+        );
+    }
+    let garbled = list(|page| page.has_unknown_glyphs);
+    caveats.extend(
+        garbled.map(|it| {
+            format!("some characters on {it} have no Unicode, and are written as {}", fonts::UNKNOWN)
+        }),
+    );
+    (!caveats.is_empty()).then(|| caveats.join("; "))
 }
 
 /// Reads the date that a publisher gave in PRISM's terms. The date of creation is only when the file was exported.
@@ -96,51 +145,13 @@ fn page_list(pages: &[usize]) -> Option<String> {
     pages.first().map(|_| format!("page{} {numbers}", if pages.len() == 1 { "" } else { "s" }))
 }
 
-fn page(file: &PdfDocument, index: usize) -> pdf_oxide::Result<Page> {
-    let mut spans = file.extract_spans(index)?;
-    let is_right_to_left =
-        |c| matches!(c, '\u{0590}'..='\u{08FF}' | '\u{FB1D}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}');
-    let is_other_direction = |span: &&TextSpan| {
-        span.wmode == 1 || span.rotation_degrees.abs() > 5.0 || span.text.contains(is_right_to_left)
-    };
-    let other_direction: usize = spans.iter().filter(is_other_direction).map(|span| span.text.len()).sum();
-    if other_direction * 3 > spans.iter().map(|span| span.text.len()).sum() {
-        return file
-            .extract_text(index)
-            .map(|text| Page::LaidOut(prose::clean_text(&text).trim().to_owned()));
-    }
-    spans.sort_by_key(|span| span.sequence);
-    let pieces = spans.into_iter().map(|TextSpan { text, bbox, font_size, .. }| Line {
-        text: prose::clean_text(&text),
-        left: bbox.x,
-        right: bbox.x + bbox.width,
-        baseline: bbox.y,
-        size: font_size.max(1.0),
-        is_row: false,
-    });
-    Ok(Page::Lines(lines::in_reading_order(pieces)))
-}
-
-fn texts_of(pages: &[Page]) -> Vec<String> {
-    let vocabulary = prose::Vocabulary::of(pages.iter().flat_map(|page| match page {
-        Page::Lines(lines) => lines.as_slice(),
-        Page::LaidOut(_) => &[],
-    }));
-    let text_of = |page: &Page| match page {
-        Page::Lines(lines) => prose::paragraphs(lines, &vocabulary),
-        Page::LaidOut(text) => text.clone(),
-    };
-    pages.iter().map(text_of).collect()
-}
-
 /// Takes the largest type near the top as the title, since the title in the metadata is too often the template's.
-fn title(page: &Page) -> Option<String> {
-    let Page::Lines(lines) = page else { return None };
+fn title(lines: &[Line]) -> Option<String> {
     let opening = || lines.iter().take(8).filter(|line| line.text.chars().count() > 3);
     let largest = opening().map(|line| line.size).reduce(f32::max)?;
     let is_largest = |line: &&Line| line.size > largest * 0.98;
     let parts = opening().skip_while(|line| !is_largest(line)).take_while(is_largest);
     let title = parts.map(|line| line.text.trim()).collect::<Vec<_>>().join(" ");
-    let median_size = lines::median(lines.iter().map(|line| line.size))?;
+    let median_size = geometry::median(lines.iter().map(|line| line.size))?;
     (largest > median_size * 1.15 && title.len() <= MAX_TITLE_BYTES).then_some(title)
 }

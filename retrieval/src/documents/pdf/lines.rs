@@ -1,97 +1,141 @@
-//! Joins the pieces of text on a page into lines in reading order.
+//! Joins the runs of text on a page into lines in reading order.
 //!
 //! Nearly every program draws text in reading order. That order is kept, since it also holds captions and tables
 //! together. Only columns that are drawn out of order are sorted.
 
-use crate::words::is_unspaced_script;
+use std::collections::BTreeMap;
+
+use crate::documents::paragraph::Row;
 
 /// This many ems are more than a stretched space, and less than the gap between columns.
-const WIDE_GAP: f32 = 0.9;
-const SPACE: f32 = 0.15;
-/// Shorter pieces may be cells of a table, so they are no sign of columns.
+pub(super) const WIDE_GAP: f32 = 0.9;
+/// Shorter runs may be cells of a table, so they are no sign of columns.
 const PROSE_BYTES: usize = 24;
 const MIN_COLUMN_LINES: usize = 3;
+const MAX_CELLS: usize = 200;
 
-/// Positions are in points from the page's bottom left corner.
-#[derive(Clone)]
+/// A line, or a run of text that is a part of one.
+#[derive(Clone, Default)]
 pub(super) struct Line {
     pub text: String,
     pub left: f32,
     pub right: f32,
     pub baseline: f32,
     pub size: f32,
-    /// Whether it has gaps as wide as a table's.
-    pub is_row: bool,
+    pub is_bold: bool,
+    /// How many glyphs were drawn before it.
+    pub order: usize,
+    /// It is set for a whole row of a table.
+    pub row: Option<Row>,
 }
 
-/// The pieces come in the order of drawing.
-pub(super) fn in_reading_order(pieces: impl Iterator<Item = Line>) -> Vec<Line> {
-    let mut runs = join(pieces, WIDE_GAP);
+impl Line {
+    pub fn is_prose(&self) -> bool {
+        self.row.is_none() && self.text.len() >= PROSE_BYTES
+    }
+
+    /// Whether it starts as the middle of a sentence may: with a letter that is not a capital.
+    pub fn starts_in_sentence(&self) -> bool {
+        self.text.starts_with(|c: char| c.is_alphabetic() && !c.is_uppercase())
+    }
+
+    pub fn is_level_with(&self, other: &Self) -> bool {
+        (self.baseline - other.baseline).abs() < 0.6 * self.size.max(other.size)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.left < other.right && other.left < self.right
+    }
+
+    pub fn append(&mut self, separator: &str, other: &Self) {
+        // A bullet or a number does not set the line's place or size.
+        if other.text.len() > self.text.len() {
+            self.baseline = other.baseline;
+            self.size = other.size;
+        }
+        self.text += separator;
+        self.text += &other.text;
+        self.left = self.left.min(other.left);
+        self.right = self.right.max(other.right);
+        self.is_bold &= other.is_bold;
+    }
+}
+
+/// Returns the runs of each line. They come in the order of drawing.
+pub(super) fn in_reading_order(mut runs: Vec<Line>) -> Vec<Vec<Line>> {
     let gutters = gutters(&runs);
     let column = |run: &Line| gutters.iter().filter(|&&gutter| run.left > gutter).count();
     let is_across = |run: &Line| gutters.iter().any(|&gutter| run.left < gutter && gutter < run.right);
 
-    let prose: Vec<&Line> =
-        runs.iter().filter(|run| run.text.len() >= PROSE_BYTES && !is_across(run)).collect();
+    let prose: Vec<&Line> = runs.iter().filter(|run| run.is_prose() && !is_across(run)).collect();
     let backward_jumps = prose.windows(2).filter(|pair| column(pair[1]) < column(pair[0])).count();
-    if backward_jumps * 5 > prose.len() || prose.first().is_some_and(|run| column(run) > 0) {
+    // The long cells of a table are also drawn row by row, but they do not start within a sentence.
+    let is_wrapped = prose.iter().filter(|run| run.starts_in_sentence()).count() * 4 > prose.len();
+    if is_wrapped && (backward_jumps * 5 > prose.len() || prose.first().is_some_and(|run| column(run) > 0)) {
         // Text that runs across the columns starts a new band of them.
-        let dividers: Vec<f32> = runs.iter().filter(|run| is_across(run)).map(|run| run.baseline).collect();
+        let mut dividers: Vec<f32> =
+            runs.iter().filter(|run| is_across(run)).map(|run| run.baseline).collect();
+        dividers.sort_by(|a, b| b.total_cmp(a));
         runs.sort_by_cached_key(|run| {
-            let band = dividers.iter().filter(|&&divider| divider >= run.baseline).count();
-            (band, !is_across(run), column(run))
+            (dividers.partition_point(|&divider| divider >= run.baseline), !is_across(run), column(run))
         });
     }
-    join(runs.into_iter(), f32::INFINITY)
+    join(runs, column)
 }
 
-/// Joins neighbours on one baseline that are at most `max_gap` ems apart.
-fn join(pieces: impl Iterator<Item = Line>, max_gap: f32) -> Vec<Line> {
-    let mut lines = Vec::<Line>::new();
-    let mut has_space = false;
-    for piece in pieces {
-        if piece.text.trim().is_empty() {
-            has_space |= !piece.text.is_empty();
-            continue;
-        }
-        let follows = |line: &&mut Line| {
-            let em = line.size.max(piece.size);
-            (piece.baseline - line.baseline).abs() < 0.6 * em
-                && piece.left > line.left
-                && piece.left - line.right <= max_gap * em
+/// Joins neighbours on one baseline. A value that is drawn later than its label or its row joins that too.
+fn join(runs: Vec<Line>, column: impl Fn(&Line) -> usize) -> Vec<Vec<Line>> {
+    let mut lines = Vec::<Vec<Line>>::new();
+    // The last line at each height, in whole points.
+    let mut at_height = BTreeMap::<i32, usize>::new();
+    for run in runs {
+        let can_follow = |line: &[Line]| {
+            let last = &line[line.len() - 1];
+            last.row.or(run.row).is_none()
+                && line.len() < MAX_CELLS
+                && last.is_level_with(&run)
+                && run.left > last.left
         };
-        match lines.last_mut().filter(follows) {
-            Some(line) => line.append(&piece, has_space),
-            None => lines.push(piece),
+        let is_value_of = |at: &usize| {
+            let Some(last) = lines[*at].last().filter(|_| can_follow(&lines[*at])) else { return false };
+            let is_short = !last.is_prose() && !run.is_prose() && (last.size - run.size).abs() < 0.5;
+            (is_short || last.text.ends_with(':')) && run.left > last.right && column(last) == column(&run)
+        };
+        let height = run.baseline.round() as i32;
+        let earlier = || {
+            at_height
+                .range(height.saturating_sub(1)..=height.saturating_add(1))
+                .map(|(_, at)| *at)
+                .find(is_value_of)
+        };
+        let Some(at) = lines.len().checked_sub(1).filter(|&at| can_follow(&lines[at])).or_else(earlier)
+        else {
+            at_height.insert(height, lines.len());
+            lines.push(vec![run]);
+            continue;
+        };
+        match &mut lines[at][..] {
+            [marker] if is_list_marker(&marker.text) => marker.append(" ", &run),
+            [.., last] if run.left - last.right < 0.5 * run.size => last.append(" ", &run),
+            _ => lines[at].push(run),
         }
-        has_space = false;
     }
     lines
 }
 
-impl Line {
-    fn append(&mut self, piece: &Self, has_space: bool) {
-        let gap = (piece.left - self.right) / self.size.max(piece.size);
-        let is_unspaced =
-            self.text.ends_with(is_unspaced_script) && piece.text.starts_with(is_unspaced_script);
-        if has_space || gap > if is_unspaced { WIDE_GAP } else { SPACE } {
-            self.text.push(' ');
-        }
-        // A footnote's mark does not set the line's place or size.
-        if piece.text.len() > self.text.len() {
-            self.baseline = piece.baseline;
-            self.size = piece.size;
-        }
-        self.text += &piece.text;
-        self.right = self.right.max(piece.right);
-        self.is_row |= gap > 2.0 * WIDE_GAP;
-    }
+fn is_list_marker(text: &str) -> bool {
+    let label = text.strip_suffix(['.', ')']).map(|label| label.trim_start_matches('('));
+    let is_counter =
+        |label: &str| label.len() == 1 || label.chars().all(|c| c.is_ascii_digit() || ".ivx".contains(c));
+    label.is_some_and(is_counter)
+        || ["•", "◦", "▪", "●", "■", "–", "-", "*", "o", "☐", "☑"].contains(&text)
+        || text.starts_with('[') && text.ends_with(']')
 }
 
 /// Finds the gaps between columns: the edges where several lines of prose start, with other lines wholly to their left
 /// and few running across.
 fn gutters(runs: &[Line]) -> Vec<f32> {
-    let prose: Vec<&Line> = runs.iter().filter(|run| run.text.len() >= PROSE_BYTES).collect();
+    let prose: Vec<&Line> = runs.iter().filter(|run| run.is_prose()).collect();
     let mut edges: Vec<f32> = prose.iter().map(|run| (run.left / 2.0).floor() * 2.0 - 2.0).collect();
     edges.sort_by(f32::total_cmp);
     let shared = edges.chunk_by(|a, b| a == b).filter(|edge| edge.len() >= MIN_COLUMN_LINES);
@@ -105,10 +149,4 @@ fn gutters(runs: &[Line]) -> Vec<f32> {
         }
     }
     gutters
-}
-
-pub(super) fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
-    let mut values: Vec<f32> = values.collect();
-    values.sort_by(f32::total_cmp);
-    values.get(values.len().saturating_sub(1) / 2).copied()
 }

@@ -2,25 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::lines::{Line, median};
-use crate::words::{is_unspaced_script, one_line};
+use super::geometry::median;
+use super::lines::Line;
+use crate::words::is_unspaced_script;
 
-const LIGATURES: [&str; 7] = ["ff", "fi", "fl", "ffi", "ffl", "st", "st"];
-const SOFT_HYPHEN: char = '\u{AD}';
-
-/// Expands ligatures so that a search finds their letters, and removes control characters.
-pub(super) fn clean_text(text: &str) -> String {
-    let mut cleaned = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\u{FB00}'..='\u{FB06}' => cleaned += LIGATURES[character as usize - 0xFB00],
-            '\t' => cleaned.push(' '),
-            _ if character.is_control() && character != '\n' => {}
-            _ => cleaned.push(character),
-        }
-    }
-    cleaned
-}
+pub(super) const SOFT_HYPHEN: char = '\u{AD}';
 
 /// The document's undivided words, which show whether a hyphen belongs to a word or to the line.
 pub(super) struct Vocabulary(HashSet<String>);
@@ -53,49 +39,80 @@ impl Vocabulary {
     }
 }
 
-pub(super) fn paragraphs(lines: &[Line], vocabulary: &Vocabulary) -> String {
+/// Adds the next line of a paragraph.
+pub(super) fn join_line(text: &mut String, line: &str, vocabulary: &Vocabulary) {
+    match text.strip_suffix(['-', '\u{2010}']) {
+        _ if text.is_empty() => {}
+        _ if text.ends_with(SOFT_HYPHEN) => drop(text.pop()),
+        Some(before) if before.ends_with(char::is_alphanumeric) => {
+            if !vocabulary.keeps_hyphen(before, line) {
+                text.pop();
+            }
+        }
+        _ if text.ends_with(is_unspaced_script) && line.starts_with(is_unspaced_script) => {}
+        _ => text.push(' '),
+    }
+    *text += &line.replace(SOFT_HYPHEN, "");
+    text.extend(line.ends_with(SOFT_HYPHEN).then_some(SOFT_HYPHEN));
+}
+
+/// Splits lines into paragraphs. The rows of a table count as one.
+pub(super) fn paragraphs(lines: &[Line]) -> Vec<&[Line]> {
     let drops = lines.windows(2).map(|pair| (pair[0].baseline - pair[1].baseline) / pair[1].size);
     let leading = median(drops.filter(|drop| (0.8..2.6).contains(drop))).unwrap_or(1.2);
-    let mut text = String::new();
-    let mut last = None;
-    for line in lines {
-        let words = one_line(&line.text);
-        match last.replace(line) {
-            None => {}
-            Some(last) if starts_paragraph(last, line, leading) => text += "\n\n",
-            Some(_) => match text.strip_suffix(['-', '\u{2010}']) {
-                _ if text.ends_with(SOFT_HYPHEN) => {}
-                Some(before) if before.ends_with(char::is_alphanumeric) => {
-                    if !vocabulary.keeps_hyphen(before, &words) {
-                        text.pop();
-                    }
-                }
-                _ if text.ends_with(is_unspaced_script) && words.starts_with(is_unspaced_script) => {}
-                _ => text.push(' '),
-            },
-        }
-        text += &words;
-    }
-    text.replace(SOFT_HYPHEN, "")
+    let belong_together = |last: &Line, line: &Line| match (last.row, line.row) {
+        (None, None) => !starts_paragraph(last, line, leading),
+        (last, row) => last.map(|row| row.table) == row.map(|row| row.table),
+    };
+    lines.chunk_by(belong_together).collect()
+}
+
+fn ends_sentence(line: &Line) -> bool {
+    let before_note = line.text.strip_suffix(']').and_then(|text| text.rsplit_once(" [note "));
+    let text = before_note.map_or(&*line.text, |(before, _)| before).trim_end_matches(['"', '”', '’']);
+    text.ends_with(['.', '?', '!', ':', '。', '？', '！', '؟'])
+}
+
+/// Whether a paragraph that ends a column or a page goes on with `next`, at the top of another.
+pub(super) fn runs_on(paragraph: &[Line], next: &Line) -> bool {
+    let last = &paragraph[paragraph.len() - 1];
+    let is_alike = last.row.or(next.row).is_none() && (last.size - next.size).abs() <= 0.12 * next.size;
+    // Before a name or a figure, only a full line shows that the sentence is not over.
+    let width = |line: &Line| line.right - line.left;
+    let is_full =
+        last.text.len() >= 35 && paragraph.iter().chain([next]).all(|it| width(last) > 0.85 * width(it));
+    let is_plain = last.is_bold == next.is_bold && !starts_item(next) && !is_caption(next);
+    is_alike && !ends_sentence(last) && (next.text.starts_with(char::is_lowercase) || is_full && is_plain)
+}
+
+pub(super) fn is_caption(line: &Line) -> bool {
+    let mut words = line.text.split(' ');
+    words.next().is_some_and(|word| ["Figure", "Fig.", "Table", "FIGURE", "TABLE"].contains(&word))
+        && words.next().is_some_and(|number| number.ends_with([':', '.']))
+}
+
+fn starts_item(line: &Line) -> bool {
+    line.text.starts_with(['•', '◦', '▪', '●', '☐', '☑']) || line.text.starts_with("[note ")
 }
 
 /// `leading` is the median distance from one baseline to the next, in ems.
 fn starts_paragraph(last: &Line, line: &Line, leading: f32) -> bool {
     let em = line.size;
-    let ending = last.text.trim_end();
     let drop = (last.baseline - line.baseline) / em;
-    let ends_sentence = ending.ends_with(['.', '?', '!', ':', '。', '？', '！']);
-    let continues = !ends_sentence && line.text.trim_start().starts_with(char::is_lowercase);
-    if last.is_row || line.is_row || (last.size - em).abs() > 0.12 * em {
-        return !(continues && ending.ends_with('-') && (0.0..leading * 1.3).contains(&drop));
+    let continues = !ends_sentence(last) && line.text.starts_with(char::is_lowercase);
+    if (last.size - em).abs() > 0.12 * em {
+        return !(continues && last.text.ends_with('-') && (0.0..leading * 1.3).contains(&drop));
     }
     // A line above the last one is the top of the next column.
     if drop < 0.0 {
-        return !continues;
+        return !(continues
+            || last.right < line.left && line.is_prose() && runs_on(std::slice::from_ref(last), line));
     }
     let is_indented = line.left > last.left + 0.7 * em;
     let is_short = last.right < line.right - 2.0 * em;
+    let is_heading = last.is_bold && !line.is_bold && is_short && !continues;
     drop > leading * 1.3
-        || ends_sentence && (is_indented || is_short)
-        || line.text.trim_start().starts_with(['•', '◦', '▪'])
+        || ends_sentence(last) && (is_indented || is_short)
+        || is_heading
+        || starts_item(line)
 }
