@@ -155,3 +155,6 @@ fn title(lines: &[Line]) -> Option<String> {
     let median_size = geometry::median(lines.iter().map(|line| line.size))?;
     (largest > median_size * 1.15 && title.len() <= MAX_TITLE_BYTES).then_some(title)
 }
+
+#[cfg(test)]
+mod tests;
