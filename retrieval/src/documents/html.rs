@@ -122,6 +122,7 @@ pub(super) fn parse(html: &str) -> Article {
         published: date::declared(&page).or_else(|| dates::parse(&extracted.metadata.date?.to_rfc3339())),
         caveat: None,
         tables: Some(tables),
+        ..Article::default()
     }
 }
 
