@@ -5,10 +5,11 @@
 //! 2. `page` keeps the glyphs that a reader sees, adds the values of forms, and joins them into runs.
 //! 3. `ocr` reads the pages that have no text of their own.
 //! 4. `margins` takes out line numbers and running heads.
-//! 5. `lines` and `tables` put the runs in reading order, and `flow` writes the text.
+//! 5. `cells`, `lines` and `tables` put the runs in reading order, and `flow` writes the text.
 
 mod accents;
 mod annotations;
+mod cells;
 mod content;
 mod direction;
 mod drawing;
@@ -73,6 +74,7 @@ fn read(bytes: Vec<u8>, tesseract: &str, ocr_deadline: Instant) -> Result<Articl
         page.is_damaged |= streams::are_damaged(&file.document, index);
         pages.push(page);
     }
+    page::dismiss_backgrounds(&mut pages);
     let failures = ocr::read(&file, &mut pages, tesseract, ocr_deadline);
     margins::remove_line_numbers(&mut pages);
     margins::remove_running_heads(&mut pages);
@@ -88,7 +90,7 @@ fn read(bytes: Vec<u8>, tesseract: &str, ocr_deadline: Instant) -> Result<Articl
             None => "it has no text; if it is a scan, put it through OCR first".into(),
         });
     }
-    let title = parts.first().and_then(|parts| title(&parts.body));
+    let title = parts.first().filter(|_| !pages[0].is_recognised).and_then(|parts| title(&parts.body));
     Ok(Article { title, published: published(&file.document), caveat, ..article })
 }
 

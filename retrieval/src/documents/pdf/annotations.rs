@@ -17,9 +17,16 @@ const PASSWORD_FIELD: i64 = 1 << 13;
 const PUSH_BUTTON: i64 = 1 << 16;
 const DEFAULT_SIZE: f32 = 10.0;
 
-/// Puts each value beside its label. The glyphs all run at `angle`. Returns whether every annotation was read.
-pub(super) fn apply(file: &File, page: usize, angle: i16, glyphs: &mut Vec<Glyph>) -> bool {
-    let Ok(page) = file.document.get_page(page) else { return false };
+#[derive(Default)]
+pub(super) struct Summary {
+    /// The number of form fields on the page.
+    pub fields: usize,
+    pub is_complete: bool,
+}
+
+/// Puts each value beside its label. The glyphs all run at `angle`.
+pub(super) fn apply(file: &File, page: usize, angle: i16, glyphs: &mut Vec<Glyph>) -> Summary {
+    let Ok(page) = file.document.get_page(page) else { return Summary::default() };
     let mut annotations = file.list(&page, "Annots");
     annotations.retain(|annotation| {
         let flags = file.get(annotation, "F").and_then(|flags| flags.as_integer()).unwrap_or(0);
@@ -44,7 +51,9 @@ pub(super) fn apply(file: &File, page: usize, angle: i16, glyphs: &mut Vec<Glyph
     for (area, value) in values {
         insert(glyphs, area, &value, angle);
     }
-    annotations.len() <= MAX_ANNOTATIONS
+    let fields =
+        annotations.iter().filter(|it| file.name(it, "Subtype").as_deref() == Some("Widget")).count();
+    Summary { fields, is_complete: annotations.len() <= MAX_ANNOTATIONS }
 }
 
 fn strike(glyphs: &mut [Glyph], whole: Rect, corners: &[f32]) {
@@ -95,9 +104,14 @@ fn field_value(file: &File, widget: &Object) -> Option<String> {
 fn insert(glyphs: &mut Vec<Glyph>, area: Rect, value: &str, angle: i16) {
     let first_line = area.top - area.height().min(3.0 * DEFAULT_SIZE)..area.top;
     let is_level = |glyph: &Glyph| first_line.contains(&(glyph.baseline + 0.3 * glyph.size));
-    let is_blank = |glyph: &Glyph| glyph.text.chars().all(|c| "_.… ☐□❑○".contains(c));
+    let is_blank = |glyph: &Glyph| {
+        let is_under = (area.left..area.right).contains(&glyph.middle());
+        glyph.text.chars().all(|c| c == '_' || is_under && ".… ☐□❑○".contains(c))
+    };
     glyphs.retain(|glyph| {
-        !(is_level(glyph) && (area.left..area.right).contains(&glyph.middle()) && is_blank(glyph))
+        !(is_level(glyph)
+            && (area.left - glyph.size..area.right + glyph.size).contains(&glyph.middle())
+            && is_blank(glyph))
     });
     let nearest = |distance: &dyn Fn(&Glyph) -> Option<f32>| {
         let distances = glyphs.iter().enumerate().filter_map(|(at, glyph)| Some((at, distance(glyph)?)));

@@ -8,7 +8,7 @@ use pdf_oxide::fonts::FontInfo;
 use pdf_oxide::object::{Object, ObjectRef};
 use pdf_oxide::optional_content::{annotation_is_excluded, resolve_and_check_ocg_excluded};
 
-use super::drawing::{Drawing, Image, Shape};
+use super::drawing::{Drawing, Image, MAX_GLYPHS, Shape};
 use super::file::{self, File};
 use super::fonts::{Font, clean_text};
 use super::geometry::Rect;
@@ -19,9 +19,9 @@ const MAX_FORM_DEPTH: usize = 16;
 const MAX_SAVED_STATES: usize = 4096;
 /// `pdf_oxide` stops at this many instructions of one stream.
 const MAX_STREAM_OPERATORS: usize = 1_000_000;
-/// These hold for one page, with all the forms that it draws.
+/// This holds for one page, with all the forms that it draws.
 const MAX_OPERATORS: usize = 5_000_000;
-const MAX_GLYPHS: usize = 300_000;
+
 const LETTER: Rect = Rect { left: 0.0, bottom: 0.0, right: 612.0, top: 792.0 };
 
 /// The fonts of a file that have been loaded so far.

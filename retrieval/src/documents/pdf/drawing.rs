@@ -6,9 +6,10 @@ use std::rc::Rc;
 use pdf_oxide::content::Matrix;
 use pdf_oxide::object::Object;
 
-use super::geometry::{Rect, turn};
+use super::geometry::{Rect, median, turn};
 
-pub(super) const WHITE: Colour = Some([1.0; 3]);
+pub(super) const MAX_GLYPHS: usize = 300_000;
+const WHITE: Colour = Some([1.0; 3]);
 /// Holds the place of a struck glyph, so that its gap is not taken for one between cells. It reads as a space.
 pub(super) const STRUCK: &str = "\t";
 /// Colours that differ by less than this cannot be told apart.
@@ -16,7 +17,7 @@ const SAME_COLOUR: f32 = 0.03;
 /// Smaller type, in points, cannot be read at a usual zoom.
 const MIN_SIZE: f32 = 0.8;
 /// A page with more pairs of a glyph and a shape is a map or a chart, and its shapes are not compared with its text.
-pub(super) const MAX_COMPARISONS: usize = 20_000_000;
+const MAX_COMPARISONS: usize = 20_000_000;
 
 /// Red, green and blue, or `None` for a pattern, a picture or an unusual colour space.
 pub(super) type Colour = Option<[f32; 3]>;
@@ -103,6 +104,14 @@ impl Drawing {
         !self.images.is_empty()
             && (unpainted.max(covered) * 2 > self.glyphs.len() && self.is_pictured()
                 || unpainted > 0 && unpainted == self.glyphs.len())
+    }
+
+    /// OCR guesses the size of each line anew, so only a large difference is one of type.
+    pub fn even_out_sizes(&mut self) {
+        let usual = median(self.glyphs.iter().map(|glyph| glyph.size)).unwrap_or(1.0);
+        for glyph in self.glyphs.iter_mut().filter(|glyph| (0.75..1.35).contains(&(glyph.size / usual))) {
+            glyph.size = usual;
+        }
     }
 
     /// Removes text that is not painted, is tiny, has the colour of its background, or is painted over.

@@ -6,6 +6,7 @@ use super::geometry::median;
 use super::lines::Line;
 use super::page::Page;
 use super::prose::{self, SOFT_HYPHEN, Vocabulary, join_line};
+use super::tables::is_figure;
 use crate::document::PAGE_BREAK;
 use crate::documents::Article;
 use crate::documents::paragraph::{self, Paragraph};
@@ -58,7 +59,7 @@ impl Parts {
                 line.text.starts_with("[note ") || is_small && line.text.starts_with(['*', '∗', '†', '‡']);
             let drop = last.map_or(0.0, |(baseline, _)| (baseline - line.baseline) / line.size);
             let is_alike = last.is_some_and(|(_, size)| (size - line.size).abs() < 0.05 * size);
-            let is_footer = is_small && line.baseline < foot && !(is_alike && (0.0..2.0).contains(&drop));
+            let is_footer = is_small && line.baseline < foot && !(is_alike && (0.0..3.0).contains(&drop));
             is_in_notes = is_marked && is_low && (is_small || is_in_notes || drop > 2.0)
                 || is_footer && line.row.is_none()
                 || is_in_notes && is_alike && (0.0..2.0).contains(&drop);
@@ -127,6 +128,20 @@ fn continuation(last: &[Line], next: &[&[Line]]) -> Option<usize> {
     after_caption().or(prose::runs_on(last, &next.first()?[0]).then_some(0))
 }
 
+/// A row of names below merged cells belongs to the header. A bold row with one cell is only a subheading.
+fn mark_header(rows: &mut [Paragraph]) {
+    let cells = |row: &Paragraph| Vec::from_iter(row.text.split('|').map(|cell| cell.trim().to_owned()));
+    let has_merged = |row| cells(row).windows(2).any(|pair| pair[0] == pair[1] && !pair[0].is_empty());
+    let has_figures = |row| cells(row).iter().any(|cell| is_figure(cell));
+    let has_two_levels = matches!(&*rows, [groups, names, first, ..] if has_merged(groups) && !has_figures(names) && has_figures(first));
+    for (at, paragraph) in rows.iter_mut().enumerate() {
+        let is_alone = cells(paragraph).iter().filter(|cell| !cell.is_empty()).count() == 1;
+        if let Some(row) = &mut paragraph.row {
+            row.is_marked = row.is_marked && !(is_alone && at > 0) || has_two_levels && at < 2;
+        }
+    }
+}
+
 impl Writer {
     fn start_paragraph(&mut self) {
         if self.text.ends_with(SOFT_HYPHEN) {
@@ -152,8 +167,9 @@ impl Writer {
     }
 
     fn add_table(&mut self, rows: &[Line]) {
-        let paragraphs =
+        let mut paragraphs =
             Vec::from_iter(rows.iter().map(|line| Paragraph { text: line.text.clone(), row: line.row }));
+        mark_header(&mut paragraphs);
         let (text, runs) = paragraph::join(&paragraphs, 0..paragraphs.len());
         // A table that goes on from the last page keeps its header.
         let columns = rows[0].text.split('|').count();

@@ -83,6 +83,12 @@ impl Font {
             || char::from_u32(code).filter(|c| self.info.subtype != "Type0" && matches!(c, ' '..='~'));
         let mapped = self.info.char_to_unicode(code).filter(|_| !self.is_opaque);
         let mapped = mapped.or_else(|| ascii().map(String::from)).unwrap_or_else(|| UNKNOWN.to_owned());
+        if (self.name.starts_with("cmex") || self.name.starts_with("lmmathextension"))
+            && let Some(sign) = large_sign(code)
+                .filter(|_| self.info.subtype != "Type0" && self.info.diff_glyph_names.is_empty())
+        {
+            return sign.into();
+        }
         let is_plain_symbol =
             self.name == "symbol" && self.info.to_unicode.is_none() && self.info.diff_glyph_names.is_empty();
         if is_plain_symbol && self.info.subtype != "Type0" {
@@ -115,6 +121,23 @@ impl Font {
 
 fn encoding_name(info: &FontInfo) -> &str {
     if let Encoding::Standard(name) = &info.encoding { name } else { "" }
+}
+
+/// TeX's font of large signs is often mapped to the Latin letters that have the same codes.
+fn large_sign(code: u32) -> Option<char> {
+    match code {
+        0x00 | 0x10 | 0x12 | 0x20 => Some('('),
+        0x01 | 0x11 | 0x13 | 0x21 => Some(')'),
+        0x02 | 0x14 | 0x22 | 0x68 => Some('['),
+        0x03 | 0x15 | 0x23 | 0x69 => Some(']'),
+        0x08 | 0x1A | 0x28 | 0x6E => Some('{'),
+        0x09 | 0x1B | 0x29 | 0x6F => Some('}'),
+        0x50 | 0x58 => Some('∑'),
+        0x51 | 0x59 => Some('∏'),
+        0x52 | 0x5A => Some('∫'),
+        0x70..=0x74 => Some('√'),
+        _ => None,
+    }
 }
 
 fn symbol(position: u32) -> char {

@@ -139,6 +139,7 @@ impl Grid {
             runs.windows(2).any(|pair| pair[0].is_level_with(&pair[1]) && is_figure(&pair[1].text))
         };
         if cells.len() < 4
+            || cell_count * 2 < owners.len()
             || cells.len() * 4 < cell_count
             || cells.values().filter(has_columns).count() * 5 > cells.len()
         {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cells;
 use crate::documents::paragraph::Row;
 
 /// This many ems are more than a stretched space, and less than the gap between columns.
@@ -21,6 +22,8 @@ pub(super) struct Line {
     pub left: f32,
     pub right: f32,
     pub baseline: f32,
+    /// How far below `baseline` its last line lies, if it is a cell in a row of several lines.
+    pub depth: f32,
     pub size: f32,
     pub is_bold: bool,
     /// How many glyphs were drawn before it.
@@ -31,7 +34,7 @@ pub(super) struct Line {
 
 impl Line {
     pub fn is_prose(&self) -> bool {
-        self.row.is_none() && self.text.len() >= PROSE_BYTES
+        self.row.is_none() && self.depth == 0.0 && self.text.len() >= PROSE_BYTES
     }
 
     /// Whether it starts as the middle of a sentence may: with a letter that is not a capital.
@@ -62,7 +65,8 @@ impl Line {
 }
 
 /// Returns the runs of each line. They come in the order of drawing.
-pub(super) fn in_reading_order(mut runs: Vec<Line>) -> Vec<Vec<Line>> {
+pub(super) fn in_reading_order(runs: Vec<Line>) -> Vec<Vec<Line>> {
+    let mut runs = cells::join_wrapped(&join_justified(runs));
     let gutters = gutters(&runs);
     let column = |run: &Line| gutters.iter().filter(|&&gutter| run.left > gutter).count();
     let is_across = |run: &Line| gutters.iter().any(|&gutter| run.left < gutter && gutter < run.right);
@@ -81,6 +85,32 @@ pub(super) fn in_reading_order(mut runs: Vec<Line>) -> Vec<Vec<Line>> {
         });
     }
     join(runs, column)
+}
+
+/// Joins the words of a line whose spaces are stretched as wide as the gaps of a table. They are all equally wide.
+fn join_justified(runs: Vec<Line>) -> Vec<Line> {
+    let gap = |pair: &[Line]| {
+        let gap = (pair[1].left - pair[0].right) / pair[1].size;
+        (pair[0].is_level_with(&pair[1]) && (0.0..2.5).contains(&gap)).then_some(gap)
+    };
+    let gaps = Vec::from_iter(runs.windows(2).map(gap));
+    let mut is_joined = vec![false];
+    for equal in gaps.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| (a - b).abs() < 0.05)) {
+        let words = &runs[is_joined.len()..][..equal.len()];
+        let small =
+            words.iter().filter(|word| word.text.starts_with(char::is_lowercase) && word.text.len() > 1);
+        let are_words = words[..words.len() - 1].iter().all(|word| !word.text.contains(' '));
+        let is_prose = equal.len() > 1 && are_words && small.count() * 2 >= words.len();
+        is_joined.extend(equal.iter().map(|_| is_prose));
+    }
+    let mut joined = Vec::<Line>::new();
+    for (run, is_joined) in runs.into_iter().zip(is_joined) {
+        match joined.last_mut().filter(|_| is_joined) {
+            Some(last) => last.append(" ", &run),
+            None => joined.push(run),
+        }
+    }
+    joined
 }
 
 /// Joins neighbours on one baseline. A value that is drawn later than its label or its row joins that too.

@@ -126,11 +126,16 @@ pub(super) fn remove_running_heads(pages: &mut [Page]) {
         let mut taken = HashMap::new();
         for (lines, inward) in sides.into_iter().zip([-1.0, 1.0]) {
             let mut heads = Vec::new();
+            let mut has_text = false;
             for line in &lines {
                 let keys = Vec::from_iter(line.iter().map(|&at| recurring(at)));
                 let is_numbered = keys.iter().flatten().any(|key| key.offset.is_some());
-                if !is_numbered && keys.iter().any(Option::is_none) {
-                    break;
+                let is_bare_number = matches!(&keys[..], [Some(key)] if is_page_number(&key.text));
+                has_text |= !is_numbered && keys.iter().any(Option::is_none);
+                // On a first page, a notice may stand below the number.
+                if has_text && !is_bare_number {
+                    heads.clear();
+                    continue;
                 }
                 let is_new = |key: Key| !is_page_number(&key.text) && seen_on[&key].first() == Some(&index);
                 heads.extend(line.iter().copied().zip(keys.into_iter().map(|key| key.is_none_or(is_new))));

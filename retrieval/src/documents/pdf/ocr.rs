@@ -159,7 +159,8 @@ fn runs(table: &str) -> Result<(Rect, Vec<Line>), Failure> {
         match (level as u8, lines.last_mut()) {
             (1, _) => bounds = area,
             (4, _) => lines.push(Vec::new()),
-            (5, Some(line)) if !word.is_empty() => {
+            // A lone bar is the rule of a table.
+            (5, Some(line)) if !word.is_empty() && word != "|" => {
                 confidences.push(confidence);
                 line.push((area, word));
             }
@@ -189,7 +190,7 @@ fn runs(table: &str) -> Result<(Rect, Vec<Line>), Failure> {
                 order: runs.len(),
                 ..Line::default()
             };
-            match runs[first..].last_mut().filter(|run| left - run.right < 1.5 * size) {
+            match runs[first..].last_mut().filter(|run| left - run.right < size) {
                 Some(run)
                     if run.text.ends_with(is_unspaced_script) && text.starts_with(is_unspaced_script) =>
                 {

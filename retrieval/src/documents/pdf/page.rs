@@ -1,6 +1,6 @@
 //! Turns what a page draws into runs of text, and says whether that is all of its text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::drawing::{self, Drawing, Glyph, Image};
 use super::file::File;
@@ -12,7 +12,7 @@ use super::runs::Context;
 use super::{accents, annotations, grids, scripts, tables};
 
 /// A pictured page with fewer glyphs is a scan with a stamp or a page number on it.
-const MAX_STAMP_GLYPHS: usize = 120;
+const MAX_STAMP_GLYPHS: usize = 300;
 
 #[derive(Default)]
 pub(super) struct Page {
@@ -42,7 +42,9 @@ impl Page {
         let is_recognised = drawing.has_recognised_text();
         let is_pictured = drawing.is_pictured();
         let draws = !drawing.images.is_empty() || drawing.shapes.iter().any(|shape| shape.colour.is_none());
-        if !is_recognised {
+        if is_recognised {
+            drawing.even_out_sizes();
+        } else {
             drawing.remove_hidden();
         }
         let Drawing { bounds, glyphs, rules, images, is_incomplete, .. } = drawing;
@@ -64,9 +66,17 @@ impl Page {
         let angle =
             by_angle.iter().rev().max_by_key(|(_, glyphs)| glyphs.len()).map_or(0, |(angle, _)| *angle);
         let mut glyphs = by_angle.remove(&angle).unwrap_or_default();
-        page.is_damaged |= !annotations::apply(file, index, angle, &mut glyphs);
+        let annotations = annotations::apply(file, index, angle, &mut glyphs);
+        page.is_damaged |= !annotations.is_complete;
         page.bounds = bounds.mapped(&turn(angle));
         page.runs = runs(glyphs, &rules, angle);
+        // The labels of a form are drawn in the order in which they were added to it.
+        if annotations.fields > 1 {
+            page.runs.sort_by(|a, b| b.baseline.total_cmp(&a.baseline));
+            for line in page.runs.chunk_by_mut(|a, b| a.baseline - b.baseline < 0.3 * b.size) {
+                line.sort_by(|a, b| a.left.total_cmp(&b.left));
+            }
+        }
         for (angle, glyphs) in by_angle {
             let rules = if angle % 90 == 0 { &rules[..] } else { &[] };
             page.asides.extend(paragraphs(runs(glyphs, rules, angle)));
@@ -86,6 +96,24 @@ impl Page {
 
     pub fn take_lines(&mut self) -> Vec<Line> {
         tables::join_cells(&lines::in_reading_order(std::mem::take(&mut self.runs)))
+    }
+}
+
+/// A picture that lies behind the text of several pages is their background, as on slides, and not a scan.
+pub(super) fn dismiss_backgrounds(pages: &mut [Page]) {
+    let background = |page: &Page| {
+        let Some(Unread::Scan { images, .. }) = page.unread.as_ref().filter(|_| !page.runs.is_empty()) else {
+            return None;
+        };
+        let area = |image: &Image| Rect::UNIT.mapped(&image.matrix).area();
+        images.iter().max_by(|a, b| area(a).total_cmp(&area(b)))?.reference.as_reference()
+    };
+    let mut uses = HashMap::new();
+    for picture in pages.iter().filter_map(background) {
+        *uses.entry(picture).or_insert(0) += 1;
+    }
+    for page in pages.iter_mut().filter(|page| background(page).is_some_and(|picture| uses[&picture] > 1)) {
+        page.unread = None;
     }
 }
 

@@ -91,6 +91,14 @@ pub(super) fn is_caption(line: &Line) -> bool {
         && words.next().is_some_and(|number| number.ends_with([':', '.']))
 }
 
+/// Whether a line is like `Report date: 9 March`.
+fn has_label(line: &Line) -> bool {
+    let label = line.text.split_once(": ").map(|(label, _)| label);
+    label.is_some_and(|label| {
+        label.starts_with(char::is_uppercase) && label.split(' ').count() <= 3 && !label.contains(['.', ','])
+    })
+}
+
 fn starts_item(line: &Line) -> bool {
     line.text.starts_with(['•', '◦', '▪', '●', '☐', '☑']) || line.text.starts_with("[note ")
 }
@@ -115,4 +123,5 @@ fn starts_paragraph(last: &Line, line: &Line, leading: f32) -> bool {
         || ends_sentence(last) && (is_indented || is_short)
         || is_heading
         || starts_item(line)
+        || has_label(last) && has_label(line)
 }

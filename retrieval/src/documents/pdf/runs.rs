@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::direction::{self, is_right_to_left};
-use super::drawing::{Glyph, STRUCK};
+use super::drawing::{Glyph, Ink, STRUCK};
 use super::geometry::median;
 use super::lines::{Line, WIDE_GAP};
 use super::scripts::{self, Level};
@@ -97,7 +97,7 @@ impl Context {
             false => scripts::write(&parts_at(glyphs, &levels), &self.notes),
         };
         let is_bold = inked().all(|glyph| glyph.is_bold || !glyph.text.contains(char::is_alphanumeric));
-        Some(Line { text: one_line(&text), left, right, baseline, size, is_bold, order, row: None })
+        Some(Line { text: one_line(&text), left, right, baseline, size, is_bold, order, ..Line::default() })
     }
 
     fn in_logical_order(&self, glyphs: &[Glyph], levels: &[Level]) -> String {
@@ -129,7 +129,8 @@ impl Context {
 }
 
 fn holds_place(glyph: &Glyph) -> bool {
-    !glyph.is_space() || &*glyph.text == STRUCK
+    // OCR programs stretch a word together with its space over the word's place.
+    !glyph.is_space() || &*glyph.text == STRUCK || glyph.ink == Ink::None
 }
 
 fn split_at_gaps(glyphs: &[Glyph]) -> Vec<&[Glyph]> {

@@ -26,6 +26,14 @@ pub(super) enum Level {
 /// Returns the level of each glyph of a run. A space takes no part, and counts as on the line.
 pub(super) fn levels(glyphs: &[Glyph]) -> Vec<Level> {
     let level = |glyph: &Glyph, base: &Glyph| {
+        // The raised letter of a logo, as in LaTeX, is set into the letter before it.
+        let is_capital = |glyph: &Glyph| glyph.text.starts_with(|c: char| c.is_ascii_uppercase());
+        if is_capital(glyph)
+            && is_capital(base)
+            && (base.left..base.right - 0.2 * base.size).contains(&glyph.left)
+        {
+            return Level::Line;
+        }
         let shift = (glyph.baseline - base.baseline) / base.size;
         let (up, down) = match glyph.size / base.size {
             0.42..0.9 => (0.14, -0.07),
@@ -66,7 +74,11 @@ pub(super) fn opening_mark(parts: &[(Level, String)]) -> Option<&str> {
     let [(Level::Raised, mark), (Level::Line, rest), ..] = parts else { return None };
     let word = rest.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     let is_mark = is_number_list(mark) || is_letter(mark);
-    (is_mark && !ELEMENTS.contains(&word) && !rest.trim().is_empty()).then_some(mark)
+    (is_mark
+        && !ELEMENTS.contains(&word)
+        && rest.contains(char::is_alphanumeric)
+        && !rest.starts_with(['∑', '∏', '∫']))
+    .then_some(mark)
 }
 
 /// Writes the parts of a run. `notes` holds the marks of the notes on its page.

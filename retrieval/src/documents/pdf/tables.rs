@@ -59,7 +59,7 @@ fn gap(pair: &[Line]) -> f32 {
 
 /// Whether the gaps of a line are not just the stretched spaces of prose.
 fn is_row(runs: &[Line]) -> bool {
-    runs.windows(2).any(|pair| gap(pair) > 2.0 * WIDE_GAP)
+    runs.windows(2).any(|pair| gap(pair) > 2.0 * WIDE_GAP || pair[0].depth > 0.0)
         || runs.len() > 2
             && (runs[0].is_bold || runs.iter().filter(|run| is_figure(&run.text)).count() * 2 > runs.len())
 }
@@ -75,7 +75,7 @@ fn table_length(lines: &[Vec<Line>]) -> usize {
     }
     let mut length = 1;
     let mut fullest = &lines[0];
-    let mut bottom = lines[0][0].baseline;
+    let mut bottom = lines[0][0].baseline - lines[0][0].depth;
     for (at, runs) in lines.iter().enumerate().skip(1) {
         let first = &runs[0];
         let drop = (bottom - first.baseline) / first.size;
@@ -100,7 +100,7 @@ fn table_length(lines: &[Vec<Line>]) -> usize {
         if runs.len() > fullest.len() {
             fullest = runs;
         }
-        bottom = bottom.min(first.baseline);
+        bottom = bottom.min(first.baseline - first.depth);
     }
     length
 }
@@ -125,13 +125,22 @@ fn table(lines: &[Vec<Line>]) -> Option<Vec<Line>> {
         return None;
     }
     let columns = columns(&levels).filter(|columns| columns.len() > 1)?;
+    // The labels of a chart or a diagram do not keep to columns.
+    let body = || levels.iter().skip(1).flatten();
+    let astray = body().filter(|cell| spanned(&columns, cell).len() > 1).count();
+    if astray * 6 > body().count() || body().count() * 3 < (levels.len() - 1) * columns.len() {
+        return None;
+    }
     let mut rows = Vec::<(Vec<String>, Line)>::new();
     for level in &levels {
         let mut texts = vec![String::new(); columns.len()];
         let mut place = level[0].clone();
+        let is_header = rows.is_empty() || rows.len() == 1 && !level.iter().any(|cell| is_figure(&cell.text));
         for cell in level {
+            // Only a name above several columns is surely merged. Anything else may just be too long for its own.
             let spanned = spanned(&columns, cell);
-            for text in &mut texts[spanned] {
+            let count = if is_header { spanned.len() } else { 1 };
+            for text in texts[spanned].iter_mut().take(count) {
                 *text = format!("{text} {}", cell.text).trim_start().to_owned();
             }
             place.right = place.right.max(cell.right);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use pdf_oxide::content::{Matrix, Operator, TextElement};
 
-use super::drawing::{Drawing, Glyph, Ink};
+use super::drawing::{Drawing, Glyph, Ink, MAX_GLYPHS};
 use super::fonts::{Font, clean_text};
 use super::geometry::{Rect, map, turn};
 use super::paint::Paint;
@@ -113,6 +113,9 @@ impl Typesetter {
             _ => Ink::Colour(None),
         };
         let is_bold = style.render_mode == 2 || font.is_some_and(|font| font.is_bold);
+        let room = 2 * MAX_GLYPHS.saturating_sub(drawing.glyphs.len());
+        drawing.is_incomplete |= bytes.len() > room;
+        let bytes = &bytes[..bytes.len().min(room)];
         let codes = font.map_or_else(|| Vec::from_iter(bytes.chunks(1)), |font| font.codes(bytes).collect());
         for code in codes {
             // Viewers show a font that is missing in a Latin one of their own.

@@ -114,7 +114,7 @@ fn the_values_of_a_form_follow_their_labels() {
     let form = Pdf { page, objects: &["<< /FT /Tx /V (Grey Tern) >>".into()], ..Pdf::default() };
     let labels = [at(72, 700, "Ship: ___________ of Holm"), at(72, 670, "Pier:"), at(72, 640, "Insured:")];
     let read = form.text(&(labels.concat() + &at(144, 640, "Yes") + &at(204, 640, "No")));
-    assert_eq!(read, "Ship: _ Grey Tern of Holm\n\nPier: North\n\nInsured: ☐ Yes | ☑ No");
+    assert_eq!(read, "Ship: Grey Tern of Holm\n\nPier: North\n\nInsured: ☐ Yes | ☑ No");
 }
 
 #[test]

@@ -90,6 +90,23 @@ fn a_framed_table_keeps_wrapped_cells_whole_and_repeats_merged_ones() {
 }
 
 #[test]
+fn a_wrapped_cell_without_rules_stays_whole() {
+    let cells = [
+        (72, 580, "Rope"),
+        (172, 580, "Made of hemp"),
+        (172, 568, "and tarred"),
+        (172, 556, "twice"),
+        (272, 580, "5"),
+    ];
+    let header = table(600, &[["Item", "Note", "Price"]]);
+    let read = article(&[header
+        + &cells.map(|(x, y, cell)| at(x, y, cell)).concat()
+        + &table(536, &[["Tar", "", "7"]])]);
+    let rows = ["Rope | Made of hemp and tarred twice | 5", "Tar |  | 7"];
+    assert_eq!(headed_rows(&read)[1..], rows.map(|row| format!("{row} <- Item | Note | Price")));
+}
+
+#[test]
 fn a_page_on_its_side_is_read_and_a_stamp_across_it_is_set_apart() {
     let lines = String::from_iter(PROSE.iter().zip(0..).map(|(line, down)| at(72, 500 - 12 * down, line)));
     let read = text(&format!("{} 0 1 -1 0 612 0 cm {lines}", at(72, 400, "Draft")));

@@ -40,6 +40,12 @@ fn without_ocr_scans_and_pages_without_unicode_are_named_and_the_rest_is_kept() 
 }
 
 #[test]
+fn the_background_of_slides_is_no_scan() {
+    let slides = ["Tides", "Ferries"].map(|title| SCAN.to_owned() + &at(72, 400, title));
+    assert_eq!(without_ocr(with_scan(&slides)).unwrap().caveat, None);
+}
+
+#[test]
 fn the_unpainted_text_of_a_scan_is_kept_and_marked_as_ocr() {
     let recognised = format!("{SCAN} 3 Tr {}", at(72, 500, "The hill."));
     let read = without_ocr(with_scan(&[recognised, at(72, 700, "Typed.")])).unwrap();
