@@ -27,6 +27,7 @@ pub(super) fn join_wrapped(runs: &[Line]) -> Vec<Line> {
         for stack in *row {
             let mut cell =
                 Line { text: String::new(), baseline: top, depth: top - bottom, ..stack[0].clone() };
+            cell.pieces.clear();
             for line in *stack {
                 join_line(&mut cell.text, &line.text, vocabulary);
                 cell.left = cell.left.min(line.left);

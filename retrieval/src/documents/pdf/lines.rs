@@ -28,6 +28,8 @@ pub(super) struct Line {
     pub is_bold: bool,
     /// How many glyphs were drawn before it.
     pub order: usize,
+    /// Its parts, if it is short and has gaps wider than a space. They may be cells of a tight table.
+    pub pieces: Vec<Line>,
     /// It is set for a whole row of a table.
     pub row: Option<Row>,
 }
@@ -61,6 +63,7 @@ impl Line {
         self.left = self.left.min(other.left);
         self.right = self.right.max(other.right);
         self.is_bold &= other.is_bold;
+        self.pieces.clear();
     }
 }
 

@@ -114,21 +114,27 @@ pub(super) fn remove_running_heads(pages: &mut [Page]) {
             }
         }
     }
-    let min_pages = if pages.len() > 6 { 3 } else { 2 };
+    let page_count = pages.len();
+    let min_pages = if page_count > 6 { 3 } else { 2 };
     for (index, (page, sides)) in pages.iter_mut().zip(outer).enumerate() {
-        let recurring = |at: usize| {
+        let recurring = |at: usize, is_outermost: bool| {
             let is_own_number = |key: &Key| key.offset == Some(0) && is_page_number(&key.text);
-            keys(page, at, index)
-                .into_iter()
-                .find(|key| seen_on[key].len() >= min_pages || is_own_number(key))
+            // A common subheading is also at the top of some pages, but they are few and far apart.
+            let is_regular = |key: &Key| {
+                let seen = &seen_on[key];
+                let is_dense = seen.range(index.saturating_sub(2)..=index + 2).count() > 1;
+                seen.len() >= min_pages
+                    && (key.offset.is_some() || is_dense && is_outermost || seen.len() * 3 >= page_count)
+            };
+            keys(page, at, index).into_iter().find(|key| is_regular(key) || is_own_number(key))
         };
         // For each run that is taken out, whether it is kept aside.
         let mut taken = HashMap::new();
         for (lines, inward) in sides.into_iter().zip([-1.0, 1.0]) {
             let mut heads = Vec::new();
             let mut has_text = false;
-            for line in &lines {
-                let keys = Vec::from_iter(line.iter().map(|&at| recurring(at)));
+            for (depth, line) in lines.iter().enumerate() {
+                let keys = Vec::from_iter(line.iter().map(|&at| recurring(at, depth == 0)));
                 let is_numbered = keys.iter().flatten().any(|key| key.offset.is_some());
                 let is_bare_number = matches!(&keys[..], [Some(key)] if is_page_number(&key.text));
                 has_text |= !is_numbered && keys.iter().any(Option::is_none);

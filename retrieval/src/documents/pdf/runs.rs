@@ -11,6 +11,10 @@ use crate::words::{is_unspaced_script, one_line};
 
 /// A gap of this many ems is a space.
 const SPACE: f32 = 0.15;
+/// A gap of this many ems is more than a usual space.
+const NARROW_GAP: f32 = 0.5;
+/// A longer run is not several cells of a table.
+const MAX_CELL_GLYPHS: usize = 50;
 
 /// What a page as a whole says about how to read its runs.
 pub(super) struct Context {
@@ -43,7 +47,16 @@ impl Context {
                 stretch.sort_by(|a, b| a.middle().total_cmp(&b.middle()));
             }
             let first = runs.len();
-            runs.extend(split_at_gaps(&stretch).into_iter().filter_map(|glyphs| self.run(glyphs, order)));
+            for glyphs in split_at_gaps(&stretch, WIDE_GAP) {
+                let pieces = if glyphs.len() <= MAX_CELL_GLYPHS {
+                    split_at_gaps(glyphs, NARROW_GAP)
+                } else {
+                    Vec::new()
+                };
+                let pieces =
+                    pieces.iter().filter(|_| pieces.len() > 1).filter_map(|it| self.run(it, order)).collect();
+                runs.extend(self.run(glyphs, order).map(|run| Line { pieces, ..run }));
+            }
             if self.is_right_to_left {
                 runs[first..].reverse();
             }
@@ -133,7 +146,8 @@ fn holds_place(glyph: &Glyph) -> bool {
     !glyph.is_space() || &*glyph.text == STRUCK || glyph.ink == Ink::None
 }
 
-fn split_at_gaps(glyphs: &[Glyph]) -> Vec<&[Glyph]> {
+/// `gap` is in ems.
+fn split_at_gaps(glyphs: &[Glyph], gap: f32) -> Vec<&[Glyph]> {
     let mut runs = Vec::new();
     let mut start = 0;
     let mut last: Option<&Glyph> = None;
@@ -146,7 +160,8 @@ fn split_at_gaps(glyphs: &[Glyph]) -> Vec<&[Glyph]> {
             let is_line_number = is_number
                 && last.size < 0.9 * glyph.size
                 && (last.baseline - glyph.baseline).abs() < 0.1 * last.size;
-            if glyph.left - right > glyph.size.max(last.size) * if is_line_number { 0.5 } else { WIDE_GAP } {
+            if glyph.left - right > glyph.size.max(last.size) * if is_line_number { NARROW_GAP } else { gap }
+            {
                 runs.push(&glyphs[start..at]);
                 start = at;
                 is_number = true;

@@ -125,6 +125,13 @@ fn table(lines: &[Vec<Line>]) -> Option<Vec<Line>> {
         return None;
     }
     let columns = columns(&levels).filter(|columns| columns.len() > 1)?;
+    for level in &mut levels {
+        let cells = level.iter().flat_map(|&cell| match spanned(&columns, cell).len() {
+            2.. if !cell.pieces.is_empty() => &cell.pieces,
+            _ => std::slice::from_ref(cell),
+        });
+        *level = cells.collect();
+    }
     // The labels of a chart or a diagram do not keep to columns.
     let body = || levels.iter().skip(1).flatten();
     let astray = body().filter(|cell| spanned(&columns, cell).len() > 1).count();

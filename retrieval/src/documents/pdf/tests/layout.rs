@@ -90,6 +90,18 @@ fn a_framed_table_keeps_wrapped_cells_whole_and_repeats_merged_ones() {
 }
 
 #[test]
+fn figures_that_nearly_touch_stay_in_their_own_columns() {
+    let rows = [["Island", "Born", "Died"], ["Holm", "1", "2"], ["Skell", "100,200,300,400", "5"]];
+    assert!(text(&table(600, &rows).replace("272", "268")).ends_with("Skell | 100,200,300,400 | 5"));
+}
+
+#[test]
+fn a_subheading_at_the_top_of_a_few_pages_stays() {
+    let page = |index| at(72, if index % 5 == 0 { 740 } else { 400 }, "Returns") + &at(72, 300, "A value.");
+    assert_eq!(article(&Vec::from_iter((0..12).map(page))).text.matches("Returns").count(), 12);
+}
+
+#[test]
 fn a_wrapped_cell_without_rules_stays_whole() {
     let cells = [
         (72, 580, "Rope"),
