@@ -103,13 +103,23 @@ fn join_justified(runs: Vec<Line>) -> Vec<Line> {
         let small =
             words.iter().filter(|word| word.text.starts_with(char::is_lowercase) && word.text.len() > 1);
         let are_words = words[..words.len() - 1].iter().all(|word| !word.text.contains(' '));
-        let is_prose = equal.len() > 1 && are_words && small.count() * 2 >= words.len();
+        let is_prose = equal.len() > 1 && are_words && small.count() * 2 >= words.len().max(3);
         is_joined.extend(equal.iter().map(|_| is_prose));
     }
     let mut joined = Vec::<Line>::new();
     for (run, is_joined) in runs.into_iter().zip(is_joined) {
         match joined.last_mut().filter(|_| is_joined) {
-            Some(last) => last.append(" ", &run),
+            Some(last) => {
+                // The words are kept as pieces, in case they turn out to stand above the columns of a table.
+                let mut pieces = if last.pieces.is_empty() {
+                    vec![last.clone()]
+                } else {
+                    std::mem::take(&mut last.pieces)
+                };
+                last.append(" ", &run);
+                pieces.push(run);
+                last.pieces = pieces;
+            }
             None => joined.push(run),
         }
     }
