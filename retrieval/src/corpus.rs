@@ -81,7 +81,10 @@ impl Corpus {
         roots.dedup();
         // The whole corpus keeps an index of its own, so that the two are not rewritten in turn.
         let part = if withheld.is_empty() { "" } else { " in part" };
-        let name = blake3::hash(format!("{} {roots:?}{part}", index::FORMAT).as_bytes()).to_hex();
+        // Scans read differently once Tesseract is installed or has other languages.
+        let ocr =
+            crate::documents::ocr_languages().map(|languages| format!(" {languages}")).unwrap_or_default();
+        let name = blake3::hash(format!("{} {roots:?}{part}{ocr}", index::FORMAT).as_bytes()).to_hex();
         let index = Arc::new(Index::open(indexes.join(&name[..16]))?);
         Ok(Self { index, roots, withheld: withheld.to_vec(), aliases: None })
     }

@@ -36,6 +36,7 @@ use isolation::Parser;
 pub use isolation::isolate_parsers;
 pub(crate) use isolation::parser_crashed;
 use kind::FileKind;
+pub(crate) use pdf::ocr_languages;
 pub(crate) use record::Record;
 use whole::read_as_one;
 

@@ -97,7 +97,7 @@ pub enum Command {
     },
     /// Print a document's plain text
     Read {
-        /// A file or URL in HTML, PDF, DOCX, Markdown, text, CSV or JSON Lines
+        /// A file or URL of any kind that a corpus may hold
         file_or_url: String,
         #[command(flatten)]
         web: WebFlags,

@@ -53,6 +53,14 @@ pub(super) fn parse(bytes: Vec<u8>) -> Result<Article, String> {
     read(bytes, "tesseract", Instant::now() + ocr::TIME_LIMIT)
 }
 
+/// Returns the languages that OCR is set to, or `None` if Tesseract is not installed.
+pub(crate) fn ocr_languages() -> Option<String> {
+    let program = format!("tesseract{}", std::env::consts::EXE_SUFFIX);
+    let is_installed =
+        std::env::split_paths(&std::env::var_os("PATH")?).any(|folder| folder.join(&program).is_file());
+    is_installed.then(|| std::env::var(ocr::LANGUAGES_VARIABLE).unwrap_or_default())
+}
+
 fn read(bytes: Vec<u8>, tesseract: &str, ocr_deadline: Instant) -> Result<Article, String> {
     let end = bytes.iter().rposition(u8::is_ascii_graphic).map_or(0, |last| last + 1);
     if !bytes[end.saturating_sub(TAIL_BYTES)..end].windows(5).any(|mark| mark == b"%%EOF") {

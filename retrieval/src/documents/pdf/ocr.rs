@@ -18,7 +18,7 @@ use crate::documents::MAX_BYTES;
 use crate::words::is_unspaced_script;
 
 /// Names Tesseract's languages, as in `eng+deu`.
-const LANGUAGES_VARIABLE: &str = "CORROBORA_OCR_LANGUAGES";
+pub(super) const LANGUAGES_VARIABLE: &str = "CORROBORA_OCR_LANGUAGES";
 /// No page is read later than this after the parser's start, so that it ends before it is given up.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(50);
 const MAX_PAGES_AT_ONCE: usize = 8;
