@@ -19,7 +19,7 @@ pub const MAX_SEARCHERS: usize = 4096;
 /// The smallest context that leaves a prompt room for evidence.
 const MIN_CONTEXT_TOKENS: usize = 512;
 /// The context must be this many times as long as the question, and as the instructions.
-const CONTEXT_PER_QUESTION_TOKEN: usize = 6;
+pub(crate) const CONTEXT_PER_QUESTION_TOKEN: usize = 6;
 
 /// Who researches a question and writes its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -189,6 +189,12 @@ impl Prompts {
         self
     }
 
+    pub fn copy_role(&mut self, role: Role, other: &Self) {
+        for task in Task::ALL.into_iter().filter(|task| task.role == role) {
+            self.0.insert(task.name.to_owned(), other.of(task).clone());
+        }
+    }
+
     /// Leaves the date out, so that trained weights are later shown the prompts that they were trained on.
     pub fn without_date(mut self) -> Self {
         self.0.values_mut().for_each(|prompt| prompt.show_date = false);

@@ -6,17 +6,20 @@ use corrobora_retrieval::sources::{SourceInfo, Sources};
 use corrobora_runtime::events::Sink;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::queue::Queue;
+use corrobora_runtime::scope::Scope;
 use corrobora_runtime::supervisor::Supervisor;
 use corrobora_runtime::tokens::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::config::ResearchConfig;
+use crate::config::{CONTEXT_PER_QUESTION_TOKEN, ResearchConfig};
 use crate::event::RunEvent;
 use crate::pool::Pool;
 use crate::profile::{Profile, RoleConfig};
 use crate::prompts::{PromptBuilder, Task};
 use crate::room::Room;
 use crate::text::one_line;
+
+const MIN_AFFORDABLE_CONTEXT: usize = 2048;
 
 #[derive(Clone)]
 pub(crate) struct RunContext {
@@ -43,6 +46,23 @@ impl RunContext {
     /// Starts a prompt whose `question` slot holds the run's question.
     pub fn question_prompt(&self, task: Task, context: Context, reply_tokens: usize) -> PromptBuilder<'_> {
         self.prompt(task, context, reply_tokens).with("question", &self.question)
+    }
+
+    /// The least context that holds the user's question and instructions as the run's check allows them.
+    pub fn least_context(&self, role: Role) -> usize {
+        let rates = self.config.roles[role].context.rates;
+        CONTEXT_PER_QUESTION_TOKEN
+            * rates.estimate(&self.question).max(rates.estimate(&self.config.instructions))
+    }
+
+    /// Cuts a large context to the tokens that the scope has left, since a call that might pass its budget is refused.
+    /// Money is not counted, because a replay has no prices.
+    pub fn affordable(&self, scope: &Scope, role: Role, context: Context) -> Context {
+        let left = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX);
+        match self.profile(role) {
+            Profile::Small => context,
+            Profile::Large => context.at_most(left.max(MIN_AFFORDABLE_CONTEXT).max(self.least_context(role))),
+        }
     }
 
     /// Returns the role's whole context, for text that is chosen before its prompt is written.

@@ -66,6 +66,10 @@ pub(crate) struct Wording {
     shingles: HashSet<u64>,
     /// Its names, and its figures and negations each with the word after it. A text that lacks one says something else.
     telling: HashSet<u64>,
+    /// Its pairs of neighbouring words.
+    pairs: HashSet<u64>,
+    /// The words on both sides of each of its negations. A text that has them side by side says the opposite.
+    negated_pairs: HashSet<u64>,
 }
 
 impl Wording {
@@ -82,7 +86,12 @@ impl Wording {
                 telling.insert(hashes[index]);
             }
         }
-        Self { shingles, telling }
+        let pairs = HashSet::from_iter(hashes.windows(2).map(shingle));
+        let negations =
+            (1..words.len().saturating_sub(1)).filter(|&index| NEGATIONS.contains(&&*words[index].term));
+        let negated_pairs = negations.map(|index| shingle(&[hashes[index - 1], hashes[index + 1]]));
+        let negated_pairs = negated_pairs.filter(|pair| !pairs.contains(pair)).collect();
+        Self { shingles, telling, pairs, negated_pairs }
     }
 
     /// Returns the share of this text's shingles that the other has.
@@ -91,6 +100,8 @@ impl Wording {
     }
 
     pub fn is_repeated_by(&self, other: &Self) -> bool {
-        self.share_in(other) >= REPEATED_SHARE && self.telling.is_subset(&other.telling)
+        self.share_in(other) >= REPEATED_SHARE
+            && self.telling.is_subset(&other.telling)
+            && self.pairs.is_disjoint(&other.negated_pairs)
     }
 }

@@ -32,6 +32,7 @@ pub(super) struct Plan {
     pub research: ResearchConfig,
     pub setup: Setup,
     pub snapshot: serde_json::Value,
+    pub has_base_token_count: bool,
     corpus_urls: Vec<String>,
     /// Every question of the file.
     pub questions: Vec<Question>,
@@ -76,7 +77,10 @@ impl Plan {
         }
         let fresh = || humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
         let out = out.unwrap_or_else(|| home.join("experiments").join(fresh()));
-        let snapshot = Snapshot::of(folder::snapshot(&out).map_err(Error::experiment)?, &settings)?;
+        let mut snapshot = Snapshot::of(folder::snapshot(&out).map_err(Error::experiment)?, &settings)?;
+        if !folder::has_judge(&out).map_err(Error::experiment)? {
+            snapshot.renew_judge(&settings);
+        }
         let asked_report = settings.research.report;
         let mut settings = settings.pinned_to(&snapshot.defaults);
         settings.budget()?;
@@ -118,6 +122,7 @@ impl Plan {
         let mut plan = Self {
             title: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             snapshot: snapshot.to_json(&research.prompts)?,
+            has_base_token_count: snapshot.has_base_token_count,
             corpus_urls: settings.sources.corpus_urls(),
             positions: names.iter().cloned().zip(0..).collect(),
             variants: experiment::variants(&methods, &sizes, &ablations),
@@ -273,6 +278,9 @@ fn terms(
         terms.insert(key.name.into(), values[key.name].clone());
     }
     terms.insert("context_tokens".into(), values["context_tokens"].clone());
+    for (name, text) in [("instructions", &research.instructions), ("language", &research.language)] {
+        terms.insert(name.into(), json!(Some(text).filter(|text| !text.is_empty())));
+    }
     // If it is not set, the questions decide it.
     terms.insert("report".into(), research.report.into());
     // A report is passed around, and an address or a command may hold a secret.
@@ -285,7 +293,11 @@ fn terms(
     }
     terms.extend(snapshot.prompt_terms(&research.prompts, roles, sharing::digest));
     for &role in roles {
-        let options = json!(settings.options_of(role));
+        let mut options = json!(settings.options_of(role));
+        // Extra fields may name a user or an address.
+        if !options["extra_body"].is_null() {
+            options["extra_body"] = sharing::digest(&options["extra_body"]).into();
+        }
         for key in ModelOptions::KEYS.iter().filter(|key| key.on_resume == OnResume::MustMatch) {
             terms.insert(format!("{}.{}", role.name(), key.name), options[key.name].clone());
         }

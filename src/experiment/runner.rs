@@ -75,6 +75,13 @@ pub(super) async fn run(
                 config.research.roles[role] = earlier.research.roles[role];
             }
         }
+        for role in Role::ALL.into_iter().filter(|_| plan.has_base_token_count) {
+            config.research.roles[role].context.rates = Default::default();
+        }
+        for (question, number) in plan.questions[..plan.limit].iter().zip(1..) {
+            let unusable = |problem| Error::input(format!("question {number}: {problem}"));
+            config.research.check(&question.question).map_err(unusable)?;
+        }
         plan.record_inputs(&folder, plan.settings.clone(), plan.roles.clone()).await?;
         let runner = ExperimentRunner {
             inner,

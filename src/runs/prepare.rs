@@ -23,7 +23,14 @@ impl Inner {
     pub fn research_config_for(&self, question: &str) -> Result<ResearchConfig, Error> {
         let earlier = self.parent.as_ref().map(|parent| parent.run.clone());
         let research = ResearchConfig { earlier, ..self.settings.research_config()? };
-        research.check(question).map_err(Error::input)?;
+        // The window is not known yet, so only what no window could hold is refused here.
+        let mut widest = research.clone();
+        for role in
+            Role::ALL.into_iter().filter(|&role| self.settings.options_of(role).context_tokens.is_none())
+        {
+            widest.roles[role].context.tokens = widest.roles[role].profile.limits().max_default_context;
+        }
+        widest.check(question).map_err(Error::input)?;
         let filter = self.settings.sources.filter()?;
         if let Some(parent) = &self.parent {
             parent.check(&filter)?;

@@ -16,7 +16,7 @@ impl Corrobora {
         self.0.tasks.spawn(|events, stop| async move {
             let research = inner.research_config_for(&question)?;
             let (config, resources) = inner.prepare(&inner.settings, research, &events).await?;
-            // The model's window may be smaller than was assumed.
+            // The models' windows are known now.
             config.research.check(&question).map_err(Error::input)?;
             let (lease, config) = inner.start_run(&question, config).await?;
             let request = inner.run_request(lease.run_id(), &question, &config)?;
@@ -45,6 +45,9 @@ impl Corrobora {
             let earlier = RunConfig::of(&stored, &inner.home)?;
             let settings = inner.settings_to_resume(&earlier);
             let (config, resources) = inner.prepare(&settings, earlier.research.clone(), &events).await?;
+            if earlier.research.sources.is_empty() {
+                config.research.check(&stored.record.question).map_err(Error::input)?;
+            }
             let config = config.continuing(earlier);
             let lease = inner.journal.reopen_run(&id, config.to_json()?).await.map_err(Error::journal)?;
             let request = inner.run_request(&id, &stored.record.question, &config)?;

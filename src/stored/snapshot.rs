@@ -27,7 +27,9 @@ pub(crate) struct Snapshot {
     prompts: Option<Prompts>,
     /// The defaults of a recipe's keys, once a training has stored them.
     pub recipe: Value,
-    pub is_format_1: bool,
+    is_format_1: bool,
+    /// Whether it began before token rates were fitted to models, and so goes on without.
+    pub has_base_token_count: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,8 @@ struct Record {
     prompts: Prompts,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     recipe: Value,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    base_token_count: bool,
 }
 
 impl Snapshot {
@@ -47,6 +51,7 @@ impl Snapshot {
                 prompts: None,
                 recipe: Value::Null,
                 is_format_1: false,
+                has_base_token_count: false,
             }),
             Some(None) => Ok(Self::of_format_1().clone()),
             Some(Some(json)) => serde_json::from_value(json).and_then(Self::load).map_err(|error| {
@@ -59,12 +64,16 @@ impl Snapshot {
     pub(super) fn of_format_1() -> &'static Self {
         static SNAPSHOT: LazyLock<Snapshot> = LazyLock::new(|| {
             let snapshot = serde_json::from_str(include_str!("format1.json")).and_then(Snapshot::load);
-            Snapshot { is_format_1: true, ..snapshot.expect("the migration data is well formed") }
+            Snapshot {
+                is_format_1: true,
+                has_base_token_count: true,
+                ..snapshot.expect("the migration data is well formed")
+            }
         });
         &SNAPSHOT
     }
 
-    fn load(Record { defaults, prompts, recipe }: Record) -> serde_json::Result<Self> {
+    fn load(Record { defaults, prompts, recipe, base_token_count }: Record) -> serde_json::Result<Self> {
         Ok(Self {
             defaults: StoredSettings::load(defaults)?,
             prompts: Some(prompts),
@@ -73,10 +82,18 @@ impl Snapshot {
         })
     }
 
+    /// Takes the Judge's profile and prompts from these settings, for work that has had no Judge yet.
+    pub fn renew_judge(&mut self, settings: &Settings) {
+        self.defaults.judge.profile = Some(settings.profile_of(Role::Judge));
+        if let Some(prompts) = &mut self.prompts {
+            prompts.copy_role(Role::Judge, &Prompts::built_in(&settings.roles()));
+        }
+    }
+
     /// `settings` must be pinned to this snapshot's defaults.
     pub fn research_config(&self, settings: &Settings) -> Result<ResearchConfig, Error> {
         let mut research = settings.research_config_with(self.prompts.clone())?;
-        for role in Role::ALL.into_iter().filter(|_| self.is_format_1) {
+        for role in Role::ALL.into_iter().filter(|_| self.has_base_token_count) {
             research.roles[role].context.rates = Default::default();
         }
         Ok(research)
@@ -85,7 +102,12 @@ impl Snapshot {
     /// What to store for work that uses these `prompts`.
     pub fn to_json(&self, prompts: &Prompts) -> Result<Value, Error> {
         let defaults = StoredSettings::of(&self.defaults).map_err(Error::failed)?;
-        Ok(json!(Record { defaults, prompts: prompts.clone(), recipe: self.recipe.clone() }))
+        Ok(json!(Record {
+            defaults,
+            prompts: prompts.clone(),
+            recipe: self.recipe.clone(),
+            base_token_count: self.has_base_token_count
+        }))
     }
 
     /// Digests of the prompts that these roles use, under the names by which a change to one is refused.

@@ -89,7 +89,7 @@ pub(super) async fn train(
     let (sources, warnings) = inner.sources.open(&settings.sources, &events).await?;
     send_warnings(&events, withheld.into_iter().chain(warnings));
     let bindings = inner.models.bindings(&settings, &Role::RESEARCH, &events).await?;
-    if !snapshot.is_format_1 {
+    if !snapshot.has_base_token_count {
         contexts::fit_token_rates(&mut method.roles, &bindings, None).await?;
     }
     let inputs = inputs(&settings, &world_folder).await?;

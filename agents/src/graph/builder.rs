@@ -1,6 +1,6 @@
 //! The only way to change a graph. It keeps one node for each URL and refuses cycles.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -117,6 +117,7 @@ impl GraphBuilder {
         }
         let source = &mut self.evidence[index];
         source.published = source.published.take().or(published.map(str::to_owned));
+        let mut possible_copies = BTreeSet::from([index]);
         for Quote { text, page, location, header } in quotes {
             if !source.quotes.contains(text) {
                 let count = source.quotes.len();
@@ -124,10 +125,10 @@ impl GraphBuilder {
                 push_sparse(&mut source.locations, count, location.clone());
                 push_sparse(&mut source.headers, count, header.clone());
                 source.quotes.push(text.clone());
-                self.copies.add_quote(index, text);
+                possible_copies.insert(self.copies.add_quote(index, text));
             }
         }
-        self.mark_if_copy(index);
+        possible_copies.into_iter().for_each(|source| self.mark_if_copy(source));
         index
     }
 
@@ -231,8 +232,8 @@ impl GraphBuilder {
         };
     }
 
-    pub fn set_confidence(&mut self, claim: usize, confidence: Confidence) {
-        self.claims[claim].confidence = Some(confidence);
+    pub fn set_confidence(&mut self, claim: usize, confidence: Option<Confidence>) {
+        self.claims[claim].confidence = confidence;
     }
 
     /// Whether `start`, or a node that leads to it along arcs that `follows` allows, is wanted.
@@ -289,7 +290,14 @@ impl From<&Graph> for GraphBuilder {
             copies: CopyFinder::default(),
         };
         for (index, source) in graph.evidence.iter().enumerate() {
-            source.quotes.iter().for_each(|quote| builder.copies.add_quote(index, quote));
+            for quote in &source.quotes {
+                builder.copies.add_quote(index, quote);
+            }
+            if let Some(Ok(Node::Evidence(original))) = source.copy_of.as_ref().map(|id| id.parse())
+                && original < index
+            {
+                builder.copies.add_copy(index, original);
+            }
         }
         for arc in &graph.arcs {
             if let (Ok(from), Ok(Node::Claim(claim))) = (arc.from.parse(), arc.to.parse())

@@ -21,7 +21,8 @@ pub(super) struct CopyFinder {
 }
 
 impl CopyFinder {
-    pub fn add_quote(&mut self, source: usize, quote: &str) {
+    /// Returns the source that may have become a copy by this.
+    pub fn add_quote(&mut self, source: usize, quote: &str) -> usize {
         if quote.len() >= MIN_TELLING_BYTES {
             let first = *self.first_with_quote.entry(dedup_key(quote)).or_insert(source);
             if first != source {
@@ -32,8 +33,15 @@ impl CopyFinder {
                     .or_default()
                     .entry(source.min(first))
                     .or_default() += 1;
+                return source.max(first);
             }
         }
+        source
+    }
+
+    /// Takes over what an earlier run found.
+    pub fn add_copy(&mut self, source: usize, original: usize) {
+        self.by_sketch.insert(source, original);
     }
 
     pub fn add_sketch(&mut self, source: usize, sketch: &Sketch) {

@@ -127,7 +127,10 @@ impl Labeller {
                 graph.link(Node::Evidence(source), claim, Sign::Against);
             }
             graph.label(claim, status);
-            graph.set_confidence(claim, weighing.confidence);
+            graph.set_confidence(
+                claim,
+                weighing.confidence.filter(|_| graph.claims()[claim].status == status),
+            );
             self.checked.extend(pairs.iter().map(|pair| ((claim, pair.source), pair.premise.lines.clone())));
         }
         Ok(())

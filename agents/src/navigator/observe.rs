@@ -61,9 +61,8 @@ impl ObserveTask {
             Profile::Small => CLAIMS_PER_WINDOW,
             Profile::Large => 2 * quotes.len().min(QUOTES_PER_LARGE_WINDOW),
         };
-        // A long question needs a context of its own size.
-        let context =
-            context.at_most(limits.max_batch_context.max(6 * context.rates.estimate(&run.question)));
+        // A long question, or long instructions, need a context of their own size.
+        let context = context.at_most(limits.max_batch_context.max(run.least_context(Role::Navigator)));
         let builder = run.question_prompt(Task::OBSERVE, context, TOKENS_PER_CLAIM * limit);
         let limit = builder.max_reply_items(TOKENS_PER_CLAIM, limit);
         // A large model's window holds no more quotes than its reply has room for claims.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use corrobora_runtime::Failure;
+use corrobora_runtime::budget::Cost;
 use corrobora_runtime::model::Role;
 use corrobora_runtime::schema::Schema;
 use corrobora_runtime::scope::Scope;
@@ -116,7 +117,10 @@ impl ActorTask for OutlineTask {
         let sections = profile.limits().sections;
         // Small models fill a list to its limit.
         let topics = if profile.has_repairs() { graph.evidence().len() } else { graph.quote_count() };
+        // Most of what is left is for the sections.
+        let share = scope.split_budget("share", 4, Cost::default()).remove(0);
         let build_draft = |context| {
+            let context = run.affordable(&share, Role::Navigator, context);
             let builder = run.question_prompt(Task::OUTLINE, context, TOKENS_PER_HEADING * sections);
             let view = view::of_graph(graph, &run.question, builder.room_for("graph"));
             let limit = builder.max_reply_items(TOKENS_PER_HEADING, sections.min(topics));
@@ -146,7 +150,9 @@ impl ActorTask for WriteTask {
         let rates = scope.context(Role::Navigator).rates;
         let least = MIN_ANSWER_CONTEXT
             + 2 * (rates.estimate(&run.question) + rates.estimate(&run.config.instructions));
-        let affordable = usize::try_from(scope.remaining().tokens).unwrap_or(usize::MAX).max(least);
+        // A large summary would otherwise take all that is left for the sections.
+        let parts = if run.config.report && profile == Profile::Large { 4 } else { 1 };
+        let affordable = usize::try_from(scope.remaining().tokens / parts).unwrap_or(usize::MAX).max(least);
         let build_draft = |context: Context| {
             let section = match target {
                 WriteTarget::Section { outline, index } => Some((outline, &outline[*index])),
@@ -158,6 +164,7 @@ impl ActorTask for WriteTask {
             let reply_tokens = AnswerDraft::reply_tokens(limits, limit);
             let (builder, focus) = match section {
                 Some((outline, heading)) => {
+                    let context = run.affordable(&scope, Role::Navigator, context);
                     let builder = run.question_prompt(Task::SECTION, context, reply_tokens);
                     (builder.with("heading", heading).with("outline", &outline.join("; ")), heading)
                 }

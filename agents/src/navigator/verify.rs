@@ -104,7 +104,12 @@ impl ActorTask for VerifyTask {
 
     async fn run(self, scope: Scope) -> Result<Self::Output, Failure> {
         let Self { run, graph, sent, .. } = &self;
-        let reply = scope.ask::<VerifyReply>(Role::Navigator, |context| self.draft(context)).await?.value;
+        let reply = scope
+            .ask::<VerifyReply>(Role::Navigator, |context| {
+                self.draft(run.affordable(&scope, Role::Navigator, context))
+            })
+            .await?
+            .value;
 
         let round = sent.last().map_or(1, |query| query.round + 1);
         let quoted = graph.evidence().iter().flat_map(|source| source.quotes.iter().chain([&source.title]));

@@ -13,6 +13,7 @@ use futures::future::join_all;
 use super::rivals;
 use super::selection::Selection;
 use super::sentence_set::{Batches, SentenceSet};
+use crate::profile::Profile;
 use crate::prompts::{PromptBuilder, Task};
 use crate::room::Room;
 use crate::run_context::RunContext;
@@ -43,7 +44,9 @@ impl Reading<'_> {
         let bytes = documents.iter().map(|document| document.text.len()).sum();
         let mut sentence_set = compute(scope, bytes, move || SentenceSet::new(documents, &known)).await?;
         let profile = self.run.profile(Role::Reader);
-        let mut context = scope.context(Role::Reader).at_most(profile.limits().max_batch_context);
+        let mut context = scope
+            .context(Role::Reader)
+            .at_most(profile.limits().max_batch_context.max(self.run.least_context(Role::Reader)));
         for pass in 1.. {
             let child = scope.child(format_args!("read{pass}"));
             let chosen = match self.read_once(&child, &sentence_set, context).await {
@@ -100,15 +103,23 @@ impl Reading<'_> {
             scope.warn(format!("only the most relevant parts of {url} were read"));
         }
 
-        let tokens = context.tokens.min(room.profile.limits().budgeted_context);
-        let scopes = scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, tokens, 0));
-        let calls = batches.iter().zip(&scopes).map(|(batch, child)| {
+        let drafts = Vec::from_iter(batches.iter().map(|batch| {
             let builder = self
                 .prompt(context, batch.len())
                 .with_fitted("sentences", &sentence_set.listing(batch, room));
-            let draft = builder.draft(Selection::schema(room.profile, batch.len()), 0.0);
-            self.run.readers.run(child, SelectTask { draft, context })
-        });
+            builder.draft(Selection::schema(room.profile, batch.len()), 0.0)
+        }));
+        // A share of the budget is of use only if it pays for a whole call.
+        let size = |draft: &Draft| context.rates.estimate_messages(&draft.messages) + draft.max_tokens;
+        let tokens = match room.profile {
+            Profile::Small => context.tokens,
+            Profile::Large => drafts.iter().map(size).max().unwrap_or_default(),
+        };
+        let scopes = scope.split_budget("batch", batches.len(), scope.cost_of(Role::Reader, tokens, 0));
+        let calls = drafts
+            .into_iter()
+            .zip(&scopes)
+            .map(|(draft, child)| self.run.readers.run(child, SelectTask { draft, context }));
         let mut chosen = BTreeSet::new();
         for (batch, selection) in batches.iter().zip(join_all(calls).await) {
             if let Err(overflow @ Failure::Overflow { .. }) = selection {

@@ -42,6 +42,8 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     regex(&pattern)
 });
 
+static ISO_DATE: LazyLock<Regex> = LazyLock::new(|| regex(r"[0-9]{4}-([01][0-9])(?:-([0-3][0-9]))?(?-u:\b)"));
+
 static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"[.;] |,? (?:and|but) (?:it|its|he|she|they|his|her|their|is|was|were|has|had) ")
 });
@@ -74,6 +76,8 @@ pub(crate) struct Content {
     /// Stemmed content words, and numbers in one spelling.
     pub terms: BTreeSet<String>,
     pub values: Vec<Value>,
+    /// The terms by which its ISO dates would be written out.
+    pub implied: BTreeSet<String>,
     /// The first content word after each negation.
     pub negated: BTreeSet<String>,
 }
@@ -109,6 +113,16 @@ impl Content {
             if found.name("hedge").is_none() {
                 content.values.push(Value { kind, span, terms });
             }
+        }
+        // A date such as 2024-03-09 also states "9 March 2024".
+        for date in ISO_DATE.captures_iter(text) {
+            let month = date[1]
+                .parse::<usize>()
+                .ok()
+                .and_then(|month| MONTH[3..].split(['|', ')']).nth(month.checked_sub(1)?));
+            content
+                .implied
+                .extend(month.into_iter().chain(date.get(2).map(|day| day.as_str())).map(date_part));
         }
         content.terms.extend(words(&(prose + &text[end..])));
         let negated = NEGATION.captures_iter(text).filter(|found| !found[1].starts_with(" only"));

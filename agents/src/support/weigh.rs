@@ -47,7 +47,8 @@ pub(crate) struct Weighing {
     pub supporting: Vec<usize>,
     pub contradicting: Vec<usize>,
     pub standing: Standing,
-    pub confidence: Confidence,
+    /// There is none if the model's status was overruled.
+    pub confidence: Option<Confidence>,
 }
 
 #[derive(Deserialize)]
@@ -109,6 +110,7 @@ impl ActorTask for WeighTask {
             ranked.into_iter().map(|(_, &source)| source).filter(|&source| seen.insert(source)),
         );
         let build_draft = |context| {
+            let context = run.affordable(&scope, run.config.writer_role(), context);
             let builder = run
                 .question_prompt(Task::WEIGH, context, TOKENS_PER_STATEMENT * (count + 1))
                 .with("statements", &lines);
@@ -141,6 +143,7 @@ impl ActorTask for WeighTask {
             if is_unfounded {
                 status = Standing::Unverified;
             }
+            let confidence = (!is_unfounded).then_some(confidence);
             let contradicting = sources_in(graph, &contradicting);
             weighings[index] = Some(Weighing { supporting, contradicting, standing: status, confidence });
         }
@@ -163,7 +166,11 @@ fn has_figures(run: &RunContext, graph: &GraphBuilder, sources: &[usize], statem
         texts.extend(source.quotes.iter().chain(source.headers.iter().flatten()));
         texts.extend(source.published.iter().chain([&source.title]));
     }
-    let terms = texts.into_iter().flat_map(|text| Content::of(text).terms).collect();
+    let terms = texts
+        .into_iter()
+        .map(|text| Content::of(text))
+        .flat_map(|content| content.terms.into_iter().chain(content.implied))
+        .collect();
     !sources.is_empty()
         && Content::of(statement).values_missing_from(&terms).all(|value| value.kind == Kind::Name)
 }

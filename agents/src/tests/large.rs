@@ -129,3 +129,28 @@ async fn an_answer_that_the_model_did_not_write_says_so() {
     let written = [run(&scenario(0), &silent).await, run(&scenario(0), &model(|_| None)).await];
     assert_eq!(written.map(|outcome| outcome.answer.unwritten), [true, false]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_report_on_a_tight_budget_still_has_its_sections() {
+    let mut scenario =
+        Scenario { budget: Cost { tokens: 120_000, ..Cost::UNLIMITED }, ..Scenario::new(32, 1) };
+    scenario.config.report = true;
+    let scenario = scenario.with_profile(Profile::Large, 131_072);
+    let outcome =
+        run_and_replay(&scenario, &Scripted::replying("read", json!({"sentences": Vec::from_iter(1..=12)})))
+            .await;
+    assert_eq!(outcome.shortfalls, ["the token budget was spent"]);
+    assert_eq!(outcome.answer.text.matches("\n## ").count(), 2, "{}", outcome.answer.text);
+    assert!(outcome.usage.prompt_tokens + outcome.usage.completion_tokens <= 120_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn todays_date_supports_a_claim_that_writes_it_out() {
+    let mut scenario = scenario(0);
+    scenario.config.today = Some("2031-02-03".into());
+    let claims =
+        json!({"claims": [{"claim": "As of 3 February 2031, the mill has burned.", "sources": ["S1"]}]});
+    let outcome =
+        run(&scenario, &model(move |asked| (asked.task == "observe").then(|| claims.clone()))).await;
+    assert_eq!(outcome.graph.claims[0].status, ClaimStatus::Supported);
+}

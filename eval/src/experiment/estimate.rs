@@ -18,6 +18,9 @@ const TOKENS_PER_TRACE: usize = 200;
 const REPLY_TOKENS: u64 = 60;
 const SEARCHES: usize = 2;
 const LARGE_SEARCHES: usize = 4;
+/// A large model keeps more quotes, sees them all when it checks statements, and writes longer replies.
+const LARGE_TOKENS_PER_TRACE: usize = 1000;
+const LARGE_REPLY_TOKENS: u64 = 150;
 const CLAIMS_PER_SEARCHER: usize = 2;
 /// How many sources a claim, or a sentence of the answer, is checked against.
 const CHECKS_PER_STATEMENT: usize = 1;
@@ -85,7 +88,9 @@ pub fn estimate<'a>(
     let mut cost = Cost::default();
     let mut add_calls = |role, count: usize, prompt_tokens: usize| {
         estimate.model_calls += count as u64;
-        cost += price(role).cost(count as u64 * prompt_tokens as u64, count as u64 * REPLY_TOKENS);
+        let reply_tokens =
+            if base.roles[role].profile == Profile::Large { LARGE_REPLY_TOKENS } else { REPLY_TOKENS };
+        cost += price(role).cost(count as u64 * prompt_tokens as u64, count as u64 * reply_tokens);
     };
     let [read, label, judge, other] =
         [Task::READ, Task::LABEL, Task::SCORE, Task::ACT].map(|task| prompts::fixed_tokens(base, task));
@@ -123,14 +128,20 @@ fn stages(
     let is_large = config.roles[Role::Searcher].profile == Profile::Large;
     let searches = if is_large { LARGE_SEARCHES } else { SEARCHES }.min(config.tool_calls_per_searcher);
     let result_tokens = TOKENS_PER_RESULT * config.results_per_search;
-    let trace_tokens = if has_readers { TOKENS_PER_TRACE } else { result_tokens };
+    let trace_tokens = match config.roles[Role::Reader].profile {
+        _ if !has_readers => result_tokens,
+        Profile::Large => LARGE_TOKENS_PER_TRACE,
+        _ => TOKENS_PER_TRACE,
+    };
     let view_tokens = |traces: usize| fixed.other + traces * trace_tokens;
     let search_calls = |count: usize| {
         let read_calls = (Role::Reader, count * usize::from(has_readers), fixed.read + result_tokens);
         vec![read_calls, (Role::Searcher, count, view_tokens(1))]
     };
-    let check_calls =
-        |role, statements| (role, statements * CHECKS_PER_STATEMENT, fixed.label + TOKENS_PER_CHECK);
+    let check_calls = |role: Role, statements: usize| match config.roles[role].profile {
+        Profile::Large => (role, statements.div_ceil(CLAIMS_PER_SEARCHER), view_tokens(k.min(4))),
+        _ => (role, statements * CHECKS_PER_STATEMENT, fixed.label + TOKENS_PER_CHECK),
+    };
     let observe_calls = |traces| {
         vec![
             (Role::Navigator, traces, view_tokens(1)),

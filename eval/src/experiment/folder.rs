@@ -35,7 +35,19 @@ fn unusable_folder(folder: &Path, problem: impl std::fmt::Display) -> Error {
 
 /// Returns `None` if the folder holds no experiment, and otherwise that experiment's snapshot, if it has one.
 pub fn snapshot(folder: &Path) -> Result<Option<Option<Value>>, Error> {
-    Ok(Header::read(folder)?.map(|header| header.snapshot))
+    let ledger = fs::read(folder.join(LEDGER)).unwrap_or_default();
+    let mut entries =
+        ledger.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
+    let has_answer = entries.any(|entry| entry.trial.is_some());
+    // With no answer to lose, the model may be corrected, and the defaults that followed from it must not stay.
+    Ok(Header::read(folder)?
+        .map(|header| header.snapshot)
+        .filter(|snapshot| has_answer || snapshot.is_none()))
+}
+
+/// Whether the experiment has had a Judge.
+pub fn has_judge(folder: &Path) -> Result<bool, Error> {
+    Ok(Header::read(folder)?.is_some_and(|header| header.terms.contains_key("judge.model")))
 }
 
 pub fn holds_experiment(folder: &Path) -> bool {

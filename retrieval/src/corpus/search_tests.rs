@@ -108,3 +108,13 @@ async fn short_notes_that_differ_only_in_their_titles_are_no_copies() {
     ]);
     assert_eq!(folder.search("plan approved").await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_version_that_adds_or_drops_a_negation_is_no_copy() {
+    let versions = ["are safe", "are not safe"]
+        .map(|words| paper(7).replace("gannets.", &format!("gannets, which {words}.")));
+    for order in [[0, 1], [1, 0]] {
+        let folder = Folder::new(&[("a.txt", &versions[order[0]]), ("b.txt", &versions[order[1]])]);
+        assert_eq!(folder.search("gannets").await.len(), 2);
+    }
+}

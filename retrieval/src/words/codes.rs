@@ -9,13 +9,19 @@ const MAX_CODE_BYTES: usize = 80;
 /// Matches capitals with a number after them, a letter with `#` or `++`, or a run of letters, digits and joining marks that
 /// has a digit.
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u:\b)(?:[A-Z]{2,8} [0-9]+(?-u:\b)|[A-Za-z](?:#|\+\+)|(?:[A-Za-z]+[-._/‐‑]?)*[0-9](?:[-._/‐‑]?[A-Za-z0-9])*)")
+    Regex::new(r"(?-u:\b)(?:[A-Z]{2,8} [0-9]+(?:\.[0-9]+)*(?-u:\b)|[A-Za-z](?:#|\+\+)|(?:[A-Za-z]+[-._/‐‑]?)*[0-9](?:[-._/‐‑]?[A-Za-z0-9])*)")
         .expect("the pattern is well formed")
 });
 
 /// Returns each code in one spelling: in lower case, with a mark kept only between two digits.
 pub(crate) fn codes(text: &str) -> impl Iterator<Item = String> {
-    let found = CANDIDATE.find_iter(text).map(|found| found.as_str());
+    let found = CANDIDATE.find_iter(text).flat_map(|found| {
+        // A version is also a code without the name before it.
+        let code = found.as_str();
+        let number = &code[code.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').len()..];
+        let has_name = code.len() > number.len() + 1;
+        [code].into_iter().chain((has_name && number.contains('.')).then_some(number))
+    });
     found.filter(|code| code.len() <= MAX_CODE_BYTES && !code.bytes().all(|byte| byte.is_ascii_digit())).map(
         |code| {
             let characters = Vec::from_iter(code.chars());
@@ -41,5 +47,6 @@ mod tests {
             "See QP-417, qp417 or QP 417 in v1.2.10. C# and C++ since 2019, on 2025/03/04.",
         ));
         assert_eq!(found, ["qp417", "qp417", "qp417", "1.2.10", "c#", "c++", "2025-03-04"]);
+        assert_eq!(Vec::from_iter(super::codes("PHP 8.1.2")), ["php8.1.2", "8.1.2"]);
     }
 }

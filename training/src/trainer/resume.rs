@@ -1,6 +1,7 @@
 //! Compares the settings with those that a checkpoint was trained under, and refuses unsafe changes.
 
 use corrobora_runtime::fingerprint;
+use corrobora_runtime::model::Role;
 use serde_json::{Value, json};
 
 use crate::checkpoint::FlatSettings;
@@ -50,6 +51,15 @@ pub(super) fn check_context(output: &Output, context: &TrainingContext) -> Resul
     let author = format!("{}.", context.method.writer_role().name());
     for name in context.inputs.keys().filter(|name| header.fingerprints.contains_key(*name)) {
         settings.remove(&format!("research.{}", name.trim_start_matches(&author)));
+    }
+    // A stored config leaves these out where they have the values of the first release.
+    let optional = Role::RESEARCH.map(|role| format!("research.roles.{}.profile", role.name()));
+    for key in optional.iter().map(String::as_str).chain(["research.instructions", "research.language"]) {
+        let [old, new] =
+            [&header.settings, &settings].map(|all| all.get(key).filter(|value| *value != "small"));
+        if old != new {
+            return Err(cannot_resume(output, &format!("`{key}` has changed")));
+        }
     }
     compare(output, &settings)
 }

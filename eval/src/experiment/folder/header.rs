@@ -66,7 +66,7 @@ impl Header {
     }
 }
 
-/// Format 1 held absolute paths, and left out the defaults of the sources.
+/// Format 1 held absolute paths, left out the defaults of the sources, and had no profiles or steering.
 fn migrate_format_1(terms: &mut SettingValues) {
     let is_unset = |value: Option<&Value>| value.is_none_or(|it| it.is_null() || *it == json!([]));
     if is_unset(terms.get("corpus")) && is_unset(terms.get("search")) {
@@ -76,6 +76,10 @@ fn migrate_format_1(terms: &mut SettingValues) {
         if is_unset(terms.get(name)) {
             terms.insert(name.into(), default.into());
         }
+    }
+    terms.extend(["instructions", "language"].map(|name| (name.into(), Value::Null)));
+    for role in ["navigator", "searcher", "reader"] {
+        terms.insert(format!("{role}.profile"), "small".into());
     }
     terms.values_mut().for_each(label_paths);
 }

@@ -1,6 +1,6 @@
 //! Queries on the index: search, title links, whole documents and the fingerprint.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use tantivy::collector::{DocSetCollector, TopDocs};
 use tantivy::query::{
@@ -27,12 +27,16 @@ const SHORT_BYTES: usize = 200;
 /// A passage is tested for being a copy if it shares this much of its wording with a better result.
 const OVERLAPPING_SHARE: f32 = 0.2;
 
-#[derive(Default)]
-struct Wordings {
-    /// There is one for each result so far.
-    passages: Vec<Wording>,
-    /// The whole sources of results, by their URLs.
-    sources: HashMap<String, Wording>,
+/// How many passages on each side of a result are compared with a possible copy.
+const NEIGHBOURS: u32 = 2;
+
+/// A result, in the form in which later ones are compared with it.
+struct Compared {
+    address: DocAddress,
+    url: String,
+    wording: Wording,
+    /// This is read when it is first needed.
+    surroundings: Option<Wording>,
 }
 
 struct Passage {
@@ -128,34 +132,48 @@ impl Index {
         clauses
     }
 
-    /// Whether a result from another source already says all that this passage does. `wordings` keeps what was parsed.
+    /// Whether a result from another source already says all that this passage does. If not, it is added to `results`.
     fn is_copy(
         &self,
+        searcher: &Searcher,
+        address: DocAddress,
         passage: &Document,
-        found: &[(Score, Document)],
-        wordings: &mut Wordings,
+        results: &mut Vec<Compared>,
     ) -> tantivy::Result<bool> {
         // A short text is not understood without its title and its date.
-        let text_of = |document: &Document| match document.text.len() < SHORT_BYTES {
-            true => with_heading(document),
-            false => document.text.clone(),
-        };
-        let wording = Wording::of(&text_of(passage));
-        for ((_, other), other_wording) in found.iter().zip(&wordings.passages) {
-            if other.url == passage.url || wording.share_in(other_wording) < OVERLAPPING_SHARE {
+        let text =
+            if passage.text.len() < SHORT_BYTES { with_heading(passage) } else { passage.text.clone() };
+        let wording = Wording::of(&text);
+        for other in results.iter_mut().filter(|other| other.url != passage.url) {
+            if wording.share_in(&other.wording) < OVERLAPPING_SHARE {
                 continue;
             }
-            // Copies are seldom cut into the same passages, so the whole of the other source is compared.
-            if !wordings.sources.contains_key(&other.url) {
-                let whole = self.document(&other.url)?.unwrap_or_else(|| other.clone());
-                wordings.sources.insert(other.url.clone(), Wording::of(&with_heading(&whole)));
+            if other.surroundings.is_none() {
+                other.surroundings =
+                    Some(Wording::of(&self.surroundings(searcher, other.address, &other.url)?));
             }
-            if wording.is_repeated_by(&wordings.sources[&other.url]) {
+            if other.surroundings.as_ref().is_some_and(|surroundings| wording.is_repeated_by(surroundings)) {
                 return Ok(true);
             }
         }
-        wordings.passages.push(wording);
+        results.push(Compared { address, url: passage.url.clone(), wording, surroundings: None });
         Ok(false)
+    }
+
+    /// Returns a passage's text with that of its neighbours, since copies are seldom cut into the same passages. A
+    /// document's passages are written one after the other, and so have consecutive ids.
+    fn surroundings(&self, searcher: &Searcher, address: DocAddress, url: &str) -> tantivy::Result<String> {
+        let segment = searcher.segment_reader(address.segment_ord);
+        let ids =
+            address.doc_id.saturating_sub(NEIGHBOURS)..segment.max_doc().min(address.doc_id + NEIGHBOURS + 1);
+        let mut text = String::new();
+        for doc_id in ids.filter(|&id| !segment.is_deleted(id)) {
+            let neighbour = self.passage(searcher, DocAddress { doc_id, ..address })?.document;
+            if neighbour.url == url {
+                text += &if text.is_empty() { with_heading(&neighbour) } else { neighbour.text };
+            }
+        }
+        Ok(text)
     }
 
     fn best(
@@ -167,7 +185,7 @@ impl Index {
         let searcher = self.reader.searcher();
         let mut depth = limit.saturating_mul(2).min(searcher.num_docs() as usize).max(1);
         let mut found: Vec<(Score, Document)> = Vec::new();
-        let mut wordings = Wordings::default();
+        let mut compared = Vec::new();
         let mut seen = 0;
         // Duplicates and the filter may use up the best candidates, so each pass fetches more.
         loop {
@@ -181,7 +199,7 @@ impl Index {
                     let is_excerpt = searcher.doc_freq(&self.identity(&passage.url))? > 1;
                     let document = Document { is_excerpt, ..passage.excerpt(0..passage.text.len()) };
                     if found.iter().all(|(_, other)| *other != document)
-                        && !self.is_copy(&document, &found, &mut wordings)?
+                        && !self.is_copy(&searcher, address, &document, &mut compared)?
                     {
                         found.push((score, document));
                     }
