@@ -79,6 +79,7 @@ impl Snapshot {
             prompts: Some(prompts),
             recipe,
             is_format_1: false,
+            has_base_token_count: base_token_count,
         })
     }
 
