@@ -13,7 +13,7 @@ use super::Index;
 use crate::copies::{Sketch, Wording};
 use crate::filter::Filter;
 use crate::title_links::{self, LinkContext};
-use crate::words::{LANGUAGES, Language};
+use crate::words::LANGUAGES;
 use crate::{Document, SearchRequest, address, words};
 
 /// Title words are also indexed with the passage's words. This weight is added to that.
@@ -100,24 +100,23 @@ impl Index {
     fn clauses(&self, text: &str, weight: f32) -> Vec<Box<dyn Query>> {
         let fields = self.fields;
         let searcher = self.reader.searcher();
-        let is_present = |language: &Language| {
-            searcher
-                .doc_freq(&Term::from_field_text(fields.stems, language.code()))
-                .is_ok_and(|count| count > 0)
+        let count = |field, word: &str| searcher.doc_freq(&Term::from_field_text(field, word)).unwrap_or(0);
+        // BM25 would give next to nothing for a field that most passages leave empty, so such terms score their IDF alone.
+        let by_rarity = |field, word: &str, passages: u64, weight: f32| -> Box<dyn Query> {
+            let idf = ((searcher.num_docs() + 1) as f32 / (passages as f32 + 0.5)).ln().max(0.01);
+            Box::new(ConstScoreQuery::new(term(field, word, 1.0), idf * weight))
         };
-        let languages = Vec::from_iter(LANGUAGES.into_iter().filter(is_present));
+        let languages =
+            Vec::from_iter(LANGUAGES.into_iter().filter(|language| count(fields.stems, language.code()) > 0));
         let mut clauses = Vec::new();
         for word in words::query_words(text) {
             let mut forms = vec![term(fields.words, &word.term, weight)];
             for stem in languages.iter().map(|language| language.term(&text[word.range.clone()])) {
-                // A stem is rare in the index merely because its language is, so it is weighed as the word itself would be.
-                let own = searcher.doc_freq(&Term::from_field_text(fields.stems, &stem)).unwrap_or(0);
-                let plain = searcher.doc_freq(&Term::from_field_text(fields.words, &word.term)).unwrap_or(0);
-                if own > 0 {
-                    let idf =
-                        ((searcher.num_docs() + 1) as f32 / (own.max(plain) as f32 + 0.5)).ln().max(0.01);
-                    let query = term(fields.stems, &stem, 1.0);
-                    forms.push(Box::new(ConstScoreQuery::new(query, idf * weight * STEM_WEIGHT)));
+                // A stem may be rare merely because its language is, so it weighs no more than the word itself.
+                let passages = count(fields.stems, &stem);
+                if passages > 0 {
+                    let passages = passages.max(count(fields.words, &word.term));
+                    forms.push(by_rarity(fields.stems, &stem, passages, weight * STEM_WEIGHT));
                 }
             }
             clauses.push(if forms.len() == 1 {
@@ -128,7 +127,9 @@ impl Index {
             clauses.push(term(fields.title, &word.term, weight * TITLE_WEIGHT));
         }
         let codes = BTreeSet::from_iter(words::codes(text));
-        clauses.extend(codes.iter().map(|code| term(fields.codes, code, weight * code_weight(code))));
+        clauses.extend(codes.iter().map(|code| {
+            by_rarity(fields.codes, code, count(fields.codes, code), weight * code_weight(code))
+        }));
         clauses
     }
 
