@@ -61,18 +61,20 @@ def main(binary: str, folder: Path, shows_differences: bool) -> None:
         seconds["markitdown's command"] += time.perf_counter() - started
         seconds["Corrobora"] += our_time
         seconds["markitdown"] += their_time
-        texts = {"Corrobora": ours, "markitdown": theirs}
-        groups = ["all files"]
+        # For some formats markitdown returns the file's own markup, whose tags and codes are no text.
+        is_converted = theirs.split()[:20] != file.read_text(errors="replace").split()[:20]
+        groups = ["markitdown's files"] if theirs and is_converted else []
+        texts = {"Corrobora": ours} | ({"markitdown": theirs} if groups else {})
         if (stored := file.with_name(f"{file.name}.expected.md")).exists():
             texts["docling"] = stored.read_text()
             groups.append("docling's files")
-        print(f"{file.name}: {1000 * our_time:.0f} ms against {1000 * their_time:.0f} ms")
+        print(f"{file.name}: {1000 * our_time:.0f} ms against {1000 * their_time:.0f} ms; in {groups}")
         for unit in UNITS:
             by_tool = {tool: found(text, unit) for tool, text in texts.items()}
             everything = set().union(*by_tool.values())
             for group in groups:
                 counts[group, unit, "any"] += len(everything)
-                for tool in by_tool.keys() - ({"docling"} if group == "all files" else set()):
+                for tool in ("Corrobora", group.removesuffix("'s files")):
                     counts[group, unit, tool] += len(by_tool[tool])
             if shows_differences and (missing := sorted(everything - by_tool["Corrobora"])):
                 print(f"  {len(missing)} {unit} that only others have: {' '.join(missing[:40])}")

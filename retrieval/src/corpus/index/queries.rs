@@ -50,9 +50,10 @@ fn term(field: Field, word: &str, weight: f32) -> Box<dyn Query> {
     Box::new(BoostQuery::new(Box::new(query), weight))
 }
 
-/// A code of several numbers, such as a version, must outweigh those numbers in another order.
+/// A code of three or more numbers, such as a version, must outweigh those numbers in another order.
 fn code_weight(code: &str) -> f32 {
-    code.matches(['.', '-']).count().max(1) as f32
+    let numbers = code.split(['.', '-']).count();
+    if numbers > 2 { numbers as f32 } else { 1.0 }
 }
 
 /// Returns the text with its title and its date.
