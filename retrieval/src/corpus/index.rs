@@ -94,6 +94,14 @@ fn index_error(folder: &Path, reason: impl Display) -> CorpusError {
     CorpusError::Index { folder: folder.to_owned(), reason: reason.to_string() }
 }
 
+/// Returns the parts of a file's name that its title lacks, so that the title's words do not count once more.
+fn beyond_title(file_names: &str, title: &str) -> String {
+    let title = words::tokenise(title);
+    let is_new = |word: &words::Word| title.iter().all(|known| known.term != word.term);
+    let parts = file_names.split_whitespace().filter(|part| words::tokenise(part).iter().any(is_new));
+    Vec::from_iter(parts).join(" ")
+}
+
 /// Makes other processes wait while this one writes.
 fn lock(folder: &Path) -> std::io::Result<std::fs::File> {
     std::fs::create_dir_all(folder)?;
@@ -232,7 +240,7 @@ impl Index {
         let names = title_links::names_of(&document.title);
         let language = Language::of(&document.text);
         let sketch = Sketch::of(&document.text);
-        let file_names = file_names.strip_suffix(&*document.title).unwrap_or(file_names);
+        let file_names = &*beyond_title(file_names, &document.title);
         for (range, part) in document.passage_ranges().into_iter().zip(0u64..) {
             let passage = &document.text[range.clone()];
             let keywords = &*document.keywords;

@@ -118,3 +118,10 @@ async fn a_version_that_adds_or_drops_a_negation_is_no_copy() {
         assert_eq!(folder.search("gannets").await.len(), 2);
     }
 }
+
+#[tokio::test]
+async fn a_file_name_that_repeats_the_title_adds_no_weight() {
+    let folder =
+        Folder::new(&[("old-mill.md", "# Old Mill\n\nIt is shut."), ("z.md", "# Old Mill\n\nIt is a mill.")]);
+    assert_eq!(folder.search("mill").await, ["z.md", "old-mill.md"]);
+}
